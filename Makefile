@@ -1,0 +1,68 @@
+# Each target first puts what it needs into .venv. BUILD.md describes them.
+
+PYTHON ?= $(shell for p in python3.11 python3 python; do \
+	$$p -c 'import sys; sys.exit(sys.version_info[:2] != (3, 11))' 2>/dev/null && echo $$p && exit; \
+	done; echo python3)
+BIN := .venv/bin
+UV_PIN := $(shell grep '^uv==' requirements.lock)
+
+# uv is quick but does not read pip's settings, so pip takes over where uv cannot reach a mirror.
+# The import at the end compiles the byte code that a run needs.
+define install
+	@echo "Installing $(1) into .venv"
+	@$(BIN)/uv pip install --quiet --python $(BIN)/python -c requirements.lock -e '$(2)' \
+		|| $(BIN)/python -m pip install --quiet -c requirements.lock -e '$(2)'
+	@PYTHONDONTWRITEBYTECODE= $(BIN)/python -c 'from common import runtime; runtime.load()'
+	@touch $@
+endef
+
+.PHONY: demo test test-learning lint install benchmark wheel lock
+
+demo: .venv/core
+	@$(BIN)/chorus train --preset=cartpole_dqn --root_dir=runs/demo-$$(date +%Y%m%d-%H%M%S)
+
+test: .venv/everything
+	$(BIN)/pytest -n 2 --dist worksteal
+
+test-learning: .venv/everything
+	$(BIN)/pytest -m learning
+
+lint: .venv/everything
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: .venv/everything
+
+benchmark: .venv/everything .venv-peers/ready
+	$(BIN)/python -m benchmarks.throughput
+	$(BIN)/python -m benchmarks.time_to_solve
+	$(BIN)/python -m benchmarks.reliability
+	$(BIN)/python -m benchmarks.memory
+
+wheel: .venv/everything
+	$(BIN)/python -m build --wheel
+
+lock: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --python $(BIN)/python --all-extras --no-header --no-annotate \
+		setup.py --output-file requirements.lock
+
+$(BIN)/uv:
+	@command -v $(PYTHON) >/dev/null \
+		|| { echo "Chorus needs Python 3.11, and $(PYTHON) was not found. Install Python 3.11."; exit 1; }
+	@$(PYTHON) .ci/check_platform.py
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check '$(UV_PIN)'
+
+.venv/core: setup.py requirements.lock | $(BIN)/uv
+	$(call install,Chorus,.)
+
+.venv/everything: setup.py requirements.lock | $(BIN)/uv
+	$(call install,Chorus and its development tools,.[dev])
+	@touch .venv/core
+
+.venv-peers/ready: benchmarks/peers.txt | $(BIN)/uv
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet -r benchmarks/peers.txt
+	@touch $@

@@ -1,0 +1,1 @@
+"""The actor: steps environments, writes experience and evaluates policies."""

@@ -1,0 +1,210 @@
+"""The collection loop: act, step, write."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from actor.link import ActorLink
+from actor.policy import BatchPolicy
+from actor.writer import Row, SequenceWriter
+from common import signals, spaces
+from common.clocks import Every, Stopwatch, Wait
+from common.connection import Connection, ServerLost
+from common.environments import factory
+from common.environments.batch import FIRST, LAST, Step
+from common.errors import Stopped
+
+_log = logging.getLogger(__name__)
+
+_BLOCK_SECONDS = 0.1
+_FLUSH_SECONDS = 1.0
+_LAST_FLUSH_SECONDS = 2.0
+# The learner counts inserts and takes off the resets that actors report. This bounds its error.
+_UNREPORTED_RESETS = 0.01
+
+
+class _Interrupted(Exception):
+    """The run has ended, or its settings have changed."""
+
+
+def collect(link: ActorLink, initial_steps: int | None, check: Callable[[], None]) -> None:
+    """Collects until the run ends or its settings change. `check` may raise to end it sooner."""
+    with contextlib.suppress(_Interrupted):
+        _Collector(link, initial_steps, check).run()
+
+
+class _Collector:
+    def __init__(
+        self, link: ActorLink, initial_steps: int | None, check: Callable[[], None]
+    ) -> None:
+        self._link, self._extra_check = link, check
+        self._experiment = link.experiment
+        self._config = config = self._experiment.config
+        self._random_until = (
+            config.actor.initial_collect_steps if initial_steps is None else initial_steps
+        )
+        self._writer: SequenceWriter | None = None
+        self._connection: Connection | None = None
+        self._stopwatch = Stopwatch()
+        self._returns = np.zeros(config.actor.num_envs)
+        self._lengths = np.zeros(config.actor.num_envs, np.int64)
+        self._unreported_resets = 0
+        self._flush_due = Every(_FLUSH_SECONDS)
+
+    def run(self) -> None:
+        link, size = self._link, self._config.actor.num_envs
+        if link.server_starts:
+            # A restarted server may be empty, and then only the learner knows how far the run is.
+            self._wait_for("the learner", lambda: link.state is not None)
+        seed = link.seed()
+        self._known_steps = link.inserted_items * self._config.replay.sequences_per_item
+        random = np.random.default_rng(seed)
+        policy = BatchPolicy(self._experiment, "collect", size, seed)
+        envs = factory.make_batch(self._config.env, self._experiment.spaces, size, seed)
+        _log.info("Collecting from %d x %s, with seed %d.", size, self._config.env.id, seed)
+        with contextlib.closing(envs):
+            step, action = envs.reset(), None
+            self._stopwatch = Stopwatch()
+            try:
+                while True:
+                    self._make_room()
+                    if self._warming_up():
+                        action = spaces.sample_actions(self._experiment.spaces.action, size, random)
+                    else:
+                        self._refresh(policy)
+                        action = policy(step.observation)
+                    self._stopwatch.lap("policy")
+                    after = envs.step(action)
+                    self._stopwatch.lap("environment")
+                    with signals.deferred():
+                        self._write(Row.between(step, action, after))
+                        self._count_episodes(step, after)
+                        step = after
+                    self._stopwatch.lap("write")
+            except Stopped:
+                if action is not None:
+                    self._write_out(step, action)
+                raise
+
+    def _check(self) -> None:
+        self._link.check()
+        if self._link.ended or self._link.experiment is not self._experiment:
+            raise _Interrupted
+        self._extra_check()
+        self._link.report.seconds = dict(self._stopwatch.seconds)  # type: ignore[arg-type]
+
+    def _wait_for(self, what: str, done: Callable[[], bool]) -> None:
+        def checked() -> bool:
+            self._stopwatch.lap("wait")
+            self._check()
+            return done()
+
+        advice = "Check that chorus-learner is running"
+        self._link.wait_until(checked, Wait(what, self._link.deadline_seconds, advice))
+
+    def _warming_up(self) -> bool:
+        """Warm-up is the run's: every actor's steps count towards it, and it happens once."""
+        link = self._link
+        self._known_steps = max(
+            self._known_steps,
+            link.inserted_items * self._config.replay.sequences_per_item,
+            link.state.env_steps if link.state else 0,
+        )
+        warming = self._known_steps < self._random_until
+        self._known_steps += self._config.actor.num_envs
+        return warming
+
+    def _refresh(self, policy: BatchPolicy) -> None:
+        def has_weights() -> bool:
+            policy.refresh(self._link)
+            return policy.weights is not None
+
+        if not has_weights():
+            self._with_writer(lambda writer: writer.flush(_BLOCK_SECONDS))
+            self._wait_for("the learner's first weights", has_weights)
+        assert policy.weights is not None
+        self._link.report.weights_train_step = policy.weights.train_step
+        self._link.report.weights_age_seconds = policy.age_seconds()
+
+    def _make_room(self) -> None:
+        """Blocks while the rate limiter, or a missing server, holds back what is written."""
+        link = self._link
+        wait = Wait(
+            "the learner to sample", link.deadline_seconds, "Check that chorus-learner is running"
+        )
+        if self._flush_due.due():  # A slow environment's rows must not sit in an open chunk.
+            self._with_writer(lambda writer: writer.flush(0))
+        train_steps = None
+        while True:
+            self._check()
+            ready = self._with_writer(lambda writer: writer.has_room(_BLOCK_SECONDS))
+            self._stopwatch.lap("wait")
+            if ready:
+                return
+            if link.state is not None and link.state.train_steps != train_steps:
+                train_steps = link.state.train_steps
+                wait.reset()  # With many actors, one's turn may be long in coming.
+            link.tick(wait)
+
+    def _with_writer(self, use: Callable[[SequenceWriter], object]) -> object:
+        """Calls `use` with a writer on the link's present connection. None if there is none."""
+        connection = self._link.connection
+        if connection is None:
+            time.sleep(_BLOCK_SECONDS)
+            return None
+        try:
+            if self._writer is None or connection is not self._connection:
+                old, self._connection = self._writer, connection
+                if old is not None:
+                    old.close()
+                self._writer = SequenceWriter(
+                    connection.client, self._config, old.unwritten if old else ()
+                )
+            return use(self._writer)
+        except ServerLost as error:
+            _log.info("The stream of experience broke (%s); opening another.", error)
+            self._connection = None
+            time.sleep(_BLOCK_SECONDS)
+            return None
+
+    def _write(self, row: Row) -> None:
+        assert self._writer is not None
+        try:
+            first = self._writer.append(row)
+        except ServerLost:
+            self._connection = None
+            return
+        if first is not None:
+            report, resets = self._link.report, int(np.count_nonzero(first.step_type == LAST))
+            report.sequences += len(first.step_type)
+            report.resets += resets
+            self._unreported_resets += resets
+            if self._unreported_resets > _UNREPORTED_RESETS * report.sequences:
+                self._unreported_resets = 0
+                self._link.report_now()
+
+    def _count_episodes(self, step: Step, after: Step) -> None:
+        self._returns += after.reward
+        self._lengths += 1
+        if (ended := after.step_type == LAST).any():
+            report = self._link.report
+            report.episodes += int(ended.sum())
+            report.return_sum += float(self._returns[ended].sum())
+            report.length_sum += int(self._lengths[ended].sum())
+        if (began := after.step_type == FIRST).any():
+            self._link.report.lost_episodes += int((step.step_type[began] != LAST).sum())
+            self._returns[began] = self._lengths[began] = 0
+
+    def _write_out(self, step: Step, action: np.ndarray) -> None:
+        """Closes the episodes in flight as truncated, so that their last steps reach replay."""
+        closed = step._replace(
+            step_type=np.full_like(step.step_type, FIRST), reward=step.reward * 0
+        )
+        if self._writer is not None:
+            for _ in range(self._config.algorithm.sequence_length - 1):
+                self._write(Row.between(step, action, closed))
+            if not self._with_writer(lambda writer: writer.flush(_LAST_FLUSH_SECONDS)):
+                _log.info("The server did not take this actor's last few steps in time.")

@@ -1,0 +1,123 @@
+"""Scores the greedy policy whenever the run has moved on far enough."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from actor.link import ActorLink
+from actor.policy import BatchPolicy
+from common import messages
+from common.clocks import Stopwatch
+from common.environments import factory
+from common.environments.batch import FIRST, LAST, Environments
+
+_log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.01
+
+
+def play(
+    envs: Environments,
+    act: Callable[[np.ndarray], np.ndarray],
+    episodes: int,
+    max_steps: int,
+    go_on: Callable[[], bool] = lambda: True,
+) -> list[float] | None:
+    """The returns of `episodes` episodes, or None once `go_on` is false.
+
+    Each environment plays one a round. Taking the first to finish would favour short episodes.
+    """
+    returns: list[float] = []
+    while len(returns) < episodes:
+        step = envs.reset()
+        totals, lengths = np.zeros(len(step.reward)), np.zeros(len(step.reward), np.int64)
+        counted = np.arange(len(totals)) < episodes - len(returns)
+        active = counted.copy()
+        while active.any():
+            if not go_on():
+                return None
+            step = envs.step(act(step.observation), active)
+            totals[active] += step.reward[active]
+            lengths += 1
+            failed = active & (step.step_type == FIRST)  # It starts again, and is not scored.
+            totals[failed] = lengths[failed] = 0
+            active &= (step.step_type != LAST) & (lengths < max_steps)
+        returns += totals[counted].tolist()
+    return returns
+
+
+def evaluate(link: ActorLink) -> None:
+    """Evaluates until the run ends or its settings change."""
+    experiment = link.experiment
+    config, stopwatch = experiment.config, Stopwatch()
+
+    def go_on() -> bool:
+        link.check()
+        return not link.ended and link.experiment is experiment
+
+    if not config.eval.episodes:
+        link.wait_until(lambda: not go_on())
+        return
+    size, seed = min(config.eval.episodes, config.actor.num_envs), link.seed()
+    policy = BatchPolicy(experiment, "greedy", size, seed)
+    schedule = _Schedule(link, config.eval.interval_env_steps)
+
+    def act(observations: np.ndarray) -> np.ndarray:
+        stopwatch.lap("environment")
+        actions = policy(observations)
+        stopwatch.lap("policy")
+        return actions
+
+    with contextlib.closing(factory.make_batch(config.env, experiment.spaces, size, seed)) as envs:
+        while go_on():
+            stopwatch.lap("wait")
+            link.report.seconds = dict(stopwatch.seconds)  # type: ignore[arg-type]
+            state = schedule.due(policy)
+            if state is None or policy.weights is None:
+                time.sleep(_POLL_SECONDS)
+                continue
+            began = time.monotonic()
+            stopwatch.lap("wait")
+            returns = play(envs, act, config.eval.episodes, config.eval.max_episode_steps, go_on)
+            if returns is None:
+                return
+            evaluation = messages.Evaluation(
+                mean_return=float(np.mean(returns)),
+                std_return=float(np.std(returns)),
+                episodes=len(returns),
+                train_steps=policy.weights.train_step,
+                env_steps=state.env_steps,
+                seconds=time.monotonic() - began,
+            )
+            link.send_evaluation(evaluation, policy.weights)
+            _log.info("Update %d scores %.1f.", evaluation.train_steps, evaluation.mean_return)
+
+
+class _Schedule:
+    def __init__(self, link: ActorLink, interval_env_steps: int) -> None:
+        self._link, self._interval = link, interval_env_steps
+        self._peers: tuple | None = None
+        self._env_steps, self._train_steps = 0, -1  # Of the last evaluation sent to those peers.
+
+    def due(self, policy: BatchPolicy) -> messages.RunState | None:
+        """If an evaluation is due, loads the newest weights and returns the run's state."""
+        link, state = self._link, self._link.state
+        if state is None or state.status == "paused":
+            return None
+        if (peers := (link.connection, state.learner)) != self._peers:
+            # The last score may have been lost with the old server or learner.
+            self._peers, self._env_steps, self._train_steps = peers, 0, -1
+        last = max(self._env_steps, state.evaluated_env_steps)
+        if state.status != "finishing" and state.env_steps < last + self._interval:
+            return None
+        link.wants_weights = True
+        fresh = link.flush(1.0)
+        link.wants_weights = False
+        policy.refresh(link)
+        if not fresh or policy.weights is None or policy.weights.train_step == self._train_steps:
+            return None
+        self._env_steps, self._train_steps = state.env_steps, policy.weights.train_step
+        return state

@@ -1,0 +1,82 @@
+"""An actor's life: collecting, evaluating or both, until the run ends."""
+
+import dataclasses
+import logging
+import os
+from collections.abc import Callable, Mapping
+
+from actor import collector, evaluator
+from actor.link import ActorLink
+from common import imports, messages, runtime, signals
+from common.environments.batch import EnvironmentFailure
+from common.errors import ChorusError, UsageError
+from common.processes import Child
+
+_log = logging.getLogger(__name__)
+
+_EXIT_SECONDS = 4.5
+_FAILURE_CHARACTERS = 6000
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    address: str
+    task: int
+    deadline_seconds: float
+    role: str | None = None
+    initial_collect_steps: int | None = None
+    imports: Mapping[str, str] = dataclasses.field(default_factory=dict)  # To match the server's.
+
+
+def run(options: Options) -> None:
+    os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # For environments that use another framework, too.
+    role = options.role or ("both" if options.task == 0 else "collect")
+    if role == "evaluate":
+        _serve(options, "evaluate", evaluator.evaluate)
+        return
+    # A process, not a thread: sharing the GIL with an evaluation would stall collection.
+    helper = None
+    if role == "both":
+        helper = Child(
+            "chorus-evaluator", lambda _: _serve(options, "evaluate", evaluator.evaluate)
+        )
+
+    def check_helper() -> None:
+        if helper is not None and helper.poll():
+            raise helper.failure()
+
+    try:
+        _serve(
+            options,
+            "collect",
+            lambda link: collector.collect(link, options.initial_collect_steps, check_helper),
+        )
+    finally:
+        if helper is not None:
+            helper.stop(grace_seconds=0.5)
+
+
+def _serve(options: Options, role: messages.Role, work: Callable[[ActorLink], None]) -> None:
+    """Calls `work` again whenever it returns because the server came back with new settings."""
+    signals.force_exit_after(_EXIT_SECONDS)
+    runtime.use_cpu(threads=1)
+    link = ActorLink(options.address, options.deadline_seconds, options.task, role)
+    link.start()
+    try:
+        while not link.ended:
+            if edited := imports.changed(link.experiment.imports, options.imports):
+                raise UsageError(
+                    f"This actor's --imports code ({', '.join(edited)}) differs from the server's. "
+                    "Copy the server's here, or pass --allow_changed_imports."
+                )
+            work(link)
+    except EnvironmentFailure as error:
+        link.report.failure = str(error)[-_FAILURE_CHARACTERS:]
+        raise
+    finally:
+        if not link.ended:
+            link.leave()
+    assert link.state is not None
+    if link.state.status == "failed":
+        raise ChorusError(f"The run failed: {messages.printable(link.state.failure)}")
+    _log.info("The run has ended, and so does this %s.", role.removesuffix("e") + "or")

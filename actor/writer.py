@@ -1,0 +1,91 @@
+"""Turns rows of experience into stride-1 sequences on the server."""
+
+import collections
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import reverb
+
+from common import connection as connections
+from common import tables
+from common.config import Config
+from common.environments.batch import FIRST, LAST, Step
+
+
+class Row(NamedTuple):
+    """A TF-Agents `Trajectory`, flattened; every field is `[num_envs, ...]`."""
+
+    step_type: np.ndarray
+    observation: np.ndarray
+    action: np.ndarray
+    next_step_type: np.ndarray
+    reward: np.ndarray
+    discount: np.ndarray
+
+    @classmethod
+    def between(cls, step: Step, action: np.ndarray, after: Step) -> "Row":
+        # Whatever comes before a FIRST is an episode's last observation. So an episode that
+        # failed reads as one that was truncated at its last good step.
+        step_type = np.where(after.step_type == FIRST, np.int32(LAST), step.step_type)
+        return cls(
+            step_type, step.observation, action, after.step_type, after.reward, after.discount
+        )
+
+
+class SequenceWriter:
+    """Each row completes one sequence for each environment, packed P to an item.
+
+    Sequences run on across episode ends, because one column of a pack cannot be dropped. The
+    learner cuts and masks them.
+    """
+
+    def __init__(self, client: reverb.Client, config: Config, earlier: Iterable[Row] = ()) -> None:
+        """`earlier` are the `unwritten` rows of the writer that this one replaces."""
+        self._length = config.algorithm.sequence_length
+        pack, num_envs = config.replay.sequences_per_item, config.actor.num_envs
+        self._packs: list[Any] = [
+            start if pack == 1 else slice(start, start + pack) for start in range(0, num_envs, pack)
+        ]
+        alive = self._length + tables.CHUNK_ROWS
+        self._writer = client.trajectory_writer(alive, validate_items=False)
+        for column in range(len(self._packs) * len(Row._fields)):
+            self._writer.configure(
+                (column,), num_keep_alive_refs=alive, max_chunk_length=tables.CHUNK_ROWS
+            )
+        self._history: list[Any] = []
+        self.unwritten: collections.deque[Row] = collections.deque()  # They start no sequence yet.
+        for row in earlier:
+            self.append(row)
+
+    def append(self, row: Row) -> Row | None:
+        """Never blocks. Returns the first row of the sequences that this one completed."""
+        with connections.lost_on_error():
+            self._writer.append([field[pack] for pack in self._packs for field in row])
+            self.unwritten.append(row)
+            if len(self.unwritten) < self._length:
+                return None
+            first = self.unwritten.popleft()
+            self._history = self._history or self._writer.history
+            columns = [column[-self._length :] for column in self._history]
+            for start in range(0, len(columns), len(row)):
+                self._writer.create_item(tables.EXPERIENCE, 1.0, columns[start : start + len(row)])
+        return first
+
+    def has_room(self, timeout_seconds: float) -> bool:
+        """Waits until at most one chunk's items are on their way. Reverb would buffer for ever."""
+        return self._flush(tables.CHUNK_ROWS * len(self._packs), timeout_seconds)
+
+    def flush(self, timeout_seconds: float) -> bool:
+        return self._flush(0, timeout_seconds)
+
+    def close(self) -> None:
+        connections.discard([self._writer])
+
+    def _flush(self, pending: int, timeout_seconds: float) -> bool:
+        with connections.lost_on_error():
+            try:
+                self._writer.flush(pending, timeout_ms=int(timeout_seconds * 1000))
+            except reverb.errors.DeadlineExceededError:
+                return False
+        return True

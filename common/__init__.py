@@ -1,0 +1,1 @@
+"""What the roles share: config, wire format, run folder, algorithms and lifecycle."""

@@ -1,0 +1,137 @@
+"""Deep Q-learning, with double targets, a dueling head and n-step returns as options."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import TYPE_CHECKING, Any, Literal
+
+from common import algorithms
+from common.settings import setting
+from common.spaces import Discrete, Spaces
+
+if TYPE_CHECKING:
+    from common.policies import Policies
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings(algorithms.Settings):
+    double: bool = setting(True, "The online network picks the target's action.")
+    dueling: bool = setting(False, "Split the output into a value and advantages.", fixed=True)
+    target_update_period: int = setting(128, "Updates between target updates.", at_least=1)
+    target_update_tau: float = setting(
+        1.0, "How far the target moves each time; 1 is a hard update.", above=0, at_most=1
+    )
+    epsilon_start: float = setting(
+        1.0, "The first chance of a random action.", at_least=0, at_most=1
+    )
+    epsilon_end: float = setting(0.05, "The last one.", at_least=0, at_most=1)
+    epsilon_decay_steps: int = setting(
+        20_000, "The run's steps over which it falls in a line.", at_least=1
+    )
+    gradient_clipping: float | None = setting(10.0, "The largest norm of a gradient.", above=0)
+    reward_scale: float = setting(1.0, "Multiplies rewards, for learning only.", above=0)
+    loss: Literal["squared", "huber"] = setting("squared", "The loss on the TD error.")
+    optimizer: Literal["adam", "rmsprop", "sgd"] = setting(
+        "adam", "`rmsprop` is centred, with decay 0.95.", fixed=True
+    )
+
+    def epsilon(self, env_steps: int) -> float:
+        progress = min(1.0, env_steps / self.epsilon_decay_steps)
+        return self.epsilon_start + progress * (self.epsilon_end - self.epsilon_start)
+
+
+def make_q_network(settings: Settings, spaces: Spaces, seed: int, name: str) -> Any:
+    import tensorflow as tf
+
+    from common import networks, specs
+
+    assert isinstance(spaces.action, Discrete)
+
+    def dueling(outputs: tf.Tensor) -> tf.Tensor:
+        value, advantages = outputs[:, :1], outputs[:, 1:]
+        return value + advantages - tf.reduce_mean(advantages, axis=1, keepdims=True)
+
+    return networks.Mlp(
+        specs.observation_spec(spaces),
+        lambda observation: networks.encode(spaces.observation, observation),
+        [*settings.hidden_sizes, spaces.action.n + settings.dueling],
+        dueling if settings.dueling else lambda q: q,
+        seed,
+        name,
+    )
+
+
+def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
+    import tensorflow as tf
+
+    from common import policies
+
+    q_network = make_q_network(settings, spaces, seed, "q")
+    epsilon = tf.Variable(settings.epsilon_start, trainable=False, name="epsilon")
+
+    def greedy(observation: tf.Tensor, _seed: tf.Tensor) -> tf.Tensor:
+        return tf.argmax(q_network(observation)[0], axis=1)
+
+    def epsilon_greedy(observation: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        assert isinstance(spaces.action, Discrete)
+        best = greedy(observation, seed)
+        explore, pick = tf.unstack(policies.uniform([2, tf.size(best)], seed))
+        return tf.where(explore < epsilon, policies.choose(pick, spaces.action.n), best)
+
+    return policies.Policies(
+        variables=(*q_network.variables, epsilon),
+        policy=greedy,
+        greedy=greedy,
+        collect=epsilon_greedy,
+        network=q_network,
+        schedules=[(epsilon, settings.epsilon)],
+    )
+
+
+def make_agent(
+    settings: Settings, spaces: Spaces, policies: Policies, training: algorithms.Training
+) -> algorithms.Agent:
+    import tensorflow as tf
+    from tf_agents.agents.dqn import dqn_agent
+    from tf_agents.utils import common as losses
+
+    from common import optimizers, specs
+
+    optimizer = optimizers.make(settings.optimizer, settings.learning_rate)
+    agent = (dqn_agent.DdqnAgent if settings.double else dqn_agent.DqnAgent)(
+        specs.time_step_spec(spaces),
+        specs.action_spec(spaces),
+        q_network=policies.network,
+        target_q_network=make_q_network(settings, spaces, training.seed, "target_q"),
+        optimizer=optimizer,
+        n_step_update=settings.n_step,
+        target_update_tau=settings.target_update_tau,
+        target_update_period=settings.target_update_period,
+        td_errors_loss_fn=(
+            losses.element_wise_huber_loss
+            if settings.loss == "huber"
+            else tf.math.squared_difference
+        ),
+        gamma=settings.gamma,
+        reward_scale_factor=settings.reward_scale,
+        gradient_clipping=settings.gradient_clipping,
+        debug_summaries=training.debug,
+        summarize_grads_and_vars=training.debug,
+        train_step_counter=training.train_step,
+    )
+    optimizers.build(optimizer, policies.network.trainable_variables)
+    metrics = {
+        "loss": lambda info: info.loss,
+        "td_error": lambda info: tf.reduce_mean(tf.abs(info.extra.td_error)),
+    }
+    return algorithms.Agent(agent, [optimizer], metrics)
+
+
+ALGORITHM = algorithms.Algorithm(
+    name="dqn",
+    settings=Settings,
+    action_spaces=(Discrete,),
+    make_policies=make_policies,
+    make_agent=make_agent,
+    defaults={"algorithm": {"n_step": 3}, "actor": {"num_envs": 32}},
+)

@@ -1,0 +1,182 @@
+"""Soft actor-critic: a squashed Gaussian policy, two critics and a learned temperature."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import math
+from typing import TYPE_CHECKING, Any
+
+from common import algorithms, seeds
+from common.settings import setting
+from common.spaces import Box, Spaces
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+    from common.policies import Policies
+
+_LOG_STD_RANGE = (-20.0, 2.0)
+_DRAWS_PER_UPDATE = 3  # For the critics' target, the actor's loss and the temperature's.
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings(algorithms.Settings):
+    target_update_tau: float = setting(
+        0.005, "How far the target critics move at each update.", above=0, at_most=1
+    )
+    initial_alpha: float = setting(1.0, "The first temperature.", above=0)
+    target_entropy: float | None = setting(
+        None, "For actions scaled to [-1, 1]; `none` is minus their number."
+    )
+    gradient_clipping: float | None = setting(None, "The largest norm of a gradient.", above=0)
+    reward_scale: float = setting(1.0, "Multiplies rewards, for learning only.", above=0)
+
+
+def to_action(space: Box, pre_tanh: tf.Tensor) -> tf.Tensor:
+    """`[batch, size]` unbounded values as `[batch, ...]` actions within the space's bounds."""
+    import tensorflow as tf
+
+    low, high = space.bounds()
+    unit = tf.reshape(tf.tanh(pre_tanh), [-1, *space.shape])
+    return tf.clip_by_value((high + low) / 2 + (high - low) / 2 * unit, low, high)
+
+
+def sample(
+    space: Box, actor: Any, observation: tf.Tensor, seed: Any
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Actions, and their `[batch]` log-densities in the space scaled to [-1, 1]."""
+    import tensorflow as tf
+
+    from common import policies
+
+    (mean, log_std), _ = actor(observation)
+    noise = policies.normal(tf.shape(mean), seed)
+    u = mean + tf.exp(log_std) * noise
+    log_normal = -0.5 * noise**2 - log_std - 0.5 * math.log(2 * math.pi)
+    log_slope = 2 * (math.log(2) - u - tf.nn.softplus(-2 * u))  # log(1 - tanh(u)^2), kept finite
+    return to_action(space, u), tf.reduce_sum(log_normal - log_slope, axis=1)
+
+
+def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
+    import tensorflow as tf
+
+    from common import networks, policies, specs
+
+    space = spaces.action
+    assert isinstance(space, Box)
+
+    def gaussian(outputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        mean, log_std = tf.split(outputs, 2, axis=1)
+        return mean, tf.clip_by_value(log_std, *_LOG_STD_RANGE)
+
+    actor = networks.Mlp(
+        specs.observation_spec(spaces),
+        lambda observation: networks.encode(spaces.observation, observation),
+        [*settings.hidden_sizes, 2 * space.size],
+        gaussian,
+        seed,
+        "actor",
+    )
+
+    def stochastic(observation: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        return sample(space, actor, observation, seed)[0]
+
+    def greedy(observation: tf.Tensor, _seed: tf.Tensor) -> tf.Tensor:
+        (mean, _), _ = actor(observation)
+        return to_action(space, mean)
+
+    return policies.Policies(
+        tuple(actor.variables), policy=stochastic, greedy=greedy, collect=stochastic, network=actor
+    )
+
+
+def make_critic(settings: Settings, spaces: Spaces, seed: int, name: str) -> Any:
+    import tensorflow as tf
+
+    from common import networks, specs
+
+    def features(inputs: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        parts = map(networks.encode, (spaces.observation, spaces.action), inputs)
+        return tf.concat(list(parts), axis=1)
+
+    return networks.Mlp(
+        (specs.observation_spec(spaces), specs.action_spec(spaces)),
+        features,
+        [*settings.hidden_sizes, 1],
+        lambda q: tf.squeeze(q, axis=1),
+        seeds.derive(seed, name),
+        name,
+    )
+
+
+def make_agent(
+    settings: Settings, spaces: Spaces, policies: Policies, training: algorithms.Training
+) -> algorithms.Agent:
+    import tensorflow as tf
+    from tf_agents.agents.sac import sac_agent
+
+    from common import optimizers, specs
+    from common.policies import FunctionPolicy
+
+    space = spaces.action
+    assert isinstance(space, Box)
+    draws = itertools.cycle(range(_DRAWS_PER_UPDATE))
+
+    class SeededSacAgent(sac_agent.SacAgent):
+        """Draws its noise from the seed and the train step: the stock draw ignores both in XLA."""
+
+        def _actions_and_log_probs(self, time_steps: Any, **_: Any) -> Any:
+            draw = training.train_step * _DRAWS_PER_UPDATE + next(draws)
+            seed = tf.stack([tf.constant(training.noise_seed, tf.int64), draw])
+            return sample(space, policies.network, time_steps.observation, seed)
+
+    names = ["critic_1", "critic_2", "target_critic_1", "target_critic_2"]
+    critics = [make_critic(settings, spaces, training.seed, name) for name in names]
+    adams = [optimizers.make("adam", settings.learning_rate) for _ in range(3)]
+    entropy = settings.target_entropy
+    agent = SeededSacAgent(
+        specs.time_step_spec(spaces),
+        specs.action_spec(spaces),
+        actor_network=policies.network,
+        actor_policy_ctor=lambda **_: FunctionPolicy(spaces, policies.policy, policies.variables),
+        critic_network=critics[0],
+        critic_network_2=critics[1],
+        target_critic_network=critics[2],
+        target_critic_network_2=critics[3],
+        actor_optimizer=adams[0],
+        critic_optimizer=adams[1],
+        alpha_optimizer=adams[2],
+        target_update_tau=settings.target_update_tau,
+        gamma=settings.gamma,
+        reward_scale_factor=settings.reward_scale,
+        initial_log_alpha=math.log(settings.initial_alpha),
+        target_entropy=-float(space.size) if entropy is None else entropy,
+        gradient_clipping=settings.gradient_clipping,
+        summarize_grads_and_vars=training.debug,
+        train_step_counter=training.train_step,
+    )
+    optimizers.build(adams[0], policies.network.trainable_variables)
+    optimizers.build(adams[1], critics[0].trainable_variables + critics[1].trainable_variables)
+    optimizers.build(adams[2], [agent._log_alpha])
+    metrics = {
+        "loss": lambda info: info.loss,
+        "critic_loss": lambda info: info.extra.critic_loss,
+        "actor_loss": lambda info: info.extra.actor_loss,
+        "alpha": lambda _: tf.exp(agent._log_alpha),
+    }
+    return algorithms.Agent(agent, adams, metrics)
+
+
+ALGORITHM = algorithms.Algorithm(
+    name="sac",
+    settings=Settings,
+    action_spaces=(Box,),
+    make_policies=make_policies,
+    make_agent=make_agent,
+    defaults={
+        "algorithm": {"batch_size": 256},
+        "replay": {"samples_per_insert": 256},
+        "eval": {"interval_env_steps": 2000},
+    },
+)

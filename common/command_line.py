@@ -1,0 +1,123 @@
+"""Parsing absl flags, and the flags that several commands share."""
+
+import re
+import sys
+import textwrap
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from absl import flags
+
+from common import logs, processes
+from common.clocks import DEFAULT_DEADLINE_SECONDS
+from common.errors import UsageError, suggest
+
+
+class Flags:
+    """One command's flags. They are kept apart from absl's global ones, which imports add to."""
+
+    def __init__(self, usage: str) -> None:
+        self._usage = usage
+        self._values = flags.FlagValues()
+        self._required: list[str] = []
+
+    def add(
+        self, define: Callable[..., Any], name: str, default: Any, doc: str, **options: Any
+    ) -> None:
+        """Defines a flag with one of absl's DEFINE functions."""
+        if options.pop("required", False):
+            self._required.append(name)
+        define(name=name, default=default, help=doc, flag_values=self._values, **options)
+
+    def add_root_dir(self, doc: str, *, required: bool = True) -> None:
+        self.add(flags.DEFINE_string, "root_dir", None, doc, required=required)
+
+    def add_address(self, *, required: bool = True) -> None:
+        name = "replay_buffer_server_address"
+        self.add(flags.DEFINE_string, name, None, "The server, as HOST:PORT.", required=required)
+
+    def add_imports(self) -> None:
+        doc = "Modules or files to run first, which may register environments."
+        self.add(flags.DEFINE_list, "imports", [], doc)
+        doc = "Go on although that code is not what the run was started with."
+        self.add(flags.DEFINE_bool, "allow_changed_imports", False, doc)
+
+    def add_deadline(self) -> None:
+        doc = "Fail when one wait for another process has lasted this long."
+        self.add(
+            flags.DEFINE_float, "deadline_seconds", DEFAULT_DEADLINE_SECONDS, doc, lower_bound=1
+        )
+
+    def add_learning(self) -> None:
+        doc = "Another run's folder, whose latest weights a new run starts from."
+        self.add(flags.DEFINE_string, "init_from", None, doc)
+        doc = "Train eagerly, and log gradients and weights to TensorBoard."
+        self.add(flags.DEFINE_bool, "debug", False, doc)
+
+    def add_experiment(self) -> None:
+        self.add(flags.DEFINE_string, "preset", None, "A ready experiment; see `chorus presets`.")
+        self.add(flags.DEFINE_string, "config", None, "An experiment in a TOML file.")
+        self.add(flags.DEFINE_string, "env", None, "A Gymnasium id.")
+        self.add(flags.DEFINE_string, "algorithm", None, "By default, one that fits the actions.")
+        self.add(flags.DEFINE_string, "seed", None, "The run's seed; by default 0.")
+        self.add(flags.DEFINE_multi_string, "set", [], "KEY=VALUE: changes a setting. Repeatable.")
+
+    def parse(self, arguments: Sequence[str]) -> flags.FlagValues:
+        if {"--help", "-h", "--helpfull", "--helpshort"} & set(arguments):
+            print(self._help())
+            raise processes.Done
+        try:
+            rest = self._values(["chorus", *arguments])[1:]
+        except flags.UnrecognizedFlagError as error:
+            advice = suggest(f"--{error.flagname}", [f"--{name}" for name in self._values])
+            raise UsageError(f"Unknown flag --{error.flagname}. {advice}") from None
+        except flags.Error as error:
+            raise UsageError(f"{error}".rstrip(".") + ". See --help.") from None
+        if rest:
+            advice = "Put --set before each KEY=VALUE." if "=" in rest[0] else "See --help."
+            raise UsageError(f"Unexpected argument {rest[0]!r}. {advice}")
+        for name in self._required:
+            if self._values[name].value in (None, ""):
+                raise UsageError(f"--{name} is required. {self._values[name].help}")
+        return self._values
+
+    def _help(self) -> str:
+        lines = [textwrap.dedent(self._usage).strip(), ""]
+        for name in self._values:
+            flag = self._values[name]
+            default = "" if flag.default in (None, [], False) else f" Default: {flag.default}."
+            lines.append(f"  --{name}")
+            lines.append(textwrap.indent(textwrap.fill(flag.help + default, 72), " " * 6))
+        return "\n".join(lines)
+
+
+def folder(text: str, flag: str = "root_dir") -> Path:
+    """A folder named by a flag. The shell leaves `~` alone after an equals sign."""
+    if "://" in text:
+        raise UsageError(f"--{flag} must be a local folder, not {text}.")
+    path = Path(text).expanduser()
+    blocker = next((p for p in (path, *path.parents) if p.exists() and not p.is_dir()), None)
+    if blocker:
+        raise UsageError(f"--{flag} must be a folder, but {blocker} is a file.")
+    return path
+
+
+def address(text: str) -> str:
+    match = re.fullmatch(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})", text.strip())
+    if not match or not 0 < int(match[2]) < 65536:
+        raise UsageError(
+            f"The server's address must be HOST:PORT, like localhost:8008, not {text!r}."
+        )
+    return match[0]
+
+
+def run(command: Callable[[Sequence[str]], object]) -> NoReturn:
+    """Runs a command on this process's arguments, and exits with its status."""
+    logs.to_stderr()
+
+    def explain(cause: str) -> None:
+        logs.to_files_only(cause)
+        print(f"Error: {cause}", file=sys.stderr)
+
+    processes.run_and_exit(lambda: command(sys.argv[1:]), explain)

@@ -1,0 +1,299 @@
+"""The settings of a run. A config is data: registered names and values, never code."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import tomli_w
+
+from common import algorithms, limits, settings
+from common.errors import UsageError, suggest
+from common.settings import setting
+
+FORMAT = 1
+_LARGEST_PACK = 64
+_LARGEST_CALL = 1 << 24
+
+
+@dataclasses.dataclass(frozen=True)
+class Env:
+    id: str = setting("", "A Gymnasium id.", fixed=True)
+    kwargs: dict[str, Any] = setting({}, "Keyword arguments of `gymnasium.make`.", fixed=True)
+    step_timeout_seconds: float | None = setting(
+        None,
+        "Run the environments in a worker process, and replace it if one step or reset takes "
+        "longer than this or crashes it.",
+        above=0,
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Actor:
+    num_envs: int = setting(16, "Environments in each actor process.", at_least=1, at_most=4096)
+    initial_collect_steps: int = setting(
+        1000, "Actors act at random until the run has this many steps.", at_least=0
+    )
+    pull_interval_seconds: float = setting(0.05, "How often to look for new weights.", above=0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Replay:
+    capacity: int = setting(1_000_000, "Sequences kept; the oldest go first.", at_least=1)
+    min_size: int = setting(1000, "Sequences needed before training starts.", at_least=1)
+    samples_per_insert: float | None = setting(
+        32.0,
+        "Sequences sampled for each one inserted; the faster side waits. 0 or `none` lets both "
+        "run free.",
+        at_least=0,
+    )
+    sequences_per_item: int = setting(
+        0,
+        "Sequences packed into one Reverb item. 1 is the stock TF-Agents layout. 0 picks the "
+        f"largest power of two up to {_LARGEST_PACK} that divides `actor.num_envs` and the batch.",
+        at_least=0,
+        fixed=True,
+    )
+    check_memory: bool = setting(True, "Refuse a capacity whose estimate exceeds the memory.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Learner:
+    updates_per_call: int = setting(
+        32, "Updates fused into one compiled call.", at_least=1, at_most=4096
+    )
+    xla: bool = setting(True, "Compile the fused call with XLA.")
+    push_interval_seconds: float = setting(0.05, "How often to push new weights.", above=0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Eval:
+    episodes: int = setting(10, "Greedy episodes an evaluation; 0 turns it off.", at_least=0)
+    interval_env_steps: int = setting(5000, "Steps between evaluations.", at_least=1)
+    max_episode_steps: int = setting(
+        30_000, "An evaluation episode is cut off after this many steps.", at_least=1
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Stop:
+    env_steps: int | None = setting(None, "Stop after this many environment steps.", at_least=1)
+    train_steps: int | None = setting(None, "Stop after this many updates.", at_least=1)
+    eval_return: float | None = setting(None, "Stop once an evaluation's mean reaches this.")
+    seconds: float | None = setting(
+        None, "Stop once the learner has run this long, resumes included.", above=0
+    )
+
+    def met(
+        self, *, env_steps: int, train_steps: int, eval_return: float | None, seconds: float
+    ) -> str | None:
+        """The name of a condition that these figures meet, or None."""
+        figures = {
+            "eval_return": eval_return,
+            "env_steps": env_steps,
+            "train_steps": train_steps,
+            "seconds": seconds,
+        }
+        for name, figure in figures.items():
+            limit = getattr(self, name)
+            if limit is not None and figure is not None and figure >= limit:
+                return name
+        return None
+
+
+@dataclasses.dataclass(frozen=True)
+class Checkpoint:
+    interval_seconds: float = setting(60.0, "Time between the learner's checkpoints.", above=0)
+    replay_interval_seconds: float = setting(300.0, "Time between the server's.", above=0)
+    keep: int = setting(2, "Checkpoints of each kind to keep.", at_least=2)
+
+
+@dataclasses.dataclass(frozen=True)
+class Publish:
+    interval_seconds: float = setting(30.0, "Time between publications of the policies.", above=0)
+    keep: int = setting(5, "Policy checkpoints to keep.", at_least=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Metrics:
+    interval_seconds: float = setting(2.0, "Time between rows of metrics.", above=0)
+
+
+SECTIONS: Mapping[str, type] = {
+    "env": Env,
+    "algorithm": algorithms.Settings,
+    "actor": Actor,
+    "replay": Replay,
+    "learner": Learner,
+    "eval": Eval,
+    "stop": Stop,
+    "checkpoint": Checkpoint,
+    "publish": Publish,
+    "metrics": Metrics,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    seed: int
+    env: Env
+    algorithm: algorithms.Settings
+    actor: Actor
+    replay: Replay
+    learner: Learner
+    eval: Eval
+    stop: Stop
+    checkpoint: Checkpoint
+    publish: Publish
+    metrics: Metrics
+
+    @property
+    def sequences_per_call(self) -> int:
+        return self.learner.updates_per_call * self.algorithm.batch_size
+
+    @property
+    def items_per_call(self) -> int:
+        return self.sequences_per_call // self.replay.sequences_per_item
+
+    def to_data(self) -> dict[str, Any]:
+        sections = {name: settings.to_data(getattr(self, name)) for name in SECTIONS}
+        return {"format": FORMAT, "seed": self.seed, **sections}
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps(self.to_data())
+
+    def fixed_values(self) -> dict[str, Any]:
+        """The settings that make this run the run it is, by key."""
+        values: dict[str, Any] = {"seed": self.seed}
+        for name in SECTIONS:
+            section = getattr(self, name)
+            for key, field in settings.fields(section).items():
+                if field.metadata["fixed"]:
+                    values[f"{name}.{key}"] = getattr(section, key)
+        return values
+
+
+def from_data(data: Mapping[str, Any]) -> Config:
+    """Checks `data`, fills in the defaults, and resolves what is left to be picked."""
+    limits.check_nesting(data, "The config")
+    version = settings.read_value("format", data.get("format", FORMAT), int, {"at_least": 1})
+    if version > FORMAT:
+        raise UsageError(f"This config has format {version}, from a newer Chorus. Upgrade Chorus.")
+    name = section_data(data, "algorithm").get("name", "")
+    algorithm = algorithms.get(settings.read_value("algorithm.name", name, str, {}))
+    kinds = {**SECTIONS, "algorithm": algorithm.settings}
+    _check_keys(data, kinds, algorithm.name)
+    sections: dict[str, Any] = {}
+    for key, kind in kinds.items():
+        given = {**algorithm.defaults.get(key, {}), **section_data(data, key)}
+        sections[key] = settings.read_section(kind, key, given)
+    sections["env"] = read_env(data)
+    sections["algorithm"] = dataclasses.replace(sections["algorithm"], name=algorithm.name)
+    seed = settings.read_value("seed", data.get("seed", 0), int, {"at_least": 0})
+    config = _resolve_replay(Config(seed=seed, **sections))
+    _check_consistency(config)
+    if len(config.to_toml().encode()) > limits.CONFIG_BYTES:
+        raise UsageError(f"The config is over the limit of {limits.CONFIG_BYTES} bytes.")
+    return config
+
+
+def read_env(data: Mapping[str, Any]) -> Env:
+    """The `env` section alone, which is needed to pick a default algorithm."""
+    others = {name: value for name, value in data.items() if name != "algorithm"}
+    _check_keys(others, SECTIONS, "")
+    env = settings.read_section(Env, "env", section_data(data, "env"))
+    if not env.id:
+        raise UsageError("env.id is not set. Name an environment, as in --env=CartPole-v1.")
+    if ":" in env.id:
+        # Gymnasium imports the part before a colon, and a config must never load code.
+        raise UsageError(
+            f"env.id {env.id[:100]!r} may not name a module. "
+            "Load the module with --imports, and give the id alone."
+        )
+    return env
+
+
+def section_data(data: Mapping[str, Any], name: str) -> Mapping[str, Any]:
+    """One section of a config that has not been checked yet."""
+    section = data.get(name, {})
+    if not isinstance(section, Mapping):
+        example = next(iter(settings.fields(SECTIONS[name])))
+        raise UsageError(
+            f"{name} is a section, not a value. Set a key in it, like {name}.{example}."
+        )
+    return section
+
+
+def _check_keys(data: Mapping[str, Any], kinds: Mapping[str, type], algorithm: str) -> None:
+    valid = ["format", "seed"]
+    valid += [f"{name}.{key}" for name, kind in kinds.items() for key in settings.fields(kind)]
+    for name, value in data.items():
+        is_section = name in kinds or (isinstance(value, Mapping) and name not in valid)
+        for key in [f"{name}.{key}" for key in section_data(data, name)] if is_section else [name]:
+            if key in valid:
+                continue
+            # A right name in the wrong section is likelier than a misspelling.
+            moved = [each for each in valid if each.split(".")[-1] == key.split(".")[-1]]
+            advice = f"Did you mean {' or '.join(moved)}?" if moved else suggest(key, valid)
+            owner = f" for {algorithm}" if name == "algorithm" else ""
+            raise UsageError(f"Unknown setting {key[:100]}{owner}. {advice}")
+
+
+def _resolve_replay(config: Config) -> Config:
+    replay = config.replay
+    pack = replay.sequences_per_item or math.gcd(
+        config.actor.num_envs, config.algorithm.batch_size, _LARGEST_PACK
+    )
+    ratio = replay.samples_per_insert or None
+    replay = dataclasses.replace(replay, sequences_per_item=pack, samples_per_insert=ratio)
+    return dataclasses.replace(config, replay=replay)
+
+
+def _check_consistency(config: Config) -> None:
+    replay, pack = config.replay, config.replay.sequences_per_item
+    for key, count in {
+        "actor.num_envs": config.actor.num_envs,
+        "algorithm.batch_size x learner.updates_per_call": config.sequences_per_call,
+    }.items():
+        if count % pack:
+            raise UsageError(
+                f"replay.sequences_per_item ({pack}) must divide {key} ({count}). "
+                "Change either, or set replay.sequences_per_item=0 to have it picked."
+            )
+    if config.sequences_per_call > _LARGEST_CALL:
+        raise UsageError(
+            f"algorithm.batch_size x learner.updates_per_call must be at most {_LARGEST_CALL}, "
+            f"not {config.sequences_per_call}."
+        )
+    if replay.min_size > replay.capacity or replay.capacity < pack:
+        key, needed = max(
+            [("replay.min_size", replay.min_size), ("replay.sequences_per_item", pack)],
+            key=lambda pair: pair[1],
+        )
+        raise UsageError(
+            f"replay.capacity ({replay.capacity}) is below {key} ({needed}), so the learner could "
+            "never sample. Raise the first or lower the second."
+        )
+    limits_set = [
+        key for key, value in dataclasses.asdict(config.stop).items() if value is not None
+    ]
+    if limits_set == ["eval_return"] and not config.eval.episodes:
+        raise UsageError(
+            "stop.eval_return is the only stop condition, but eval.episodes=0 turns evaluation "
+            "off. Turn it on, or set stop.env_steps."
+        )
+
+
+def fixed_changes(old: Config, new: Config) -> list[str]:
+    """Each fixed setting on which two configs differ, with both values."""
+    before, after = old.fixed_values(), new.fixed_values()
+    return [
+        f"{key} is {after[key]!r}, but was {value!r}"
+        for key, value in before.items()
+        if key in after and repr(_sorted(after[key])) != repr(_sorted(value))
+    ]
+
+
+def _sorted(value: Any) -> Any:
+    """Compared by repr, which makes NaN equal to itself, so key order must not show."""
+    return sorted((k, _sorted(v)) for k, v in value.items()) if isinstance(value, dict) else value

@@ -1,0 +1,101 @@
+"""From a command's flags to a checked config and the environment's spaces."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from common import algorithms, config, config_text, processes, settings
+from common.clocks import Wait
+from common.config import Config
+from common.environments import gymnasium_family
+from common.errors import UsageError, suggest
+from common.spaces import Spaces
+
+_log = logging.getLogger(__name__)
+
+_PRESETS = Path(__file__).with_name("presets")
+DEFAULT_ENV_STEPS = 1_000_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Experiment:
+    config: Config
+    spaces: Spaces
+    imports: Mapping[str, str]  # A digest of each module that --imports ran.
+
+
+def presets() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_PRESETS.glob("*.toml"))}
+
+
+def preset_path(name: str) -> Path:
+    if name not in presets():
+        raise UsageError(f"Unknown preset {name!r}. {suggest(name, presets())}")
+    return presets()[name]
+
+
+def gather(
+    preset: str | None = None,
+    config_file: str | None = None,
+    env: str | None = None,
+    algorithm: str | None = None,
+    seed: str | None = None,
+    assignments: Sequence[str] = (),
+) -> dict[str, Any]:
+    """The settings given, unchecked. Each argument overrides those before it."""
+    if preset is None and config_file is None and env is None and not assignments:
+        raise UsageError(
+            "Say what to train: --preset=NAME (see `chorus presets`), --config=FILE.toml or --env=ID."
+        )
+    layers: list[Mapping[str, Any]] = []
+    if preset is not None:
+        layers.append(config_text.read_file(preset_path(preset)))
+    if config_file is not None:
+        layers.append(config_text.read_file(Path(config_file).expanduser()))
+    if env is not None:
+        layers.append({"env": {"id": env}})
+    if algorithm is not None:
+        layers.append({"algorithm": {"name": algorithm}})
+    if seed is not None:
+        layers.append({"seed": seed})
+    data: dict[str, Any] = {}
+    for layer in [*layers, *map(config_text.parse_assignment, assignments)]:
+        data = config_text.merge(_without_old_algorithm(data, layer), layer)
+    return data
+
+
+def _without_old_algorithm(data: dict[str, Any], layer: Mapping[str, Any]) -> dict[str, Any]:
+    """When a layer picks another algorithm, drops the settings that only the old one has."""
+    before = config.section_data(data, "algorithm")
+    old, new = before.get("name"), config.section_data(layer, "algorithm").get("name")
+    if not (isinstance(old, str) and isinstance(new, str)):
+        return data
+    gone = settings.fields(algorithms.get(old).settings).keys() - settings.fields(
+        algorithms.get(new).settings
+    )
+    return {**data, "algorithm": {k: v for k, v in before.items() if k not in gone}}
+
+
+def resolve(
+    data: Mapping[str, Any], imports: Mapping[str, str], deadline_seconds: float
+) -> Experiment:
+    """Checks the settings, looks at the environment once, and fills in what depends on it."""
+    algorithm = config.section_data(data, "algorithm").get("name")
+    # Everything that needs no environment is checked first, since making one may be slow.
+    env = config.from_data(data).env if algorithm else config.read_env(data)
+    env = dataclasses.replace(env, id=gymnasium_family.registered_id(env.id))
+    wait = Wait(f"{env.id} to be made", deadline_seconds)
+    probe = processes.call_in_child("chorus-probe", lambda: gymnasium_family.probe(env), wait.tick)
+    found: dict[str, Any] = {
+        "env": {"id": env.id},
+        "algorithm": {"name": algorithm or algorithms.default_for(probe.spaces)},
+    }
+    if not config.section_data(data, "stop"):
+        found["stop"] = {"env_steps": DEFAULT_ENV_STEPS, "eval_return": probe.reward_threshold}
+    resolved = config.from_data(config_text.merge(data, found))
+    algorithms.get(resolved.algorithm.name).check_fits(probe.spaces)
+    if (resolved.stop.env_steps or resolved.replay.min_size) < resolved.replay.min_size:
+        _log.warning("stop.env_steps is below replay.min_size: the run may end before it trains.")
+    return Experiment(resolved, probe.spaces, dict(imports))

@@ -1,0 +1,141 @@
+"""A background thread that keeps a role in touch with the server, through any outage."""
+
+import abc
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from common import config, messages, signals, tables
+from common.clocks import Wait
+from common.connection import Connection, ServerLost
+from common.errors import UsageError
+from common.experiment import Experiment
+
+_log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 0.2
+_POLL_SECONDS = 0.01
+
+
+class Link(abc.ABC):
+    """Connects, calls `exchange` again and again, and reconnects when the server is lost.
+
+    The role's own loop never blocks on the server: it reads what the link has fetched, leaves it
+    things to send, and calls `check`.
+    """
+
+    def __init__(self, address: str, deadline_seconds: float) -> None:
+        self.address, self.deadline_seconds = address, deadline_seconds
+        self.connection: Connection | None = None
+        self._experiment: Experiment | None = None
+        self._error: BaseException | None = None
+        self._wake = threading.Event()
+        self._exchanges_begun = self._exchanges_done = 0
+
+    @abc.abstractmethod
+    def joined(self, connection: Connection, description: messages.Description) -> None:
+        """Called for each new connection, before any exchange on it."""
+
+    @abc.abstractmethod
+    def exchange(self, connection: Connection) -> float:
+        """One round of reads and writes. Returns the seconds to rest before the next."""
+
+    @property
+    def experiment(self) -> Experiment:
+        """The server's experiment. It is another object only once its settings have changed."""
+        assert self._experiment is not None
+        return self._experiment
+
+    def start(self) -> None:
+        """Starts the thread, and waits for the server."""
+        threading.Thread(target=self._run, name="link", daemon=True).start()
+        self.wait_until(lambda: self.connection is not None)
+
+    def check(self) -> None:
+        """Raises whatever has ended the link, or `Stopped` after a signal."""
+        signals.check()
+        if self._error is not None:
+            raise self._error
+
+    def wait_until(self, done: Callable[[], bool], wait: Wait | None = None) -> None:
+        while not done():
+            self.check()
+            self.tick(wait)
+            time.sleep(_POLL_SECONDS)
+
+    def tick(self, wait: Wait | None) -> None:
+        """Counts towards a wait, unless it is really the server that is missing."""
+        if wait is not None:
+            wait.tick() if self.connection is not None else wait.reset()
+
+    def wake(self) -> None:
+        self._wake.set()
+
+    def flush(self, seconds: float) -> bool:
+        """Waits up to `seconds` for one whole new exchange, and says if it took place."""
+        wanted, end = self._exchanges_begun + 1, time.monotonic() + seconds
+        self.wake()
+        while self._exchanges_done < wanted and self._error is None and time.monotonic() < end:
+            time.sleep(0.002)
+        return self._exchanges_done >= wanted
+
+    def _run(self) -> None:
+        try:
+            while True:
+                connection = self._connect()
+                try:
+                    self._stay(connection)
+                except ServerLost as error:
+                    self.connection = None
+                    connection.close()
+                    _log.warning("Lost the replay server at %s (%s).", self.address, error)
+        except BaseException as error:
+            self._error = error
+
+    def _connect(self) -> Connection:
+        advice = "Check that chorus-replay-server is running there"
+        wait = Wait(f"the replay server at {self.address}", self.deadline_seconds, advice)
+        while True:
+            connection = None
+            try:
+                connection = Connection(self.address)
+                if connection.info()[tables.DESCRIPTION].current_size:
+                    description = connection.read(tables.DESCRIPTION, messages.Description)
+                    self._adopt(description.experiment.read(f"the server at {self.address}"))
+                    self.joined(connection, description)
+                    _log.info("Connected to the replay server at %s.", self.address)
+                    return connection
+            except ServerLost:
+                pass
+            if connection is not None:
+                connection.close()
+            wait.tick()
+            time.sleep(_RETRY_SECONDS / 10 if wait.seconds < 2 else _RETRY_SECONDS)
+
+    def _adopt(self, new: Experiment) -> None:
+        old = self._experiment
+        if old is not None:
+            if changes := config.fixed_changes(old.config, new.config):
+                raise self.another_run("; ".join(changes))
+            old.spaces.check_same(new.spaces, "this run's")
+            if old.config.to_toml() == new.config.to_toml() and old.imports == new.imports:
+                return
+            _log.info("The server has come back with new settings; taking them.")
+        self._experiment = new
+
+    def another_run(self, evidence: str) -> UsageError:
+        return UsageError(
+            f"The server at {self.address} belongs to another run: {evidence}. "
+            "Check its address, and the --root_dir of both."
+        )
+
+    def _stay(self, connection: Connection) -> None:
+        while True:
+            self._wake.clear()
+            self._exchanges_begun += 1
+            number, began = self._exchanges_begun, time.monotonic()
+            rest = self.exchange(connection)
+            self.connection, self._exchanges_done = connection, number
+            # Large weights or a busy server stretch the interval, up to a point.
+            self._wake.wait(max(rest, min(2 * (time.monotonic() - began), 0.5)))

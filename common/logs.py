@@ -1,0 +1,64 @@
+"""Where a process's messages go."""
+
+import contextlib
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+_FORMAT = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
+_LOGGERS = ("actor", "common", "launch", "learner", "replay_server")
+
+
+def send_to(handler: logging.Handler, *, only: bool = False) -> None:
+    """Adds a destination for Chorus's own messages. The root logger is left to the user."""
+    logging.raiseExceptions = False  # A full disk must not bury the terminal in logging errors.
+    if handler.formatter is None:
+        handler.setFormatter(_FORMAT)
+    for name in _LOGGERS:
+        logger = logging.getLogger(name)
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+        logger.handlers = [handler] if only else [*logger.handlers, handler]
+
+
+def to_stderr() -> None:
+    send_to(logging.StreamHandler(sys.stderr), only=True)
+
+
+def also_to_file(path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    send_to(logging.FileHandler(path, encoding="utf-8"))
+
+
+def to_files_only(error: str) -> None:
+    """Records an error that the terminal is told about in another way."""
+    for handler in logging.getLogger("common").handlers:
+        if isinstance(handler, logging.FileHandler):
+            handler.emit(logging.makeLogRecord({"levelname": "ERROR", "msg": error}))
+
+
+def capture_output(path: Path) -> None:
+    """Sends all that this process prints, native code included, to the end of a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open(path, "ab") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    sys.stdout = sys.stderr = open(2, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
+    to_stderr()
+
+
+@contextlib.contextmanager
+def silenced_stderr() -> Iterator[None]:
+    """Hides the notices that native libraries print and that no setting turns off."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as sink:
+            os.dup2(sink.fileno(), 2)
+        yield
+    finally:
+        sys.stderr.flush()
+        os.dup2(saved, 2)
+        os.close(saved)

@@ -1,0 +1,141 @@
+"""What the processes tell each other beside experience and weights, as typed JSON.
+
+All of it is read from a port without authentication: it is bounded, checked, and only ever data.
+"""
+
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+
+from common import algorithms, config, config_text, limits
+from common.errors import ChorusError, UsageError
+from common.experiment import Experiment
+from common.spaces import Spaces
+
+PROTOCOL = 1
+
+T = TypeVar("T")
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
+Amount = Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]
+Token = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{0,32}\Z")]
+Role = Literal["collect", "evaluate"]
+# finishing: no more training, but the last weights await evaluation. paused: the learner left.
+RunStatus = Literal["running", "finishing", "paused", "finished", "failed"]
+Phase = Literal["environment", "policy", "write", "wait"]
+
+
+class MalformedMessage(ChorusError):
+    """Something read from the server is not what a Chorus process writes."""
+
+
+class ExperimentRecord(msgspec.Struct, frozen=True):
+    """An `Experiment`, as it is sent and stored."""
+
+    config: str  # TOML, which keeps infinities and dates in env.kwargs.
+    spaces: Spaces
+    imports: dict[str, str]
+
+    @classmethod
+    def of(cls, experiment: Experiment) -> "ExperimentRecord":
+        return cls(experiment.config.to_toml(), experiment.spaces, dict(experiment.imports))
+
+    def read(self, source: str) -> Experiment:
+        try:
+            checked = config.from_data(config_text.parse(self.config, "It"))
+            algorithms.get(checked.algorithm.name).check_fits(self.spaces)
+        except UsageError as error:
+            raise MalformedMessage(f"The config in {source} cannot be used. {error}") from None
+        return Experiment(checked, self.spaces, self.imports)
+
+
+class Description(msgspec.Struct, frozen=True):
+    """Written once by the server, each time it starts."""
+
+    experiment: ExperimentRecord
+    run_id: Token  # Whose experience the table was restored with; empty if it began empty.
+    starts: Count  # How often this server had started before.
+    restored_items: Count  # Where the table's count of inserts began.
+
+
+class RunState(msgspec.Struct, frozen=True):
+    """The learner's heartbeat."""
+
+    run_id: Token
+    learner: Token  # The process that holds the run.
+    claim: Count  # Grows with each takeover; the higher claim wins.
+    status: RunStatus
+    env_steps: Count
+    train_steps: Count
+    evaluated_env_steps: Count
+    failure: str = ""
+
+    @property
+    def ended(self) -> bool:
+        return self.status in ("finished", "failed")
+
+
+class Report(msgspec.Struct):
+    """An actor's totals since it met this start of the server, so a lost report loses nothing."""
+
+    sender: Token
+    task: Count
+    role: Role
+    sequences: Count = 0
+    resets: Count = 0  # Sequences that start between two episodes, and so hold no step.
+    episodes: Count = 0
+    return_sum: Amount = 0.0
+    length_sum: Count = 0
+    lost_episodes: Count = 0
+    seconds: dict[Phase, Amount] = {}
+    weights_train_step: Count | None = None
+    weights_age_seconds: Amount = 0.0
+    failure: str = ""
+    leaving: bool = False
+
+
+class Evaluation(msgspec.Struct, frozen=True):
+    """A score. On the wire, the weights that earned it follow."""
+
+    mean_return: Amount
+    std_return: Amount
+    episodes: Count
+    train_steps: Count
+    env_steps: Count
+    seconds: Amount
+
+
+class ActorStatus(msgspec.Struct, frozen=True):
+    task: Count
+    role: Role
+    seconds_since_report: Amount
+
+
+class Status(msgspec.Struct, frozen=True):
+    """The learner's view, for `chorus status`."""
+
+    actors: list[ActorStatus]
+    metrics: dict[str, float]
+
+
+_LIMITS: dict[type, int] = {Description: limits.DESCRIPTION_BYTES, Status: limits.STATUS_BYTES}
+
+
+def encode(message: msgspec.Struct) -> bytes:
+    return msgspec.json.encode(message)
+
+
+def decode(kind: type[T], raw: object) -> T:
+    name, limit = kind.__name__, _LIMITS.get(kind, limits.REPORT_BYTES)
+    if not isinstance(raw, bytes):
+        raise MalformedMessage(f"The server holds a {name} that is not text.")
+    if len(raw) > limit:
+        raise MalformedMessage(f"The server holds a {name} over the limit of {limit} bytes.")
+    try:
+        return msgspec.json.decode(raw, type=kind)
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise MalformedMessage(f"The server holds a malformed {name}: {error!s:.200}.") from None
+
+
+def printable(text: str) -> str:
+    """Text from the server, without the control characters that could drive a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)

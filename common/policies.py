@@ -1,0 +1,62 @@
+"""An algorithm's policies, and their weights as plain arrays."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tf_agents import trajectories
+from tf_agents.policies import TFPolicy
+
+from common import specs
+from common.spaces import Spaces
+
+# (`[batch, ...]` observations, a stateless seed of shape `[2]`) -> `[batch, ...]` actions
+Act = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+
+
+@dataclasses.dataclass(frozen=True)
+class Policies:
+    """Three ways to act on one list of variables, so that any checkpoint loads into each."""
+
+    variables: tuple[tf.Variable, ...]
+    policy: Act  # What the algorithm learns.
+    greedy: Act  # What is evaluated.
+    collect: Act  # What explores.
+    network: Any = None
+    # Variables that follow the run's progress: each with its value at a number of steps.
+    schedules: Sequence[tuple[tf.Variable, Callable[[int], float]]] = ()
+
+    def assign(self, values: Sequence[np.ndarray]) -> None:
+        for variable, value in zip(self.variables, values, strict=True):
+            variable.assign(value, read_value=False)
+
+
+class FunctionPolicy(TFPolicy):
+    """An `Act` as a TF-Agents policy."""
+
+    def __init__(self, spaces: Spaces, act: Act, variables: Sequence[tf.Variable]) -> None:
+        super().__init__(specs.time_step_spec(spaces), specs.action_spec(spaces), clip=False)
+        self._act = act
+        self._policy_variables = tuple(variables)
+
+    def _action(
+        self, time_step: trajectories.TimeStep, policy_state: Any, seed: Any = None
+    ) -> trajectories.PolicyStep:
+        fresh = tf.random.uniform([2], 0, tf.int32.max, tf.int32, seed=seed)
+        return trajectories.PolicyStep(self._act(time_step.observation, fresh), policy_state)
+
+
+def normal(shape: Any, seed: tf.Tensor) -> tf.Tensor:
+    """Noise that follows its seed. Under XLA, stateful random ops ignore theirs."""
+    return tf.random.stateless_normal(shape, seed, alg="philox")
+
+
+def uniform(shape: Any, seed: tf.Tensor) -> tf.Tensor:
+    return tf.random.stateless_uniform(shape, seed, alg="philox")
+
+
+def choose(fraction: tf.Tensor, choices: int) -> tf.Tensor:
+    """Numbers that are uniform in [0, 1) as equally likely choices."""
+    return tf.minimum(tf.cast(fraction * choices, tf.int64), choices - 1)

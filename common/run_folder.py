@@ -1,0 +1,209 @@
+"""A run's folder: where things are in it, who may write to it, and what may resume in it."""
+
+import errno
+import fcntl
+import itertools
+import logging
+import os
+import time
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import msgspec
+
+from common import config, imports, storage
+from common.errors import ChorusError, UsageError
+from common.experiment import Experiment
+from common.messages import ExperimentRecord
+
+_log = logging.getLogger(__name__)
+
+T = TypeVar("T", bound=msgspec.Struct)
+Outcome = Literal["solved", "finished", "stopped", "failed"]
+
+FORMAT = 1
+# A holder that was told to stop needs about this long to write its checkpoint and go.
+_LOCK_PATIENCE_SECONDS = 5.0
+
+
+class _RunRecord(msgspec.Struct):
+    experiment: ExperimentRecord
+    format: int = FORMAT
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+class Summary(msgspec.Struct, kw_only=True):
+    """summary.json: how the run stood when its learner last left."""
+
+    format: int = FORMAT
+    status: Outcome
+    reason: str  # The stop condition that was met, the signal, or the error.
+    env_steps: int
+    train_steps: int
+    eval_return: float | None  # The best evaluation: that of best_policy.
+    last_eval_return: float | None
+    wall_seconds: float
+
+
+def read_record(path: Path, kind: type[T]) -> T | None:
+    """A small versioned JSON file, or None if there is none."""
+    try:
+        raw = path.read_bytes()
+        storage.check_format(msgspec.json.decode(raw, type=_Versioned).format, path, FORMAT)
+        return msgspec.json.decode(raw, type=kind)
+    except FileNotFoundError:
+        return None
+    except msgspec.DecodeError as error:
+        raise ChorusError(f"{path} is damaged ({error}). Restore it, or delete it.") from None
+
+
+def write_record(path: Path, record: msgspec.Struct) -> None:
+    storage.write_file(path, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+
+
+def lock(folder: Path, holder: str, *, patience: float = _LOCK_PATIENCE_SECONDS) -> int:
+    """Makes this process the folder's only `holder` until it ends or closes the descriptor.
+
+    A POSIX lock, because forked children do not inherit it and NFS honours it.
+    """
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(folder / f".{holder}.lock", os.O_RDWR | os.O_CREAT, 0o644)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write to {folder}: {error.strerror}. Pick another folder."
+        ) from None
+    end = time.monotonic() + patience
+    while True:
+        try:
+            fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return descriptor
+        except OSError as error:
+            if error.errno not in (errno.EACCES, errno.EAGAIN):
+                _log.warning("%s cannot be locked, so nothing keeps a second run out.", folder)
+                return descriptor
+        if time.monotonic() >= end:
+            raise UsageError(
+                f"{folder} is in use by a {holder} that is already running. "
+                "Stop that one, or pick another folder."
+            )
+        time.sleep(0.05)
+
+
+class RunFolder:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.config = root / "config.toml"
+        self.summary = root / "summary.json"
+        self.metrics = root / "metrics.jsonl"
+        self.policies = root / "policies"
+        self.best_policy = self.policies / "best_policy"
+        self.policy_checkpoints = storage.Series(
+            self.policies / "checkpoints", "policy_checkpoint_"
+        )
+        self.learner_checkpoints = storage.Series(root / "checkpoints" / "learner", "learner_")
+        self.replay_checkpoints = root / "checkpoints" / "replay"
+        self._record = root / "run.json"
+        self._address = root / "server_address"
+
+    def log(self, name: str) -> Path:
+        return self.root / "logs" / f"{name}.log"
+
+    def stored_experiment(self) -> Experiment | None:
+        record = read_record(self._record, _RunRecord)
+        return record.experiment.read(str(self._record)) if record else None
+
+    def check_resume(self, new: Experiment, *, allow_changed_imports: bool) -> None:
+        """Refuses an experiment that cannot go on from what is here. Writes nothing."""
+        old = self.stored_experiment()
+        if old is None:
+            ours = self.learner_checkpoints.numbers()
+            for path in (self.summary, self.metrics, self.policies):
+                # The record is written first: if it has just appeared, a peer is starting here.
+                if path.exists() and not ours and not self._record.exists():
+                    raise UsageError(
+                        f"{path} is not from a Chorus run, and a run here would overwrite it. "
+                        "Pick another --root_dir."
+                    )
+            return
+        if changes := config.fixed_changes(old.config, new.config):
+            raise UsageError(
+                f"{self.root} holds another run: {'; '.join(changes)}. "
+                "Put that back to resume it, or pick a new --root_dir."
+            )
+        old.spaces.check_same(new.spaces, f"that of the run in {self.root}")
+        edited = imports.changed(old.imports, new.imports) or sorted(
+            old.imports.keys() ^ new.imports
+        )
+        if edited and not allow_changed_imports:
+            raise UsageError(
+                f"The --imports code ({', '.join(edited)}) has changed since the run in {self.root} "
+                "last ran, so its experience may no longer hold. Pass --allow_changed_imports to "
+                "resume all the same, or pick a new --root_dir."
+            )
+
+    def check_can_seed(self, new: Experiment) -> None:
+        """Refuses to be the `--init_from` of an experiment that its weights do not fit."""
+        old = self.stored_experiment()
+        if old is None or not self.learner_checkpoints.numbers():
+            raise UsageError(
+                f"--init_from: {self.root} holds no checkpoint. Give the --root_dir of a run's learner."
+            )
+        free = ("seed", "env.", "replay.", "algorithm.n_step", "algorithm.optimizer")
+        changes = [
+            c for c in config.fixed_changes(old.config, new.config) if not c.startswith(free)
+        ]
+        if changes:
+            raise UsageError(
+                f"--init_from: {self.root} has another network: {'; '.join(changes)}. Use its settings."
+            )
+        old.spaces.check_same(new.spaces, f"that of the run in {self.root}")
+
+    def finished(self, stop: config.Stop) -> Summary | None:
+        """The summary, if the run has ended and `stop` gives it no more to do."""
+        summary = self.read_summary()
+        if summary is None or summary.status not in ("solved", "finished"):
+            return None
+        met = stop.met(
+            env_steps=summary.env_steps,
+            train_steps=summary.train_steps,
+            eval_return=summary.eval_return,
+            seconds=summary.wall_seconds,
+        )
+        return summary if met else None
+
+    def record(self, experiment: Experiment) -> None:
+        """Stores the experiment that now runs here."""
+        previous, new = read_record(self._record, _RunRecord), ExperimentRecord.of(experiment)
+        on_disk = self.config.read_bytes() if self.config.exists() else None
+        if on_disk != new.config.encode():
+            if on_disk is not None and not (
+                previous and on_disk == previous.experiment.config.encode()
+            ):
+                names = (self.root / f"config.edited-{n}.toml" for n in itertools.count(1))
+                copy = next(name for name in names if not name.exists())
+                storage.write_file(copy, on_disk)
+                _log.warning(
+                    "%s now holds the resolved config; yours is kept as %s.", self.config, copy
+                )
+            storage.write_file(self.config, new.config.encode())
+        if previous is None or previous.experiment != new:
+            write_record(self._record, _RunRecord(new))
+
+    def read_summary(self) -> Summary | None:
+        try:
+            return read_record(self.summary, Summary)
+        except UsageError:
+            raise
+        except ChorusError:
+            return None  # The learner writes it again from its checkpoint.
+
+    def note_address(self, address: str) -> None:
+        """Leaves the server's address for `chorus status --root_dir`."""
+        storage.write_file(self._address, f"{address}\n".encode())
+
+    def noted_address(self) -> str | None:
+        return self._address.read_text().strip() if self._address.exists() else None

@@ -1,0 +1,82 @@
+"""Turns SIGTERM, SIGINT and SIGHUP into `Stopped`, at once or at the next safe point."""
+
+import contextlib
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from types import FrameType
+
+from common.errors import Stopped
+
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_ECHO_SECONDS = 1.0  # Wrappers such as make pass on a Ctrl-C that their child got as well.
+
+# Signals belong to the process, and so does this state.
+_received: int | None = None
+_received_at = 0.0
+_deferred = _repeated = False
+
+
+def install() -> None:
+    """From now on the first stop signal raises `Stopped`; later ones leave clean-up alone."""
+    global _received, _deferred, _repeated
+    _received, _deferred, _repeated = None, False, False
+    signal.set_wakeup_fd(-1)
+    for number in STOP_SIGNALS:
+        under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN
+        if not under_nohup:
+            signal.signal(number, _handle)
+
+
+def _handle(number: int, _frame: FrameType | None) -> None:
+    global _received, _repeated, _received_at
+    if _received is None:
+        _received, _received_at = number, time.monotonic()
+        if not _deferred:
+            raise Stopped
+    elif number == signal.SIGINT and time.monotonic() - _received_at > _ECHO_SECONDS:
+        _repeated = True
+
+
+def received() -> int | None:
+    """The stop signal that this process got, if any."""
+    return _received
+
+
+def repeated() -> bool:
+    """Whether Ctrl-C was pressed again, by someone who will not wait for a clean stop."""
+    return _repeated
+
+
+def check() -> None:
+    """A safe point: raises `Stopped` if a stop signal has come."""
+    if _received is not None:
+        raise Stopped
+
+
+@contextlib.contextmanager
+def deferred() -> Iterator[None]:
+    """Inside, a signal takes effect only at `check`, so it cannot tear an update or a file."""
+    global _deferred
+    before, _deferred = _deferred, True
+    try:
+        yield
+    finally:
+        _deferred = before
+
+
+def force_exit_after(grace_seconds: float) -> None:
+    """Ends the process that long after a stop signal, even if native code never returns."""
+    read_end, write_end = os.pipe()
+    os.set_blocking(write_end, False)
+    signal.set_wakeup_fd(write_end, warn_on_full_buffer=False)
+
+    def watch() -> None:
+        while (number := os.read(read_end, 1)[0]) not in STOP_SIGNALS:
+            pass
+        time.sleep(grace_seconds)
+        os._exit(128 + number)
+
+    threading.Thread(target=watch, name="force-exit", daemon=True).start()

@@ -1,0 +1,54 @@
+"""The names of the server's tables, and the layout of the two that hold tensors."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from common.config import Config
+from common.messages import MalformedMessage
+
+EXPERIENCE = "uniform_table"
+VARIABLES = "variables"
+DESCRIPTION = "description"
+STATE = "state"
+STATUS = "status"
+REPORTS = "reports"
+EVALUATIONS = "evaluations"
+ALL = (EXPERIENCE, VARIABLES, DESCRIPTION, STATE, STATUS, REPORTS, EVALUATIONS)
+
+# The name in the description table's signature. Unlike an item it comes with every `server_info`,
+# the one read that takes a timeout, so a client sees at once that the server has restarted.
+GREETING = "chorus/{protocol}/{instance}"
+
+# Rows in a chunk. Longer chunks cost less to store and sample, but rows wait for theirs to fill.
+CHUNK_ROWS = 8
+
+
+@dataclasses.dataclass(frozen=True)
+class Weights:
+    """The policy's variables at one train step."""
+
+    variables: Sequence[np.ndarray]
+    train_step: int
+
+    def to_columns(self) -> list[np.ndarray]:
+        """In the order that TF-Agents' `ReverbVariableContainer` flattens them."""
+        return [*self.variables, np.asarray(self.train_step, np.int64)]
+
+    @classmethod
+    def from_columns(cls, columns: Sequence[np.ndarray], like: Sequence[Any]) -> "Weights":
+        """Checks what was read against the variables `like`: Reverb does not check inserts."""
+        wanted = [(tuple(each.shape), each.dtype.name) for each in like] + [((), "int64")]
+        if [(column.shape, column.dtype.name) for column in columns] != wanted:
+            raise MalformedMessage("The server holds weights that do not fit the run's network.")
+        if not all(np.isfinite(column).all() for column in columns) or columns[-1] < 0:
+            raise MalformedMessage("The server holds weights that are not finite.")
+        return cls(list(columns[:-1]), int(columns[-1]))
+
+
+def item_shape(config: Config) -> tuple[int, ...]:
+    """The leading axes of an experience item: `[time, pack]`, or the stock `[time]`."""
+    length, pack = config.algorithm.sequence_length, config.replay.sequences_per_item
+    return (length,) if pack == 1 else (length, pack)

@@ -1,0 +1,75 @@
+"""The first and last lines that `chorus train` prints."""
+
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from common.config import Config
+from common.run_folder import RunFolder, Summary
+from launch.display import duration
+
+
+def opening(folder: RunFolder, config: Config, *, resuming: bool) -> None:
+    verb = "Resuming" if resuming else "Training"
+    print(f"{verb} {config.algorithm.name} on {config.env.id} in {folder.root}", flush=True)
+
+
+def finished(folder: RunFolder, seconds: float, imports: Sequence[str]) -> None:
+    summary = folder.read_summary()
+    assert summary is not None
+    verb = "Solved" if summary.status == "solved" else f"Reached {summary.reason}"
+    print(f"{verb} in {duration(seconds)}: {_reached(summary)}.")
+    _next_steps(folder, summary, imports)
+
+
+def already_finished(folder: RunFolder, summary: Summary, imports: Sequence[str]) -> None:
+    print(f"This run has already finished: {_reached(summary)}.")
+    _next_steps(folder, summary, imports)
+
+
+def stopped(folder: RunFolder) -> None:
+    summary = folder.read_summary()
+    print(f"Stopped and saved: {_reached(summary)}." if summary else "Stopped.")
+    print("Run the same command again to resume.")
+
+
+def _reached(summary: Summary) -> str:
+    steps = f"{summary.env_steps:,} steps and {summary.train_steps:,} updates"
+    if summary.eval_return is None:
+        return steps
+    return f"best evaluation return {summary.eval_return:,.1f}, after {steps}"
+
+
+def _next_steps(folder: RunFolder, summary: Summary, imports: Sequence[str]) -> None:
+    policy = (
+        folder.best_policy if folder.best_policy.exists() else folder.policies / "greedy_policy"
+    )
+    further = [f"{summary.reason}={_further(summary)}"]
+    if summary.status == "solved":
+        further.append(f"stop.env_steps={2 * summary.env_steps}")
+    again = [_program("chorus"), "train", f"--config={folder.config}", f"--root_dir={folder.root}"]
+    again += [f"--imports={','.join(imports)}"] if imports else []
+    again += [word for each in further for word in ("--set", each)]
+    print(f"  Policy:         {policy}")
+    print(f"  See the curves: {shlex.join([_program('tensorboard'), f'--logdir={folder.root}'])}")
+    print(f"  Train further:  {shlex.join(again)}")
+
+
+def _further(summary: Summary) -> object:
+    doubled = {
+        "stop.env_steps": 2 * summary.env_steps,
+        "stop.train_steps": 2 * summary.train_steps,
+        "stop.seconds": round(2 * summary.wall_seconds),
+    }
+    return doubled.get(summary.reason, "none")
+
+
+def _program(name: str) -> str:
+    """How to call a program of this environment from here, whether it is activated or not."""
+    beside = Path(sys.executable).with_name(name)
+    found = shutil.which(name)
+    if not beside.exists() or (found and Path(found).parent == beside.parent):
+        return name
+    return str(beside.relative_to(Path.cwd()) if beside.is_relative_to(Path.cwd()) else beside)

@@ -1,0 +1,38 @@
+"""Chorus trains reinforcement-learning policies, on one machine or many.
+
+Usage: chorus COMMAND [FLAGS]
+
+  train     Train on this machine, or resume a run.
+  status    Show how a live run is doing.
+  presets   List the ready experiments.
+
+`chorus COMMAND --help` lists a command's flags. To begin:
+
+  chorus train --preset=cartpole_dqn --root_dir=runs/cartpole
+"""
+
+import importlib
+import importlib.metadata
+from collections.abc import Sequence
+from typing import NoReturn
+
+from common import command_line
+from common.errors import UsageError, suggest
+
+_COMMANDS = ("train", "status", "presets")
+
+
+def dispatch(arguments: Sequence[str]) -> None:
+    command, *rest = arguments or ["help"]
+    if command in ("help", "--help", "-h", "--helpfull", "--helpshort"):
+        print(__doc__.strip())
+    elif command == "--version":
+        print(importlib.metadata.version("chorus-rl"))
+    elif command in _COMMANDS:
+        importlib.import_module(f"launch.{command}").run(rest)
+    else:
+        raise UsageError(f"Unknown command {command!r}. {suggest(command, _COMMANDS)}")
+
+
+def main() -> NoReturn:
+    command_line.run(dispatch)

@@ -1,0 +1,77 @@
+"""The learner's checkpoints: every variable, the counters, and the best weights."""
+
+import dataclasses
+import logging
+import uuid
+from collections.abc import Mapping
+
+import msgspec
+import numpy as np
+
+from common import run_folder, storage
+from common.errors import ChorusError
+from common.run_folder import RunFolder
+from common.tables import Weights
+from learner.progress import Progress
+
+_log = logging.getLogger(__name__)
+
+_PROGRESS, _VARIABLES, _BEST = "progress.json", "variables.npz", "best_weights.npz"
+
+
+class Identity(msgspec.Struct):
+    """Which run a learner's folder belongs to."""
+
+    run_id: str
+    starts: int  # Of learners before this one.
+    format: int = run_folder.FORMAT
+
+
+@dataclasses.dataclass(frozen=True)
+class Checkpoint:
+    progress: Progress
+    variables: Mapping[str, np.ndarray]
+    best_weights: Weights | None
+
+
+def next_identity(folder: RunFolder) -> Identity:
+    """Counts this start, and gives a new folder its run's id."""
+    path = folder.learner_checkpoints.parent / "identity.json"
+    last = run_folder.read_record(path, Identity)
+    identity = Identity(last.run_id, last.starts + 1) if last else Identity(uuid.uuid4().hex, 0)
+    run_folder.write_record(path, identity)
+    return identity
+
+
+def save(folder: RunFolder, checkpoint: Checkpoint, keep: int) -> None:
+    series = folder.learner_checkpoints
+    destination = series.next_path()
+    with storage.publishing(destination) as staging:
+        np.savez(staging / _VARIABLES, **checkpoint.variables)
+        if checkpoint.best_weights is not None:
+            np.savez(staging / _BEST, *checkpoint.best_weights.to_columns())
+        (staging / _PROGRESS).write_bytes(msgspec.json.encode(checkpoint.progress))
+    series.prune(keep)
+    _log.info("Checkpointed update %d to %s.", checkpoint.progress.train_steps, destination)
+
+
+def load(folder: RunFolder, *, read_only: bool = False) -> Checkpoint | None:
+    """The newest whole checkpoint, or None if there never was one."""
+    series = folder.learner_checkpoints
+    source = series.newest_whole(read_only=read_only)
+    if source is None:
+        if series.numbers():
+            raise ChorusError(
+                f"Every checkpoint in {series.parent} is damaged. Restore one from a backup, or "
+                "move them away to train from the beginning."
+            )
+        return None
+    progress = run_folder.read_record(source / _PROGRESS, Progress)
+    assert progress is not None
+    best = None
+    if progress.best is not None:
+        with np.load(source / _BEST) as arrays:
+            *variables, train_step = (arrays[f"arr_{index}"] for index in range(len(arrays)))
+        best = Weights(variables, int(train_step))
+    with np.load(source / _VARIABLES) as arrays:
+        return Checkpoint(progress, dict(arrays), best)

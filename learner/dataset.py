@@ -1,0 +1,80 @@
+"""Samples the next call's items while the present call trains."""
+
+import logging
+import queue
+import threading
+import time
+from collections.abc import Sequence
+
+import reverb
+import tensorflow as tf
+
+from common import messages, tables
+from common.connection import Connection
+
+_log = logging.getLogger(__name__)
+
+_LARGEST_REQUEST = 64
+_RETRY_SECONDS = 0.5
+_NOTICE_SECONDS = 10.0
+
+
+class Prefetcher:
+    """Reads from one connection. Only its thread blocks on Reverb, and it can be left behind."""
+
+    def __init__(self, connection: Connection, item_specs: Sequence[tf.TensorSpec]) -> None:
+        """`item_specs` give the `[items, time, ...]` columns of one call."""
+        self.connection = connection
+        self._specs = tuple(item_specs)
+        self._ready: queue.Queue = queue.Queue(maxsize=1)
+        self._closed = False
+        threading.Thread(target=self._run, name="prefetch", daemon=True).start()
+
+    def get(self, timeout_seconds: float) -> Sequence[tf.Tensor] | None:
+        try:
+            return self._ready.get(timeout=timeout_seconds)
+        except queue.Empty:
+            return None
+
+    def close(self) -> None:
+        self._closed = True
+        self.get(0)  # Frees the thread, if it is waiting to hand over.
+
+    def _run(self) -> None:
+        noticed = -_NOTICE_SECONDS
+        while not self._closed:
+            try:
+                for sample in self._dataset():
+                    if not self._closed:
+                        self._ready.put(sample.data)
+                    if self._closed:
+                        return
+            except tf.errors.OpError as error:
+                # Reverb accepts an item of the wrong shape, and only the sampler objects to it.
+                if not self._closed and time.monotonic() - noticed >= _NOTICE_SECONDS:
+                    noticed = time.monotonic()
+                    wrong = isinstance(error, tf.errors.InvalidArgumentError)
+                    _log.log(
+                        logging.WARNING if wrong else logging.INFO,
+                        "Sampling failed, and starts again.%s (%s)",
+                        " A stock TF-Agents collector needs replay.sequences_per_item=1." * wrong,
+                        messages.printable(error.message[-300:]),
+                    )
+                time.sleep(_RETRY_SECONDS)
+
+    def _dataset(self) -> tf.data.Dataset:
+        count = self._specs[0].shape[0]
+        options = tf.data.Options()
+        # A hidden prefetch would take samples that the rate limiter counts as trained on.
+        options.experimental_optimization.inject_prefetch = False
+        options.experimental_optimization.apply_default_optimizations = False
+        options.autotune.enabled = False
+        items = reverb.TrajectoryDataset(
+            self.connection.client.server_address,
+            tables.EXPERIENCE,
+            dtypes=tuple(spec.dtype for spec in self._specs),
+            shapes=tuple(spec.shape[1:] for spec in self._specs),
+            max_in_flight_samples_per_worker=min(count, _LARGEST_REQUEST),
+            num_workers_per_iterator=1,
+        )
+        return items.batch(count, drop_remainder=True).with_options(options)

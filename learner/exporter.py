@@ -1,0 +1,67 @@
+"""Writes policies as TF-Agents SavedModels and policy checkpoints."""
+
+import tempfile
+from pathlib import Path
+
+import tensorflow as tf
+from absl import logging
+from tf_agents.policies import PolicySaver
+
+from common import algorithms, storage
+from common.experiment import Experiment
+from common.policies import FunctionPolicy
+from common.tables import Weights
+
+_GRAPH_FILES = ("saved_model.pb", "policy_specs.pbtxt")
+
+
+class Exporter:
+    """Traces each policy once. After that, a SavedModel costs only writing its variables."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        settings, spaces = experiment.config.algorithm, experiment.spaces
+        self._policies = policies = algorithms.get(settings.name).make_policies(settings, spaces, 0)
+        self._train_step = tf.Variable(0, trainable=False, dtype=tf.int64)
+        self._env_step = tf.Variable(0, trainable=False, dtype=tf.int64)
+        acts = {
+            "policy": policies.policy,
+            "greedy_policy": policies.greedy,
+            "collect_policy": policies.collect,
+        }
+        # PolicySaver warns of each policy that has `action` but no `distribution`.
+        logging.get_absl_logger().setLevel("ERROR")
+        graphs = {}
+        for act in dict.fromkeys(acts.values()):
+            plain = tf.autograph.experimental.do_not_convert(act)
+            self._saver = PolicySaver(
+                FunctionPolicy(spaces, plain, policies.variables),
+                train_step=self._train_step,
+                metadata={"env_step": self._env_step},
+            )
+            with tempfile.TemporaryDirectory() as scratch:
+                self._saver.save(scratch)
+                graphs[act] = {name: Path(scratch, name).read_bytes() for name in _GRAPH_FILES}
+        self._graphs = {name: graphs[act] for name, act in acts.items()}
+        # The savers hold the same objects, so one's variables load into every graph.
+        self._model_variables = tf.train.Checkpoint(self._saver.policy)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._graphs)
+
+    def load(self, weights: Weights, env_steps: int) -> None:
+        self._policies.assign(weights.variables)
+        self._train_step.assign(weights.train_step)
+        self._env_step.assign(env_steps)
+
+    def write_model(
+        self, name: str, destination: Path, extra: dict[str, bytes] | None = None
+    ) -> None:
+        with storage.publishing(destination) as staging:
+            for file, content in (self._graphs[name] | (extra or {})).items():
+                (staging / file).write_bytes(content)
+            self._model_variables.write(str(staging / "variables" / "variables"))
+
+    def write_checkpoint(self, destination: Path) -> None:
+        with storage.publishing(destination) as staging:
+            self._saver.save_checkpoint(str(staging))

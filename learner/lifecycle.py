@@ -1,0 +1,214 @@
+"""A learner's life: join the run, resume, train, and leave everything in order."""
+
+import contextlib
+import dataclasses
+import logging
+import signal
+import time
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from common import run_folder, runtime, signals, storage
+from common.clocks import Wait
+from common.errors import ChorusError, Stopped
+from common.run_folder import RunFolder, Summary
+from common.tables import Weights
+from learner import checkpoints, publisher
+from learner.bookkeeper import ActorsFailed, Bookkeeper
+from learner.link import LearnerLink
+from learner.loop import Loop
+from learner.metrics import MetricsLog
+from learner.progress import Progress
+from learner.trainer import Diverged, Trainer
+
+_log = logging.getLogger(__name__)
+
+_ANNOUNCE_SECONDS = 30.0
+# After a signal, these three together keep the exit within 5 s of the checkpoint.
+_LAST_NEWS_SECONDS, _LAST_PUBLISH_SECONDS, _GOODBYE_SECONDS = 0.5, 3.0, 0.5
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    address: str
+    deadline_seconds: float
+    threads: int
+    init_from: RunFolder | None = None
+    debug: bool = False
+
+
+def run(folder: RunFolder, options: Options, on_start: Callable[[], None]) -> None:
+    """`on_start` is called once nothing can refuse the folder."""
+    run_folder.lock(folder.root, "learner")
+    with contextlib.closing(publisher.Publisher(folder)) as publishing:
+        runtime.use_cpu(options.threads)
+        link = LearnerLink(options.address, options.deadline_seconds)
+        link.start()
+        # The server answers for changes to the environment's code.
+        folder.check_resume(link.experiment, allow_changed_imports=True)
+        saved = checkpoints.load(folder)
+        if saved is None and options.init_from is not None:
+            options.init_from.check_can_seed(link.experiment)
+        identity = checkpoints.next_identity(folder)
+        progress = saved.progress if saved else Progress()
+        link.claim(identity.run_id, progress)
+        if folder.finished(link.experiment.config.stop):
+            _log.info("This run has already finished. Raise its stop condition to go on.")
+            link.announce(progress, "finished")
+            link.flush(_ANNOUNCE_SECONDS)
+            return
+        on_start()
+        if saved is not None:
+            _log.info("Resuming at update %d, step %d.", progress.train_steps, progress.env_steps)
+        elif identity.starts:
+            _log.warning("No checkpoint had been written yet, so training starts from update 0.")
+        _Learner(folder, options, link, publishing, identity.starts).run(saved, progress)
+
+
+class _Learner:
+    def __init__(
+        self,
+        folder: RunFolder,
+        options: Options,
+        link: LearnerLink,
+        publishing: publisher.Publisher,
+        starts: int,
+    ) -> None:
+        self._folder, self._options, self._link = folder, options, link
+        self._publisher, self._starts = publishing, starts
+
+    def run(self, saved: checkpoints.Checkpoint | None, progress: Progress) -> None:
+        folder, link = self._folder, self._link
+        self._publisher.start(link.experiment, progress.train_steps)
+        folder.record(link.experiment)
+        folder.summary.unlink(missing_ok=True)
+        storage.clear_staging(folder.learner_checkpoints.parent)
+        best_weights = self._resume_best(saved, progress)
+        log = MetricsLog(folder, progress)
+        self._books = Bookkeeper(link, self._publisher, log, progress, best_weights)
+        self._loop = self._build(saved.variables if saved else None)
+        summaries = (
+            log.tensorboard.as_default() if self._options.debug else contextlib.nullcontext()
+        )
+        with signals.deferred(), summaries:
+            try:
+                while (reason := self._loop.train()) is None:
+                    folder.record(link.experiment)
+                    self._starts = checkpoints.next_identity(folder).starts
+                    self._loop = self._build(self._loop.trainer.state())
+                if reason != "eval_return":
+                    self._loop.evaluate_last_weights()
+            except (Diverged, ActorsFailed) as error:
+                self._fail(error)
+                raise
+            except (Stopped, ChorusError) as error:
+                self._pause(error)
+                raise
+            self._finish(progress.stop_reason(link.experiment.config.stop) or reason)
+
+    def _resume_best(
+        self, saved: checkpoints.Checkpoint | None, progress: Progress
+    ) -> Weights | None:
+        """A kill may have left best_policy ahead of the checkpoint, or behind it."""
+        weights = saved.best_weights if saved else None
+        published = publisher.published_best(self._folder)
+        if published and (
+            progress.best is None or published[0].mean_return >= progress.best.mean_return
+        ):
+            progress.best, weights = published
+        elif progress.best is not None and weights is not None:
+            self._publisher.publish_best(weights, progress.best)
+        return weights
+
+    def _build(self, variables: Mapping[str, np.ndarray] | None) -> Loop:
+        options = self._options
+        with runtime.paused_gc():
+            trainer = Trainer(self._link.experiment, starts=self._starts, debug=options.debug)
+            if variables is not None:
+                trainer.restore(variables)
+            elif options.init_from is not None:
+                source = checkpoints.load(options.init_from, read_only=True)
+                assert source is not None
+                trainer.adopt_networks(source.variables)
+                _log.info("Starting from the weights in %s.", options.init_from.root)
+            loop = Loop(self._folder, self._link, self._publisher, self._books, trainer)
+            loop.publish()  # Actors can go on while the train step compiles.
+            trainer.compile()
+        _log.info("Training %s.", self._link.experiment.config.algorithm.name)
+        return loop
+
+    def _finish(self, reason: str) -> None:
+        self._books.write_row(final=True)
+        self._loop.publish()
+        self._publisher.poll()
+        self._checkpoint()
+        wait = Wait("the policies to be written", self._options.deadline_seconds)
+        while not self._publisher.poll():
+            if wait.seconds > _LAST_PUBLISH_SECONDS:
+                signals.check()
+            wait.tick()
+            time.sleep(0.005)
+        for _, error in self._publisher.failed.values():
+            raise ChorusError(f"Could not write the policies: {error}. Mend that and run it again.")
+        self._summarise("solved" if reason == "eval_return" else "finished", f"stop.{reason}")
+        self._link.announce(self._books.progress, "finished")
+        self._link.flush(_ANNOUNCE_SECONDS)
+
+    def _pause(self, cause: BaseException) -> None:
+        """Leaves in a way that loses nothing, so that another start can go on."""
+        self._link.flush(_LAST_NEWS_SECONDS)
+        with contextlib.suppress(ChorusError):
+            self._books.catch_up(self._loop.trainer.policies.variables)
+        self._books.write_row(final=True)
+        self._checkpoint()
+        number = signals.received()
+        self._summarise("stopped", signal.Signals(number).name if number else str(cause))
+        self._loop.publish()
+        self._drain_publisher(_LAST_PUBLISH_SECONDS)
+        self._link.announce(self._books.progress, "paused")
+        self._link.flush(_GOODBYE_SECONDS)
+
+    def _fail(self, error: ChorusError) -> None:
+        """Ends the run for everyone, since starting again unchanged would fail again."""
+        if not isinstance(error, Diverged):
+            self._checkpoint()
+        self._drain_publisher(_LAST_PUBLISH_SECONDS)
+        self._summarise("failed", str(error))
+        self._link.announce(self._books.progress, "failed", str(error))
+        self._link.flush(_ANNOUNCE_SECONDS)
+
+    def _drain_publisher(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        with contextlib.suppress(ChorusError):
+            while not self._publisher.poll() and time.monotonic() < end:
+                time.sleep(0.005)
+
+    def _checkpoint(self) -> None:
+        try:
+            self._loop.checkpoint()
+        except OSError as error:
+            raise ChorusError(
+                f"Could not write the last checkpoint ({error}). The one before it stands: "
+                "mend the cause and run the same command again."
+            ) from None
+
+    def _summarise(self, status: run_folder.Outcome, reason: str) -> None:
+        progress = self._books.progress
+        summary = Summary(
+            status=status,
+            reason=reason,
+            env_steps=progress.env_steps,
+            train_steps=progress.train_steps,
+            eval_return=progress.best.mean_return if progress.best else None,
+            last_eval_return=progress.last.mean_return if progress.last else None,
+            wall_seconds=progress.wall_seconds,
+        )
+        run_folder.write_record(self._folder.summary, summary)
+        _log.info(
+            "Run %s (%s) at update %d, step %d.",
+            status,
+            reason.splitlines()[0],
+            progress.train_steps,
+            progress.env_steps,
+        )

@@ -1,0 +1,142 @@
+"""The training loop: sample, train, push, publish, checkpoint."""
+
+import logging
+import time
+from collections.abc import Sequence
+
+from common.clocks import Every, Wait
+from common.run_folder import RunFolder
+from learner import checkpoints
+from learner.bookkeeper import Bookkeeper
+from learner.dataset import Prefetcher
+from learner.link import LearnerLink
+from learner.publisher import Publisher
+from learner.trainer import Trainer
+
+_log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.05
+_LAST_EVALUATION_ADVICE = "Check the actor that evaluates, or set eval.episodes=0"
+
+
+class Loop:
+    def __init__(
+        self,
+        folder: RunFolder,
+        link: LearnerLink,
+        publisher: Publisher,
+        books: Bookkeeper,
+        trainer: Trainer,
+    ) -> None:
+        self._folder, self._link, self._publisher = folder, link, publisher
+        self._books, self.trainer = books, trainer
+        self._experiment = link.experiment
+        self._config = self._experiment.config
+        self._prefetcher: Prefetcher | None = None
+        self._pushed: tuple | None = None
+
+    def train(self) -> str | None:
+        """Trains until a stop condition, and names it. None means that the settings changed."""
+        config, link, books = self._config, self._link, self._books
+        progress, lap = books.progress, books.stopwatch.lap
+        push = Every(config.learner.push_interval_seconds)
+        publish = Every(config.publish.interval_seconds)
+        checkpoint = Every(config.checkpoint.interval_seconds)
+        row = Every(config.metrics.interval_seconds)
+        wait = Wait(
+            "experience from the actors", link.deadline_seconds, "Check that one is running"
+        )
+        steps_seen = progress.env_steps
+        lap("start")
+        try:
+            while link.experiment is self._experiment:
+                self._catch_up()
+                if reason := progress.stop_reason(config.stop):
+                    return reason
+                if row.due() or books.new_score:
+                    books.write_row()
+                items = self._next_items()
+                lap("wait" if books.starved or link.connection is None else "sample")
+                if items is not None:
+                    left = (config.stop.train_steps or 2**62) - progress.train_steps
+                    updates = min(config.learner.updates_per_call, left)
+                    books.add_updates(updates, self.trainer.train(items, updates))
+                    lap("train")
+                if items is not None or progress.env_steps != steps_seen:
+                    steps_seen = progress.env_steps
+                    wait.reset()
+                link.tick(wait)
+                if push.due():
+                    self.push()
+                if publish.due():
+                    self.publish()
+                lap("publish")
+                if checkpoint.due():
+                    self._try_checkpoint()
+                    checkpoint.restart()
+                    lap("checkpoint")
+            return None
+        finally:
+            if self._prefetcher is not None:
+                self._prefetcher.close()
+
+    def evaluate_last_weights(self) -> None:
+        """Waits for a score of the final weights, for as long as an evaluator is there."""
+        link, progress = self._link, self._books.progress
+
+        def done() -> bool:
+            self._catch_up()
+            scored = progress.last is not None and progress.last.train_steps == progress.train_steps
+            return scored or not any(r.role == "evaluate" for r in self._books.roster.present())
+
+        if self._config.eval.episodes:
+            self.push()
+            link.announce(progress, "finishing")
+            link.wait_until(
+                done, Wait("the last evaluation", link.deadline_seconds, _LAST_EVALUATION_ADVICE)
+            )
+
+    def push(self) -> None:
+        """Offers the weights to the link, if they have changed."""
+        link, progress = self._link, self._books.progress
+        gauges = self.trainer.follow_schedules(progress.env_steps)
+        self._books.add_gauges(gauges)
+        version = (progress.train_steps, gauges)
+        if version != self._pushed:
+            self._pushed, link.weights = version, self.trainer.weights()
+            link.wake()
+        link.announce(progress)
+
+    def publish(self) -> None:
+        self.push()
+        assert self._link.weights is not None
+        env_steps = self._books.progress.env_steps
+        self._publisher.publish(self._link.weights, env_steps, self._config.publish.keep)
+
+    def checkpoint(self) -> None:
+        books = self._books
+        saved = checkpoints.Checkpoint(books.progress, self.trainer.state(), books.best_weights)
+        checkpoints.save(self._folder, saved, self._config.checkpoint.keep)
+
+    def _try_checkpoint(self) -> None:
+        try:
+            self.checkpoint()
+        except OSError as error:
+            _log.warning("Could not checkpoint, so the last good one stands: %s", error)
+
+    def _catch_up(self) -> None:
+        self._link.check()
+        self._books.catch_up(self.trainer.policies.variables)
+        self._publisher.poll()
+
+    def _next_items(self) -> Sequence | None:
+        connection = self._link.connection if self._link.holding else None
+        if self._prefetcher is not None and self._prefetcher.connection is not connection:
+            self._prefetcher.close()
+            self._prefetcher = None
+        if connection is None:
+            time.sleep(_POLL_SECONDS)
+            return None
+        if self._prefetcher is None:
+            self._prefetcher = Prefetcher(connection, self.trainer.item_specs)
+        return self._prefetcher.get(_POLL_SECONDS)

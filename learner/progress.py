@@ -1,0 +1,66 @@
+"""The run's counters. The learner's checkpoint owns them."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from common import run_folder
+from common.config import Stop
+from common.messages import Evaluation, Report
+
+
+@dataclasses.dataclass(frozen=True)
+class News:
+    """What one exchange with the server told the learner."""
+
+    server: str  # Which start of the server.
+    new_items: int  # Inserted since that start.
+    table_items: int
+    starved: bool  # The rate limiter is holding samples back.
+    reports: Sequence[Report]
+    evaluations: Sequence[tuple[Evaluation, Sequence[np.ndarray]]]
+
+
+class Progress(msgspec.Struct, kw_only=True):
+    format: int = run_folder.FORMAT
+    env_steps: int = 0
+    train_steps: int = 0
+    wall_seconds: float = 0.0
+    best: Evaluation | None = None
+    last: Evaluation | None = None
+    metrics_bytes: int = 0  # The length of metrics.jsonl at the checkpoint.
+    # How env_steps is worked out for the present start of the server.
+    server: str = ""
+    steps_before_server: int = 0
+    resets: dict[str, int] = {}
+
+    def count_steps(self, news: News, pack: int) -> None:
+        """Each inserted sequence starts with one step, unless it starts between two episodes.
+
+        Counting inserts, not reports, takes in stock collectors and actors that were killed.
+        """
+        if news.server != self.server:
+            self.server, self.steps_before_server, self.resets = news.server, self.env_steps, {}
+        for report in news.reports:
+            if report.resets:
+                self.resets[report.sender] = report.resets
+        steps = self.steps_before_server + news.new_items * pack - sum(self.resets.values())
+        self.env_steps = max(self.env_steps, steps)
+
+    def add_evaluation(self, evaluation: Evaluation) -> bool:
+        """Returns whether it is the best so far. A tie goes to the newer weights."""
+        self.last = evaluation
+        if self.best is not None and evaluation.mean_return < self.best.mean_return:
+            return False
+        self.best = evaluation
+        return True
+
+    def stop_reason(self, stop: Stop) -> str | None:
+        return stop.met(
+            env_steps=self.env_steps,
+            train_steps=self.train_steps,
+            eval_return=self.best.mean_return if self.best else None,
+            seconds=self.wall_seconds,
+        )

@@ -1,0 +1,136 @@
+"""An algorithm's agent, with K updates fused into one compiled call."""
+
+import collections
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from common import algorithms, logs, runtime, seeds, specs, tables
+from common.errors import ChorusError
+from common.experiment import Experiment
+from common.tables import Weights
+from learner import transitions
+
+
+class Diverged(ChorusError):
+    """Training has made a weight NaN or infinite."""
+
+
+class Trainer:
+    def __init__(self, experiment: Experiment, *, starts: int = 0, debug: bool = False) -> None:
+        self._config = config = experiment.config
+        self._debug = debug
+        algorithm, spaces = algorithms.get(config.algorithm.name), experiment.spaces
+        self._train_step = tf.Variable(0, trainable=False, dtype=tf.int64, name="train_step")
+        training = algorithms.Training(
+            self._train_step,
+            seed=seeds.derive(config.seed, "networks"),
+            noise_seed=seeds.derive(config.seed, "learner", starts),
+            debug=debug,
+        )
+        self.policies = algorithm.make_policies(config.algorithm, spaces, training.seed)
+        self.agent = algorithm.make_agent(config.algorithm, spaces, self.policies, training)
+        self.agent.tf_agent.initialize()
+        self.variables = self._name_variables()
+        self._row_spec = specs.trajectory_spec(spaces)
+        outer = (config.items_per_call, *tables.item_shape(config))
+        self.item_specs = [
+            specs.with_outer_shape(s, *outer) for s in tf.nest.flatten(self._row_spec)
+        ]
+        self._call: Callable[..., Any] | None = None
+
+    def _name_variables(self) -> dict[str, tf.Variable]:
+        """All that training changes, under names that stay the same from one start to the next."""
+        groups = {"agent": [*self.policies.variables, *self.agent.tf_agent.variables]}
+        for index, optimizer in enumerate(self.agent.optimizers):
+            groups[f"optimizer_{index}"] = optimizer.variables()
+        named: dict[str, tf.Variable] = {}
+        uses: collections.Counter = collections.Counter()
+        for group, variables in groups.items():
+            for variable in {id(each): each for each in variables}.values():
+                name = f"{group}/{variable.name.split(':')[0]}"
+                named[name + "'" * uses[name]] = variable
+                uses[name] += 1
+        return named
+
+    def compile(self) -> None:
+        """Traces and compiles the fused call now, so that it overlaps the actors' warm-up."""
+        if self._debug:
+            return
+        self._call = runtime.compiled(
+            self._fused,
+            [tf.TensorSpec((), tf.int32), *self.item_specs],
+            xla=self._config.learner.xla,
+        )
+        with logs.silenced_stderr():
+            self._call(0, *(np.zeros(s.shape, s.dtype.as_numpy_dtype) for s in self.item_specs))
+
+    def train(self, items: Sequence[tf.Tensor], updates: int) -> dict[str, float]:
+        """Does the first `updates` of the K updates that `items` hold. Returns mean metrics."""
+        try:
+            results = (self._call or self._fused)(updates, *items).numpy()
+        except tf.errors.InvalidArgumentError as error:
+            if "inf or nan" not in error.message:  # The agents' own check, which XLA leaves out.
+                raise
+            results = np.zeros(1)
+        if not results[0]:
+            raise Diverged(
+                "Training diverged: a loss or a weight is no longer finite. Nothing from after that "
+                "was published or checkpointed. Lower algorithm.learning_rate or "
+                "algorithm.reward_scale, or set algorithm.gradient_clipping, and run it again."
+            )
+        return dict(zip(self.agent.metrics, (results[1:] / updates).tolist(), strict=True))
+
+    def _fused(self, updates: tf.Tensor, *columns: tf.Tensor) -> tf.Tensor:
+        """Returns whether all is finite, and then the sum of each metric."""
+        settings, pack = self._config.algorithm, self._config.replay.sequences_per_item
+        sequences = transitions.unpack(tf.nest.pack_sequence_as(self._row_spec, columns), pack)
+        outer = [self._config.learner.updates_per_call, settings.batch_size]
+        batches = tf.nest.map_structure(
+            lambda field: tf.reshape(field, [*outer, *field.shape[1:]]),
+            transitions.n_step(sequences, settings.gamma),
+        )
+
+        def update(index: tf.Tensor, sums: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            batch, weights = tf.nest.map_structure(lambda field: tf.gather(field, index), batches)
+            with tf.summary.record_if(self._debug and bool(index == 0)):
+                info = self.agent.tf_agent.train(batch, weights)
+            metrics = [metric(info) for metric in self.agent.metrics.values()]
+            return index + 1, sums + tf.convert_to_tensor(metrics, tf.float32)
+
+        _, sums = tf.while_loop(
+            lambda index, _: index < updates,
+            update,
+            (tf.constant(0), tf.zeros(len(self.agent.metrics))),
+            parallel_iterations=1,
+        )
+        floats = [tf.reshape(v, [-1]) for v in self.variables.values() if v.dtype.is_floating]
+        finite = tf.reduce_all(tf.math.is_finite(tf.concat([sums, *floats, [0.0]], 0)))
+        return tf.concat([[tf.cast(finite, tf.float32)], sums], 0)
+
+    def follow_schedules(self, env_steps: int) -> dict[str, float]:
+        """Moves the scheduled variables to the run's progress, and returns their values."""
+        values = {}
+        for variable, schedule in self.policies.schedules:
+            values[variable.name.split(":")[0]] = value = schedule(env_steps)
+            variable.assign(value, read_value=False)
+        return values
+
+    def weights(self) -> Weights:
+        variables = [np.asarray(each.numpy()) for each in self.policies.variables]
+        return Weights(variables, int(self._train_step.numpy()))
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {name: variable.numpy() for name, variable in self.variables.items()}
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        for name, variable in self.variables.items():
+            variable.assign(state[name], read_value=False)
+
+    def adopt_networks(self, state: Mapping[str, np.ndarray]) -> None:
+        """Takes another run's weights, but not its optimisers or its counters."""
+        for name, variable in self.variables.items():
+            if name.startswith("agent/") and variable.dtype.is_floating:
+                variable.assign(state[name], read_value=False)

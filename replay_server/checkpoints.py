@@ -1,0 +1,139 @@
+"""Saves and restores the experience table, and nothing else.
+
+Reverb's checkpointer deletes whatever else is in its folder, and a restore silently brings back
+every table with its old contents, capacity and limiter. So it only ever sees a scratch folder:
+what it writes there is moved out, and what it reads there is rewritten first.
+"""
+
+import collections
+import dataclasses
+import logging
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+import reverb
+import tensorflow as tf
+from reverb.cc import schema_pb2
+from reverb.cc.checkpointing import checkpoint_pb2
+
+from common import config as configs
+from common import run_folder, storage, tables
+from common.errors import UsageError
+from common.experiment import Experiment
+from common.messages import ExperimentRecord
+from replay_server import layout
+
+_log = logging.getLogger(__name__)
+
+_TABLES, _ITEMS, _CHUNKS = "tables.tfrecord", "items.tfrecord", "chunks.tfrecord"
+_OWNER = "owner.json"
+
+
+class _Owner(msgspec.Struct):
+    run_id: str
+    experiment: ExperimentRecord
+    format: int = run_folder.FORMAT
+
+
+@dataclasses.dataclass(frozen=True)
+class Restored:
+    run_id: str = ""
+    items: int = 0
+
+
+class ReplayCheckpoints:
+    def __init__(self, folder: Path, scratch: Path, experiment: Experiment) -> None:
+        self._series = storage.Series(folder, "replay_")
+        self._scratch, self._experiment = scratch, experiment
+        self.checkpointer = reverb.checkpointers.DefaultCheckpointer(str(scratch))
+
+    def stage_newest(self) -> Restored:
+        """Lays out the newest whole checkpoint, under today's settings, for Reverb to load."""
+        source = self._series.newest_whole()
+        if source is None:
+            if self._series.numbers():
+                _log.warning("No replay checkpoint is whole, so replay starts empty.")
+            return Restored()
+        owner = run_folder.read_record(source / _OWNER, _Owner)
+        assert owner is not None
+        config = self._experiment.config
+        if changes := configs.fixed_changes(owner.experiment.read(str(source)).config, config):
+            raise UsageError(
+                f"{source} holds the replay of another run: {'; '.join(changes)}. "
+                "Pick another --checkpoint_dir."
+            )
+        _log.info("Restoring replay from %s.", source)
+        staged = self._scratch / "restored"
+        staged.mkdir()
+        items = collections.deque(
+            (
+                record
+                for record in _read(source / _ITEMS)
+                if schema_pb2.PrioritizedItem.FromString(record).table == tables.EXPERIENCE
+            ),
+            maxlen=layout.capacity_items(config),  # Oldest first, so the newest stay.
+        )
+        _write(staged / _ITEMS, items)
+        _write(staged / _TABLES, [self._updated_table(source, len(items)).SerializeToString()])
+        try:
+            os.link(source / _CHUNKS, staged / _CHUNKS)
+        except OSError:
+            shutil.copyfile(source / _CHUNKS, staged / _CHUNKS)
+        (staged / "DONE").touch()
+        return Restored(owner.run_id, len(items))
+
+    def _updated_table(self, source: Path, size: int) -> checkpoint_pb2.PriorityTableCheckpoint:
+        stored = map(checkpoint_pb2.PriorityTableCheckpoint.FromString, _read(source / _TABLES))
+        table = next(each for each in stored if each.table_name == tables.EXPERIENCE)
+        table.max_size = layout.capacity_items(self._experiment.config)
+        new = layout.rate_limiter(self._experiment.config)
+        # The counters start level, or a new ratio would stall one side to make up for the past.
+        level = new._samples_per_insert * max(0, size - new._min_size_to_sample)
+        table.rate_limiter.CopyFrom(
+            checkpoint_pb2.RateLimiterCheckpoint(
+                samples_per_insert=new._samples_per_insert,
+                min_size_to_sample=new._min_size_to_sample,
+                min_diff=new._min_diff,
+                max_diff=new._max_diff,
+                insert_count=size,
+                sample_count=int(level),
+            )
+        )
+        return table
+
+    def clear_scratch(self) -> None:
+        for entry in self._scratch.iterdir():
+            shutil.rmtree(entry)
+
+    def save(self, client: reverb.Client, run_id: str) -> bool:
+        """Writes a checkpoint while traffic goes on. On a full disk, the older ones stay."""
+        destination = self._series.next_path()
+        try:
+            written = Path(client.checkpoint())
+            with storage.publishing(destination) as staging:
+                for name in (_TABLES, _ITEMS, _CHUNKS):
+                    (written / name).rename(staging / name)
+                owner = _Owner(run_id, ExperimentRecord.of(self._experiment))
+                run_folder.write_record(staging / _OWNER, owner)
+            self._series.prune(self._experiment.config.checkpoint.keep)
+        except (OSError, RuntimeError) as error:
+            _log.warning("Could not checkpoint replay, so the last good one stands: %s", error)
+            return False
+        finally:
+            self.clear_scratch()
+        _log.info("Checkpointed replay to %s.", destination)
+        return True
+
+
+def _read(path: Path) -> Iterator[bytes]:
+    return tf.compat.v1.io.tf_record_iterator(str(path), "ZLIB")
+
+
+def _write(path: Path, records: Iterable[bytes]) -> None:
+    options = tf.io.TFRecordOptions("ZLIB", compression_level=0)
+    with tf.io.TFRecordWriter(str(path), options) as writer:
+        for record in records:
+            writer.write(record)

@@ -1,0 +1,74 @@
+"""Builds the server's tables for an experiment."""
+
+import math
+
+import reverb
+import tensorflow as tf
+
+from common import algorithms, messages, specs, tables
+from common.config import Config
+from common.experiment import Experiment
+
+_QUEUED_REPORTS = 4096
+_QUEUED_EVALUATIONS = 8
+
+
+def rate_limiter(config: Config) -> reverb.rate_limiters.RateLimiter:
+    """The config's limiter, converted from sequences to items."""
+    replay, pack = config.replay, config.replay.sequences_per_item
+    min_items = math.ceil(replay.min_size / pack)
+    ratio = replay.samples_per_insert
+    if ratio is None:
+        return reverb.rate_limiters.MinSize(min_items)
+    # Room for one turn of either side, so that both can work at the same time.
+    actor_turn = tables.CHUNK_ROWS * config.actor.num_envs / pack
+    slack = max(1.0, config.items_per_call, ratio * actor_turn)
+    return reverb.rate_limiters.SampleToInsertRatio(ratio, min_items, float(slack))
+
+
+def capacity_items(config: Config) -> int:
+    # Rounded up like the minimum size, which it must never fall below.
+    return math.ceil(config.replay.capacity / config.replay.sequences_per_item)
+
+
+def make_tables(experiment: Experiment, instance: str) -> list[reverb.Table]:
+    config, spaces = experiment.config, experiment.spaces
+    experience = reverb.Table(
+        tables.EXPERIENCE,
+        sampler=reverb.selectors.Uniform(),
+        remover=reverb.selectors.Fifo(),
+        max_size=capacity_items(config),
+        rate_limiter=rate_limiter(config),
+        signature=tf.nest.map_structure(
+            lambda spec: specs.with_outer_shape(spec, *tables.item_shape(config)),
+            specs.trajectory_spec(spaces),
+        ),
+    )
+    policies = algorithms.get(config.algorithm.name).make_policies(config.algorithm, spaces, 0)
+    variables = {
+        "policy_variables": tuple(tf.TensorSpec(v.shape, v.dtype) for v in policies.variables),
+        "train_step": tf.TensorSpec((), tf.int64),
+    }
+    greeting = tables.GREETING.format(protocol=messages.PROTOCOL, instance=instance)
+    return [
+        experience,
+        _slot(tables.VARIABLES, variables),
+        _slot(tables.DESCRIPTION, tf.TensorSpec((), tf.string, greeting)),
+        _slot(tables.STATE),
+        _slot(tables.STATUS),
+        _mailbox(tables.REPORTS, _QUEUED_REPORTS),
+        _mailbox(tables.EVALUATIONS, _QUEUED_EVALUATIONS),
+    ]
+
+
+def _slot(name: str, signature: object = None) -> reverb.Table:
+    uniform, fifo = reverb.selectors.Uniform(), reverb.selectors.Fifo()
+    return reverb.Table(
+        name, uniform, fifo, 1, reverb.rate_limiters.MinSize(1), signature=signature
+    )
+
+
+def _mailbox(name: str, size: int) -> reverb.Table:
+    """Each item is read once. Unlike `Table.queue`, it drops the oldest and never blocks a writer."""
+    fifo, limiter = reverb.selectors.Fifo, reverb.rate_limiters.MinSize(1)
+    return reverb.Table(name, fifo(), fifo(), size, limiter, max_times_sampled=1)

@@ -1,0 +1,38 @@
+"""Whether a full replay table fits in memory."""
+
+import math
+
+from common import machine, tables
+from common.errors import UsageError
+from common.experiment import Experiment
+
+_PROCESS_BYTES = 500 << 20  # TensorFlow, loaded.
+_COLUMNS = 6
+_SCALAR_COLUMN_BYTES = 16  # Two step types, the reward and the discount.
+_ITEM_BYTES = 2000
+_CHUNK_BYTES = 900
+
+
+def estimate_bytes(experiment: Experiment) -> int:
+    """The server's memory with a full table, if Reverb can compress nothing."""
+    replay, spaces = experiment.config.replay, experiment.spaces
+    row = _SCALAR_COLUMN_BYTES + sum(
+        math.prod(space.shape) * space.stored_dtype.itemsize
+        for space in (spaces.observation, spaces.action)
+    )
+    item = _ITEM_BYTES + _COLUMNS * _CHUNK_BYTES // tables.CHUNK_ROWS
+    return (
+        _PROCESS_BYTES + replay.capacity * row + replay.capacity // replay.sequences_per_item * item
+    )
+
+
+def check(experiment: Experiment) -> None:
+    replay = experiment.config.replay
+    needed, available = estimate_bytes(experiment), machine.memory_bytes()
+    if replay.check_memory and needed > available:
+        fits = max(0, available - _PROCESS_BYTES) * replay.capacity // (needed - _PROCESS_BYTES)
+        raise UsageError(
+            f"replay.capacity={replay.capacity} needs an estimated {needed / 2**30:.1f} GiB of "
+            f"memory, and there is {available / 2**30:.1f} GiB here. Lower it to well under {fits}. "
+            "If the observations compress well, as drawn images do, set replay.check_memory=false."
+        )

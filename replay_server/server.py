@@ -1,0 +1,143 @@
+"""Runs the Reverb server until the run ends or a signal comes."""
+
+import dataclasses
+import logging
+import time
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+import reverb
+
+from common import logs, messages, run_folder, runtime, signals, storage, tables
+from common.clocks import Every
+from common.connection import Connection, ServerLost, inserts
+from common.errors import ChorusError
+from common.experiment import Experiment
+from common.run_folder import RunFolder
+from replay_server import layout, port
+from replay_server.checkpoints import ReplayCheckpoints
+
+_log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.05
+_STATE_SECONDS = 0.5
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    port: int
+    interface: str | None = None
+    checkpoint_dir: Path | None = None
+    linger_seconds: float = 0.0
+
+
+class _Starts(msgspec.Struct):
+    starts: int
+    format: int = run_folder.FORMAT
+
+
+def run(
+    experiment: Experiment, folder: RunFolder, options: Options, on_start: Callable[[], None]
+) -> None:
+    """The caller has claimed the port. `on_start` is called once nothing can refuse the folder."""
+    runtime.use_cpu(threads=1)
+    checkpoint_dir = options.checkpoint_dir or folder.replay_checkpoints
+    run_folder.lock(folder.root, "server")
+    run_folder.lock(checkpoint_dir, "replay")
+    folder.record(experiment)
+    on_start()
+    storage.clear_staging(checkpoint_dir)
+    with storage.scratch(checkpoint_dir) as scratch:
+        checkpoints = ReplayCheckpoints(checkpoint_dir, scratch, experiment)
+        restored = checkpoints.stage_newest()
+        with logs.silenced_stderr():
+            server = reverb.Server(
+                layout.make_tables(experiment, uuid.uuid4().hex),
+                options.port,
+                checkpoints.checkpointer,
+            )
+        address = f"127.0.0.1:{server.port}"
+        description = messages.Description(
+            messages.ExperimentRecord.of(experiment),
+            restored.run_id,
+            starts=_count_start(checkpoint_dir / "starts.json"),
+            restored_items=restored.items,
+        )
+        with signals.deferred():
+            # Connected before the fence goes up, which may shut loopback out.
+            connection = Connection(address)
+            port.fence(server.port, options.interface)
+            checkpoints.clear_scratch()
+            connection.send(tables.DESCRIPTION, description)
+            if options.interface in (None, port.LOOPBACK):
+                folder.note_address(address)
+            pack = experiment.config.replay.sequences_per_item
+            _log.info("Serving on port %d, with %d sequences.", server.port, restored.items * pack)
+            _Keeper(connection, checkpoints, description).serve(experiment, options)
+
+
+def _count_start(path: Path) -> int:
+    before = run_folder.read_record(path, _Starts) or _Starts(0)
+    run_folder.write_record(path, _Starts(before.starts + 1))
+    return before.starts
+
+
+class _Keeper:
+    """Follows the run's state, and checkpoints replay on time and before leaving."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        checkpoints: ReplayCheckpoints,
+        description: messages.Description,
+    ) -> None:
+        self._connection, self._checkpoints = connection, checkpoints
+        self._run_id, self._saved_inserts = description.run_id, description.restored_items
+        self._state: messages.RunState | None = None
+
+    def serve(self, experiment: Experiment, options: Options) -> None:
+        checkpoint = Every(experiment.config.checkpoint.replay_interval_seconds)
+        look = Every(_STATE_SECONDS)
+        ended_at = None
+        while signals.received() is None:
+            time.sleep(_POLL_SECONDS)
+            if look.due():
+                self._read_state()
+            if checkpoint.due():
+                self._save()
+                checkpoint.restart()
+            if self._state is None or not self._state.ended:
+                ended_at = None  # A learner may take the run up again.
+            elif ended_at is None:
+                ended_at = time.monotonic()
+                _log.info("The run has ended.")
+            elif time.monotonic() - ended_at >= options.linger_seconds:
+                break
+        self._read_state()
+        self._save()
+        if self._state is None or not self._state.ended:
+            signals.check()
+        elif self._state.status == "failed":
+            raise ChorusError(f"The run failed: {messages.printable(self._state.failure)}")
+
+    def _read_state(self) -> None:
+        try:
+            if self._connection.info()[tables.STATE].current_size:
+                with logs.silenced_stderr():  # Reverb remarks on each read from its own process.
+                    self._state = self._connection.read(tables.STATE, messages.RunState)
+                self._run_id = self._state.run_id
+        except (ServerLost, messages.MalformedMessage) as error:
+            # Thawing after a freeze also ends here, with the timeout long past.
+            _log.info("Could not read the run's state: %s", error)
+
+    def _save(self) -> None:
+        try:
+            count = inserts(self._connection.info(), tables.EXPERIENCE)
+        except ServerLost:
+            count = -1
+        if count != self._saved_inserts and self._checkpoints.save(
+            self._connection.client, self._run_id
+        ):
+            self._saved_inserts = count

@@ -1,0 +1,47 @@
+"""Package metadata and commands. BUILD.md gives the reason for each pin."""
+
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+PACKAGES = ["actor", "common", "launch", "learner", "replay_server"]
+
+setup(
+    name="chorus-rl",
+    version="0.1.0",
+    description="Distributed reinforcement learning on Reverb and TF-Agents",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires="==3.11.*",
+    packages=find_packages(include=PACKAGES + [f"{name}.*" for name in PACKAGES]),
+    package_data={"common": ["presets/*.toml"]},
+    install_requires=[
+        "absl-py>=2.0",
+        "dm-reverb==0.14.0",
+        "gym==0.23.0",
+        "gymnasium>=1.1,<2",
+        "msgspec>=0.18",
+        "numpy>=1.26,<2",
+        "rich>=13",
+        "setproctitle>=1.3",
+        "tensorflow==2.15.1",
+        "tf-agents==0.19.0",
+        "tomli-w>=1.0",
+    ],
+    extras_require={
+        "dev": ["build", "import-linter", "mypy", "psutil", "pytest", "pytest-xdist", "ruff", "uv"],
+    },
+    entry_points={
+        "console_scripts": [
+            "chorus = launch.main:main",
+            "chorus-actor = actor.main:main",
+            "chorus-learner = learner.main:main",
+            "chorus-replay-server = replay_server.main:main",
+        ],
+    },
+    classifiers=[
+        "Operating System :: POSIX :: Linux",
+        "Programming Language :: Python :: 3.11",
+        "Topic :: Scientific/Engineering :: Artificial Intelligence",
+    ],
+)
