@@ -2,10 +2,12 @@
 
 import logging
 import time
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.protobuf import config_pb2
 
 from actor.link import ActorLink
 from common import algorithms, runtime, specs
@@ -17,6 +19,12 @@ _log = logging.getLogger(__name__)
 
 
 class BatchPolicy:
+    """Runs its graph in a session, on the calling thread.
+
+    For a small network that takes a seventh of the time of a `tf.function` call, nearly all of
+    which is dispatch. XLA would add half a second at the start and gain nothing.
+    """
+
     def __init__(
         self, experiment: Experiment, kind: Literal["collect", "greedy"], size: int, seed: int
     ) -> None:
@@ -24,18 +32,38 @@ class BatchPolicy:
         self.weights: Weights | None = None
         self._pulled: tuple | None = None
         self._seed, self._calls = seed, 0
-        with runtime.paused_gc():
-            self._policies = algorithms.get(settings.name).make_policies(settings, spaces, 0)
-            observations = specs.with_outer_shape(specs.observation_spec(spaces), size)
-            # Without XLA: for one forward pass it gains nothing, and it costs half a second.
-            self._act = runtime.compiled(
-                getattr(self._policies, kind), [observations, tf.TensorSpec([2], tf.int64)]
+        v1 = tf.compat.v1
+        with runtime.paused_gc(), tf.Graph().as_default():
+            build = tf.autograph.experimental.do_not_convert
+            policies = build(algorithms.get(settings.name).make_policies)(settings, spaces, 0)
+            spec = specs.with_outer_shape(specs.observation_spec(spaces), size)
+            inputs = [v1.placeholder(spec.dtype, spec.shape), v1.placeholder(tf.int64, [2])]
+            actions = build(getattr(policies, kind))(*inputs)
+            self._variables = policies.variables
+            values = [v1.placeholder(each.dtype, each.shape) for each in self._variables]
+            assign = tf.group(*map(v1.assign, self._variables, values))
+            options = v1.ConfigProto(
+                device_count={"GPU": 0},
+                inter_op_parallelism_threads=-1,
+                intra_op_parallelism_threads=1,
             )
+            self._session = v1.Session(config=options)
+        self._act = self._callable(inputs, fetch=[actions.name])
+        self._assign = self._callable(values, target=[assign.name])
+
+    def _callable(self, inputs: Sequence[tf.Tensor], **outputs: list[str]) -> Callable[..., Any]:
+        # The public make_callable falls back to Session.run as soon as there are inputs.
+        options = config_pb2.CallableOptions(feed=[each.name for each in inputs], **outputs)
+        return self._session._make_callable_from_options(options)
 
     def __call__(self, observations: np.ndarray) -> np.ndarray:
         """`[size, ...]` observations to `[size, ...]` actions."""
         self._calls += 1
-        return self._act(observations, np.array([self._seed, self._calls])).numpy()
+        return self._act(observations, np.array([self._seed, self._calls]))[0]
+
+    def load(self, weights: Weights) -> None:
+        self._assign(*map(np.asarray, weights.variables))
+        self.weights = weights
 
     def refresh(self, link: ActorLink) -> None:
         """Takes the link's newest weights, if they are new."""
@@ -44,11 +72,9 @@ class BatchPolicy:
             return
         self._pulled = pulled
         try:
-            self.weights = Weights.from_columns(pulled[0], self._policies.variables)
+            self.load(Weights.from_columns(pulled[0], self._variables))
         except MalformedMessage as error:
             _log.warning("Skipped: %s", error)
-            return
-        self._policies.assign(self.weights.variables)
 
     def age_seconds(self) -> float:
         return time.monotonic() - self._pulled[1] if self._pulled else 0.0

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 from tf_agents import trajectories
 from tf_agents.policies import TFPolicy
@@ -27,10 +26,6 @@ class Policies:
     network: Any = None
     # Variables that follow the run's progress: each with its value at a number of steps.
     schedules: Sequence[tuple[tf.Variable, Callable[[int], float]]] = ()
-
-    def assign(self, values: Sequence[np.ndarray]) -> None:
-        for variable, value in zip(self.variables, values, strict=True):
-            variable.assign(value, read_value=False)
 
 
 class FunctionPolicy(TFPolicy):

@@ -1,12 +1,11 @@
-"""Starting TensorFlow quickly and quietly, and calling compiled functions cheaply."""
+"""Starting TensorFlow quickly and quietly."""
 
 import contextlib
 import gc
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
 
 from common import logs
 
@@ -52,27 +51,3 @@ def use_cpu(threads: int) -> None:
     tf.config.set_visible_devices([], "GPU")
     tf.config.threading.set_intra_op_parallelism_threads(threads)
     tf.config.threading.set_inter_op_parallelism_threads(threads)
-
-
-def compiled(
-    function: Callable[..., Any], specs: Sequence[Any], *, xla: bool = False
-) -> Callable[..., Any]:
-    """Traces `function` once, without AutoGraph, for positional arguments that match `specs`."""
-    import tensorflow as tf
-
-    # autograph=False alone still lets Keras convert each layer's `call`.
-    plain = tf.autograph.experimental.do_not_convert(function)
-    concrete = tf.function(plain, autograph=False, jit_compile=xla).get_concrete_function(*specs)
-    captured = concrete.captured_inputs
-    dtypes = [spec.dtype for spec in specs]
-
-    def call(*arguments: Any) -> Any:
-        # The public call matches its signature afresh each time, which costs more than a small
-        # network does.
-        tensors = [
-            value if isinstance(value, tf.Tensor) else tf.constant(value, dtype)
-            for value, dtype in zip(arguments, dtypes, strict=True)
-        ]
-        return concrete._call_flat(tensors, captured)
-
-    return call

@@ -29,7 +29,7 @@ class Exporter:
             "collect_policy": policies.collect,
         }
         # PolicySaver warns of each policy that has `action` but no `distribution`.
-        logging.get_absl_logger().setLevel("ERROR")
+        logging.get_absl_logger().addFilter(lambda r: "distribution()" not in str(r.msg))
         graphs = {}
         for act in dict.fromkeys(acts.values()):
             plain = tf.autograph.experimental.do_not_convert(act)
@@ -50,7 +50,8 @@ class Exporter:
         return list(self._graphs)
 
     def load(self, weights: Weights, env_steps: int) -> None:
-        self._policies.assign(weights.variables)
+        for variable, value in zip(self._policies.variables, weights.variables, strict=True):
+            variable.assign(value)
         self._train_step.assign(weights.train_step)
         self._env_step.assign(env_steps)
 

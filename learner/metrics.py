@@ -44,7 +44,7 @@ class MetricsLog:
         for name, value in metrics.items():
             if math.isfinite(value):
                 row[name] = (
-                    value if isinstance(value, int) or "eval" in name else float(f"{value:.6g}")
+                    value if isinstance(value, int) or "eval_" in name else float(f"{value:.6g}")
                 )
         try:
             with open(self._path, "ab", buffering=0) as file:

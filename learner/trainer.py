@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from common import algorithms, logs, runtime, seeds, specs, tables
+from common import algorithms, logs, seeds, specs, tables
 from common.errors import ChorusError
 from common.experiment import Experiment
 from common.tables import Weights
@@ -59,18 +59,17 @@ class Trainer:
         """Traces and compiles the fused call now, so that it overlaps the actors' warm-up."""
         if self._debug:
             return
-        self._call = runtime.compiled(
-            self._fused,
-            [tf.TensorSpec((), tf.int32), *self.item_specs],
-            xla=self._config.learner.xla,
-        )
+        # autograph=False alone still lets Keras convert each layer's `call`, which takes seconds.
+        plain = tf.autograph.experimental.do_not_convert(self._fused)
+        function = tf.function(plain, autograph=False, jit_compile=self._config.learner.xla)
+        self._call = function.get_concrete_function(tf.TensorSpec((), tf.int32), *self.item_specs)
         with logs.silenced_stderr():
-            self._call(0, *(np.zeros(s.shape, s.dtype.as_numpy_dtype) for s in self.item_specs))
+            self._call(tf.constant(0), *(tf.zeros(s.shape, s.dtype) for s in self.item_specs))
 
     def train(self, items: Sequence[tf.Tensor], updates: int) -> dict[str, float]:
         """Does the first `updates` of the K updates that `items` hold. Returns mean metrics."""
         try:
-            results = (self._call or self._fused)(updates, *items).numpy()
+            results = (self._call or self._fused)(tf.constant(updates), *items).numpy()
         except tf.errors.InvalidArgumentError as error:
             if "inf or nan" not in error.message:  # The agents' own check, which XLA leaves out.
                 raise
