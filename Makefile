@@ -62,7 +62,7 @@ $(BIN)/uv:
 	$(call install,Chorus and its development tools,.[dev])
 	@touch .venv/core
 
-.venv-peers/ready: benchmarks/peers.txt | $(BIN)/uv
+.venv-peers/ready: benchmarks/peers/requirements.txt | $(BIN)/uv
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/python -m pip install --quiet -r benchmarks/peers.txt
+	.venv-peers/bin/python -m pip install --quiet -r benchmarks/peers/requirements.txt
 	@touch $@

@@ -26,6 +26,7 @@ setup(
         "setproctitle>=1.3",
         "tensorflow==2.15.1",
         "tf-agents==0.19.0",
+        "threadpoolctl>=3.1",
         "tomli-w>=1.0",
     ],
     extras_require={

@@ -85,7 +85,8 @@ class _Collector:
                         step = after
                     self._stopwatch.lap("write")
             except Stopped:
-                if action is not None:
+                link.catch_up()
+                if action is not None and not link.ended:
                     self._write_out(step, action)
                 raise
 

@@ -17,6 +17,7 @@ _log = logging.getLogger(__name__)
 
 _REPORT_SECONDS = 0.5
 _STATE_SECONDS = 0.5
+_CATCH_UP_SECONDS = 0.5
 _LEAVE_SECONDS = 1.0
 
 
@@ -62,6 +63,11 @@ class ActorLink(Link):
     def report_now(self) -> None:
         self._report_now = True
         self.wake()
+
+    def catch_up(self) -> None:
+        """Reads the run's state now, not at the next interval."""
+        self._state_due = Every(0.0)
+        self.flush(_CATCH_UP_SECONDS)
 
     def leave(self) -> None:
         self.report.leaving = self._report_now = True

@@ -79,6 +79,7 @@ def _is_in(folder: Path | None, module: str, file: Path) -> bool:
 def _import(name: str, module: str, folder: Path | None) -> None:
     if folder is not None and (file := folder / f"{module}.py").is_file():
         _check_imports_in(file.read_bytes(), file, folder)
+    started_before = runtime.has_started()
     try:
         importlib.import_module(module)
     except Exception as error:
@@ -92,7 +93,7 @@ def _import(name: str, module: str, folder: Path | None) -> None:
         raise UsageError(
             f"--imports: {name} raised {type(error).__name__}: {error}{place}"
         ) from None
-    if runtime.has_started():
+    if runtime.has_started() and not started_before:
         raise UsageError(
             f"--imports: {name} runs TensorFlow ops while it is imported, which would hang the "
             "processes forked afterwards. Move them into the environment's constructor."

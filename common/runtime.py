@@ -45,9 +45,11 @@ def has_started() -> bool:
 
 
 def use_cpu(threads: int) -> None:
-    """Keeps this process's TensorFlow off every GPU, and sizes its thread pools."""
+    """Keeps TensorFlow off every GPU, and sizes this process's thread pools."""
     import tensorflow as tf
+    import threadpoolctl
 
+    threadpoolctl.threadpool_limits(threads)  # NumPy's BLAS, and any OpenMP.
     tf.config.set_visible_devices([], "GPU")
     tf.config.threading.set_intra_op_parallelism_threads(threads)
     tf.config.threading.set_inter_op_parallelism_threads(threads)

@@ -121,12 +121,8 @@ class Supervisor:
 
     def _stop_all(self) -> None:
         """Actors first, so that their last steps are counted and are in both checkpoints."""
-        over = self._learner.child is not None and self._learner.child.status == 0
         for child in self._children(self._roles):
             child.send_signal(signal.SIGCONT)
-        if over:
-            self._stop(self._children([*self._actors, self._server]))
-            return
         self._stop(self._children(self._actors), _ACTOR_GRACE_SECONDS)
         self._stop(self._children([self._learner, self._server]))
 

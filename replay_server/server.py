@@ -23,6 +23,8 @@ _log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.05
 _STATE_SECONDS = 0.5
+# A server's destructor waits seconds for open streams. The end of the process closes them at once.
+_NEVER_STOPPED: list[reverb.Server] = []
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +60,7 @@ def run(
                 options.port,
                 checkpoints.checkpointer,
             )
+        _NEVER_STOPPED.append(server)
         address = f"127.0.0.1:{server.port}"
         description = messages.Description(
             messages.ExperimentRecord.of(experiment),

@@ -1,0 +1,1 @@
+"""Speed, memory and reliability measurements. docs/performance.md gives their figures."""

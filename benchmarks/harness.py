@@ -1,0 +1,131 @@
+"""What the benchmarks share: running commands, scoring policies and keeping results."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from common import config, experiment, runtime
+
+ROOT = Path(__file__).resolve().parent.parent
+BIN = Path(sys.executable).parent
+PRESETS = ("cartpole_dqn", "pendulum_sac")
+RESCORE_EPISODES = 100
+RESCORE_SEED = 1_000_000
+
+
+def preset(name: str) -> config.Config:
+    return config.from_data(experiment.gather(name))
+
+
+@contextlib.contextmanager
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="chorus-benchmark-") as folder:
+        yield Path(folder)
+
+
+@contextlib.contextmanager
+def running(*command: object) -> Iterator[subprocess.Popen]:
+    """A quiet background process, stopped on the way out."""
+    process = subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    try:
+        yield process
+    finally:
+        process.terminate()
+        try:
+            process.wait(10)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()
+
+
+def timed(*command: object) -> float:
+    """The seconds that a whole command takes."""
+    began = time.monotonic()
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{command} ended with status {done.returncode}:\n{done.stderr}")
+    return time.monotonic() - began
+
+
+def train_command(name: str, folder: Path, seed: int, *settings: str) -> list[object]:
+    changes = [word for each in settings for word in ("--set", each)]
+    return [
+        BIN / "chorus",
+        "train",
+        f"--preset={name}",
+        f"--root_dir={folder}",
+        f"--seed={seed}",
+        *changes,
+    ]
+
+
+def rows(folder: Path) -> list[dict[str, Any]]:
+    path = folder / "metrics.jsonl"
+    whole = path.read_text().rpartition("\n")[0] if path.exists() else ""
+    return [json.loads(line) for line in whole.splitlines()]
+
+
+def solve(name: str, seed: int) -> dict[str, Any]:
+    """Runs a preset as a user would, and scores its best policy again."""
+    with scratch() as folder:
+        seconds = timed(*train_command(name, folder, seed))
+        summary = json.loads((folder / "summary.json").read_text())
+        # The first update came within the interval before this row; count all of that interval.
+        first = next(row for row in rows(folder) if row["train_steps"])
+        since_first_update = summary["wall_seconds"] - first["wall_seconds"]
+        return {
+            "seed": seed,
+            "solved": summary["status"] == "solved",
+            "seconds": round(seconds, 1),
+            "seconds_after_start_up": round(
+                since_first_update + preset(name).metrics.interval_seconds, 1
+            ),
+            "env_steps": summary["env_steps"],
+            "rescored": round(rescore(folder / "policies" / "best_policy", preset(name).env.id), 1),
+        }
+
+
+def rescore(policy_path: Path, env_id: str) -> float:
+    """The mean return on new episodes, with none of Chorus's code in the loop."""
+    runtime.load()
+    from tf_agents import trajectories
+    from tf_agents.policies.py_tf_eager_policy import SavedModelPyTFEagerPolicy
+
+    policy = SavedModelPyTFEagerPolicy(
+        str(policy_path), load_specs_from_pbtxt=True, batch_time_steps=False
+    )
+    envs = gymnasium.make_vec(env_id, RESCORE_EPISODES, vectorization_mode="sync")
+    observation, _ = envs.reset(seed=RESCORE_SEED)
+    totals, playing = np.zeros(RESCORE_EPISODES), np.ones(RESCORE_EPISODES, bool)
+    while playing.any():
+        action = policy.action(trajectories.restart(observation, RESCORE_EPISODES)).action
+        observation, reward, terminated, truncated, _ = envs.step(action.numpy())
+        totals += reward * playing
+        playing &= ~(terminated | truncated)
+    return float(totals.mean())
+
+
+def keep(name: str, results: dict[str, Any], headlines: Sequence[str]) -> None:
+    """Prints the findings, and stores every measurement in benchmarks/results/."""
+    model = next(
+        line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line
+    )
+    machine = f"{len(os.sched_getaffinity(0))} cores of {model.split(':')[1].strip()}"
+    path = ROOT / "benchmarks" / "results" / f"{name}.json"
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(
+        json.dumps({"machine": machine, "findings": headlines, **results}, indent=1) + "\n"
+    )
+    print("\n".join(headlines))

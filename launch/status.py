@@ -1,0 +1,46 @@
+"""Shows how a live run is doing: its tables, rates and actors, and which side holds it back.
+
+Usage: chorus status (--replay_buffer_server_address=HOST:PORT | --root_dir=DIR) [--json]
+"""
+
+import json
+from collections.abc import Sequence
+
+from absl import flags
+
+from common import command_line, runtime
+from common.errors import ChorusError, UsageError
+from common.run_folder import RunFolder
+
+
+def run(arguments: Sequence[str]) -> None:
+    defined = command_line.Flags(__doc__)
+    defined.add_address(required=False)
+    defined.add_root_dir("The folder of the run, or of its server.", required=False)
+    defined.add(flags.DEFINE_bool, "json", False, "Print one JSON object.")
+    f = defined.parse(arguments)
+    if (f.replay_buffer_server_address is None) == (f.root_dir is None):
+        raise UsageError("Give either --replay_buffer_server_address=HOST:PORT or --root_dir=DIR.")
+    folder = RunFolder(command_line.folder(f.root_dir)) if f.root_dir is not None else None
+    address = folder.noted_address() if folder else f.replay_buffer_server_address
+    if address is None:
+        raise UsageError(
+            f"No server has run in {f.root_dir}. Check it, or give --replay_buffer_server_address."
+        )
+    address = command_line.address(address)
+
+    runtime.load()
+    from common.connection import ServerLost
+    from launch import survey
+
+    try:
+        found = survey.take(address)
+    except ServerLost:
+        summary = folder.read_summary() if folder else None
+        last = (
+            f" The run's last status is `{summary.status}`; see {folder.summary}."
+            if folder and summary
+            else ""
+        )
+        raise ChorusError(f"No replay server answers at {address}.{last}") from None
+    print(json.dumps(found) if f.json else survey.as_text(found))

@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from common.algorithms import dqn
+from learner.trainer import Trainer
+from tests.support import experiments
+
+TINY = [
+    "env.kwargs.states=2",
+    "algorithm.hidden_sizes=[]",
+    "algorithm.n_step=1",
+    "algorithm.gamma=0.5",
+    "algorithm.batch_size=1",
+    "algorithm.optimizer=sgd",
+    "algorithm.learning_rate=0.1",
+    "algorithm.reward_scale=1",
+    "algorithm.gradient_clipping=none",
+    "learner.updates_per_call=1",
+]
+ONLINE, TARGET = [[1.0, 0.0], [2.0, 3.0]], [[0.0, 0.0], [8.0, 4.0]]  # Q[state][action]
+# State 0, action 0, reward 2, state 1.
+ROWS = [
+    (np.int32, [0, 1]),
+    (np.int64, [0, 1]),
+    (np.int64, [0, 0]),
+    (np.int32, [1, 1]),
+    (np.float32, [2, 0]),
+    (np.float32, [1, 1]),
+]
+
+
+def one_update(*assignments):
+    trainer = Trainer(experiments.make("Ring-v0", "dqn", *TINY, *assignments))
+    state = {name: np.zeros_like(value) for name, value in trainer.state().items()}
+    trainer.restore(
+        state | {"agent/q/dense_0/kernel": ONLINE, "agent/target_q/dense_0/kernel": TARGET}
+    )
+    metrics = trainer.train([tf.constant([values], dtype) for dtype, values in ROWS], 1)
+    return metrics, trainer.state()
+
+
+@pytest.mark.parametrize(
+    ("assignments", "loss", "new_q"),
+    [
+        ([], 9.0, 1.6),  # The online network picks action 1: 2 + 0.5 * 4 - 1 = 3.
+        (["algorithm.double=false"], 25.0, 2.0),  # 2 + 0.5 * 8 - 1 = 5.
+        (["algorithm.loss=huber"], 2.5, 1.1),
+        (["algorithm.reward_scale=2"], 25.0, 2.0),
+        (["algorithm.gradient_clipping=2"], 9.0, 1.2),
+    ],
+)
+def test_an_update_matches_the_one_worked_by_hand(assignments, loss, new_q):
+    metrics, state = one_update(*assignments)
+    assert metrics["loss"] == pytest.approx(loss)
+    assert state["agent/q/dense_0/kernel"][0, 0] == pytest.approx(new_q)
+
+
+@pytest.mark.parametrize(("period", "tau", "target"), [(2, 1, 8.0), (1, 1, 2.0), (1, 0.25, 6.5)])
+def test_the_target_follows_hard_or_softly(period, tau, target):
+    _, state = one_update(
+        f"algorithm.target_update_period={period}", f"algorithm.target_update_tau={tau}"
+    )
+    assert state["agent/target_q/dense_0/kernel"][1, 0] == pytest.approx(target)
+
+
+def test_a_dueling_head_adds_centred_advantages_to_the_value():
+    chosen = experiments.make("Ring-v0", "dqn", *TINY, "algorithm.dueling=true")
+    network = dqn.make_q_network(chosen.config.algorithm, chosen.spaces, 0, "q")
+    network.set_weights([np.array([[10, 1, 5], [0, 0, 0]]), np.zeros(3)])
+    assert network(tf.constant([0], tf.int64))[0].numpy().tolist() == [[8, 12]]
+
+
+def test_epsilon_falls_in_a_line_and_stays():
+    settings = dqn.Settings(epsilon_start=1.0, epsilon_end=0.2, epsilon_decay_steps=100)
+    assert [settings.epsilon(n) for n in (0, 50, 100, 999)] == pytest.approx([1, 0.6, 0.2, 0.2])

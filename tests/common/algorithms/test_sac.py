@@ -1,0 +1,28 @@
+import numpy as np
+import tensorflow as tf
+import tensorflow_probability as tfp
+
+from common.algorithms import sac
+from common.spaces import Box
+
+SPACE = Box((2,), "float32", (0.0, -10.0), (4.0, 10.0))
+
+
+def sample(mean, log_std):
+    def actor(_):
+        return (tf.constant([mean] * 500), tf.constant([log_std] * 500)), ()
+
+    return sac.sample(SPACE, actor, None, [1, 2])
+
+
+def test_log_densities_match_tensorflow_probability():
+    actions, log_pi = sample([0.3, -0.5], [-1.0, -0.5])
+    normal = tfp.distributions.MultivariateNormalDiag([0.3, -0.5], np.exp(np.float32([-1.0, -0.5])))
+    squashed = tfp.bijectors.Tanh()(normal)
+    np.testing.assert_allclose(log_pi, squashed.log_prob((actions - [2, 0]) / [2, 10]), atol=1e-3)
+
+
+def test_a_saturated_policy_stays_finite_and_in_bounds():
+    actions, log_pi = sample([100.0, -100.0], [2.0, 2.0])
+    assert np.isfinite(log_pi).all()
+    assert np.unique(actions, axis=0).tolist() == [[4, -10]]

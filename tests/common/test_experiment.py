@@ -1,0 +1,49 @@
+import pytest
+
+from common import experiment
+from common.errors import UsageError
+from common.spaces import Box, Discrete
+from tests.support import toy_envs  # noqa: F401
+
+
+def resolve(env, *assignments, algorithm=None):
+    data = experiment.gather(env=env, algorithm=algorithm, assignments=assignments)
+    return experiment.resolve(data, {}, deadline_seconds=60)
+
+
+def test_an_id_alone_gives_an_algorithm_and_a_goal():
+    cartpole, pendulum = resolve("CartPole-V1"), resolve("Pendulum-v1")
+    assert (cartpole.config.env.id, cartpole.config.algorithm.name) == ("CartPole-v1", "dqn")
+    assert (cartpole.config.stop.eval_return, cartpole.config.stop.env_steps) == (475, 1_000_000)
+    assert cartpole.spaces.action == Discrete(2)
+    assert pendulum.config.algorithm.name == "sac"
+    assert pendulum.spaces.action == Box((1,), "float32", (-2.0,), (2.0,))
+
+
+def test_a_given_stop_condition_is_the_only_one():
+    stop = resolve("CartPole-v1", "stop.seconds=5").config.stop
+    assert (stop.seconds, stop.env_steps, stop.eval_return) == (5, None, None)
+
+
+@pytest.mark.parametrize(
+    ("env", "assignments", "algorithm", "message"),
+    [
+        ("CartPol-v1", [], None, "Did you mean CartPole-v1"),
+        ("CartPole-v9", [], None, "Did you mean CartPole-v1"),
+        ("Zzz", [], None, "--imports"),
+        ("CartPole-v1", [], "sac", "sac cannot act in Discrete.*--algorithm=dqn"),
+        ("CartPole-v1", ["env.kwargs.gravty=1"], None, "env.kwargs.*gravty"),
+        ("Spaced-v0", ["env.kwargs.kind=unbounded"], None, "finite bounds"),
+        ("Spaced-v0", ["env.kwargs.kind=text"], None, "observation space is a Text"),
+        ("Spaced-v0", ["env.kwargs.kind=vast"], None, "The limits are"),
+        ("Spaced-v0", ["env.kwargs.kind=deep"], None, "The limits are"),
+    ],
+)
+def test_what_cannot_run_is_refused(env, assignments, algorithm, message):
+    with pytest.raises(UsageError, match=message):
+        resolve(env, *assignments, algorithm=algorithm)
+
+
+def test_an_unknown_preset_gets_the_nearest():
+    with pytest.raises(UsageError, match="Did you mean cartpole_dqn"):
+        experiment.gather("cartpole-dqn")

@@ -1,0 +1,38 @@
+import itertools
+
+import pytest
+
+from common import runtime
+from tests.support.processes import Command
+
+runtime.load()
+
+
+def _starter(folder):
+    commands, numbers = [], itertools.count()
+
+    def start(*argv, cwd=folder, cold=False):
+        commands.append(Command(argv, folder / f"output-{next(numbers)}.txt", cwd, cold))
+        return commands[-1]
+
+    yield start
+    for command in commands:
+        command.clean_up()
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts commands, and leaves none behind."""
+    yield from _starter(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def start_for_module(tmp_path_factory):
+    yield from _starter(tmp_path_factory.mktemp("commands"))
+
+
+@pytest.fixture
+def cluster(start, tmp_path):
+    from tests.support.cluster import Cluster
+
+    return Cluster(start, tmp_path)

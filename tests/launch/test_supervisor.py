@@ -1,0 +1,86 @@
+import json
+import signal
+
+from tests.support.processes import (
+    ENDLESS,
+    SMALL,
+    TOYS,
+    assert_rows_go_forward,
+    sets,
+    summary,
+    train_steps,
+    trains_on,
+    until,
+)
+
+TRAIN = ["chorus", "train", "--root_dir=run", *SMALL, *ENDLESS]
+
+
+def test_every_killed_child_is_restarted(start, tmp_path):
+    often = sets("checkpoint.interval_seconds=0.5", "publish.interval_seconds=0.5")
+    command, run = start(*TRAIN, "--env=CartPole-v1", *often), tmp_path / "run"
+    trains_on(run)
+    for count, title in enumerate(
+        ["replay-server", "learner", "actor", "evaluator", "publisher"], 1
+    ):
+        command.child(f"chorus-{title}").kill()
+        until(
+            lambda count=count: command.output.count("Restarting") == count, lambda: command.output
+        )
+        trains_on(run, 500)
+    assert len(command.family()) == 6
+    assert_rows_go_forward(run)
+
+
+def test_a_child_that_keeps_dying_ends_the_run_with_the_cause(start):
+    fault = sets("env.kwargs={fault = 'crash', signal = 11}")
+    command = start(*TRAIN, "--env=Numbered-v0", TOYS, *fault)
+    command.ends_with(
+        1, "in 0.5 s", "in 1 s", "actor-0 failed 3 times in a row", "SIGSEGV", "actor-0.log"
+    )
+    assert not command.family()
+
+
+def test_a_killed_launcher_leaves_no_orphan_and_loses_nothing(start, tmp_path):
+    command, run = (
+        start(*TRAIN, "--env=CartPole-v1", *sets("env.step_timeout_seconds=60")),
+        tmp_path / "run",
+    )
+    trains_on(run)
+    command.child("chorus-actor").send_signal(signal.SIGSTOP)
+    reached = train_steps(run)
+    command.kill()
+    until(lambda: not command.family(), command.family)
+    assert summary(run)["train_steps"] >= reached
+
+
+def test_status_shows_the_run_and_its_bottleneck(start, tmp_path):
+    def status(*flags):
+        return start("chorus", "status", "--root_dir=run", *flags)
+
+    command = start(
+        *TRAIN, "--env=Numbered-v0", TOYS, "--num_actors=2", *sets("env.kwargs.delay=0.01")
+    )
+    trains_on(tmp_path / "run", 20)
+    found = json.loads(status("--json").ends_with(0).output)
+    assert (found["bottleneck"], found["learner"]) == ("actors", "running")
+    assert [(a["task"], a["role"]) for a in found["actors"]] == [
+        (0, "collect"),
+        (0, "evaluate"),
+        (1, "collect"),
+    ]
+    assert (
+        min(
+            found[key]
+            for key in ("train_steps", "env_steps", "replay_size", "env_steps_per_second")
+        )
+        > 0
+    )
+    command.send(signal.SIGTERM)
+    command.ends_with(143)
+    status().ends_with(1, "No replay server answers", "stopped")
+
+    slow_learner = sets("env.kwargs.delay=0.01", "replay.samples_per_insert=20000")
+    start(*TRAIN, "--env=Numbered-v0", TOYS, *slow_learner)
+    trains_on(tmp_path / "run", 500)
+    status().ends_with(0, "bottleneck   the learner", "uniform_table", "task 0 (collect)")

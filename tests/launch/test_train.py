@@ -1,0 +1,162 @@
+import os
+import re
+import signal
+import sys
+import tomllib
+
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tf_agents.policies.py_tf_eager_policy import SavedModelPyTFEagerPolicy
+from tf_agents.trajectories import restart
+
+from tests.support.processes import (
+    BIN,
+    ENDLESS,
+    SMALL,
+    TOYS,
+    assert_rows_go_forward,
+    rows,
+    sets,
+    summary,
+    trains_on,
+)
+
+TRAIN = ["chorus", "train", "--root_dir=run", *SMALL]
+POLICIES = ["policy", "greedy_policy", "collect_policy", "best_policy"]
+
+
+@pytest.fixture(scope="module", params=["CartPole-v1", "Pendulum-v1"])
+def finished(request, start_for_module, tmp_path_factory):
+    """A whole run with two actors, started as a user starts it."""
+    work = tmp_path_factory.mktemp("finished")
+    settings = sets("stop.train_steps=3001", "publish.interval_seconds=0.3", "publish.keep=2")
+    command = start_for_module(
+        *TRAIN, f"--env={request.param}", "--num_actors=2", *settings, cwd=work, cold=True
+    )
+    return command.ends_with(0), work / "run"
+
+
+def load(folder, name):
+    return SavedModelPyTFEagerPolicy(str(folder / "policies" / name), load_specs_from_pbtxt=True)
+
+
+def test_the_terminal_shows_progress_and_what_to_do_next_and_nothing_else(finished):
+    command, _ = finished
+    first, *progress, reached, policy, curves, further = command.output.splitlines()
+    assert first.startswith("Training")
+    assert progress and all(
+        re.match(r"steps .* updates .* return .* eval .* time ", line) for line in progress
+    )
+    assert "Reached stop.train_steps" in reached and "3,001 updates" in reached
+    assert "best_policy" in policy and "tensorboard" in curves and "train_steps=6002" in further
+    assert not command.family()
+
+
+def test_the_run_folder_holds_the_results(finished):
+    _, folder = finished
+    result, found = summary(folder), rows(folder)
+    assert (result["status"], result["train_steps"]) == ("finished", 3001)
+    assert result["eval_return"] == max(row.get("best_eval_return", -1e9) for row in found)
+    assert (found[-1]["env_steps"], found[-1]["eval_train_steps"]) == (result["env_steps"], 3001)
+    assert_rows_go_forward(folder)
+    names = set().union(*found)
+    assert names >= {"episode_return", "loss", "env_steps_per_second", "train_steps_per_second"}
+    assert names >= {"replay_size", "weights_age_train_steps", "weights_age_seconds"}
+    assert names >= {f"time/actor/{phase}" for phase in ("environment", "policy", "write", "wait")}
+    assert names >= {f"time/learner/{phase}" for phase in ("train", "publish")}
+    assert max(row["actors"] for row in found) == 2
+    events = EventAccumulator(str(folder)).Reload().Scalars("env_steps")
+    assert [event.value for event in events] == [row["env_steps"] for row in found]
+    assert tomllib.loads((folder / "config.toml").read_text())["stop"]["train_steps"] == 3001
+    logs = {path.stem for path in (folder / "logs").iterdir()}
+    assert logs == {"server", "learner", "actor-0", "actor-1"}
+    assert not list(folder.rglob(".chorus-staging*"))
+
+
+@pytest.mark.parametrize("name", POLICIES)
+def test_stock_tf_agents_loads_and_updates_every_published_policy(finished, name):
+    _, folder = finished
+    policy, result = load(folder, name), summary(folder)
+    step = restart(np.zeros(policy.time_step_spec.observation.shape, np.float32))
+    assert policy.action_spec.check_array(policy.action(step).action)
+    if name == "best_policy":
+        best = [row for row in rows(folder) if row.get("eval_return") == result["eval_return"]]
+        assert policy.get_train_step() == best[-1]["eval_train_steps"]
+    else:
+        assert policy.get_train_step() == 3001
+        assert policy.get_metadata()["env_step"].numpy() == result["env_steps"]
+    older, newest = sorted((folder / "policies" / "checkpoints").iterdir())
+    assert newest.name == "policy_checkpoint_0000003001"
+    policy.update_from_checkpoint(str(older))
+    assert policy.get_train_step() == int(older.name[-10:])
+    stale = policy.variables()[0].numpy()
+    policy.update_from_checkpoint(str(newest))
+    assert policy.get_metadata()["env_step"].numpy() == result["env_steps"]
+    np.testing.assert_array_equal(policy.variables()[0], load(folder, "policy").variables()[0])
+    assert not np.array_equal(policy.variables()[0], stale)
+
+
+def test_best_policy_is_the_very_weights_that_earned_the_score(start, tmp_path):
+    # So large a rate that the policy keeps changing, on a task where one episode scores it exactly.
+    settings = sets(
+        "stop.train_steps=2000", "algorithm.learning_rate=0.1", "eval.interval_env_steps=200"
+    )
+    start(*TRAIN, "--env=Reach-v0", TOYS, *sets("env.kwargs.fixed=0.5"), *settings).ends_with(0)
+    scores = [row["eval_return"] for row in rows(tmp_path / "run") if "eval_return" in row]
+    assert len(set(scores)) > 2
+    action = load(tmp_path / "run", "best_policy").action(restart(np.array([0.5]))).action
+    assert -abs(action[0] - 3.5) == pytest.approx(
+        summary(tmp_path / "run")["eval_return"], abs=1e-5
+    )
+
+
+def test_debug_logs_gradients_and_weights(start, tmp_path):
+    start(*TRAIN, "--env=CartPole-v1", "--debug", *sets("stop.train_steps=16")).ends_with(0)
+    tags = EventAccumulator(str(tmp_path / "run")).Reload().Tags()["tensors"]
+    assert any("summarize_grads" in tag for tag in tags) and any(
+        "summarize_vars" in tag for tag in tags
+    )
+
+
+def test_stop_seconds_ends_a_run_without_evaluation(start, tmp_path):
+    start(*TRAIN, "--env=CartPole-v1", *sets("stop.seconds=4", "eval.episodes=0")).ends_with(
+        0, "greedy_policy"
+    )
+    result = summary(tmp_path / "run")
+    assert (result["reason"], result["eval_return"]) == ("stop.seconds", None)
+    assert result["wall_seconds"] >= 4
+
+
+def test_a_terminal_gets_one_live_panel(start):
+    argv = [str(BIN / "chorus"), *TRAIN[1:], "--env=CartPole-v1", *sets("stop.train_steps=1000")]
+    script = f"import os, pty; os.environ['TERM'] = 'xterm'; pty.spawn({argv!r})"
+    output = start(sys.executable, "-c", script).ends_with(0, "Reached stop.train_steps").output
+    assert output.count("\x1b[1A") > 5 and " | " not in output  # It redraws in place.
+    assert output.rindex("\x1b[?25h") > output.rindex("\x1b[?25l")  # The cursor is back.
+
+
+def test_ctrl_c_saves_and_leaves_no_process(start, tmp_path):
+    command = start(*TRAIN, "--env=CartPole-v1", *ENDLESS)
+    trains_on(tmp_path / "run")
+    assert len(command.family()) == 6
+    os.killpg(command.pid, signal.SIGINT)
+    command.ends_with(130, "Stopped and saved", "again to resume")
+    assert not command.family() and "Traceback" not in command.output
+    assert summary(tmp_path / "run")["status"] == "stopped"
+
+
+def test_ctrl_c_during_start_up_is_quiet(start):
+    command = start(*TRAIN, "--env=CartPole-v1", cold=True)
+    command.says("Training dqn")
+    os.killpg(command.pid, signal.SIGINT)
+    command.ends_with(130)
+    assert not command.family() and "Traceback" not in command.output
+
+
+def test_an_environment_that_always_fails_ends_the_run_with_its_traceback(start):
+    command = start(*TRAIN, "--env=Numbered-v0", TOYS, *sets("env.kwargs.fault=raise"))
+    command.ends_with(1)
+    cause = command.output.partition("\nError: ")[2]
+    assert "toy_envs.py" in cause and command.output.rstrip().endswith("the simulator fell over")
+    assert not command.family()

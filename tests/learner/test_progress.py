@@ -1,0 +1,40 @@
+from common.messages import Evaluation, Report
+from learner.progress import News, Progress
+from learner.roster import Roster
+
+
+def news(server, items, **resets):
+    reports = [Report(sender, 0, "collect", resets=count) for sender, count in resets.items()]
+    return News(server, items, items, False, reports, [])
+
+
+def test_steps_are_inserts_less_resets_across_restarts_of_the_server():
+    progress, counts = Progress(), []
+    for each in [
+        news("x", 10, a=4),
+        news("x", 10, a=6),
+        news("x", 20, a=8, b=2),
+        news("y", 5, c=1),
+    ]:
+        progress.count_steps(each, pack=4)
+        counts.append(progress.env_steps)
+    assert counts == [36, 36, 70, 89]
+
+
+def test_the_best_score_stays_when_a_worse_one_comes():
+    progress = Progress()
+    scores = [Evaluation(score, 0, 1, step, step, 0) for step, score in enumerate([-5, -2, -3])]
+    assert [progress.add_evaluation(each) for each in scores] == [True, True, False]
+    assert (progress.best, progress.last) == (scores[1], scores[2])
+
+
+def test_reports_add_up_even_when_some_are_lost():
+    roster = Roster()
+    roster.add(Report("a", 0, "collect", episodes=1, return_sum=99.0), 0)
+    roster.take_metrics()
+    seconds = {"policy": 1.0, "wait": 3.0}
+    roster.add(Report("a", 0, "collect", episodes=4, return_sum=129.0, seconds=seconds), 50)
+    roster.add(Report("b", 1, "collect", episodes=1, return_sum=50.0, weights_train_step=20), 50)
+    metrics = roster.take_metrics()
+    assert (metrics["episode_return"], metrics["actors"]) == (20, 2)
+    assert (metrics["weights_age_train_steps"], metrics["time/actor/wait"]) == (30, 0.75)

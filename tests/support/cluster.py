@@ -1,0 +1,43 @@
+"""A run started by hand, each role in a folder of its own."""
+
+import json
+
+from common.connection import Connection, ServerLost
+from replay_server import port
+from tests.support.processes import SMALL, TOYS, until
+
+
+class Cluster:
+    def __init__(self, start, folder):
+        self._start = start
+        self.port = port.pick_free()
+        self.address = f"127.0.0.1:{self.port}"
+        self.flag = f"--replay_buffer_server_address={self.address}"
+        self.server_dir, self.learner_dir = folder / "server", folder / "learner"
+
+    def server(self, *flags, env="CartPole-v1", **options):
+        own = [f"--root_dir={self.server_dir}", f"--port={self.port}", "--linger_seconds=3"]
+        experiment = [f"--env={env}", TOYS, *SMALL]
+        return self._start(
+            "chorus-replay-server", *own, "--interface=lo", *experiment, *flags, **options
+        )
+
+    def learner(self, *flags, **options):
+        own = [self.flag, f"--root_dir={self.learner_dir}", "--threads=1"]
+        return self._start("chorus-learner", *own, *flags, **options)
+
+    def actor(self, *flags, task=0, **options):
+        return self._start("chorus-actor", self.flag, f"--task={task}", TOYS, *flags, **options)
+
+    def connect(self):
+        def attempt():
+            try:
+                connection = Connection(self.address)
+                return connection.info()["description"].current_size and connection
+            except ServerLost:
+                return None
+
+        return until(attempt)
+
+    def status(self):
+        return json.loads(self._start("chorus", "status", self.flag, "--json").ends_with(0).output)

@@ -1,0 +1,38 @@
+"""Experiments and real Reverb servers inside the test's own process."""
+
+import contextlib
+
+import reverb
+
+from common import config, experiment, tables
+from common.connection import Connection
+from common.environments import gymnasium_family
+from replay_server import layout, port
+from tests.support import toy_envs  # noqa: F401
+
+
+def make(env, algorithm, *assignments):
+    checked = config.from_data(
+        experiment.gather(env=env, algorithm=algorithm, assignments=assignments)
+    )
+    return experiment.Experiment(checked, gymnasium_family.probe(checked.env).spaces, {})
+
+
+@contextlib.contextmanager
+def serving(chosen, folder, checkpointer=None):
+    checkpointer = checkpointer or reverb.checkpointers.DefaultCheckpointer(str(folder / "reverb"))
+    server = reverb.Server(layout.make_tables(chosen, "1"), port.pick_free(), checkpointer)
+    port.fence(server.port, "lo")
+    try:
+        yield Connection(f"127.0.0.1:{server.port}")
+    finally:
+        server.stop()
+
+
+def all_items(connection):
+    """Every item in the experience table, as lists of columns. The limiter must be off."""
+    size, found = connection.info()[tables.EXPERIENCE].current_size, {}
+    while len(found) < size:
+        for item in connection.client.sample(tables.EXPERIENCE, 100, emit_timesteps=False):
+            found[item.info.key] = item.data
+    return list(found.values())

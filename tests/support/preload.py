@@ -1,0 +1,5 @@
+"""Imported once by the fork server, so that each process of a test starts in milliseconds."""
+
+from common import runtime
+
+runtime.load()

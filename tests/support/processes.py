@@ -1,0 +1,177 @@
+"""Chorus's commands as real processes."""
+
+import contextlib
+import importlib
+import json
+import multiprocessing
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+BIN = Path(sys.executable).parent
+ROOT = Path(__file__).parents[2]
+TOYS = f"--imports={Path(__file__).with_name('toy_envs.py')}"
+PATIENCE = 120  # Only a failing test waits this long.
+
+_MAINS = {
+    "chorus": "launch.main",
+    "chorus-actor": "actor.main",
+    "chorus-learner": "learner.main",
+    "chorus-replay-server": "replay_server.main",
+}
+_context = multiprocessing.get_context("forkserver")
+_context.set_forkserver_preload(["tests.support.preload"])
+
+
+def sets(*assignments):
+    return [word for each in assignments for word in ("--set", each)]
+
+
+# A run that starts quickly and reports often.
+SMALL = sets(
+    "algorithm.hidden_sizes=[16]",
+    "algorithm.batch_size=32",
+    "actor.num_envs=8",
+    "actor.initial_collect_steps=200",
+    "replay.min_size=200",
+    "replay.samples_per_insert=8",
+    "learner.updates_per_call=8",
+    "learner.xla=false",
+    "eval.episodes=2",
+    "eval.interval_env_steps=1000",
+    "metrics.interval_seconds=0.2",
+)
+ENDLESS = sets("stop.env_steps=none", "stop.eval_return=none")
+
+
+def _become(argv, output, cwd, cold):
+    os.setsid()
+    os.chdir(cwd)
+    with open(output, "ab") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    if cold:
+        program = argv[0] if argv[0] not in _MAINS else str(BIN / argv[0])
+        os.execvp(program, [program, *argv[1:]])
+    sys.argv = argv
+    importlib.import_module(_MAINS[argv[0]]).main()
+
+
+class Command:
+    """A command in its own session. It is forked after the imports, unless it is `cold`."""
+
+    def __init__(self, argv, output, cwd, cold):
+        argv = list(map(str, argv))
+        self._output = output
+        output.touch()
+        cold = cold or argv[0] not in _MAINS
+        self._process = _context.Process(target=_become, args=(argv, output, cwd, cold))
+        self._process.start()
+        self.pid = self._process.pid
+
+    @property
+    def output(self):
+        return self._output.read_text(errors="replace")
+
+    @property
+    def status(self):
+        return self._process.exitcode
+
+    def wait(self, seconds=PATIENCE):
+        self._process.join(seconds)
+        assert self.status is not None, f"still running after {seconds} s:\n{self.output}"
+        return self.status
+
+    def ends_with(self, status, *phrases):
+        assert self.wait() == status, self.output
+        for phrase in phrases:
+            assert phrase in self.output, self.output
+        return self
+
+    def refuses(self, *phrases):
+        self.ends_with(2, *phrases)
+        assert "Traceback" not in self.output
+
+    def says(self, phrase):
+        until(lambda: phrase in self.output or self.status is not None, lambda: self.output)
+        assert phrase in self.output, self.output
+
+    def send(self, number):
+        os.kill(self.pid, number)
+
+    def kill(self):
+        self.send(signal.SIGKILL)
+        self.wait()
+
+    def family(self):
+        """Every live process in the command's session, orphans included."""
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error, OSError):
+                if os.getsid(process.pid) == self.pid and process.status() != psutil.STATUS_ZOMBIE:
+                    found.append(process)
+        return found
+
+    def child(self, title):
+        def find():
+            for process in self.family():
+                with contextlib.suppress(psutil.Error):
+                    if " ".join(process.cmdline()).startswith(title):
+                        return process
+
+        return until(find, lambda: f"no {title}:\n{self.output}")
+
+    def clean_up(self):
+        for process in self.family():
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        self._process.kill()
+        self._process.join()
+
+
+def until(condition, explain=lambda: "", seconds=PATIENCE):
+    end = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < end, f"timed out: {explain()}"
+        time.sleep(0.05)
+    return value
+
+
+def rows(folder):
+    path = folder / "metrics.jsonl"
+    whole = path.read_text().rpartition("\n")[0] if path.exists() else ""
+    return [json.loads(line) for line in whole.splitlines()]
+
+
+def train_steps(folder):
+    found = rows(folder)
+    return found[-1]["train_steps"] if found else 0
+
+
+def trains_on(folder, updates=100):
+    """Waits until the run has done `updates` more updates than it has now."""
+    target = train_steps(folder) + updates
+
+    def logs():
+        return "\n".join(path.read_text()[-2000:] for path in folder.glob("logs/*"))
+
+    until(lambda: train_steps(folder) >= target, logs)
+
+
+def summary(folder):
+    return json.loads((folder / "summary.json").read_text())
+
+
+def assert_rows_go_forward(folder):
+    counters = [(row["train_steps"], row["env_steps"]) for row in rows(folder)]
+    assert counters
+    for before, after in zip(counters, counters[1:], strict=False):
+        assert before != after and before[0] <= after[0] and before[1] <= after[1], (before, after)
+
+
+def snapshot(folder):
+    return {p: (p.stat().st_mtime_ns, p.read_bytes()) for p in folder.rglob("*") if p.is_file()}

@@ -1,0 +1,235 @@
+"""Each role is killed, frozen or stopped in a run that was started by hand."""
+
+import signal
+import time
+
+import numpy as np
+import psutil
+import pytest
+
+from common import tables
+from common.connection import inserts
+from common.run_folder import RunFolder
+from learner import checkpoints
+from tests.support import experiments
+from tests.support.processes import (
+    ENDLESS,
+    assert_rows_go_forward,
+    rows,
+    sets,
+    summary,
+    train_steps,
+    trains_on,
+    until,
+)
+
+ROLES = ["server", "learner", "actor"]
+OFTEN = sets("checkpoint.interval_seconds=0.5", "checkpoint.replay_interval_seconds=1")
+
+
+def running(cluster, *settings, env="CartPole-v1"):
+    """The three commands of a run that is training, and a way to start each again."""
+    starters = {
+        "server": lambda *more: cluster.server(*ENDLESS, *settings, *more, env=env),
+        "learner": cluster.learner,
+        "actor": cluster.actor,
+    }
+    commands = {role: start() for role, start in starters.items()}
+    trains_on(cluster.learner_dir)
+    return commands, starters
+
+
+def saved_step(cluster):
+    saved = checkpoints.load(RunFolder(cluster.learner_dir), read_only=True)
+    return saved.progress.train_steps if saved else 0
+
+
+def pushed_step(connection):
+    return connection.sample(tables.VARIABLES)[0][-1].item()
+
+
+@pytest.mark.parametrize("victim", ROLES)
+def test_the_run_goes_on_after_a_freeze_and_after_a_kill(cluster, victim):
+    commands, starters = running(cluster, *OFTEN)
+    commands[victim].send(signal.SIGSTOP)
+    witness = commands["actor" if victim == "learner" else "learner"]
+    witness.says(
+        {
+            "server": "Lost the replay server",
+            "learner": "Waiting for the learner to sample",
+            "actor": "Waiting for experience",
+        }[victim]
+    )
+    commands[victim].send(signal.SIGCONT)
+    trains_on(cluster.learner_dir, 500)
+
+    commands[victim].kill()
+    until(lambda: not commands[victim].family(), lambda: "a helper outlived it")
+    commands[victim] = starters[victim]()
+    trains_on(cluster.learner_dir, 500)
+    assert [command.status for command in commands.values()] == [None] * 3
+    assert_rows_go_forward(cluster.learner_dir)
+
+
+def test_a_restarted_learner_pushes_nothing_older_than_its_checkpoint(cluster):
+    commands, _ = running(cluster, *OFTEN)
+    until(
+        lambda: (
+            "Checkpointed update" in commands["learner"].output
+            and train_steps(cluster.learner_dir) > 1000
+        )
+    )
+    commands["learner"].kill()
+    floor, connection = saved_step(cluster), cluster.connect()
+    pushes = inserts(connection.info(), tables.VARIABLES)
+    assert floor > 0
+    learner, seen = cluster.learner(), []
+    until(
+        lambda: (
+            seen.append(pushed_step(connection))
+            or inserts(connection.info(), tables.VARIABLES) > pushes + 5
+        )
+    )
+    assert min(seen) >= floor
+    learner.says(f"Resuming at update {floor},")
+
+
+def test_an_empty_server_gets_the_weights_while_the_learner_waits_for_data(cluster, tmp_path):
+    commands, starters = running(cluster)
+    commands["actor"].kill()
+    commands["learner"].says("Waiting for experience")
+    before = pushed_step(cluster.connect())
+    commands["server"].kill()
+    cluster.server_dir = tmp_path / "new disk"
+    starters["server"]()
+    connection = cluster.connect()
+    until(lambda: connection.info()[tables.VARIABLES].current_size)
+    assert pushed_step(connection) == before > 0
+    assert connection.info()[tables.EXPERIENCE].current_size == 0
+    cluster.actor()
+    trains_on(cluster.learner_dir)
+
+
+def test_a_restarted_actor_does_not_warm_up_again(cluster):
+    settings = sets("actor.initial_collect_steps=1000")
+    commands, starters = running(cluster, *settings)
+    until(lambda: rows(cluster.learner_dir)[-1]["env_steps"] > 1500)
+    for role in ("actor", "server"):
+        commands[role].kill()
+    starters["server"]()
+    actor = cluster.actor()
+    actor.says("Collecting from")
+    seeds = [
+        each.output.split("with seed ")[1].split(".")[0] for each in (commands["actor"], actor)
+    ]
+    assert seeds[0] != seeds[1]
+    # In warm-up an actor would not have waited to hear from the learner, and has no weights.
+    connection = cluster.connect()
+    until(lambda: connection.info()[tables.VARIABLES].rate_limiter_info.sample_stats.completed)
+    trains_on(cluster.learner_dir)
+
+
+def test_running_processes_take_the_settings_that_the_server_comes_back_with(cluster):
+    commands, starters = running(cluster)
+    commands["server"].send(signal.SIGTERM)
+    commands["server"].ends_with(143, "Checkpointed replay")
+    limit = train_steps(cluster.learner_dir) + 2000
+    server = starters["server"](
+        *sets(f"stop.train_steps={limit}", "algorithm.batch_size=64", "actor.num_envs=24")
+    )
+    commands["actor"].ends_with(0, "Collecting from 24 x")
+    commands["learner"].ends_with(0)
+    server.ends_with(0)
+    assert summary(cluster.learner_dir)["train_steps"] == limit
+    assert_rows_go_forward(cluster.learner_dir)
+
+
+def test_sigterm_ends_processes_that_are_blocked_on_a_frozen_server(cluster):
+    commands, _ = running(cluster)
+    commands["server"].send(signal.SIGSTOP)
+    reached = train_steps(cluster.learner_dir)
+    for role in ("learner", "actor"):
+        commands[role].send(signal.SIGTERM)
+    for role in ("learner", "actor"):
+        commands[role].ends_with(143)
+        until(lambda role=role: not commands[role].family())
+    assert saved_step(cluster) == summary(cluster.learner_dir)["train_steps"] >= reached
+
+
+def test_sigterm_ends_an_actor_whose_environment_hangs(cluster, tmp_path):
+    journal = tmp_path / "journal"
+    cluster.server(
+        *sets(f"env.kwargs={{fault = 'hang', journal = '{journal}'}}"), env="Numbered-v0"
+    )
+    actor = cluster.actor(task=1)
+    until(lambda: journal.exists() and journal.stat().st_size == 8)
+    actor.send(signal.SIGTERM)
+    actor.ends_with(143)
+
+
+def test_after_a_clean_stop_every_step_is_in_replay_and_counted(cluster, tmp_path):
+    journal = tmp_path / "journal"
+    settings = sets(
+        f"env.kwargs={{journal = '{journal}', delay = 0.001}}",
+        "eval.episodes=0",
+        "replay.samples_per_insert=0",
+    )
+    commands, starters = running(cluster, *settings, env="Numbered-v0")
+    for role in reversed(ROLES):
+        commands[role].send(signal.SIGTERM)
+        commands[role].ends_with(143)
+    starters["server"]()
+    items = experiments.all_items(cluster.connect())
+    steps = np.concatenate([item[1][0][item[0][0] != 2] for item in items])
+    assert len(np.unique(steps, axis=0)) == len(steps) == summary(cluster.learner_dir)["env_steps"]
+    assert len(steps) == journal.stat().st_size
+
+
+@pytest.mark.parametrize("role", ["learner", "actor"])
+def test_a_deadline_ends_the_wait_for_a_server(cluster, role):
+    command = getattr(cluster, role)("--deadline_seconds=4")
+    command.ends_with(
+        1,
+        f"Waiting for the replay server at {cluster.address} (3 s",
+        "Gave up",
+        "--deadline_seconds",
+    )
+    assert "Traceback" not in command.output
+
+
+def test_a_deadline_ends_the_wait_for_the_other_side(cluster):
+    cluster.server(*sets("actor.initial_collect_steps=1e9")).says("Serving")
+    cluster.learner("--deadline_seconds=4").ends_with(
+        1, "Gave up waiting for experience from the actors"
+    )
+    actor = cluster.actor("--deadline_seconds=6", task=1)
+    actor.says("Waiting for the learner to sample")
+    blocked = psutil.Process(actor.pid).memory_info().rss
+    time.sleep(1)
+    assert psutil.Process(actor.pid).memory_info().rss < blocked + 2**23
+    actor.ends_with(1, "Gave up waiting for the learner to sample")
+    assert inserts(cluster.connect().info(), tables.EXPERIENCE) < 50
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        ["env.kwargs={fault = 'nan_observation', fault_rate = 0.2}"],
+        ["env.kwargs={fault = 'hang', fault_rate = 0.01}", "env.step_timeout_seconds=0.3"],
+    ],
+    ids=["nan", "hang"],
+)
+def test_a_flaky_environment_costs_episodes_and_not_the_run(cluster, fault):
+    commands, _ = running(cluster, *sets(*fault), env="Numbered-v0")
+    until(lambda: any(row.get("lost_episodes") for row in rows(cluster.learner_dir)))
+    trains_on(cluster.learner_dir)
+    commands["actor"].says("The environment failed")
+    commands["learner"].kill()
+    assert all(np.isfinite(row.get("loss", 0)) for row in rows(cluster.learner_dir))
+
+
+def test_an_environment_that_always_fails_ends_all_three(cluster):
+    server = cluster.server(*sets("env.kwargs.fault=reset"), env="Numbered-v0")
+    for command in (cluster.learner(), cluster.actor(), server):
+        command.ends_with(1, "Traceback", "the simulator will not start")
+    assert summary(cluster.learner_dir)["status"] == "failed"

@@ -1,0 +1,48 @@
+import signal
+
+import pytest
+
+from tests.support import namespaces
+from tests.support.processes import BIN, ENDLESS, SMALL, assert_rows_go_forward, trains_on
+
+EXPERIMENT = ["--env=CartPole-v1", *SMALL, *ENDLESS]
+
+
+@pytest.fixture
+def hosts():
+    with namespaces.two_hosts() as made:
+        yield made
+
+
+def test_the_launchers_port_cannot_be_reached_from_another_host(start, tmp_path, hosts):
+    here, there = hosts
+    command = start(*here.prefix, BIN / "chorus", "train", *EXPERIMENT, "--root_dir=run")
+    open_server = start(
+        *here.prefix, BIN / "chorus-replay-server", *EXPERIMENT, "--root_dir=open", "--port=8008"
+    )
+    open_server.says("has no authentication")
+    assert there.reaches(here, 8008)
+    trains_on(tmp_path / "run")
+    port = (tmp_path / "run" / "server_address").read_text().strip().split(":")[1]
+    assert not there.reaches(here, port)
+    assert "authentication" not in command.output
+
+
+def test_a_run_goes_on_after_the_server_was_cut_off(start, tmp_path, hosts):
+    here, there = hosts
+    flags = [*EXPERIMENT, "--root_dir=server", "--port=8008", "--interface=eth0"]
+    server = start(*there.prefix, BIN / "chorus-replay-server", *flags)
+    address = f"--replay_buffer_server_address={there.address}:8008"
+    learner = start(*here.prefix, BIN / "chorus-learner", address, "--root_dir=run", "--threads=1")
+    actor = start(*here.prefix, BIN / "chorus-actor", address)
+    trains_on(tmp_path / "run")
+    assert not there.reaches(namespaces.Host(there.name, "127.0.0.1"), 8008)
+    there.run("ip", "link", "set", "eth0", "down")
+    for command in (learner, actor):
+        command.says("Waiting for the replay server")
+    there.run("ip", "link", "set", "eth0", "up")
+    trains_on(tmp_path / "run", 500)
+    assert_rows_go_forward(tmp_path / "run")
+    server.send(signal.SIGTERM)
+    server.ends_with(143, "Checkpointed replay")
+    assert "authentication" not in server.output
