@@ -16,7 +16,7 @@ define install
 	@touch $@
 endef
 
-.PHONY: demo test test-learning lint install benchmark wheel lock
+.PHONY: demo test test-learning lint install benchmark wheel docs lock
 
 demo: .venv/core
 	@$(BIN)/chorus train --preset=cartpole_dqn --root_dir=runs/demo-$$(date +%Y%m%d-%H%M%S)
@@ -40,9 +40,14 @@ benchmark: .venv/everything .venv-peers/ready
 	$(BIN)/python -m benchmarks.time_to_solve
 	$(BIN)/python -m benchmarks.reliability
 	$(BIN)/python -m benchmarks.memory
+	$(BIN)/python -m benchmarks.recovery
+	$(BIN)/python -m benchmarks.chaos
 
 wheel: .venv/everything
 	$(BIN)/python -m build --wheel
+
+docs: .venv/core
+	$(BIN)/python docs/update_config_page.py
 
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --python $(BIN)/python --all-extras --no-header --no-annotate \

@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 
 _BLOCK_SECONDS = 0.1
 _FLUSH_SECONDS = 1.0
-_LAST_FLUSH_SECONDS = 2.0
+_LAST_STEP_SECONDS, _LAST_FLUSH_SECONDS = 1.0, 2.0  # After a signal.
 # The learner counts inserts and takes off the resets that actors report. This bounds its error.
 _UNREPORTED_RESETS = 0.01
 
@@ -77,9 +77,9 @@ class _Collector:
                         self._refresh(policy)
                         action = policy(step.observation)
                     self._stopwatch.lap("policy")
-                    after = envs.step(action)
-                    self._stopwatch.lap("environment")
-                    with signals.deferred():
+                    with signals.deferred(at_most_seconds=_LAST_STEP_SECONDS):
+                        after = envs.step(action)
+                        self._stopwatch.lap("environment")
                         self._write(Row.between(step, action, after))
                         self._count_episodes(step, after)
                         step = after
@@ -95,7 +95,7 @@ class _Collector:
         if self._link.ended or self._link.experiment is not self._experiment:
             raise _Interrupted
         self._extra_check()
-        self._link.report.seconds = dict(self._stopwatch.seconds)  # type: ignore[arg-type]
+        self._link.report.seconds = dict(self._stopwatch.seconds)  # type: ignore[assignment]
 
     def _wait_for(self, what: str, done: Callable[[], bool]) -> None:
         def checked() -> bool:

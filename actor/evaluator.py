@@ -74,7 +74,7 @@ def evaluate(link: ActorLink) -> None:
     with contextlib.closing(factory.make_batch(config.env, experiment.spaces, size, seed)) as envs:
         while go_on():
             stopwatch.lap("wait")
-            link.report.seconds = dict(stopwatch.seconds)  # type: ignore[arg-type]
+            link.report.seconds = dict(stopwatch.seconds)  # type: ignore[assignment]
             state = schedule.due(policy)
             if state is None or policy.weights is None:
                 time.sleep(_POLL_SECONDS)

@@ -17,8 +17,7 @@ _log = logging.getLogger(__name__)
 
 _REPORT_SECONDS = 0.5
 _STATE_SECONDS = 0.5
-_CATCH_UP_SECONDS = 0.5
-_LEAVE_SECONDS = 1.0
+_CATCH_UP_SECONDS = _LEAVE_SECONDS = 0.5
 
 
 class ActorLink(Link):

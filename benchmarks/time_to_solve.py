@@ -1,4 +1,4 @@
-"""Time to a solved policy: each preset against Stable-Baselines3, taking turns on the same cores."""
+"""Time to a solved policy: each preset against Stable-Baselines3, in turns on the same cores."""
 
 import json
 import statistics

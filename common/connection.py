@@ -63,7 +63,7 @@ def lost_on_error() -> Iterator[None]:
     """Reverb reports a broken stream as any of several errors."""
     try:
         yield
-    except (RuntimeError, reverb.errors.ReverbError) as error:
+    except (RuntimeError, IndexError, reverb.errors.ReverbError) as error:
         raise ServerLost(str(error)) from None
 
 

@@ -47,7 +47,7 @@ def gather(
     """The settings given, unchecked. Each argument overrides those before it."""
     if preset is None and config_file is None and env is None and not assignments:
         raise UsageError(
-            "Say what to train: --preset=NAME (see `chorus presets`), --config=FILE.toml or --env=ID."
+            "Say what to train: --preset=NAME (see `chorus presets`), --config=FILE or --env=ID."
         )
     layers: list[Mapping[str, Any]] = []
     if preset is not None:

@@ -52,7 +52,8 @@ def read_record(path: Path, kind: type[T]) -> T | None:
     """A small versioned JSON file, or None if there is none."""
     try:
         raw = path.read_bytes()
-        storage.check_format(msgspec.json.decode(raw, type=_Versioned).format, path, FORMAT)
+        versioned: _Versioned = msgspec.json.decode(raw, type=_Versioned)
+        storage.check_format(versioned.format, path, FORMAT)
         return msgspec.json.decode(raw, type=kind)
     except FileNotFoundError:
         return None
@@ -140,7 +141,7 @@ class RunFolder:
         )
         if edited and not allow_changed_imports:
             raise UsageError(
-                f"The --imports code ({', '.join(edited)}) has changed since the run in {self.root} "
+                f"The --imports code ({', '.join(edited)}) has changed since {self.root} "
                 "last ran, so its experience may no longer hold. Pass --allow_changed_imports to "
                 "resume all the same, or pick a new --root_dir."
             )
@@ -150,7 +151,7 @@ class RunFolder:
         old = self.stored_experiment()
         if old is None or not self.learner_checkpoints.numbers():
             raise UsageError(
-                f"--init_from: {self.root} holds no checkpoint. Give the --root_dir of a run's learner."
+                f"--init_from: {self.root} holds no checkpoint. Give a learner's --root_dir."
             )
         free = ("seed", "env.", "replay.", "algorithm.n_step", "algorithm.optimizer")
         changes = [
@@ -158,7 +159,7 @@ class RunFolder:
         ]
         if changes:
             raise UsageError(
-                f"--init_from: {self.root} has another network: {'; '.join(changes)}. Use its settings."
+                f"--init_from: {self.root} has another network: {'; '.join(changes)}. Match it."
             )
         old.spaces.check_same(new.spaces, f"that of the run in {self.root}")
 

@@ -1,6 +1,7 @@
 """Turns SIGTERM, SIGINT and SIGHUP into `Stopped`, at once or at the next safe point."""
 
 import contextlib
+import math
 import os
 import signal
 import threading
@@ -16,13 +17,14 @@ _ECHO_SECONDS = 1.0  # Wrappers such as make pass on a Ctrl-C that their child g
 # Signals belong to the process, and so does this state.
 _received: int | None = None
 _received_at = 0.0
-_deferred = _repeated = False
+_deferral = 0.0
+_repeated = False
 
 
 def install() -> None:
     """From now on the first stop signal raises `Stopped`; later ones leave clean-up alone."""
-    global _received, _deferred, _repeated
-    _received, _deferred, _repeated = None, False, False
+    global _received, _deferral, _repeated
+    _received, _deferral, _repeated = None, 0.0, False
     signal.set_wakeup_fd(-1)
     for number in STOP_SIGNALS:
         under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN
@@ -34,8 +36,11 @@ def _handle(number: int, _frame: FrameType | None) -> None:
     global _received, _repeated, _received_at
     if _received is None:
         _received, _received_at = number, time.monotonic()
-        if not _deferred:
+        if not _deferral:
             raise Stopped
+        if _deferral < math.inf:
+            signal.signal(signal.SIGALRM, lambda *_: check())
+            signal.setitimer(signal.ITIMER_REAL, _deferral)
     elif number == signal.SIGINT and time.monotonic() - _received_at > _ECHO_SECONDS:
         _repeated = True
 
@@ -57,14 +62,19 @@ def check() -> None:
 
 
 @contextlib.contextmanager
-def deferred() -> Iterator[None]:
-    """Inside, a signal takes effect only at `check`, so it cannot tear an update or a file."""
-    global _deferred
-    before, _deferred = _deferred, True
+def deferred(at_most_seconds: float = math.inf) -> Iterator[None]:
+    """Inside, a signal takes effect only at `check`, so it cannot tear an update or a file.
+
+    Code that may never reach a `check` is interrupted `at_most_seconds` after the signal.
+    """
+    global _deferral
+    before, _deferral = _deferral, at_most_seconds
     try:
         yield
     finally:
-        _deferred = before
+        _deferral = before
+        if _received is not None:
+            signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def force_exit_after(grace_seconds: float) -> None:

@@ -117,7 +117,7 @@ def remove(folder: Path) -> None:
 
 
 def clear_staging(parent: Path) -> None:
-    """Removes what a killed process left half-written. The caller must be `parent`'s only writer."""
+    """Removes what a killed process left half-written. Call it as `parent`'s only writer."""
     for path in parent.iterdir() if parent.is_dir() else ():
         if _STAGING.fullmatch(path.name):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
@@ -197,7 +197,7 @@ def _sync_folder(folder: Path) -> None:
 
 def _read_manifest(folder: Path) -> _Manifest:
     try:
-        manifest = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=_Manifest)
+        manifest: _Manifest = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=_Manifest)
     except (OSError, msgspec.DecodeError):
         raise Damaged("its manifest is missing or unreadable") from None
     check_format(manifest.format, folder)

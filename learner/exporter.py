@@ -33,17 +33,23 @@ class Exporter:
         graphs = {}
         for act in dict.fromkeys(acts.values()):
             plain = tf.autograph.experimental.do_not_convert(act)
-            self._saver = PolicySaver(
+            saver = PolicySaver(
                 FunctionPolicy(spaces, plain, policies.variables),
                 train_step=self._train_step,
                 metadata={"env_step": self._env_step},
             )
             with tempfile.TemporaryDirectory() as scratch:
-                self._saver.save(scratch)
+                saver.save(scratch)
                 graphs[act] = {name: Path(scratch, name).read_bytes() for name in _GRAPH_FILES}
         self._graphs = {name: graphs[act] for name, act in acts.items()}
         # The savers hold the same objects, so one's variables load into every graph.
-        self._model_variables = tf.train.Checkpoint(self._saver.policy)
+        self._model_variables = tf.train.Checkpoint(saver.policy)
+        # What PolicySaver.save_checkpoint writes; it fails on a policy without variables.
+        self._policy_checkpoint = tf.train.Checkpoint(
+            policy=saver.policy,
+            model_variables=list(policies.variables),
+            train_step=self._train_step,
+        )
 
     @property
     def names(self) -> list[str]:
@@ -65,4 +71,4 @@ class Exporter:
 
     def write_checkpoint(self, destination: Path) -> None:
         with storage.publishing(destination) as staging:
-            self._saver.save_checkpoint(str(staging))
+            self._policy_checkpoint.write(str(staging / "variables" / "variables"))

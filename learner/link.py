@@ -141,7 +141,7 @@ class LearnerLink(Link):
     def _drain(self, connection: Connection, info: Info, table: str, kind: type) -> list:
         """Each readable message in a mailbox, with its item's other columns."""
         count = info[table].current_size
-        found = []
+        found: list[tuple] = []
         for columns in connection.sample(table, count) if count else ():
             try:
                 found.append((decode_item(kind, columns), columns[1:]))

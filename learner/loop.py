@@ -119,6 +119,7 @@ class Loop:
         checkpoints.save(self._folder, saved, self._config.checkpoint.keep)
 
     def _try_checkpoint(self) -> None:
+        self._books.write_row()  # So that a resume finds the metrics ending where it begins.
         try:
             self.checkpoint()
         except OSError as error:

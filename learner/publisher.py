@@ -88,7 +88,7 @@ def published_best(folder: RunFolder) -> tuple[Evaluation, Weights] | None:
         storage.verify(folder.best_policy)
     except storage.Damaged:
         return None
-    evaluation = msgspec.json.decode(
+    evaluation: Evaluation = msgspec.json.decode(
         (folder.best_policy / _EVALUATION).read_bytes(), type=Evaluation
     )
     reader = tf.train.load_checkpoint(str(folder.best_policy / "variables" / "variables"))
@@ -98,8 +98,8 @@ def published_best(folder: RunFolder) -> tuple[Evaluation, Weights] | None:
 
 
 def _serve(pipe: Pipe, folder: RunFolder) -> None:
-    for number in signals.STOP_SIGNALS:  # The learner has last jobs for it, and then ends it.
-        signal.signal(number, signal.SIG_IGN)
+    for each in signals.STOP_SIGNALS:  # The learner has last jobs for it, and then ends it.
+        signal.signal(each, signal.SIG_IGN)
     os.nice(_NICENESS)
     runtime.use_cpu(threads=1)
     experiment, resumed_at = pipe.recv()

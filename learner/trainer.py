@@ -62,9 +62,11 @@ class Trainer:
         # autograph=False alone still lets Keras convert each layer's `call`, which takes seconds.
         plain = tf.autograph.experimental.do_not_convert(self._fused)
         function = tf.function(plain, autograph=False, jit_compile=self._config.learner.xla)
-        self._call = function.get_concrete_function(tf.TensorSpec((), tf.int32), *self.item_specs)
+        self._call = call = function.get_concrete_function(
+            tf.TensorSpec((), tf.int32), *self.item_specs
+        )
         with logs.silenced_stderr():
-            self._call(tf.constant(0), *(tf.zeros(s.shape, s.dtype) for s in self.item_specs))
+            call(tf.constant(0), *(tf.zeros(s.shape, s.dtype) for s in self.item_specs))
 
     def train(self, items: Sequence[tf.Tensor], updates: int) -> dict[str, float]:
         """Does the first `updates` of the K updates that `items` hold. Returns mean metrics."""
@@ -76,7 +78,7 @@ class Trainer:
             results = np.zeros(1)
         if not results[0]:
             raise Diverged(
-                "Training diverged: a loss or a weight is no longer finite. Nothing from after that "
+                "Training diverged: a loss or a weight is no longer finite. No such weight "
                 "was published or checkpointed. Lower algorithm.learning_rate or "
                 "algorithm.reward_scale, or set algorithm.gradient_clipping, and run it again."
             )

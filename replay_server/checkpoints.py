@@ -21,7 +21,7 @@ from reverb.cc.checkpointing import checkpoint_pb2
 
 from common import config as configs
 from common import run_folder, storage, tables
-from common.errors import UsageError
+from common.errors import ChorusError, UsageError
 from common.experiment import Experiment
 from common.messages import ExperimentRecord
 from replay_server import layout
@@ -119,7 +119,7 @@ class ReplayCheckpoints:
                 owner = _Owner(run_id, ExperimentRecord.of(self._experiment))
                 run_folder.write_record(staging / _OWNER, owner)
             self._series.prune(self._experiment.config.checkpoint.keep)
-        except (OSError, RuntimeError) as error:
+        except (OSError, RuntimeError, IndexError) as error:  # Reverb's word for a full disk.
             _log.warning("Could not checkpoint replay, so the last good one stands: %s", error)
             return False
         finally:
@@ -134,6 +134,9 @@ def _read(path: Path) -> Iterator[bytes]:
 
 def _write(path: Path, records: Iterable[bytes]) -> None:
     options = tf.io.TFRecordOptions("ZLIB", compression_level=0)
-    with tf.io.TFRecordWriter(str(path), options) as writer:
-        for record in records:
-            writer.write(record)
+    try:
+        with tf.io.TFRecordWriter(str(path), options) as writer:
+            for record in records:
+                writer.write(record)
+    except tf.errors.OpError as error:
+        raise ChorusError(f"Restoring replay needs a little free disk: {error.message}.") from None

@@ -69,6 +69,6 @@ def _slot(name: str, signature: object = None) -> reverb.Table:
 
 
 def _mailbox(name: str, size: int) -> reverb.Table:
-    """Each item is read once. Unlike `Table.queue`, it drops the oldest and never blocks a writer."""
+    """Each item is read once. Unlike `Table.queue` it never blocks a writer: the oldest goes."""
     fifo, limiter = reverb.selectors.Fifo, reverb.rate_limiters.MinSize(1)
     return reverb.Table(name, fifo(), fifo(), size, limiter, max_times_sampled=1)

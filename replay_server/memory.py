@@ -33,6 +33,6 @@ def check(experiment: Experiment) -> None:
         fits = max(0, available - _PROCESS_BYTES) * replay.capacity // (needed - _PROCESS_BYTES)
         raise UsageError(
             f"replay.capacity={replay.capacity} needs an estimated {needed / 2**30:.1f} GiB of "
-            f"memory, and there is {available / 2**30:.1f} GiB here. Lower it to well under {fits}. "
+            f"memory, and there is {available / 2**30:.1f} GiB here. Keep it well under {fits}. "
             "If the observations compress well, as drawn images do, set replay.check_memory=false."
         )

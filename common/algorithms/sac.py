@@ -119,8 +119,8 @@ def make_agent(
     from common import optimizers, specs
     from common.policies import FunctionPolicy
 
-    space = spaces.action
-    assert isinstance(space, Box)
+    assert isinstance(spaces.action, Box)
+    space: Box = spaces.action
     draws = itertools.cycle(range(_DRAWS_PER_UPDATE))
 
     class SeededSacAgent(sac_agent.SacAgent):

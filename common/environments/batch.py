@@ -18,6 +18,7 @@ from common.spaces import Box, Discrete, Spaces
 _log = logging.getLogger(__name__)
 
 FIRST, MID, LAST = 0, 1, 2  # TF-Agents' step types.
+_LARGEST_REWARD = float(np.finfo(np.float32).max)
 _RESET_ATTEMPTS = 10
 _HEALTHY_STEPS = 1000  # Some tasks never end an episode.
 
@@ -111,7 +112,7 @@ class Batch:
                     native[index]
                 )
                 self._store(observation, step, index)
-                step.reward[index] = reward
+                step.reward[index] = reward if abs(reward) <= _LARGEST_REWARD else np.inf
                 if terminated or truncated:
                     step.step_type[index], step.discount[index] = LAST, not terminated
                     self._needs_reset[index] = True

@@ -3,6 +3,7 @@
 import dataclasses
 import traceback
 import warnings
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -29,7 +30,7 @@ def registered_id(name: str) -> str:
         return same[0]
     unversioned = name.casefold().rsplit("-v", 1)[0]
     versions = [
-        spec.id for spec in gymnasium.registry.values() if spec.name.casefold() == unversioned
+        each for each in gymnasium.registry if each.casefold().startswith(f"{unversioned}-v")
     ]
     advice = f"Did you mean {versions[-1]}?" if versions else suggest(name, gymnasium.registry)
     if not advice.startswith("Did"):
@@ -72,23 +73,23 @@ def describe(env: gymnasium.Env) -> spaces.Spaces:
     )
 
 
-def _describe(space: gymnasium.Space, role: str) -> spaces.Space:
-    kind = type(space).__name__
-    if not isinstance(space, gymnasium.spaces.Discrete | gymnasium.spaces.Box):
+def _describe(space: Any, role: str) -> spaces.Space:
+    kind, discrete = type(space).__name__, isinstance(space, gymnasium.spaces.Discrete)
+    if not (discrete or isinstance(space, gymnasium.spaces.Box)):
         wrapper = "gymnasium.wrappers.FlattenObservation" if role == "observation" else "a wrapper"
         raise UsageError(
             f"The {role} space is a {kind}, and Chorus takes Box and Discrete spaces. "
             f"Convert it with {wrapper}."
         )
-    size = int(space.n if isinstance(space, gymnasium.spaces.Discrete) else space.low.size)
+    size = int(space.n if discrete else space.low.size)
     if not 0 < size <= limits.SPACE_ELEMENTS or len(space.shape or ()) > limits.SPACE_RANK:
         raise UsageError(
             f"The {role} space is a {kind} of {size} elements, shape {space.shape}. The limits are "
             f"1 to {limits.SPACE_ELEMENTS} elements and {limits.SPACE_RANK} axes. Reshape it."
         )
-    if isinstance(space, gymnasium.spaces.Discrete):
+    if discrete:
         return spaces.Discrete(size, int(space.start))
-    box = spaces.Box(tuple(map(int, space.shape)), space.low.dtype.name)  # type: ignore[arg-type]
+    box = spaces.Box(tuple(map(int, space.shape)), space.low.dtype.name)
     if role == "observation":
         return box
     # Simulators often spell "no bound" as the largest float32, whose range overflows.

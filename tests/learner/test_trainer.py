@@ -12,6 +12,7 @@ from tf_agents.utils import common
 
 from common import policies, seeds, specs
 from common.algorithms import dqn, sac
+from common.spaces import Box, Spaces
 from learner import transitions
 from learner.trainer import Diverged, Trainer
 from tests.support import experiments
@@ -91,11 +92,11 @@ def test_fused_dqn_updates_equal_stock_ones(n_step):
     assert_same_weights(networks, trainer, before)
 
 
-class GivenNoise(tfp.distributions.MultivariateNormalDiag):
+class GivenNoise(tfp.distributions.TransformedDistribution):
     noise = None
 
-    def _call_sample_n(self, *_, **__):
-        return self.loc + self.stddev() * next(GivenNoise.noise)
+    def sample(self):
+        return tf.tanh(self.distribution.mean() + self.distribution.stddev() * next(self.noise))
 
 
 class SquashedPolicy(TFPolicy):
@@ -107,8 +108,8 @@ class SquashedPolicy(TFPolicy):
 
     def _distribution(self, time_step, policy_state):
         (mean, log_std), _ = self._network(time_step.observation)
-        squashed = tfp.bijectors.Tanh()(GivenNoise(mean, tf.exp(log_std)))
-        return PolicyStep(squashed, ())
+        normal = tfp.distributions.Independent(tfp.distributions.Normal(mean, tf.exp(log_std)), 1)
+        return PolicyStep(GivenNoise(normal, tfp.bijectors.Tanh()), ())
 
 
 def test_fused_sac_updates_equal_stock_ones_given_the_same_noise():
@@ -117,9 +118,7 @@ def test_fused_sac_updates_equal_stock_ones_given_the_same_noise():
     )
     settings = chosen.config.algorithm
     # Chorus scales actions to [-1, 1] for critics and entropy, so the stock agent gets them so.
-    unit = type(chosen.spaces)(
-        chosen.spaces.observation, type(chosen.spaces.action)((1,), "float32", (-1,), (1,))
-    )
+    unit = Spaces(chosen.spaces.observation, Box((1,), "float32", (-1,), (1,)))
     actor = sac.make_policies(settings, unit, 0).network
     names = ["critic_1", "critic_2", "target_critic_1", "target_critic_2"]
     critics = [sac.make_critic(settings, unit, 0, name) for name in names]

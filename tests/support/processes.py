@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import itertools
 import json
 import multiprocessing
 import os
@@ -169,7 +170,7 @@ def summary(folder):
 def assert_rows_go_forward(folder):
     counters = [(row["train_steps"], row["env_steps"]) for row in rows(folder)]
     assert counters
-    for before, after in zip(counters, counters[1:], strict=False):
+    for before, after in itertools.pairwise(counters):
         assert before != after and before[0] <= after[0] and before[1] <= after[1], (before, after)
 
 

@@ -74,6 +74,6 @@ def test_an_installed_chorus_trains_outside_the_checkout(start, tmp_path, source
 )
 def test_the_wrong_python_or_platform_is_told_what_to_install(lie, advice):
     check = ROOT / ".ci" / "check_platform.py"
-    script = f"import platform, runpy; platform.{lie}; runpy.run_path({str(check)!r}, run_name='__main__')"
+    script = f"import platform; platform.{lie}; exec(open({str(check)!r}).read())"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 1 and advice in done.stderr and "Install" in done.stderr

@@ -1,0 +1,48 @@
+"""Rewrites the tables of docs/config.md from the settings' own declarations."""
+
+import json
+import typing
+from pathlib import Path
+
+from common import algorithms, config, settings
+
+PAGE = Path(__file__).with_name("config.md")
+MARK = "<!-- Generated below this line: edit the settings, then run `make docs`. -->\n"
+
+
+def _table(prefix: str, kind: type, skip: typing.Container[str] = ()) -> list[str]:
+    lines = ["| Key | Default | Meaning |", "|---|---|---|"]
+    defaults, hints = settings.to_data(kind()), typing.get_type_hints(kind)
+    for name, field in settings.fields(kind).items():
+        if name in skip:
+            continue
+        doc = field.metadata["doc"]
+        if typing.get_origin(hints[name]) is typing.Literal:
+            doc += f" One of {', '.join(f'`{each}`' for each in typing.get_args(hints[name]))}."
+        doc += " *Fixed.*" if field.metadata["fixed"] else ""
+        lines.append(f"| `{prefix}.{name}` | `{json.dumps(defaults[name])}` | {doc} |")
+    return lines if len(lines) > 2 else ["It has no settings of its own."]
+
+
+def _algorithm(name: str) -> list[str]:
+    algorithm = algorithms.get(name)
+    changed = [
+        f"`{section}.{key} = {value}`"
+        for section, values in algorithm.defaults.items()
+        for key, value in values.items()
+    ]
+    own = _table("algorithm", algorithm.settings, skip=settings.fields(algorithms.Settings))
+    return ["", f"#### {name}", "", *own, "", f"Its other defaults: {', '.join(changed)}."]
+
+
+def render() -> str:
+    lines = []
+    for section, kind in config.SECTIONS.items():
+        lines += ["", f"### {section}", "", *_table(section, kind)]
+        if section == "algorithm":
+            lines += [line for name in algorithms.names() for line in _algorithm(name)]
+    return PAGE.read_text().partition(MARK)[0] + MARK + "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render())
