@@ -84,7 +84,7 @@ def main() -> None:
     headlines = [
         f"faults: {dict(sorted(collections.Counter(faults).items()))}",
         f"solved after {time.monotonic() - began:.0f} s; best_policy then scored {score:.1f}",
-        f"no doubled or backward row; {ratio:.1f} samples a step; {recovery} s to go on after the last",
+        f"no doubled or backward row; {ratio:.1f} samples a step; going on took {recovery} s",
     ]
     harness.keep(f"chaos-seed-{seed}", {"summary": summary, "faults": faults}, headlines)
 

@@ -138,9 +138,9 @@ def test_fused_sac_updates_equal_stock_ones_given_the_same_noise():
         train_step_counter=tf.Variable(0, dtype=tf.int64),
     )
     seed = seeds.derive(0, "learner", 0)
-    GivenNoise.noise = (
-        policies.normal([BATCH, 1], tf.constant([seed, n], tf.int64)) for n in itertools.count()
-    )
+    # A seed gives other numbers under XLA than without it, so the noise is drawn there.
+    draw = tf.function(lambda seed: policies.normal([BATCH, 1], seed), jit_compile=True)
+    GivenNoise.noise = (draw(tf.constant([seed, n], tf.int64)) for n in itertools.count())
     copy_into([actor, *critics], trainer)
     before, items = trainer.state(), items_without_boundaries(trainer)
     trainer.train(items, K)
