@@ -58,12 +58,12 @@ class Job:
             )
             slack = float(max(call, ratio * STEPS_PER_PULL))
             limiter = limiters.SampleToInsertRatio(ratio, replay["min_size"], slack)
-        selectors = reverb.selectors.Uniform(), reverb.selectors.Fifo()
+        uniform, fifo = reverb.selectors.Uniform, reverb.selectors.Fifo
         rows = tensor_spec.add_outer_dim(self.agent.collect_data_spec)
         weights = tf.nest.map_structure(lambda v: tf.TensorSpec(v.shape, v.dtype), self.variables)
         tables = [
-            reverb.Table(TABLE, *selectors, replay["capacity"], limiter, signature=rows),
-            reverb.Table("variables", *selectors, 1, limiters.MinSize(1), signature=weights),
+            reverb.Table(TABLE, uniform(), fifo(), replay["capacity"], limiter, signature=rows),
+            reverb.Table("variables", uniform(), fifo(), 1, limiters.MinSize(1), signature=weights),
         ]
         server = reverb.Server(tables, self.port)
         containers.ReverbVariableContainer(self.address).push(self.variables)
