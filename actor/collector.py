@@ -67,7 +67,7 @@ class _Collector:
         _log.info("Collecting from %d x %s, with seed %d.", size, self._config.env.id, seed)
         with contextlib.closing(envs):
             step, action = envs.reset(), None
-            self._stopwatch = Stopwatch()
+            self._stopwatch.restart()
             try:
                 while True:
                     self._make_room()

@@ -10,7 +10,7 @@ import numpy as np
 from actor.link import ActorLink
 from actor.policy import BatchPolicy
 from common import messages
-from common.clocks import Stopwatch
+from common.clocks import Stopwatch, Wait
 from common.environments import factory
 from common.environments.batch import FIRST, LAST, Environments
 
@@ -56,6 +56,7 @@ def evaluate(link: ActorLink) -> None:
 
     def go_on() -> bool:
         link.check()
+        link.report.seconds = dict(stopwatch.seconds)  # type: ignore[assignment]
         return not link.ended and link.experiment is experiment
 
     if not config.eval.episodes:
@@ -74,7 +75,6 @@ def evaluate(link: ActorLink) -> None:
     with contextlib.closing(factory.make_batch(config.env, experiment.spaces, size, seed)) as envs:
         while go_on():
             stopwatch.lap("wait")
-            link.report.seconds = dict(stopwatch.seconds)  # type: ignore[assignment]
             state = schedule.due(policy)
             if state is None or policy.weights is None:
                 time.sleep(_POLL_SECONDS)
@@ -99,12 +99,19 @@ def evaluate(link: ActorLink) -> None:
 class _Schedule:
     def __init__(self, link: ActorLink, interval_env_steps: int) -> None:
         self._link, self._interval = link, interval_env_steps
+        self._heartbeat: messages.RunState | None = None
+        advice = "Check that chorus-learner is running"
+        self._silence = Wait("a learner to evaluate for", link.deadline_seconds, advice)
         self._peers: tuple | None = None
         self._env_steps, self._train_steps = 0, -1  # Of the last evaluation sent to those peers.
 
     def due(self, policy: BatchPolicy) -> messages.RunState | None:
         """If an evaluation is due, loads the newest weights and returns the run's state."""
         link, state = self._link, self._link.state
+        if state is not self._heartbeat:
+            self._heartbeat = state
+            self._silence.reset()
+        link.tick(self._silence)
         if state is None or state.status == "paused":
             return None
         if (peers := (link.connection, state.learner)) != self._peers:

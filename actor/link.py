@@ -17,7 +17,6 @@ _log = logging.getLogger(__name__)
 
 _REPORT_SECONDS = 0.5
 _STATE_SECONDS = 0.5
-_CATCH_UP_SECONDS = _LEAVE_SECONDS = 0.5
 
 
 class ActorLink(Link):
@@ -66,11 +65,11 @@ class ActorLink(Link):
     def catch_up(self) -> None:
         """Reads the run's state now, not at the next interval."""
         self._state_due = Every(0.0)
-        self.flush(_CATCH_UP_SECONDS)
+        self.flush()
 
     def leave(self) -> None:
         self.report.leaving = self._report_now = True
-        self.flush(_LEAVE_SECONDS)
+        self.flush()
 
     def joined(self, connection: Connection, description: messages.Description) -> None:
         self._check_run(description.run_id)
@@ -89,7 +88,10 @@ class ActorLink(Link):
             self._read_state(connection)
             self._seen[tables.STATE] = inserts(info, tables.STATE)
         if self.wants_weights and self._is_new(info, tables.VARIABLES):
-            self._pulled = connection.sample(tables.VARIABLES)[0], time.monotonic()
+            try:
+                self._pulled = connection.sample(tables.VARIABLES)[0], time.monotonic()
+            except messages.MalformedMessage as error:
+                _log.warning("Skipped: %s", error)
             self._seen[tables.VARIABLES] = inserts(info, tables.VARIABLES)
         if (pending := self._evaluation) is not None:
             connection.send(tables.EVALUATIONS, pending[0], *pending[1].to_columns())

@@ -15,6 +15,7 @@ from common.run_folder import RunFolder
 def act(arguments: Sequence[str]) -> None:
     defined = command_line.Flags(__doc__)
     defined.add_address()
+    defined.add_variable_address()
     doc = "This actor's number. Give each its own: it picks the seed."
     defined.add(flags.DEFINE_integer, "task", 0, doc, lower_bound=0, upper_bound=2**31)
     doc = "By default, task 0 does both and the others collect."
@@ -26,7 +27,7 @@ def act(arguments: Sequence[str]) -> None:
     defined.add_deadline()
     f = defined.parse(arguments)
 
-    address = command_line.address(f.replay_buffer_server_address)
+    address = command_line.server_address(f)
     digests = imports.load(f.imports)
     if f.root_dir:
         logs.also_to_file(RunFolder(command_line.folder(f.root_dir)).log(f"actor-{f.task}"))

@@ -60,17 +60,16 @@ class SequenceWriter:
 
     def append(self, row: Row) -> Row | None:
         """Never blocks. Returns the first row of the sequences that this one completed."""
+        self.unwritten.append(row)  # First, so that the next writer has it if this one breaks.
         with connections.lost_on_error():
             self._writer.append([field[pack] for pack in self._packs for field in row])
-            self.unwritten.append(row)
             if len(self.unwritten) < self._length:
                 return None
-            first = self.unwritten.popleft()
             self._history = self._history or self._writer.history
             columns = [column[-self._length :] for column in self._history]
             for start in range(0, len(columns), len(row)):
                 self._writer.create_item(tables.EXPERIENCE, 1.0, columns[start : start + len(row)])
-        return first
+        return self.unwritten.popleft()
 
     def has_room(self, timeout_seconds: float) -> bool:
         """Waits until at most one chunk's items are on their way. Reverb would buffer for ever."""

@@ -9,7 +9,6 @@ from common.errors import ChorusError
 _log = logging.getLogger(__name__)
 
 DEFAULT_DEADLINE_SECONDS = 600.0
-_FIRST_NOTICE_SECONDS = 3.0
 _NOTICE_SECONDS = 10.0
 # A longer gap between ticks means that this process was frozen or suspended, not kept waiting.
 _LONGEST_TICK_SECONDS = 10.0
@@ -18,7 +17,10 @@ _LONGEST_TICK_SECONDS = 10.0
 class Wait:
     """One wait. Tick it while waiting: it logs what for, and fails at the deadline."""
 
-    def __init__(self, what: str, deadline_seconds: float, advice: str = "") -> None:
+    def __init__(
+        self, what: str, deadline_seconds: float, advice: str = "", quiet_seconds: float = 3.0
+    ) -> None:
+        self._quiet_seconds = quiet_seconds
         self._what, self._deadline, self._advice = what, deadline_seconds, advice
         self.reset()
 
@@ -26,7 +28,7 @@ class Wait:
         """Starts again, because things have moved."""
         self.seconds = 0.0
         self._ticked = time.monotonic()
-        self._next_notice = _FIRST_NOTICE_SECONDS
+        self._next_notice = self._quiet_seconds
 
     def tick(self) -> None:
         now = time.monotonic()
@@ -66,6 +68,9 @@ class Stopwatch:
     """Splits a loop's time between named phases."""
 
     def __init__(self) -> None:
+        self.restart()
+
+    def restart(self) -> None:
         self.seconds: dict[str, float] = collections.defaultdict(float)
         self._last = time.perf_counter()
 

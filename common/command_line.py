@@ -37,6 +37,10 @@ class Flags:
         name = "replay_buffer_server_address"
         self.add(flags.DEFINE_string, name, None, "The server, as HOST:PORT.", required=required)
 
+    def add_variable_address(self) -> None:
+        doc = "The variable table's server. It defaults to the replay address, and must equal it."
+        self.add(flags.DEFINE_string, "variable_container_server_address", None, doc)
+
     def add_imports(self) -> None:
         doc = "Modules or files to run first, which may register environments."
         self.add(flags.DEFINE_list, "imports", [], doc)
@@ -110,6 +114,17 @@ def address(text: str) -> str:
             f"The server's address must be HOST:PORT, like localhost:8008, not {text!r}."
         )
     return match[0]
+
+
+def server_address(parsed: flags.FlagValues) -> str:
+    """The address that an actor or learner was given."""
+    replay = address(parsed.replay_buffer_server_address)
+    if address(parsed.variable_container_server_address or replay) != replay:
+        raise UsageError(
+            "The variable table lives on the replay server. "
+            "Leave out --variable_container_server_address, or give it the same address."
+        )
+    return replay
 
 
 def run(command: Callable[[Sequence[str]], object]) -> NoReturn:

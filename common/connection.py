@@ -80,7 +80,8 @@ def _fresh_target(address: str) -> str:
 class Connection:
     """Belongs to one thread, except for `client`, which others may stream through."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, instance: str = "") -> None:
+        """With an `instance`, only that start of the server will do."""
         host, port = address.rsplit(":", 1)
         try:
             socket.create_connection((host.strip("[]"), int(port)), _ANSWER_SECONDS).close()
@@ -88,7 +89,7 @@ class Connection:
             raise ServerLost(str(error)) from None
         self.address = address
         self.client = reverb.Client(_fresh_target(address))
-        self.instance = ""
+        self.instance = instance
         self._writers: dict[str, Any] = {}
         self._jobs: queue.SimpleQueue = queue.SimpleQueue()
         self.info()

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from common import algorithms, config, config_text, processes, settings
+from common import algorithms, config, config_text, imports, processes, settings
 from common.clocks import Wait
 from common.config import Config
 from common.environments import gymnasium_family
@@ -79,7 +79,10 @@ def _without_old_algorithm(data: dict[str, Any], layer: Mapping[str, Any]) -> di
 
 
 def resolve(
-    data: Mapping[str, Any], imports: Mapping[str, str], deadline_seconds: float
+    data: Mapping[str, Any],
+    digests: Mapping[str, str],
+    deadline_seconds: float,
+    resumed: Experiment | None = None,
 ) -> Experiment:
     """Checks the settings, looks at the environment once, and fills in what depends on it."""
     algorithm = config.section_data(data, "algorithm").get("name")
@@ -87,7 +90,7 @@ def resolve(
     env = config.from_data(data).env if algorithm else config.read_env(data)
     env = dataclasses.replace(env, id=gymnasium_family.registered_id(env.id))
     wait = Wait(f"{env.id} to be made", deadline_seconds)
-    probe = processes.call_in_child("chorus-probe", lambda: gymnasium_family.probe(env), wait.tick)
+    probe, late_digests = processes.call_in_child("chorus-probe", lambda: _probe(env), wait.tick)
     found: dict[str, Any] = {
         "env": {"id": env.id},
         "algorithm": {"name": algorithm or algorithms.default_for(probe.spaces)},
@@ -95,7 +98,22 @@ def resolve(
     if not config.section_data(data, "stop"):
         found["stop"] = {"env_steps": DEFAULT_ENV_STEPS, "eval_return": probe.reward_threshold}
     resolved = config.from_data(config_text.merge(data, found))
+    if resumed is not None and not config.section_data(data, "replay").get("sequences_per_item"):
+        resolved = _with_pack(resolved, resumed.config.replay.sequences_per_item)
     algorithms.get(resolved.algorithm.name).check_fits(probe.spaces)
     if (resolved.stop.env_steps or resolved.replay.min_size) < resolved.replay.min_size:
         _log.warning("stop.env_steps is below replay.min_size: the run may end before it trains.")
-    return Experiment(resolved, probe.spaces, dict(imports))
+    return Experiment(resolved, probe.spaces, {**digests, **late_digests})
+
+
+def _probe(env: config.Env) -> tuple[gymnasium_family.Probe, dict[str, str]]:
+    with imports.watching() as digests:
+        return gymnasium_family.probe(env), digests
+
+
+def _with_pack(chosen: Config, pack: int) -> Config:
+    """Keeps the pack size of stored experience wherever it still fits."""
+    if chosen.actor.num_envs % pack or chosen.sequences_per_call % pack:
+        return chosen
+    replay = dataclasses.replace(chosen.replay, sequences_per_item=pack)
+    return dataclasses.replace(chosen, replay=replay)

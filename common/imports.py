@@ -1,12 +1,13 @@
 """Runs the user's `--imports`: the only way that code gets into a run."""
 
 import ast
+import contextlib
 import hashlib
 import importlib
 import importlib.util
 import sys
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from common import runtime
@@ -14,6 +15,7 @@ from common.errors import UsageError
 
 _OUR_PACKAGES = ("actor", "common", "launch", "learner", "replay_server")
 _OUR_ROOT = Path(__file__).resolve().parent.parent
+_user_folders: set[Path] = set()  # Like sys.path, they belong to the process.
 
 
 def load(names: Sequence[str]) -> dict[str, str]:
@@ -22,17 +24,35 @@ def load(names: Sequence[str]) -> dict[str, str]:
     for name in filter(None, map(str.strip, names)):
         before = set(sys.modules)
         module, folder = _locate(name)
-        if folder is not None and str(folder) not in sys.path:
-            sys.path.append(str(folder))  # Last, so that it cannot shadow anything installed.
+        if folder is not None:
+            _user_folders.add(folder)
+            if str(folder) not in sys.path:
+                sys.path.append(str(folder))  # Last, so that it shadows nothing installed.
         _import(name, module, folder)
-        for each in {module, *(set(sys.modules) - before)}:
-            file = getattr(sys.modules.get(each), "__file__", None)
-            if file and (each == module or _is_in(folder, each, Path(file))):
-                # Line endings change between checkouts without changing the code.
-                source = Path(file).read_bytes().replace(b"\r\n", b"\n")
-                _check_imports_in(source, Path(file), folder)
-                digests[each] = hashlib.sha256(source).hexdigest()
+        digests |= _digests({module, *(set(sys.modules) - before)}, folder, also=module)
     return digests
+
+
+@contextlib.contextmanager
+def watching() -> Iterator[dict[str, str]]:
+    """Collects digests of user code that loads late, as an `entry_point="my_env:Env"` does."""
+    digests: dict[str, str] = {}
+    before = set(sys.modules)
+    yield digests
+    for folder in _user_folders:
+        digests |= _digests(set(sys.modules) - before, folder)
+
+
+def _digests(modules: Iterable[str], folder: Path | None, also: str = "") -> dict[str, str]:
+    digests = {}
+    for module in modules:
+        file = getattr(sys.modules.get(module), "__file__", None)
+        if file and (module == also or _is_in(folder, module, Path(file))):
+            # Line endings change between checkouts without changing the code.
+            source = Path(file).read_bytes().replace(b"\r\n", b"\n")
+            _check_imports_in(source, Path(file), folder)
+            digests[module] = hashlib.sha256(source).hexdigest()
+    return dict(sorted(digests.items()))
 
 
 def changed(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:

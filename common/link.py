@@ -16,6 +16,7 @@ _log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.2
 _POLL_SECONDS = 0.01
+_SHORT_FLUSH_SECONDS = 0.5
 
 
 class Link(abc.ABC):
@@ -72,11 +73,13 @@ class Link(abc.ABC):
     def wake(self) -> None:
         self._wake.set()
 
-    def flush(self, seconds: float) -> bool:
-        """Waits up to `seconds` for one whole new exchange, and says if it took place."""
-        wanted, end = self._exchanges_begun + 1, time.monotonic() + seconds
+    def flush(self, seconds: float = _SHORT_FLUSH_SECONDS) -> bool:
+        """Waits for one whole new exchange, and says if it took place. A signal cuts it short."""
+        wanted, began = self._exchanges_begun + 1, time.monotonic()
         self.wake()
-        while self._exchanges_done < wanted and self._error is None and time.monotonic() < end:
+        while self._exchanges_done < wanted and self._error is None:
+            if time.monotonic() - began > (_SHORT_FLUSH_SECONDS if signals.received() else seconds):
+                break
             time.sleep(0.002)
         return self._exchanges_done >= wanted
 

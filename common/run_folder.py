@@ -106,9 +106,10 @@ class RunFolder:
             self.policies / "checkpoints", "policy_checkpoint_"
         )
         self.learner_checkpoints = storage.Series(root / "checkpoints" / "learner", "learner_")
+        self.learner_identity = self.learner_checkpoints.parent / "identity.json"
         self.replay_checkpoints = root / "checkpoints" / "replay"
         self._record = root / "run.json"
-        self._address = root / "server_address"
+        self._server = root / "server_address"
 
     def log(self, name: str) -> Path:
         return self.root / "logs" / f"{name}.log"
@@ -131,6 +132,8 @@ class RunFolder:
                     )
             return
         if changes := config.fixed_changes(old.config, new.config):
+            if changes[0].startswith("replay.sequences_per_item"):
+                changes[0] += ", and must divide actor.num_envs and the sequences in a call"
             raise UsageError(
                 f"{self.root} holds another run: {'; '.join(changes)}. "
                 "Put that back to resume it, or pick a new --root_dir."
@@ -144,6 +147,17 @@ class RunFolder:
                 f"The --imports code ({', '.join(edited)}) has changed since {self.root} "
                 "last ran, so its experience may no longer hold. Pass --allow_changed_imports to "
                 "resume all the same, or pick a new --root_dir."
+            )
+
+    def check_checkpoints_kept(self) -> None:
+        """Refuses to start from nothing on top of a run's results."""
+        summary = self.read_summary()
+        had_one = summary is not None and summary.status != "failed"
+        orphaned = self.policies.exists() and not self.learner_identity.exists()
+        if (had_one or orphaned) and not self.learner_checkpoints.numbers():
+            raise UsageError(
+                f"{self.learner_checkpoints.parent} holds no checkpoint, so the run would start "
+                "over and overwrite its results. Put them back, or pick a new --root_dir."
             )
 
     def check_can_seed(self, new: Experiment) -> None:
@@ -202,9 +216,10 @@ class RunFolder:
         except ChorusError:
             return None  # The learner writes it again from its checkpoint.
 
-    def note_address(self, address: str) -> None:
-        """Leaves the server's address for `chorus status --root_dir`."""
-        storage.write_file(self._address, f"{address}\n".encode())
+    def note_server(self, address: str, instance: str) -> None:
+        """Leaves word for `chorus status --root_dir`. Another run may have the port by then."""
+        storage.write_file(self._server, f"{address} {instance}\n".encode())
 
-    def noted_address(self) -> str | None:
-        return self._address.read_text().strip() if self._address.exists() else None
+    def noted_server(self) -> tuple[str, str] | None:
+        words = self._server.read_text().split() if self._server.exists() else []
+        return (words[0], words[1]) if len(words) == 2 else None

@@ -1,7 +1,9 @@
 """The names of the server's tables, and the layout of the two that hold tensors."""
 
 import dataclasses
+import io
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -36,6 +38,17 @@ class Weights:
     def to_columns(self) -> list[np.ndarray]:
         """In the order that TF-Agents' `ReverbVariableContainer` flattens them."""
         return [*self.variables, np.asarray(self.train_step, np.int64)]
+
+    def to_npz(self) -> bytes:
+        file = io.BytesIO()
+        np.savez(file, *self.to_columns())
+        return file.getvalue()
+
+    @classmethod
+    def from_npz(cls, path: Path) -> "Weights":
+        with np.load(path) as arrays:
+            *variables, train_step = (arrays[f"arr_{index}"] for index in range(len(arrays)))
+        return cls(variables, int(train_step))
 
     @classmethod
     def from_columns(cls, columns: Sequence[np.ndarray], like: Sequence[Any]) -> "Weights":

@@ -22,19 +22,19 @@ def run(arguments: Sequence[str]) -> None:
     if (f.replay_buffer_server_address is None) == (f.root_dir is None):
         raise UsageError("Give either --replay_buffer_server_address=HOST:PORT or --root_dir=DIR.")
     folder = RunFolder(command_line.folder(f.root_dir)) if f.root_dir is not None else None
-    address = folder.noted_address() if folder else f.replay_buffer_server_address
-    if address is None:
+    server = folder.noted_server() if folder else (f.replay_buffer_server_address, "")
+    if server is None:
         raise UsageError(
             f"No server has run in {f.root_dir}. Check it, or give --replay_buffer_server_address."
         )
-    address = command_line.address(address)
+    address = command_line.address(server[0])
 
     runtime.load()
     from common.connection import ServerLost
     from launch import survey
 
     try:
-        found = survey.take(address)
+        found = survey.take(address, instance=server[1])
     except ServerLost:
         summary = folder.read_summary() if folder else None
         last = (
@@ -42,5 +42,5 @@ def run(arguments: Sequence[str]) -> None:
             if folder and summary
             else ""
         )
-        raise ChorusError(f"No replay server answers at {address}.{last}") from None
+        raise ChorusError(f"No replay server of this run answers at {address}.{last}") from None
     print(json.dumps(found) if f.json else survey.as_text(found))

@@ -52,6 +52,7 @@ class Supervisor:
     def __init__(self, folder: RunFolder, roles: Sequence[Role], screen: Display) -> None:
         self._folder, self._screen = folder, screen
         self._server, self._learner, *self._actors = self._roles = roles
+        self._old_summary = folder.read_summary()
         self._warnings, self._warn = socket.socketpair(type=socket.SOCK_DGRAM)
         self._warnings.setblocking(False)
         self._warn.setblocking(False)
@@ -91,6 +92,7 @@ class Supervisor:
         _sweep(child)
         role.child = None
         summary = self._folder.read_summary()
+        summary = None if summary == self._old_summary else summary
         if summary is not None and summary.status == "failed":
             raise ChorusError(summary.reason)
         if summary is not None and summary.status != "stopped" and role is not self._learner:
@@ -125,6 +127,8 @@ class Supervisor:
             child.send_signal(signal.SIGCONT)
         self._stop(self._children(self._actors), _ACTOR_GRACE_SECONDS)
         self._stop(self._children([self._learner, self._server]))
+        if self._learner.child is not None and self._learner.child.status == 1:
+            raise self._learner.child.failure()  # It may have been unable to save.
 
     def _stop(self, children: Sequence[Child], grace_seconds: float = 600.0) -> None:
         for child in children:

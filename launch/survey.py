@@ -12,9 +12,9 @@ _LOOKS = 40
 _SECONDS = 2.0
 
 
-def take(address: str) -> dict[str, Any]:
+def take(address: str, instance: str) -> dict[str, Any]:
     """Reads only one-slot tables, so it takes nothing away from the run."""
-    connection = Connection(address)
+    connection = Connection(address, instance)
 
     def latest(table: str, kind: type) -> Any:
         return connection.read(table, kind) if connection.info()[table].current_size else None

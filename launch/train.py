@@ -36,20 +36,22 @@ def run(arguments: Sequence[str]) -> None:
     folder = RunFolder(command_line.folder(f.root_dir))
     source = RunFolder(command_line.folder(f.init_from, "init_from")) if f.init_from else None
     data = experiment.gather(f.preset, f.config, f.env, f.algorithm, f.seed, f.set)
-    chosen = experiment.resolve(data, imports.load(f.imports), f.deadline_seconds)
+    chosen = experiment.resolve(
+        data, imports.load(f.imports), f.deadline_seconds, folder.stored_experiment()
+    )
     folder.check_resume(chosen, allow_changed_imports=f.allow_changed_imports)
     if summary := folder.finished(chosen.config.stop):
         announcements.already_finished(folder, summary, f.imports)
         return
+    folder.check_checkpoints_kept()
     resuming = bool(folder.learner_checkpoints.numbers())
     if source is not None and not resuming:
         source.check_can_seed(chosen)
-    memory.check(chosen)
+    memory.check(chosen, neighbours=f.num_actors + 3)  # With the learner and both helpers.
     run_folder.lock(folder.root, "launcher")
     for role in ("server", "learner"):  # They may have been started by hand.
         os.close(run_folder.lock(folder.root, role))
     folder.record(chosen)
-    folder.summary.unlink(missing_ok=True)
 
     announcements.opening(folder, chosen.config, resuming=resuming)
     runtime.load()
@@ -79,7 +81,7 @@ def _roles(
 
     def serve() -> None:
         port.claim(number)
-        options = server.Options(number, port.LOOPBACK, linger_seconds=math.inf)
+        options = server.Options(number, f.deadline_seconds, port.LOOPBACK, linger_seconds=math.inf)
         server.run(chosen, folder, options, on_start=lambda: None)
 
     options = learner.Options(address, f.deadline_seconds, threads, source, f.debug)

@@ -42,7 +42,14 @@ class Bookkeeper:
         self._clock = time.monotonic()
         self._gauges: dict[str, float] = {}
         self._losses: dict[str, list[float]] = collections.defaultdict(list)
-        self._row_at = (progress.env_steps, progress.train_steps, progress.wall_seconds)
+        self._written = (progress.env_steps, progress.train_steps)
+        self.start_rates()
+
+    def start_rates(self) -> None:
+        """Measures the next row's rates and shares of time from now."""
+        progress = self.progress
+        self._since = (progress.env_steps, progress.train_steps, progress.wall_seconds)
+        self.stopwatch.restart()
 
     def catch_up(self, variables: Sequence[Any]) -> None:
         """Takes in the link's news. Weights that come with a score must fit `variables`."""
@@ -86,8 +93,8 @@ class Bookkeeper:
     def write_row(self, *, final: bool = False) -> None:
         """Writes the metrics since the last row, unless the run has not moved."""
         progress = self.progress
-        env_steps, train_steps, seconds = self._row_at
-        moved = (progress.env_steps, progress.train_steps) != (env_steps, train_steps)
+        env_steps, train_steps, seconds = self._since
+        moved = (progress.env_steps, progress.train_steps) != self._written
         if not moved and not (final and self.new_score):
             self._link.status = messages.Status(self.roster.statuses(), {})
             return
@@ -107,7 +114,7 @@ class Bookkeeper:
             metrics["eval_train_steps"] = progress.last.train_steps
             metrics["best_eval_return"] = progress.best.mean_return
         self._link.status = messages.Status(self.roster.statuses(), self.log.write(metrics))
-        self._row_at = (progress.env_steps, progress.train_steps, progress.wall_seconds)
+        self._written = (progress.env_steps, progress.train_steps)
+        self.start_rates()
         self._losses.clear()
-        self.stopwatch.seconds.clear()
         self.new_score = False

@@ -36,7 +36,7 @@ class Checkpoint:
 
 def next_identity(folder: RunFolder) -> Identity:
     """Counts this start, and gives a new folder its run's id."""
-    path = folder.learner_checkpoints.parent / "identity.json"
+    path = folder.learner_identity
     last = run_folder.read_record(path, Identity)
     identity = Identity(last.run_id, last.starts + 1) if last else Identity(uuid.uuid4().hex, 0)
     run_folder.write_record(path, identity)
@@ -49,7 +49,7 @@ def save(folder: RunFolder, checkpoint: Checkpoint, keep: int) -> None:
     with storage.publishing(destination) as staging:
         np.savez(staging / _VARIABLES, **checkpoint.variables)
         if checkpoint.best_weights is not None:
-            np.savez(staging / _BEST, *checkpoint.best_weights.to_columns())
+            (staging / _BEST).write_bytes(checkpoint.best_weights.to_npz())
         (staging / _PROGRESS).write_bytes(msgspec.json.encode(checkpoint.progress))
     series.prune(keep)
     _log.info("Checkpointed update %d to %s.", checkpoint.progress.train_steps, destination)
@@ -63,15 +63,11 @@ def load(folder: RunFolder, *, read_only: bool = False) -> Checkpoint | None:
         if series.numbers():
             raise ChorusError(
                 f"Every checkpoint in {series.parent} is damaged. Restore one from a backup, or "
-                "move them away to train from the beginning."
+                "train from the beginning in a new --root_dir."
             )
         return None
     progress = run_folder.read_record(source / _PROGRESS, Progress)
     assert progress is not None
-    best = None
-    if progress.best is not None:
-        with np.load(source / _BEST) as arrays:
-            *variables, train_step = (arrays[f"arr_{index}"] for index in range(len(arrays)))
-        best = Weights(variables, int(train_step))
+    best = Weights.from_npz(source / _BEST) if progress.best is not None else None
     with np.load(source / _VARIABLES) as arrays:
         return Checkpoint(progress, dict(arrays), best)

@@ -25,8 +25,8 @@ from learner.trainer import Diverged, Trainer
 _log = logging.getLogger(__name__)
 
 _ANNOUNCE_SECONDS = 30.0
-# After a signal, these three together keep the exit within 5 s of the checkpoint.
-_LAST_NEWS_SECONDS, _LAST_PUBLISH_SECONDS, _GOODBYE_SECONDS = 0.5, 3.0, 0.5
+# After a signal, this and two short flushes keep the exit within 5 s of the checkpoint.
+_LAST_PUBLISH_SECONDS = 3.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,12 +41,13 @@ class Options:
 def run(folder: RunFolder, options: Options, on_start: Callable[[], None]) -> None:
     """`on_start` is called once nothing can refuse the folder."""
     run_folder.lock(folder.root, "learner")
-    with contextlib.closing(publisher.Publisher(folder)) as publishing:
+    with contextlib.closing(publisher.Publisher(folder, options.deadline_seconds)) as publishing:
         runtime.use_cpu(options.threads)
         link = LearnerLink(options.address, options.deadline_seconds)
         link.start()
         # The server answers for changes to the environment's code.
         folder.check_resume(link.experiment, allow_changed_imports=True)
+        folder.check_checkpoints_kept()
         saved = checkpoints.load(folder)
         if saved is None and options.init_from is not None:
             options.init_from.check_can_seed(link.experiment)
@@ -157,7 +158,7 @@ class _Learner:
 
     def _pause(self, cause: BaseException) -> None:
         """Leaves in a way that loses nothing, so that another start can go on."""
-        self._link.flush(_LAST_NEWS_SECONDS)
+        self._link.flush()
         with contextlib.suppress(ChorusError):
             self._books.catch_up(self._loop.trainer.policies.variables)
         self._books.write_row(final=True)
@@ -167,7 +168,7 @@ class _Learner:
         self._loop.publish()
         self._drain_publisher(_LAST_PUBLISH_SECONDS)
         self._link.announce(self._books.progress, "paused")
-        self._link.flush(_GOODBYE_SECONDS)
+        self._link.flush()
 
     def _fail(self, error: ChorusError) -> None:
         """Ends the run for everyone, since starting again unchanged would fail again."""

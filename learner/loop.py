@@ -12,6 +12,7 @@ from learner.dataset import Prefetcher
 from learner.link import LearnerLink
 from learner.publisher import Publisher
 from learner.trainer import Trainer
+from learner.watchdog import Watchdog
 
 _log = logging.getLogger(__name__)
 
@@ -47,7 +48,9 @@ class Loop:
             "experience from the actors", link.deadline_seconds, "Check that one is running"
         )
         steps_seen = progress.env_steps
-        lap("start")
+        watchdog = Watchdog(config, link.deadline_seconds)
+        self._catch_up()
+        books.start_rates()
         try:
             while link.experiment is self._experiment:
                 self._catch_up()
@@ -66,6 +69,7 @@ class Loop:
                     steps_seen = progress.env_steps
                     wait.reset()
                 link.tick(wait)
+                watchdog.check(books.roster, progress)
                 if push.due():
                     self.push()
                 if publish.due():

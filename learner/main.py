@@ -15,6 +15,7 @@ from common.run_folder import RunFolder
 def learn(arguments: Sequence[str]) -> None:
     defined = command_line.Flags(__doc__)
     defined.add_address()
+    defined.add_variable_address()
     defined.add_root_dir("The folder for policies, metrics and checkpoints.")
     doc = "Threads for training; by default, every core."
     defined.add(flags.DEFINE_integer, "threads", None, doc, lower_bound=1)
@@ -23,7 +24,7 @@ def learn(arguments: Sequence[str]) -> None:
     defined.add_deadline()
     f = defined.parse(arguments)
 
-    address = command_line.address(f.replay_buffer_server_address)
+    address = command_line.server_address(f)
     folder = RunFolder(command_line.folder(f.root_dir))
     source = RunFolder(command_line.folder(f.init_from, "init_from")) if f.init_from else None
     imports.load(f.imports)

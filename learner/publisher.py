@@ -1,15 +1,18 @@
 """Publishes policies from a process of its own, so that tracing them never holds up training."""
 
+import contextlib
 import dataclasses
 import logging
 import os
 import signal
+import threading
 from multiprocessing.connection import Connection as Pipe
 
 import msgspec
 import tensorflow as tf
 
 from common import runtime, signals, storage
+from common.clocks import Wait
 from common.experiment import Experiment
 from common.messages import Evaluation
 from common.processes import Child
@@ -19,7 +22,8 @@ from learner.exporter import Exporter
 
 _log = logging.getLogger(__name__)
 
-_EVALUATION = "evaluation.json"
+_EVALUATION, _WEIGHTS = "evaluation.json", "weights.npz"
+_SLOW_JOB_SECONDS = 60.0
 _NICENESS = 10
 
 
@@ -39,10 +43,12 @@ class _Best:
 class Publisher:
     """Create it before the first TensorFlow op. Of each kind of job, only the newest waits."""
 
-    def __init__(self, folder: RunFolder) -> None:
+    def __init__(self, folder: RunFolder, deadline_seconds: float) -> None:
         self._child = Child("chorus-publisher", lambda pipe: _serve(pipe, folder))
         self._waiting: dict[type, object] = {}
         self._doing: object | None = None
+        deadline = max(deadline_seconds, _SLOW_JOB_SECONDS)
+        self._wait = Wait("chorus-publisher", deadline, quiet_seconds=_SLOW_JOB_SECONDS)
         self.failed: dict[type, tuple[object, str]] = {}
 
     def start(self, experiment: Experiment, train_steps: int) -> None:
@@ -69,17 +75,22 @@ class Publisher:
             self._doing = None
         if self._doing is None and self._waiting:
             self._send(self._waiting.pop(_Best if _Best in self._waiting else _Latest))
+        if self._doing is not None:
+            self._wait.tick()
         return self._doing is None
 
     def close(self) -> None:
         self._child.stop()
 
     def _send(self, job: object) -> None:
+        def send() -> None:
+            with contextlib.suppress(OSError):  # `poll` finds out that the child has died.
+                self._child.pipe.send(job)
+
         self._doing = job
-        try:
-            self._child.pipe.send(job)
-        except OSError:
-            raise self._child.failure() from None
+        self._wait.reset()
+        # Large weights overfill the pipe, and then sending blocks on the child.
+        threading.Thread(target=send, name="publish", daemon=True).start()
 
 
 def published_best(folder: RunFolder) -> tuple[Evaluation, Weights] | None:
@@ -91,10 +102,7 @@ def published_best(folder: RunFolder) -> tuple[Evaluation, Weights] | None:
     evaluation: Evaluation = msgspec.json.decode(
         (folder.best_policy / _EVALUATION).read_bytes(), type=Evaluation
     )
-    reader = tf.train.load_checkpoint(str(folder.best_policy / "variables" / "variables"))
-    count = sum(key.startswith("model_variables/") for key in reader.get_variable_to_shape_map())
-    keys = [f"model_variables/{index}/.ATTRIBUTES/VARIABLE_VALUE" for index in range(count)]
-    return evaluation, Weights([reader.get_tensor(key) for key in keys], evaluation.train_steps)
+    return evaluation, Weights.from_npz(folder.best_policy / _WEIGHTS)
 
 
 def _serve(pipe: Pipe, folder: RunFolder) -> None:
@@ -125,7 +133,7 @@ def _serve(pipe: Pipe, folder: RunFolder) -> None:
 def _publish(job: _Latest | _Best, exporter: Exporter, folder: RunFolder) -> None:
     if isinstance(job, _Best):
         exporter.load(job.weights, job.evaluation.env_steps)
-        score = {_EVALUATION: msgspec.json.encode(job.evaluation)}
+        score = {_EVALUATION: msgspec.json.encode(job.evaluation), _WEIGHTS: job.weights.to_npz()}
         exporter.write_model("greedy_policy", folder.best_policy, score)
         return
     exporter.load(job.weights, job.env_steps)

@@ -12,13 +12,16 @@ _FORGET_SECONDS = 3600.0
 class Roster:
     def __init__(self) -> None:
         self._last: dict[str, tuple[Report, float]] = {}
+        self._moved: dict[str, float] = {}
         self._sums: dict[str, float] = collections.defaultdict(float)
         self._seconds: dict[str, dict[str, float]] = {}
 
     def add(self, report: Report, train_steps: int) -> None:
-        """Adds what is new in a report, whose figures are totals."""
-        before, _ = self._last.get(report.sender, (Report("", report.task, report.role), 0.0))
+        """Adds what is new in a report. Its figures are totals, perhaps from before a resume."""
+        before, _ = self._last.get(report.sender, (report, 0.0))
         self._last[report.sender] = report, time.monotonic()
+        if before is report or report.seconds != before.seconds:
+            self._moved[report.sender] = time.monotonic()
         for name in ("episodes", "return_sum", "length_sum", "lost_episodes"):
             self._sums[name] += getattr(report, name) - getattr(before, name)
         who = "actor" if report.role == "collect" else "evaluator"
@@ -32,6 +35,11 @@ class Roster:
 
     def present(self) -> list[Report]:
         return [report for report, _ in self._lately()]
+
+    def stalled(self, seconds: float) -> list[Report]:
+        """Actors that still report, but whose loop has not gone round for that long."""
+        now = time.monotonic()
+        return [report for report in self.present() if now - self._moved[report.sender] >= seconds]
 
     def statuses(self) -> list[ActorStatus]:
         newest = {(r.task, r.role): age for r, age in sorted(self._lately(), key=lambda p: -p[1])}
@@ -56,6 +64,7 @@ class Roster:
         self._seconds = {}
         oldest = time.monotonic() - _FORGET_SECONDS
         self._last = {sender: pair for sender, pair in self._last.items() if pair[1] > oldest}
+        self._moved = {sender: self._moved[sender] for sender in self._last}
         return metrics
 
     def _lately(self) -> list[tuple[Report, float]]:

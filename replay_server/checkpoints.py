@@ -20,7 +20,7 @@ from reverb.cc import schema_pb2
 from reverb.cc.checkpointing import checkpoint_pb2
 
 from common import config as configs
-from common import run_folder, storage, tables
+from common import imports, run_folder, storage, tables
 from common.errors import ChorusError, UsageError
 from common.experiment import Experiment
 from common.messages import ExperimentRecord
@@ -48,9 +48,11 @@ class ReplayCheckpoints:
     def __init__(self, folder: Path, scratch: Path, experiment: Experiment) -> None:
         self._series = storage.Series(folder, "replay_")
         self._scratch, self._experiment = scratch, experiment
-        self.checkpointer = reverb.checkpointers.DefaultCheckpointer(str(scratch))
+        # Reverb reads its folder's name as a glob, and finds nothing under a name like `run[1]`.
+        alias = f"/proc/self/fd/{os.open(scratch, os.O_RDONLY)}"
+        self.checkpointer = reverb.checkpointers.DefaultCheckpointer(alias)
 
-    def stage_newest(self) -> Restored:
+    def stage_newest(self, *, allow_changed_imports: bool = False) -> Restored:
         """Lays out the newest whole checkpoint, under today's settings, for Reverb to load."""
         source = self._series.newest_whole()
         if source is None:
@@ -60,11 +62,7 @@ class ReplayCheckpoints:
         owner = run_folder.read_record(source / _OWNER, _Owner)
         assert owner is not None
         config = self._experiment.config
-        if changes := configs.fixed_changes(owner.experiment.read(str(source)).config, config):
-            raise UsageError(
-                f"{source} holds the replay of another run: {'; '.join(changes)}. "
-                "Pick another --checkpoint_dir."
-            )
+        self._check_owner(owner.experiment.read(str(source)), source, allow_changed_imports)
         _log.info("Restoring replay from %s.", source)
         staged = self._scratch / "restored"
         staged.mkdir()
@@ -84,6 +82,19 @@ class ReplayCheckpoints:
             shutil.copyfile(source / _CHUNKS, staged / _CHUNKS)
         (staged / "DONE").touch()
         return Restored(owner.run_id, len(items))
+
+    def _check_owner(self, old: Experiment, source: Path, allow_changed_imports: bool) -> None:
+        new = self._experiment
+        changes = configs.fixed_changes(old.config, new.config)
+        if not allow_changed_imports:
+            edited = imports.changed(old.imports, new.imports)
+            changes += [f"{name} has been edited (see --allow_changed_imports)" for name in edited]
+        if changes:
+            raise UsageError(
+                f"{source} holds the replay of another run: {'; '.join(changes)}. "
+                "Pick another --checkpoint_dir."
+            )
+        old.spaces.check_same(new.spaces, f"that of the replay in {source}")
 
     def _updated_table(self, source: Path, size: int) -> checkpoint_pb2.PriorityTableCheckpoint:
         stored = map(checkpoint_pb2.PriorityTableCheckpoint.FromString, _read(source / _TABLES))

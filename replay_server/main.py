@@ -38,7 +38,9 @@ def serve(arguments: Sequence[str]) -> None:
     checkpoints = f.checkpoint_dir and command_line.folder(f.checkpoint_dir, "checkpoint_dir")
     short = [f"{key}={f[name].value}" for name, key in _SHORTHANDS.items() if f[name].present]
     data = experiment.gather(f.preset, f.config, f.env, f.algorithm, f.seed, [*f.set, *short])
-    chosen = experiment.resolve(data, imports.load(f.imports), f.deadline_seconds)
+    chosen = experiment.resolve(
+        data, imports.load(f.imports), f.deadline_seconds, folder.stored_experiment()
+    )
     folder.check_resume(chosen, allow_changed_imports=f.allow_changed_imports)
     memory.check(chosen)
     port.check_interface(f.interface)
@@ -47,7 +49,14 @@ def serve(arguments: Sequence[str]) -> None:
     runtime.load()
     from replay_server import server
 
-    options = server.Options(f.port, f.interface, checkpoints or None, f.linger_seconds)
+    options = server.Options(
+        f.port,
+        f.deadline_seconds,
+        f.interface,
+        checkpoints or None,
+        f.linger_seconds,
+        f.allow_changed_imports,
+    )
     server.run(chosen, folder, options, lambda: logs.also_to_file(folder.log("server")))
 
 

@@ -7,6 +7,7 @@ from common.errors import UsageError
 from common.experiment import Experiment
 
 _PROCESS_BYTES = 500 << 20  # TensorFlow, loaded.
+_NEIGHBOUR_BYTES = 150 << 20  # What a forked process does not share.
 _COLUMNS = 6
 _SCALAR_COLUMN_BYTES = 16  # Two step types, the reward and the discount.
 _ITEM_BYTES = 2000
@@ -26,11 +27,14 @@ def estimate_bytes(experiment: Experiment) -> int:
     )
 
 
-def check(experiment: Experiment) -> None:
+def check(experiment: Experiment, neighbours: int = 0) -> None:
+    """`neighbours` are the run's other processes on this machine."""
     replay = experiment.config.replay
-    needed, available = estimate_bytes(experiment), machine.memory_bytes()
+    others = neighbours * _NEIGHBOUR_BYTES
+    needed, available = estimate_bytes(experiment) + others, machine.memory_bytes()
     if replay.check_memory and needed > available:
-        fits = max(0, available - _PROCESS_BYTES) * replay.capacity // (needed - _PROCESS_BYTES)
+        fixed = _PROCESS_BYTES + others
+        fits = max(0, available - fixed) * replay.capacity // (needed - fixed)
         raise UsageError(
             f"replay.capacity={replay.capacity} needs an estimated {needed / 2**30:.1f} GiB of "
             f"memory, and there is {available / 2**30:.1f} GiB here. Keep it well under {fits}. "

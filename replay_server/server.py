@@ -11,7 +11,7 @@ import msgspec
 import reverb
 
 from common import logs, messages, run_folder, runtime, signals, storage, tables
-from common.clocks import Every
+from common.clocks import Every, Wait
 from common.connection import Connection, ServerLost, inserts
 from common.errors import ChorusError
 from common.experiment import Experiment
@@ -23,6 +23,7 @@ _log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.05
 _STATE_SECONDS = 0.5
+_QUIET_SECONDS = 9.0  # A learner that started with the server is still importing.
 # A server's destructor waits seconds for open streams. The end of the process closes them at once.
 _NEVER_STOPPED: list[reverb.Server] = []
 
@@ -30,9 +31,11 @@ _NEVER_STOPPED: list[reverb.Server] = []
 @dataclasses.dataclass(frozen=True)
 class Options:
     port: int
+    deadline_seconds: float
     interface: str | None = None
     checkpoint_dir: Path | None = None
     linger_seconds: float = 0.0
+    allow_changed_imports: bool = False
 
 
 class _Starts(msgspec.Struct):
@@ -48,12 +51,14 @@ def run(
     checkpoint_dir = options.checkpoint_dir or folder.replay_checkpoints
     run_folder.lock(folder.root, "server")
     run_folder.lock(checkpoint_dir, "replay")
-    folder.record(experiment)
-    on_start()
     storage.clear_staging(checkpoint_dir)
     with storage.scratch(checkpoint_dir) as scratch:
         checkpoints = ReplayCheckpoints(checkpoint_dir, scratch, experiment)
-        restored = checkpoints.stage_newest()
+        # A folder that knows the run has already answered for changes to the environment's code.
+        vouched = options.allow_changed_imports or folder.stored_experiment() is not None
+        restored = checkpoints.stage_newest(allow_changed_imports=vouched)
+        folder.record(experiment)
+        on_start()
         with logs.silenced_stderr():
             server = reverb.Server(
                 layout.make_tables(experiment, uuid.uuid4().hex),
@@ -75,7 +80,7 @@ def run(
             checkpoints.clear_scratch()
             connection.send(tables.DESCRIPTION, description)
             if options.interface in (None, port.LOOPBACK):
-                folder.note_address(address)
+                folder.note_server(address, connection.instance)
             pack = experiment.config.replay.sequences_per_item
             _log.info("Serving on port %d, with %d sequences.", server.port, restored.items * pack)
             _Keeper(connection, checkpoints, description).serve(experiment, options)
@@ -99,41 +104,56 @@ class _Keeper:
         self._connection, self._checkpoints = connection, checkpoints
         self._run_id, self._saved_inserts = description.run_id, description.restored_items
         self._state: messages.RunState | None = None
+        self._heartbeats = 0
 
     def serve(self, experiment: Experiment, options: Options) -> None:
         checkpoint = Every(experiment.config.checkpoint.replay_interval_seconds)
-        look = Every(_STATE_SECONDS)
-        ended_at = None
-        while signals.received() is None:
-            time.sleep(_POLL_SECONDS)
-            if look.due():
-                self._read_state()
-            if checkpoint.due():
-                self._save()
-                checkpoint.restart()
-            if self._state is None or not self._state.ended:
-                ended_at = None  # A learner may take the run up again.
-            elif ended_at is None:
-                ended_at = time.monotonic()
-                _log.info("The run has ended.")
-            elif time.monotonic() - ended_at >= options.linger_seconds:
-                break
-        self._read_state()
-        self._save()
+        advice = "Check that chorus-learner is running"
+        wait = Wait("a learner", options.deadline_seconds, advice, quiet_seconds=_QUIET_SECONDS)
+        try:
+            self._follow(wait, checkpoint, options.linger_seconds)
+        finally:
+            self._read_state()
+            self._save()
         if self._state is None or not self._state.ended:
             signals.check()
         elif self._state.status == "failed":
             raise ChorusError(f"The run failed: {messages.printable(self._state.failure)}")
 
-    def _read_state(self) -> None:
+    def _follow(self, wait: Wait, checkpoint: Every, linger_seconds: float) -> None:
+        """Returns on a signal, or once the run has been over for `linger_seconds`."""
+        look, ended_at = Every(_STATE_SECONDS), None
+        while signals.received() is None:
+            time.sleep(_POLL_SECONDS)
+            if look.due() and self._read_state():
+                wait.reset()
+            if checkpoint.due():
+                self._save()
+                checkpoint.restart()
+            if self._state is None or not self._state.ended:
+                ended_at = None  # A learner may take the run up again.
+                wait.tick()
+            elif ended_at is None:
+                ended_at = time.monotonic()
+                _log.info("The run has ended.")
+            elif time.monotonic() - ended_at >= linger_seconds:
+                return
+
+    def _read_state(self) -> bool:
+        """Says whether a learner has been heard from since the last call."""
         try:
-            if self._connection.info()[tables.STATE].current_size:
-                with logs.silenced_stderr():  # Reverb remarks on each read from its own process.
-                    self._state = self._connection.read(tables.STATE, messages.RunState)
-                self._run_id = self._state.run_id
+            heartbeats = inserts(self._connection.info(), tables.STATE)
+            if heartbeats == self._heartbeats:
+                return False
+            self._heartbeats = heartbeats
+            with logs.silenced_stderr():  # Reverb remarks on each read from its own process.
+                self._state = self._connection.read(tables.STATE, messages.RunState)
         except (ServerLost, messages.MalformedMessage) as error:
             # Thawing after a freeze also ends here, with the timeout long past.
             _log.info("Could not read the run's state: %s", error)
+            return False
+        self._run_id = self._state.run_id
+        return True
 
     def _save(self) -> None:
         try:

@@ -1,8 +1,10 @@
 """Many environments stepped as one, where one's failure costs only its own episode."""
 
 import contextlib
+import itertools
 import logging
 import random
+import time
 import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
@@ -20,6 +22,7 @@ _log = logging.getLogger(__name__)
 FIRST, MID, LAST = 0, 1, 2  # TF-Agents' step types.
 _LARGEST_REWARD = float(np.finfo(np.float32).max)
 _RESET_ATTEMPTS = 10
+_FIRST_PAUSE_SECONDS = 0.01  # It doubles, so that the attempts outlast an outage of 5 s.
 _HEALTHY_STEPS = 1000  # Some tasks never end an episode.
 
 
@@ -172,7 +175,7 @@ class Batch:
         step.step_type[index], step.reward[index], step.discount[index] = FIRST, 0.0, 1.0
         self._needs_reset[index] = False
         attempts = FailureStreak(_RESET_ATTEMPTS)
-        while True:
+        for attempt in itertools.count():
             try:
                 seed = None
                 if self._envs[index] is None:
@@ -188,6 +191,7 @@ class Batch:
             except Exception:
                 attempts.failed(traceback.format_exc().rstrip())
                 self._discard(index)
+                time.sleep(_FIRST_PAUSE_SECONDS * 2**attempt)
 
     def _discard(self, index: int) -> None:
         env, self._envs[index] = self._envs[index], None

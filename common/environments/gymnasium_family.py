@@ -55,7 +55,7 @@ def probe(settings: Env) -> Probe:
             env = make(settings)
     except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
         raise UsageError(f"{settings.id} needs a package that is missing: {error}") from None
-    except TypeError as error:
+    except Exception as error:
         if not settings.kwargs:
             raise
         cause = traceback.format_exception_only(error)[-1].split(" was raised from")[0].strip()

@@ -10,8 +10,8 @@ import gymnasium
 import numpy as np
 
 from common import seeds
-from common.environments.batch import Batch, EnvironmentFailure, FailureStreak, Step
-from common.errors import UsageError
+from common.environments.batch import Batch, FailureStreak, Step
+from common.errors import ChorusError
 from common.processes import Child
 from common.spaces import Spaces
 
@@ -66,17 +66,14 @@ class WorkerBatch:
             try:
                 self._worker.pipe.send((method, arguments))
                 if self._answers():
-                    step = self._worker.pipe.recv()
-                    self._streak.passed(step)
-                    return step
+                    answer = self._worker.pipe.recv()
+                    if isinstance(answer, ChorusError):
+                        raise answer
+                    self._streak.passed(answer)
+                    return answer
                 cause = f"It hung for longer than env.step_timeout_seconds ({self._timeout:g} s)."
             except (EOFError, OSError):
-                failure = self._worker.failure()
-                if isinstance(failure, UsageError):
-                    raise failure from None
-                if self._worker.status == EnvironmentFailure.exit_status:
-                    raise EnvironmentFailure(str(failure)) from None
-                cause = str(failure)
+                cause = str(self._worker.failure())
             self._worker.stop()
             self._streak.failed(cause)
             self._worker = self._start()
@@ -111,5 +108,7 @@ class WorkerBatch:
             while True:
                 method, arguments = pipe.recv()
                 pipe.send(getattr(batch, method)(*arguments))
+        except ChorusError as error:  # Unlike a crash, it would happen in a new worker too.
+            pipe.send(error)
         finally:
             batch.close()

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from common import imports
+from common import experiment, imports
 from common.errors import UsageError
 
 
@@ -58,3 +58,14 @@ def test_what_cannot_be_imported_is_explained(tmp_path, files, name, message):
         (tmp_path / file).write_text(text)
     with pytest.raises(UsageError, match=message):
         imports.load([name])
+
+
+def test_code_that_loads_when_the_environment_is_made_has_a_digest_too(tmp_path):
+    register = "import gymnasium\ngymnasium.register('Late-v0', 'my_reward:CartPoleEnv')\n"
+    (tmp_path / "my_env.py").write_text(register)
+    digests, found = imports.load(["my_env.py"]), []
+    for edit in ("", "# edited"):
+        source = f"from gymnasium.envs.classic_control import CartPoleEnv {edit}"
+        (tmp_path / "my_reward.py").write_text(source)
+        found.append(experiment.resolve(experiment.gather(env="Late-v0"), digests, 60).imports)
+    assert imports.changed(*found) == ["my_reward"]

@@ -22,6 +22,12 @@ from tests.support.processes import BIN
         ("chorus train --root_dir=run --preset=pendulum_sac --set algorithm.gama=1", 2, "gamma?"),
         ("chorus train --root_dir=run --env=CartPole-v1 --algorithm=sac", 2, "cannot act"),
         ("chorus status", 2, "Give either"),
+        (
+            "chorus-actor --replay_buffer_server_address=localhost:1 "
+            "--variable_container_server_address=localhost:2",
+            2,
+            "lives on the replay server",
+        ),
         ("chorus-actor --help", 0, "--task"),
         ("chorus-actor --replay_buffer_server_address=localhost", 2, "HOST:PORT"),
         ("chorus-learner --root_dir=run", 2, "--replay_buffer_server_address is required"),

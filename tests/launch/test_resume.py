@@ -93,7 +93,7 @@ def test_a_resume_takes_a_new_capacity_and_ratio(start, run):
     start(*TRAIN, *ENDLESS, *sets("replay.capacity=800", "replay.samples_per_insert=64"))
     before = rows(run)[-1]
     trains_on(run, 1500)
-    table = Connection(RunFolder(run).noted_address()).info()[tables.EXPERIENCE]
+    table = Connection(*RunFolder(run).noted_server()).info()[tables.EXPERIENCE]
     assert (table.max_size, table.current_size, table.rate_limiter_info.samples_per_insert) == (
         100,
         100,
@@ -181,6 +181,29 @@ def test_a_run_whose_checkpoints_are_all_damaged_does_not_start_over(start, run)
     assert rows(run) == before
 
 
+@pytest.mark.parametrize(
+    "gone", [["checkpoints", "summary.json"], ["checkpoints/learner/learner_*"]]
+)
+def test_a_run_whose_checkpoints_are_gone_does_not_start_over(start, run, gone):
+    for path in [path for pattern in gone for path in run.glob(pattern)]:
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    before = snapshot(run)
+    start(*TRAIN, *sets("stop.train_steps=3000")).refuses("holds no checkpoint")
+    assert snapshot(run) == before
+
+
+def test_a_folders_name_stays_text(start, run, tmp_path):
+    odd = run.rename(tmp_path / "run [1] *?%s caf\u00e9")
+    more = sets("stop.train_steps=1600", "actor.num_envs=32")
+    start(*TRAIN, f"--root_dir={odd}", *more).ends_with(0, "Resuming", f"'--root_dir={odd}'")
+    assert rows(odd)[-1]["replay_size"] > rows(odd)[-1]["env_steps"] > 6000
+    assert len(list((odd / "checkpoints/replay").glob("replay_*"))) == 2
+
+
+def test_fewer_environments_than_a_pack_are_refused_with_the_reason(start, run):
+    start(*TRAIN, *sets("actor.num_envs=4")).refuses("was 8, and must divide actor.num_envs")
+
+
 def test_a_folder_with_someone_elses_results_is_refused(start, tmp_path):
     (tmp_path / "run").mkdir()
     (tmp_path / "run" / "metrics.jsonl").write_text("mine")
@@ -254,3 +277,11 @@ def test_a_full_disk_keeps_the_last_good_checkpoints(small_disk, start):
     assert_rows_go_forward(run)
     resumed = start(*argv, *sets(f"stop.train_steps={train_steps(run) + 10}")).ends_with(0)
     assert "damaged" not in resumed.output
+
+
+def test_a_last_checkpoint_that_cannot_be_written_is_an_error(start, tmp_path):
+    command = start(*TRAIN, "--imports=", *ENDLESS)
+    trains_on(tmp_path / "run")
+    (tmp_path / "run/checkpoints/learner/learner_0000000001").write_text("a file in the way")
+    command.send(signal.SIGINT)
+    command.ends_with(1, "Could not write the last checkpoint")

@@ -78,7 +78,7 @@ def test_status_shows_the_run_and_its_bottleneck(start, tmp_path):
     )
     command.send(signal.SIGTERM)
     command.ends_with(143)
-    status().ends_with(1, "No replay server answers", "stopped")
+    status().ends_with(1, "No replay server of this run answers", "stopped")
 
     slow_learner = sets("env.kwargs.delay=0.01", "replay.samples_per_insert=20000")
     start(*TRAIN, "--env=Numbered-v0", TOYS, *slow_learner)

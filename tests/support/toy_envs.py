@@ -114,6 +114,8 @@ class Numbered(gymnasium.Env):
                 signal.SIG_BLOCK, signal.valid_signals()
             )  # Deaf, like native code.
             time.sleep(3600)
+        if self._fault == "exit":
+            os._exit(1)
         if self._fault == "crash":
             signal.signal(signal.SIGSEGV, signal.SIG_DFL)
             os.kill(os.getpid(), self._signal)

@@ -233,3 +233,17 @@ def test_an_environment_that_always_fails_ends_all_three(cluster):
     for command in (cluster.learner(), cluster.actor(), server):
         command.ends_with(1, "Traceback", "the simulator will not start")
     assert summary(cluster.learner_dir)["status"] == "failed"
+
+
+def test_a_server_and_an_evaluator_do_not_wait_for_a_learner_for_ever(cluster):
+    server = cluster.server("--deadline_seconds=12")
+    server.says("Serving")
+    evaluator = cluster.actor("--role=evaluate", "--deadline_seconds=4")
+    evaluator.ends_with(1, "Gave up waiting for a learner to evaluate for")
+    server.ends_with(1, "Waiting for a learner", "Gave up waiting for a learner")
+
+
+def test_a_run_that_only_a_score_can_end_needs_an_evaluator(cluster):
+    cluster.server(*sets("stop.eval_return=475"))
+    cluster.actor(task=1).says("Collecting")
+    cluster.learner("--deadline_seconds=6").ends_with(1, "an actor that evaluates", "--task=0")

@@ -23,7 +23,7 @@ def test_the_launchers_port_cannot_be_reached_from_another_host(start, tmp_path,
     open_server.says("has no authentication")
     assert there.reaches(here, 8008)
     trains_on(tmp_path / "run")
-    port = (tmp_path / "run" / "server_address").read_text().strip().split(":")[1]
+    port = (tmp_path / "run" / "server_address").read_text().split()[0].split(":")[1]
     assert not there.reaches(here, port)
     assert "authentication" not in command.output
 

@@ -1,11 +1,12 @@
 import contextlib
+import time
 
 import numpy as np
 import pytest
 
 from common.environments import factory
-from common.environments.batch import FIRST, LAST, MID, EnvironmentFailure
-from tests.support import experiments
+from common.environments.batch import FIRST, LAST, MID, Batch, EnvironmentFailure
+from tests.support import experiments, toy_envs
 
 IN_WORKER = "env.step_timeout_seconds=0.5"
 
@@ -56,10 +57,19 @@ def test_actions_reach_the_environment_in_its_own_terms():
 
 @pytest.mark.parametrize(
     "fault",
-    ["raise", "nan_observation", "nan_reward", "inf_reward", "huge_reward", "hang", "crash"],
+    [
+        "raise",
+        "nan_observation",
+        "nan_reward",
+        "inf_reward",
+        "huge_reward",
+        "hang",
+        "crash",
+        "exit",
+    ],
 )
 def test_a_fault_costs_episodes_and_leaves_no_bad_number(fault):
-    in_worker = fault in ("hang", "crash")
+    in_worker = fault in ("hang", "crash", "exit")
     kwargs = f"env.kwargs={{fault = '{fault}', fault_rate = {0.03 if in_worker else 0.3}}}"
     with batch("Numbered-v0", kwargs, *[IN_WORKER] * in_worker) as envs:
         steps = run(envs, 200)
@@ -92,3 +102,13 @@ def test_an_environment_that_always_fails_is_given_up(fault, where, cause):
 def test_the_timeout_is_for_one_step_not_the_whole_batch():
     with batch("Numbered-v0", "env.kwargs.delay=0.02", IN_WORKER, size=50) as envs:
         assert FIRST not in run(envs, 1, size=50)[1].step_type
+
+
+def test_a_simulator_that_is_away_for_a_moment_is_waited_for():
+    def make():
+        if time.monotonic() < back:
+            raise ConnectionRefusedError
+        return toy_envs.Ring()
+
+    spaces, back = experiments.make("Ring-v0", "random").spaces, time.monotonic() + 0.5
+    assert Batch(make, spaces, 1, 0).reset().step_type.tolist() == [FIRST]

@@ -1,0 +1,46 @@
+"""Speaks up when an actor hangs or nobody evaluates, though training itself goes on."""
+
+import dataclasses
+import logging
+import math
+
+from common.clocks import Every, Wait
+from common.config import Config, Stop
+from learner.progress import Progress
+from learner.roster import Roster
+
+_log = logging.getLogger(__name__)
+
+_STALL_SECONDS = 60.0
+
+
+class Watchdog:
+    def __init__(self, config: Config, deadline_seconds: float) -> None:
+        self._eval = config.eval
+        self._look, self._stall_notice = Every(0.5), Every(_STALL_SECONDS)
+        # Only a run that could otherwise never end fails for want of an evaluator.
+        endless = dataclasses.replace(config.stop, eval_return=None) == Stop()
+        deadline = deadline_seconds if endless and config.stop.eval_return is not None else math.inf
+        advice = "Start an actor with --task=0 or --role=evaluate"
+        self._evaluator = Wait("an actor that evaluates", deadline, advice)
+
+    def check(self, roster: Roster, progress: Progress) -> None:
+        if not self._look.due():
+            return
+        evaluated = progress.last.env_steps if progress.last else 0
+        due = (
+            self._eval.episodes and progress.env_steps >= evaluated + self._eval.interval_env_steps
+        )
+        roles = {report.role for report in roster.present()}
+        if due and roles == {"collect"}:
+            self._evaluator.tick()
+        else:
+            self._evaluator.reset()
+        for report in roster.stalled(_STALL_SECONDS) if self._stall_notice.due() else ():
+            if report.role == "collect" or self._eval.episodes:
+                _log.warning(
+                    "Actor %d (%s) has not finished a step for over a minute. If its environment "
+                    "hangs, set env.step_timeout_seconds.",
+                    report.task,
+                    report.role,
+                )
