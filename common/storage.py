@@ -71,6 +71,8 @@ def scratch(parent: Path) -> Iterator[Path]:
 @contextlib.contextmanager
 def publishing(destination: Path) -> Iterator[Path]:
     """Yields an empty folder to fill, which then takes the place of `destination` in one step."""
+    if destination.is_symlink() or destination.is_file():
+        raise FileExistsError(errno.EEXIST, "Something else is in the way", str(destination))
     with scratch(destination.parent) as staging:
         yield staging
         files = {

@@ -1,5 +1,6 @@
 """Writes rows of metrics to metrics.jsonl and TensorBoard."""
 
+import contextlib
 import json
 import logging
 import math
@@ -15,6 +16,7 @@ from learner.progress import Progress
 
 _log = logging.getLogger(__name__)
 
+_TAIL_BYTES = 1 << 18
 _Event, _Summary = tf.compat.v1.Event, tf.compat.v1.Summary
 
 
@@ -28,10 +30,17 @@ class MetricsLog:
                 file.seek(0)
                 progress.metrics_bytes = file.read().rfind(b"\n") + 1
             file.truncate(progress.metrics_bytes)
+            file.seek(max(0, progress.metrics_bytes - _TAIL_BYTES))
+            tail = file.read().splitlines()
         self.tensorboard = tf.summary.create_file_writer(str(folder.root))
-        # At such a mark, TensorBoard forgets the earlier events from this step on.
+        # At such a mark, TensorBoard forgets the earlier events from this step on. Rows can share
+        # a step, so those at this one that still stand are added again.
         start = tf.compat.v1.SessionLog(status=tf.compat.v1.SessionLog.START)
-        self._add_event(_Event(step=progress.train_steps + 1, session_log=start))
+        self._add_event(_Event(step=progress.train_steps, session_log=start))
+        for line in tail:
+            with contextlib.suppress(ValueError, KeyError, TypeError):  # The first may be cut.
+                if (row := json.loads(line))["train_steps"] == progress.train_steps:
+                    self._add_row(row)
 
     def write(self, metrics: Mapping[str, float]) -> dict[str, float]:
         """Appends a row at the run's present counters, and returns it."""
@@ -56,9 +65,12 @@ class MetricsLog:
             progress.metrics_bytes += len(line)
         except OSError as error:
             self._complain(error)
-        values = [_Summary.Value(tag=name, simple_value=value) for name, value in row.items()]
-        self._add_event(_Event(step=progress.train_steps, summary=_Summary(value=values)))
+        self._add_row(row)
         return row
+
+    def _add_row(self, row: Mapping[str, float]) -> None:
+        values = [_Summary.Value(tag=name, simple_value=value) for name, value in row.items()]
+        self._add_event(_Event(step=row["train_steps"], summary=_Summary(value=values)))
 
     def _add_event(self, event: tf.compat.v1.Event) -> None:
         event.wall_time = time.time()

@@ -73,3 +73,10 @@ def test_damage_falls_back_to_the_one_before(tmp_path, file, damage):
     assert series.newest_whole() == series.path(2)
     assert series.numbers() == [1, 2]
     assert len(list(tmp_path.glob("damaged-*"))) == 1
+
+
+def test_a_users_file_in_a_folders_place_is_not_replaced(tmp_path):
+    (tmp_path / "policy").write_text("mine")
+    with pytest.raises(FileExistsError):
+        publish(tmp_path / "policy", "new")
+    assert (tmp_path / "policy").read_text() == "mine"

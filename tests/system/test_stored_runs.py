@@ -1,0 +1,33 @@
+"""Run folders from each released format must resume whole. Add archives; never remake one."""
+
+import tarfile
+
+import numpy as np
+import pytest
+
+from common.run_folder import RunFolder
+from learner import checkpoints
+from tests.support.processes import ROOT, rows, sets, summary
+
+ARCHIVES = sorted((ROOT / "tests" / "data").glob("runs_format_*.tar.xz"))
+
+
+@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.name)
+@pytest.mark.parametrize("name", ["dqn", "sac"])
+def test_a_stored_run_resumes_whole(start, tmp_path, archive, name):
+    with tarfile.open(archive) as stored:
+        stored.extractall(tmp_path)
+    run = tmp_path / name
+    old, old_rows, best = checkpoints.load(RunFolder(run)), rows(run), summary(run)["eval_return"]
+    further = sets("stop.train_steps=101", "algorithm.learning_rate=1e-12")
+    command = start(
+        "chorus", "train", f"--config={name}/config.toml", f"--root_dir={name}", *further
+    )
+    assert "damaged" not in command.ends_with(0, "Resuming", "101 updates").output
+    new = checkpoints.load(RunFolder(run))
+    assert new.variables.keys() == old.variables.keys()
+    for key in [key for key in old.variables if key.endswith("kernel") and "target" not in key]:
+        np.testing.assert_allclose(new.variables[key], old.variables[key], atol=1e-9)
+    assert rows(run)[: len(old_rows)] == old_rows
+    assert rows(run)[-1]["replay_size"] >= old_rows[-1]["replay_size"]
+    assert summary(run)["eval_return"] >= best
