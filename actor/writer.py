@@ -84,7 +84,8 @@ class SequenceWriter:
     def _flush(self, pending: int, timeout_seconds: float) -> bool:
         with connections.lost_on_error():
             try:
-                self._writer.flush(pending, timeout_ms=int(timeout_seconds * 1000))
+                # Reverb reads a timeout of 0 as none at all.
+                self._writer.flush(pending, timeout_ms=max(1, int(timeout_seconds * 1000)))
             except reverb.errors.DeadlineExceededError:
                 return False
         return True

@@ -28,8 +28,8 @@ class Exporter:
             "greedy_policy": policies.greedy,
             "collect_policy": policies.collect,
         }
-        # PolicySaver warns of each policy that has `action` but no `distribution`.
-        logging.get_absl_logger().addFilter(lambda r: "distribution()" not in str(r.msg))
+        # PolicySaver warns of its own argument names, and of policies without `distribution`.
+        logging.get_absl_logger().addFilter(lambda record: record.levelname != "WARNING")
         graphs = {}
         for act in dict.fromkeys(acts.values()):
             plain = tf.autograph.experimental.do_not_convert(act)

@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 
 _EVALUATION, _WEIGHTS = "evaluation.json", "weights.npz"
 _SLOW_JOB_SECONDS = 60.0
-_NICENESS = 10
+_NICENESS = 3  # Behind the learner, but not starved when the machine is busy.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -71,5 +71,6 @@ def test_a_blocked_table_stops_the_writer_after_a_few_rows(tmp_path):
                 break
             writer.append(row)
             written += 1
+        assert not writer.flush(0)
         writer.close()
     assert 18 <= written <= 40  # 10 items to the minimum size, 8 of slack, and two chunks.

@@ -110,23 +110,32 @@ def test_an_empty_server_gets_the_weights_while_the_learner_waits_for_data(clust
     trains_on(cluster.learner_dir)
 
 
-def test_a_restarted_actor_does_not_warm_up_again(cluster):
-    settings = sets("actor.initial_collect_steps=1000")
-    commands, starters = running(cluster, *settings)
-    until(lambda: rows(cluster.learner_dir)[-1]["env_steps"] > 1500)
-    for role in ("actor", "server"):
-        commands[role].kill()
-    starters["server"]()
-    actor = cluster.actor()
-    actor.says("Collecting from")
-    seeds = [
-        each.output.split("with seed ")[1].split(".")[0] for each in (commands["actor"], actor)
+def test_a_restarted_actor_does_not_warm_up_again_even_on_an_empty_server(cluster):
+    # The policy never changes and never explores, so only a warm-up would vary its actions.
+    frozen = [
+        "algorithm.epsilon_start=0",
+        "algorithm.epsilon_end=0",
+        "algorithm.learning_rate=1e-12",
     ]
-    assert seeds[0] != seeds[1]
-    # In warm-up an actor would not have waited to hear from the learner, and has no weights.
+    commands, starters = running(cluster, *sets(*frozen), env="Match-v0")
+    until(lambda: rows(cluster.learner_dir)[-1]["env_steps"] > 200)
+    for role in ROLES:
+        commands[role].send(signal.SIGTERM if role == "learner" else signal.SIGKILL)
+        commands[role].wait()
+    starters["server"](*sets("replay.samples_per_insert=0", "replay.capacity=1e6"))
+    actor = cluster.actor()
+    actor.says("Waiting for the learner")
+    cluster.learner()
     connection = cluster.connect()
-    until(lambda: connection.info()[tables.VARIABLES].rate_limiter_info.sample_stats.completed)
-    trains_on(cluster.learner_dir)
+    until(lambda: connection.info()[tables.EXPERIENCE].current_size > 100)
+    actor.kill()
+    items = experiments.all_items(connection)
+    choices = {pair for item in items for pair in zip(item[1].flat, item[2].flat, strict=True)}
+    assert len(choices) == 3
+    seeds = {
+        each.output.split("with seed ")[1].split(".")[0] for each in (commands["actor"], actor)
+    }
+    assert len(seeds) == 2
 
 
 def test_running_processes_take_the_settings_that_the_server_comes_back_with(cluster):
