@@ -33,9 +33,11 @@ class Run:
 
     def start(self, role: str) -> None:
         program, *flags = self.commands[role]
+        # A session each, like separate machines: the kernel sends SIGHUP to a whole process group
+        # that is orphaned while one of its members is frozen.
         with open(self.folder / f"{role}.log", "ab") as log:
             self.processes[role] = subprocess.Popen(
-                [harness.BIN / program, *flags], stdout=log, stderr=log
+                [harness.BIN / program, *flags], stdout=log, stderr=log, start_new_session=True
             )
 
     def stop(self, role: str, number: int = signal.SIGKILL) -> int:
