@@ -32,7 +32,21 @@ def load() -> None:
         import reverb  # noqa: F401
         import tensorflow as tf
         import tf_agents  # noqa: F401
+        from tensorflow.python import pywrap_tfe
     tf.get_logger().setLevel("ERROR")
+    pywrap_tfe.TFE_Py_SetEagerTensorProfiler(_TensorLeakPlug())
+
+
+class _TensorLeakPlug:
+    """On Python 3.11, TensorFlow 2.15 never frees the space set aside for a tensor's attributes.
+
+    That is 40 bytes a tensor, or gigabytes a day for a learner. Dropping the empty `__dict__` of
+    each new tensor frees it.
+    """
+
+    def created(self, tensor: object) -> None:
+        if not tensor.__dict__:
+            del tensor.__dict__
 
 
 def has_started() -> bool:
