@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Callable
@@ -20,6 +21,7 @@ from common.errors import ChorusError, Stopped, UsageError
 T = TypeVar("T")
 
 _PR_SET_PDEATHSIG = 1
+_ORPHAN_POLL_SECONDS = 0.2
 _CAUSE_CHARACTERS = 8000  # Fits a pipe's buffer, so a dying child never blocks on it.
 
 
@@ -63,8 +65,26 @@ def _status_after(error: BaseException, explain: Callable[[str], object]) -> int
     return 1
 
 
+def _end_with(parent: int, *, graceful: bool) -> None:
+    # The kernel sends one signal, and a frozen process acts on no other than these two.
+    number = signal.SIGCONT if graceful else signal.SIGKILL
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(number))
+    if os.getppid() != parent:
+        raise Stopped
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(_ORPHAN_POLL_SECONDS)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    if graceful:
+        threading.Thread(target=watch, name="orphan-watch", daemon=True).start()
+
+
 class Child:
-    """A forked process that runs `work(pipe)` and gets `death_signal` if its parent dies.
+    """A forked process that runs `work(pipe)` and ends if its parent dies.
+
+    It is killed then, unless it is `graceful`: that one is thawed if need be, and gets SIGTERM.
 
     Forking shares the imports, which take seconds. A child that uses TensorFlow must be forked
     before the parent's first TensorFlow op, or it hangs.
@@ -75,7 +95,7 @@ class Child:
         name: str,
         work: Callable[[Pipe], object],
         *,
-        death_signal: int = signal.SIGKILL,
+        graceful: bool = False,
     ) -> None:
         self.name = name
         self.status: int | None = None
@@ -86,9 +106,7 @@ class Child:
 
         def start() -> None:
             self.pipe.close()
-            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(death_signal))
-            if os.getppid() != parent:
-                raise Stopped
+            _end_with(parent, graceful=graceful)
             setproctitle.setproctitle(name)
             signal.pthread_sigmask(signal.SIG_UNBLOCK, signals.STOP_SIGNALS)
             work(far_end)

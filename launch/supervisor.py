@@ -85,7 +85,7 @@ class Supervisor:
             role.work()
 
         role.start_at, role.steps_at_start = time.monotonic(), self._screen.furthest_train_steps
-        role.child = Child(role.title, work, death_signal=signal.SIGTERM)
+        role.child = Child(role.title, work, graceful=True)
 
     def _after_exit(self, role: Role, child: Child) -> None:
         """Schedules a restart, or raises if there is no point in one."""
