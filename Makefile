@@ -4,6 +4,7 @@ PYTHON ?= $(shell for p in python3.11 python3 python; do \
 	$$p -c 'import sys; sys.exit(sys.version_info[:2] != (3, 11))' 2>/dev/null && echo $$p && exit; \
 	done; echo python3)
 BIN := .venv/bin
+COMMA := ,
 UV_PIN := $(shell grep '^uv==' requirements.lock)
 
 # uv is quick but does not read pip's settings, so pip takes over where uv cannot reach a mirror.
@@ -16,7 +17,7 @@ define install
 	@touch $@
 endef
 
-.PHONY: demo test test-learning lint install benchmark wheel docs lock
+.PHONY: demo test test-learning lint install benchmark wheel docs manifests lock
 
 demo: .venv/core
 	@$(BIN)/chorus train --preset=cartpole_dqn --root_dir=runs/demo-$$(date +%Y%m%d-%H%M%S)
@@ -49,6 +50,9 @@ wheel: .venv/everything
 docs: .venv/core
 	$(BIN)/python docs/update_config_page.py
 
+manifests: .venv/core
+	$(BIN)/python -m launch.kubernetes.ready
+
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --python $(BIN)/python --all-extras --no-header --no-annotate \
 		setup.py --output-file requirements.lock
@@ -64,7 +68,7 @@ $(BIN)/uv:
 	$(call install,Chorus,.)
 
 .venv/everything: setup.py requirements.lock | $(BIN)/uv
-	$(call install,Chorus and its development tools,.[dev])
+	$(call install,Chorus and its development tools,.[dev$(COMMA)gcs$(COMMA)s3])
 	@touch .venv/core
 
 .venv-peers/ready: benchmarks/peers/requirements.txt | $(BIN)/uv

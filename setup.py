@@ -18,10 +18,13 @@ setup(
     install_requires=[
         "absl-py>=2.0",
         "dm-reverb==0.14.0",
+        "fsspec>=2024.6",
         "gym==0.23.0",
         "gymnasium>=1.1,<2",
         "msgspec>=0.18",
         "numpy>=1.26,<2",
+        "prometheus-client>=0.20",
+        "pyyaml>=6",
         "rich>=13",
         "setproctitle>=1.3",
         "tensorflow==2.15.1",
@@ -30,7 +33,19 @@ setup(
         "tomli-w>=1.0",
     ],
     extras_require={
-        "dev": ["build", "import-linter", "mypy", "psutil", "pytest", "pytest-xdist", "ruff", "uv"],
+        "gcs": ["gcsfs>=2024.6"],
+        "s3": ["s3fs>=2024.6"],
+        "dev": [
+            "build",
+            "import-linter",
+            "mypy",
+            "psutil",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "types-pyyaml",
+            "uv",
+        ],
     },
     entry_points={
         "console_scripts": [

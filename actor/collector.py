@@ -11,7 +11,7 @@ from actor.link import ActorLink
 from actor.policy import BatchPolicy
 from actor.writer import Row, SequenceWriter
 from common import signals, spaces
-from common.clocks import Every, Stopwatch, Wait
+from common.clocks import CHECK_LEARNER, Every, Stopwatch, Wait
 from common.connection import Connection, ServerLost
 from common.environments import factory
 from common.environments.batch import FIRST, LAST, Step
@@ -53,6 +53,7 @@ class _Collector:
         self._lengths = np.zeros(config.actor.num_envs, np.int64)
         self._unreported_resets = 0
         self._flush_due = Every(_FLUSH_SECONDS)
+        self._room = Wait("the learner to sample", link.deadline_seconds, CHECK_LEARNER)
 
     def run(self) -> None:
         link, size = self._link, self._config.actor.num_envs
@@ -103,8 +104,7 @@ class _Collector:
             self._check()
             return done()
 
-        advice = "Check that chorus-learner is running"
-        self._link.wait_until(checked, Wait(what, self._link.deadline_seconds, advice))
+        self._link.wait_until(checked, Wait(what, self._link.deadline_seconds, CHECK_LEARNER))
 
     def _warming_up(self) -> bool:
         """Warm-up is the run's: every actor's steps count towards it, and it happens once."""
@@ -132,10 +132,8 @@ class _Collector:
 
     def _make_room(self) -> None:
         """Blocks while the rate limiter, or a missing server, holds back what is written."""
-        link = self._link
-        wait = Wait(
-            "the learner to sample", link.deadline_seconds, "Check that chorus-learner is running"
-        )
+        link, wait = self._link, self._room
+        wait.reset()
         if self._flush_due.due():  # A slow environment's rows must not sit in an open chunk.
             self._with_writer(lambda writer: writer.flush(0))
         train_steps = None

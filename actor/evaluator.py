@@ -10,7 +10,7 @@ import numpy as np
 from actor.link import ActorLink
 from actor.policy import BatchPolicy
 from common import messages
-from common.clocks import Stopwatch, Wait
+from common.clocks import CHECK_LEARNER, Stopwatch, Wait
 from common.environments import factory
 from common.environments.batch import FIRST, LAST, Environments
 
@@ -100,8 +100,7 @@ class _Schedule:
     def __init__(self, link: ActorLink, interval_env_steps: int) -> None:
         self._link, self._interval = link, interval_env_steps
         self._heartbeat: messages.RunState | None = None
-        advice = "Check that chorus-learner is running"
-        self._silence = Wait("a learner to evaluate for", link.deadline_seconds, advice)
+        self._silence = Wait("a learner to evaluate for", link.deadline_seconds, CHECK_LEARNER)
         self._peers: tuple | None = None
         self._env_steps, self._train_steps = 0, -1  # Of the last evaluation sent to those peers.
 

@@ -1,5 +1,6 @@
 """An actor's side of the conversation: weights and the run's state in, reports out."""
 
+import contextlib
 import logging
 import time
 import uuid
@@ -7,23 +8,33 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from common import messages, seeds, tables
+from common import health, messages, seeds, tables
 from common.clocks import Every
-from common.connection import Connection, Info, inserts
+from common.connection import Connection, Info, ServerLost, inserts
+from common.errors import UsageError
 from common.link import Link
+from common.messages import Addresses
 from common.tables import Weights
 
 _log = logging.getLogger(__name__)
 
 _REPORT_SECONDS = 0.5
 _STATE_SECONDS = 0.5
+# Polls cost the server as much as items do, so a fleet shares this many a second.
+_FLEET_POLLS_PER_SECOND = 100
+_LONGEST_REST_SECONDS = 5.0
 
 
 class ActorLink(Link):
     def __init__(
-        self, address: str, deadline_seconds: float, task: int, role: messages.Role
+        self, addresses: Addresses, deadline_seconds: float, task: int, role: messages.Role
     ) -> None:
-        super().__init__(address, deadline_seconds)
+        side = (
+            _VariableLink(addresses.variables, deadline_seconds, self)
+            if addresses.variables
+            else None
+        )
+        super().__init__(addresses.replay, deadline_seconds, side)
         self.task, self.role = task, role
         self.state: messages.RunState | None = None
         self.report = messages.Report("", task, role)  # The role's loop adds to it.
@@ -31,7 +42,7 @@ class ActorLink(Link):
         self.server_starts = 0
         self.inserted_items = 0
         self._instance = self._run_id = ""
-        self._seen: dict[str, int] = {}
+        self._seen_state = self._seen_weights = 0  # Each table's inserts when it was last read.
         self._pulled: tuple[Sequence[np.ndarray], float] | None = None
         self._evaluation: tuple[messages.Evaluation, Weights] | None = None
         self._report_now = True
@@ -54,6 +65,16 @@ class ActorLink(Link):
         """The columns of the newest weights and when they came; a new object for each pull."""
         return self._pulled
 
+    def check_weights_server(self) -> None:
+        """Refuses to pull from another place than the learner pushes to."""
+        state = self.state
+        if state and state.status == "running" and state.weights_apart != self.weights_apart:
+            where = "a server of their own" if state.weights_apart else "the replay server"
+            raise UsageError(
+                f"The learner pushes its weights to {where}, and this actor looks elsewhere. "
+                "Give both the same --variable_container_server_address."
+            )
+
     def send_evaluation(self, evaluation: messages.Evaluation, weights: Weights) -> None:
         self._evaluation = evaluation, weights
         self.report_now()
@@ -71,10 +92,24 @@ class ActorLink(Link):
         self.report.leaving = self._report_now = True
         self.flush()
 
+    def vitals(self) -> health.Vitals:
+        report = self.report
+        metrics = {
+            "actor_steps_total": report.sequences - report.resets,
+            "actor_episodes_total": report.episodes,
+            "actor_lost_episodes_total": report.lost_episodes,
+            "actor_weights_train_step": report.weights_train_step or 0,
+            "actor_weights_age_seconds": report.weights_age_seconds,
+            **{f"actor_{phase}_seconds_total": total for phase, total in report.seconds.items()},
+        }
+        return health.Vitals(self.connection is not None, metrics)
+
     def joined(self, connection: Connection, description: messages.Description) -> None:
         self._check_run(description.run_id)
         self.server_starts = description.starts
-        self._seen = {}
+        self._seen_state = 0
+        if self.side is None:
+            self._seen_weights = 0
         if connection.instance != self._instance:
             self._instance = connection.instance
             self.report = messages.Report(uuid.uuid4().hex, self.task, self.role)
@@ -84,15 +119,11 @@ class ActorLink(Link):
             return 1.0  # The server may be gone by now, and that is no news.
         info = connection.info()
         self.inserted_items = inserts(info, tables.EXPERIENCE)
-        if self._is_new(info, tables.STATE) and self._state_due.due():
-            self._read_state(connection)
-            self._seen[tables.STATE] = inserts(info, tables.STATE)
-        if self.wants_weights and self._is_new(info, tables.VARIABLES):
-            try:
-                self._pulled = connection.sample(tables.VARIABLES)[0], time.monotonic()
-            except messages.MalformedMessage as error:
-                _log.warning("Skipped: %s", error)
-            self._seen[tables.VARIABLES] = inserts(info, tables.VARIABLES)
+        if inserts(info, tables.STATE) > self._seen_state and self._state_due.due():
+            self._follow(connection)
+            self._seen_state = inserts(info, tables.STATE)
+        if self.side is None:
+            self._pull(connection, info)
         if (pending := self._evaluation) is not None:
             connection.send(tables.EVALUATIONS, pending[0], *pending[1].to_columns())
             if self._evaluation is pending:
@@ -100,21 +131,62 @@ class ActorLink(Link):
         if self._report_due.due() or self._report_now:
             self._report_now = False
             connection.send(tables.REPORTS, self.report)
-        return self.experiment.config.actor.pull_interval_seconds
+        return self._rest_seconds()
 
-    def _is_new(self, info: Info, table: str) -> bool:
-        return inserts(info, table) > self._seen.get(table, 0)
+    def _rest_seconds(self) -> float:
+        fleet = self.state.actors if self.state and self.role == "collect" else 0
+        shared = min(fleet / _FLEET_POLLS_PER_SECOND, _LONGEST_REST_SECONDS)
+        return max(self.experiment.config.actor.pull_interval_seconds, shared)
 
-    def _read_state(self, connection: Connection) -> None:
+    def _pull(self, connection: Connection, info: Info) -> None:
+        if self.wants_weights and inserts(info, tables.VARIABLES) > self._seen_weights:
+            try:
+                self._pulled = connection.sample(tables.VARIABLES)[0], time.monotonic()
+            except messages.MalformedMessage as error:
+                _log.warning("Skipped: %s", error)
+            self._seen_weights = inserts(info, tables.VARIABLES)
+
+    def _follow(self, connection: Connection) -> None:
+        state = self._read_state(connection)
+        if state is not None and state.ended:
+            with contextlib.suppress(ServerLost):
+                connection.send(tables.FAREWELLS, self.report)
+        self.state = state or self.state
+
+    def _read_state(self, connection: Connection) -> messages.RunState | None:
         try:
             state = connection.read(tables.STATE, messages.RunState)
         except messages.MalformedMessage as error:
             _log.warning("Skipped: %s", error)
-            return
+            return None
         self._check_run(state.run_id)
-        self.state = state
+        return state
 
     def _check_run(self, run_id: str) -> None:
         if run_id and self._run_id not in ("", run_id):
             raise self.another_run(f"its id is {run_id}, and this actor joined {self._run_id}")
         self._run_id = run_id or self._run_id
+
+
+class _VariableLink(Link):
+    """Pulls for `owner` from a server that holds only the weights."""
+
+    def __init__(self, address: str, deadline_seconds: float, owner: ActorLink) -> None:
+        super().__init__(address, deadline_seconds)
+        self._owner, self._run_id = owner, ""
+
+    def joined(self, connection: Connection, description: messages.Description) -> None:
+        self._owner._seen_weights, self._run_id = 0, ""
+
+    def exchange(self, connection: Connection) -> float:
+        owner = self._owner
+        if owner.ended:
+            return 1.0
+        info = connection.info()
+        if not self._run_id and info[tables.STATE].current_size:
+            self._run_id = connection.read(tables.STATE, messages.RunState).run_id
+        if self._run_id and owner.state is not None:
+            if self._run_id != owner.state.run_id:
+                raise self.another_run("another learner pushes its weights there")
+            owner._pull(connection, info)
+        return owner._rest_seconds()

@@ -9,7 +9,6 @@ from typing import NoReturn
 from absl import flags
 
 from common import command_line, imports, logs, runtime
-from common.run_folder import RunFolder
 
 
 def act(arguments: Sequence[str]) -> None:
@@ -22,29 +21,33 @@ def act(arguments: Sequence[str]) -> None:
     defined.add(flags.DEFINE_enum, "role", None, doc, enum_values=["collect", "evaluate", "both"])
     doc = "Act at random until the run has this many steps, whatever the config says."
     defined.add(flags.DEFINE_integer, "initial_collect_steps", None, doc, lower_bound=0)
-    defined.add_root_dir("A folder for this actor's log; it needs no other.", required=False)
+    defined.add_root_dir("A local folder for this actor's log; it needs no other.", required=False)
     defined.add_imports()
     defined.add_deadline()
+    defined.add_supervision()
     f = defined.parse(arguments)
 
-    address = command_line.server_address(f)
-    digests = imports.load(f.imports)
-    if f.root_dir:
-        logs.also_to_file(RunFolder(command_line.folder(f.root_dir)).log(f"actor-{f.task}"))
+    addresses = command_line.addresses(f)
+    folder = command_line.run_folder(f.root_dir) if f.root_dir else None
+    with command_line.supervised(f, "actor"):
+        runtime.keep_off_tpu()
+        digests = imports.load(f.imports)
+        if folder is not None and folder.uri is None:
+            logs.also_to_file(folder.log(f"actor-{f.task}"))
 
-    runtime.load()
-    from actor import roles
+        runtime.load()
+        from actor import roles
 
-    roles.run(
-        roles.Options(
-            address,
-            f.task,
-            f.deadline_seconds,
-            role=f.role,
-            initial_collect_steps=f.initial_collect_steps,
-            imports={} if f.allow_changed_imports else digests,
+        roles.run(
+            roles.Options(
+                addresses,
+                f.task,
+                f.deadline_seconds,
+                role=f.role,
+                initial_collect_steps=f.initial_collect_steps,
+                imports={} if f.allow_changed_imports else digests,
+            )
         )
-    )
 
 
 def main() -> NoReturn:

@@ -67,6 +67,7 @@ class BatchPolicy:
 
     def refresh(self, link: ActorLink) -> None:
         """Takes the link's newest weights, if they are new."""
+        link.check_weights_server()
         pulled = link.pulled()
         if pulled is None or pulled is self._pulled:
             return

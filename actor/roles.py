@@ -9,7 +9,7 @@ from actor import collector, evaluator
 from actor.link import ActorLink
 from common import imports, messages, runtime, signals
 from common.environments.batch import EnvironmentFailure
-from common.errors import ChorusError, UsageError
+from common.errors import GaveUp, UsageError
 from common.processes import Child
 
 _log = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ _FAILURE_CHARACTERS = 6000
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    address: str
+    addresses: messages.Addresses
     task: int
     deadline_seconds: float
     role: str | None = None
@@ -60,7 +60,7 @@ def _serve(options: Options, role: messages.Role, work: Callable[[ActorLink], No
     """Calls `work` again whenever it returns because the server came back with new settings."""
     signals.force_exit_after(_EXIT_SECONDS)
     runtime.use_cpu(threads=1)
-    link = ActorLink(options.address, options.deadline_seconds, options.task, role)
+    link = ActorLink(options.addresses, options.deadline_seconds, options.task, role)
     link.start()
     try:
         while not link.ended:
@@ -78,5 +78,5 @@ def _serve(options: Options, role: messages.Role, work: Callable[[ActorLink], No
             link.leave()
     assert link.state is not None
     if link.state.status == "failed":
-        raise ChorusError(f"The run failed: {messages.printable(link.state.failure)}")
+        raise GaveUp(f"The run failed: {messages.printable(link.state.failure)}")
     _log.info("The run has ended, and so does this %s.", role.removesuffix("e") + "or")

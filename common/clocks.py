@@ -4,11 +4,12 @@ import collections
 import logging
 import time
 
-from common.errors import ChorusError
+from common.errors import GaveUp
 
 _log = logging.getLogger(__name__)
 
 DEFAULT_DEADLINE_SECONDS = 600.0
+CHECK_LEARNER = "Check that chorus-learner is running"
 _NOTICE_SECONDS = 10.0
 # A longer gap between ticks means that this process was frozen or suspended, not kept waiting.
 _LONGEST_TICK_SECONDS = 10.0
@@ -36,7 +37,7 @@ class Wait:
         self._ticked = now
         if self.seconds >= self._deadline:
             advice = f"{self._advice}, or raise" if self._advice else "To wait longer, raise"
-            raise ChorusError(
+            raise GaveUp(
                 f"Gave up waiting for {self._what} after {self.seconds:.0f} s. "
                 f"{advice} --deadline_seconds."
             )

@@ -1,17 +1,21 @@
 """Parsing absl flags, and the flags that several commands share."""
 
+import contextlib
 import re
 import sys
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 from absl import flags
 
-from common import logs, processes
+from common import experiment, imports, logs, object_store, processes
 from common.clocks import DEFAULT_DEADLINE_SECONDS
-from common.errors import UsageError, suggest
+from common.errors import ChorusError, GaveUp, UsageError, suggest
+from common.experiment import Experiment
+from common.messages import Addresses
+from common.run_folder import RunFolder
 
 
 class Flags:
@@ -38,7 +42,7 @@ class Flags:
         self.add(flags.DEFINE_string, name, None, "The server, as HOST:PORT.", required=required)
 
     def add_variable_address(self) -> None:
-        doc = "The variable table's server. It defaults to the replay address, and must equal it."
+        doc = "A second server, that holds only the weights. By default the replay server does."
         self.add(flags.DEFINE_string, "variable_container_server_address", None, doc)
 
     def add_imports(self) -> None:
@@ -53,7 +57,19 @@ class Flags:
             flags.DEFINE_float, "deadline_seconds", DEFAULT_DEADLINE_SECONDS, doc, lower_bound=1
         )
 
+    def add_supervision(self) -> None:
+        doc = "Serve /healthz, /readyz and Prometheus's /metrics on this port."
+        self.add(flags.DEFINE_integer, "metrics_port", None, doc, lower_bound=1, upper_bound=65535)
+        doc = "/healthz fails once the loop has been stuck this long. Waiting is not being stuck."
+        self.add(flags.DEFINE_float, "stall_seconds", 600.0, doc, lower_bound=1)
+        doc = "The exit status when a restart cannot help: the run failed, or a deadline passed."
+        self.add(flags.DEFINE_integer, "give_up_status", 1, doc, lower_bound=1, upper_bound=125)
+
     def add_learning(self) -> None:
+        doc = "Train on every GPU that CUDA_VISIBLE_DEVICES leaves visible."
+        self.add(flags.DEFINE_bool, "use_gpu", False, doc)
+        doc = "Split the CPU into this many devices, to rehearse training on several."
+        self.add(flags.DEFINE_integer, "cpu_devices", 1, doc, lower_bound=1, upper_bound=64)
         doc = "Another run's folder, whose latest weights a new run starts from."
         self.add(flags.DEFINE_string, "init_from", None, doc)
         doc = "Train eagerly, and log gradients and weights to TensorBoard."
@@ -98,13 +114,20 @@ class Flags:
 
 def folder(text: str, flag: str = "root_dir") -> Path:
     """A folder named by a flag. The shell leaves `~` alone after an equals sign."""
-    if "://" in text:
+    if object_store.is_uri(text):
         raise UsageError(f"--{flag} must be a local folder, not {text}.")
     path = Path(text).expanduser()
     blocker = next((p for p in (path, *path.parents) if p.exists() and not p.is_dir()), None)
     if blocker:
         raise UsageError(f"--{flag} must be a folder, but {blocker} is a file.")
     return path
+
+
+def run_folder(text: str, flag: str = "root_dir") -> RunFolder:
+    """A run's folder, here or on an object store."""
+    if object_store.is_uri(text):
+        return RunFolder.on_store(object_store.check_uri(text, flag))
+    return RunFolder(folder(text, flag))
 
 
 def address(text: str) -> str:
@@ -116,23 +139,47 @@ def address(text: str) -> str:
     return match[0]
 
 
-def server_address(parsed: flags.FlagValues) -> str:
-    """The address that an actor or learner was given."""
+def gather(parsed: flags.FlagValues, *more: str) -> dict[str, Any]:
+    """The settings that the flags of `add_experiment` give, and `more` assignments."""
+    f = parsed
+    return experiment.gather(f.preset, f.config, f.env, f.algorithm, f.seed, [*f.set, *more])
+
+
+def resolve(data: Mapping[str, Any], parsed: flags.FlagValues, folder: RunFolder) -> Experiment:
+    """The experiment that `data` and the `--imports` make, if it may run in `folder`."""
+    digests, resumed = imports.load(parsed.imports), folder.stored_experiment()
+    chosen = experiment.resolve(data, digests, parsed.deadline_seconds, resumed)
+    folder.check_resume(chosen, allow_changed_imports=parsed.allow_changed_imports)
+    return chosen
+
+
+def addresses(parsed: flags.FlagValues) -> Addresses:
+    """The servers that an actor or learner was given."""
     replay = address(parsed.replay_buffer_server_address)
-    if address(parsed.variable_container_server_address or replay) != replay:
-        raise UsageError(
-            "The variable table lives on the replay server. "
-            "Leave out --variable_container_server_address, or give it the same address."
-        )
-    return replay
+    variables = address(parsed.variable_container_server_address or replay)
+    return Addresses(replay, None if variables == replay else variables)
+
+
+@contextlib.contextmanager
+def supervised(parsed: flags.FlagValues, role: str, interface: str | None = None) -> Iterator[None]:
+    """Acts on the flags of `add_supervision`."""
+    if parsed.metrics_port is not None:
+        from common import monitor
+
+        monitor.start(parsed.metrics_port, role, parsed.stall_seconds, interface)
+    try:
+        yield
+    except GaveUp as error:
+        error.exit_status = parsed.give_up_status
+        raise
 
 
 def run(command: Callable[[Sequence[str]], object]) -> NoReturn:
     """Runs a command on this process's arguments, and exits with its status."""
     logs.to_stderr()
 
-    def explain(cause: str) -> None:
-        logs.to_files_only(cause)
-        print(f"Error: {cause}", file=sys.stderr)
+    def explain(error: ChorusError) -> None:
+        logs.to_files_only(str(error))
+        print(f"Error: {error}", file=sys.stderr)
 
     processes.run_and_exit(lambda: command(sys.argv[1:]), explain)

@@ -62,7 +62,8 @@ class Learner:
     updates_per_call: int = setting(
         32, "Updates fused into one compiled call.", at_least=1, at_most=4096
     )
-    xla: bool = setting(True, "Compile the fused call with XLA.")
+    xla: bool = setting(True, "Compile the fused call with XLA, if it runs on one device.")
+    mixed_precision: bool = setting(False, "Train the hidden layers in bfloat16.")
     push_interval_seconds: float = setting(0.05, "How often to push new weights.", above=0)
 
 

@@ -16,6 +16,10 @@ class UsageError(ChorusError):
     exit_status = 2
 
 
+class GaveUp(ChorusError):
+    """The run has failed, or a deadline has passed: restarting this process cannot help."""
+
+
 class Stopped(BaseException):
     """A signal asked this process to stop. Like KeyboardInterrupt, it passes `except Exception`."""
 

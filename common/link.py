@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from common import config, messages, signals, tables
+from common import config, health, messages, signals, tables
 from common.clocks import Wait
 from common.connection import Connection, ServerLost
 from common.errors import UsageError
@@ -23,14 +23,20 @@ class Link(abc.ABC):
     """Connects, calls `exchange` again and again, and reconnects when the server is lost.
 
     The role's own loop never blocks on the server: it reads what the link has fetched, leaves it
-    things to send, and calls `check`.
+    things to send, and calls `check`. A `side` link, to the weights' own server, is started,
+    checked, woken and flushed along with this one.
     """
 
-    def __init__(self, address: str, deadline_seconds: float) -> None:
-        self.address, self.deadline_seconds = address, deadline_seconds
+    def __init__(self, address: str, deadline_seconds: float, side: "Link | None" = None) -> None:
+        self.address, self.deadline_seconds, self.side = address, deadline_seconds, side
+        self.weights_apart = False
+        self._name = "replay server"
+        if side is not None:
+            side._name = "variable server"
         self.connection: Connection | None = None
         self._experiment: Experiment | None = None
         self._error: BaseException | None = None
+        self._instance_met = ""
         self._wake = threading.Event()
         self._exchanges_begun = self._exchanges_done = 0
 
@@ -42,6 +48,14 @@ class Link(abc.ABC):
     def exchange(self, connection: Connection) -> float:
         """One round of reads and writes. Returns the seconds to rest before the next."""
 
+    def vitals(self) -> health.Vitals:
+        return health.Vitals(self.connection is not None)
+
+    @property
+    def ended(self) -> bool:
+        """Whether the run is known to be over."""
+        return False
+
     @property
     def experiment(self) -> Experiment:
         """The server's experiment. It is another object only once its settings have changed."""
@@ -52,12 +66,19 @@ class Link(abc.ABC):
         """Starts the thread, and waits for the server."""
         threading.Thread(target=self._run, name="link", daemon=True).start()
         self.wait_until(lambda: self.connection is not None)
+        if (side := self.side) is not None:
+            side._experiment = self.experiment  # So that a server of another run is refused.
+            threading.Thread(target=side._run, name="side-link", daemon=True).start()
+            self.wait_until(lambda: side.connection is not None or self.ended)
+            self.weights_apart = side._instance_met != self._instance_met  # Or two names for one.
 
     def check(self) -> None:
         """Raises whatever has ended the link, or `Stopped` after a signal."""
         signals.check()
-        if self._error is not None:
-            raise self._error
+        health.beat(self.vitals)
+        for link in self._both():
+            if link._error is not None:
+                raise link._error
 
     def wait_until(self, done: Callable[[], bool], wait: Wait | None = None) -> None:
         while not done():
@@ -71,17 +92,26 @@ class Link(abc.ABC):
             wait.tick() if self.connection is not None else wait.reset()
 
     def wake(self) -> None:
-        self._wake.set()
+        for link in self._both():
+            link._wake.set()
+
+    def _both(self) -> "tuple[Link, ...]":
+        return (self,) if self.side is None else (self, self.side)
 
     def flush(self, seconds: float = _SHORT_FLUSH_SECONDS) -> bool:
         """Waits for one whole new exchange, and says if it took place. A signal cuts it short."""
-        wanted, began = self._exchanges_begun + 1, time.monotonic()
+        wanted, began = {link: link._exchanges_begun + 1 for link in self._both()}, time.monotonic()
+
+        def pending() -> list[Link]:
+            return [link for link, number in wanted.items() if link._exchanges_done < number]
+
         self.wake()
-        while self._exchanges_done < wanted and self._error is None:
+        while any(link._error is None for link in pending()):
+            health.beat(self.vitals)
             if time.monotonic() - began > (_SHORT_FLUSH_SECONDS if signals.received() else seconds):
                 break
             time.sleep(0.002)
-        return self._exchanges_done >= wanted
+        return not pending()
 
     def _run(self) -> None:
         try:
@@ -92,13 +122,13 @@ class Link(abc.ABC):
                 except ServerLost as error:
                     self.connection = None
                     connection.close()
-                    _log.warning("Lost the replay server at %s (%s).", self.address, error)
+                    _log.warning("Lost the %s at %s (%s).", self._name, self.address, error)
         except BaseException as error:
             self._error = error
 
     def _connect(self) -> Connection:
         advice = "Check that chorus-replay-server is running there"
-        wait = Wait(f"the replay server at {self.address}", self.deadline_seconds, advice)
+        wait = Wait(f"the {self._name} at {self.address}", self.deadline_seconds, advice)
         while True:
             connection = None
             try:
@@ -107,7 +137,8 @@ class Link(abc.ABC):
                     description = connection.read(tables.DESCRIPTION, messages.Description)
                     self._adopt(description.experiment.read(f"the server at {self.address}"))
                     self.joined(connection, description)
-                    _log.info("Connected to the replay server at %s.", self.address)
+                    self._instance_met = connection.instance
+                    _log.info("Connected to the %s at %s.", self._name, self.address)
                     return connection
             except ServerLost:
                 pass
@@ -124,7 +155,8 @@ class Link(abc.ABC):
             old.spaces.check_same(new.spaces, "this run's")
             if old.config.to_toml() == new.config.to_toml() and old.imports == new.imports:
                 return
-            _log.info("The server has come back with new settings; taking them.")
+            if self._name == "replay server":
+                _log.info("The server has come back with new settings; taking them.")
         self._experiment = new
 
     def another_run(self, evidence: str) -> UsageError:

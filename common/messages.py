@@ -3,7 +3,7 @@
 All of it is read from a port without authentication: it is bounded, checked, and only ever data.
 """
 
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal, NamedTuple, TypeVar
 
 import msgspec
 
@@ -22,6 +22,11 @@ Role = Literal["collect", "evaluate"]
 # finishing: no more training, but the last weights await evaluation. paused: the learner left.
 RunStatus = Literal["running", "finishing", "paused", "finished", "failed"]
 Phase = Literal["environment", "policy", "write", "wait"]
+
+
+class Addresses(NamedTuple):
+    replay: str
+    variables: str | None = None  # If the weights have a server of their own.
 
 
 class MalformedMessage(ChorusError):
@@ -68,6 +73,8 @@ class RunState(msgspec.Struct, frozen=True):
     train_steps: Count
     evaluated_env_steps: Count
     failure: str = ""
+    weights_apart: bool = False  # They go to another server than this state does.
+    actors: Count = 0  # Collectors and evaluators heard from lately.
 
     @property
     def ended(self) -> bool:

@@ -1,6 +1,7 @@
 """The building blocks of the algorithms' networks."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,19 @@ import tensorflow as tf
 from tf_agents import networks
 
 from common.spaces import Discrete, Space
+
+
+@contextlib.contextmanager
+def precision(*, mixed: bool) -> Iterator[None]:
+    """Layers made inside compute in bfloat16 if `mixed`. Their weights stay float32.
+
+    bfloat16 has float32's range, so it needs none of the loss scaling that the agents lack.
+    """
+    tf.keras.mixed_precision.set_global_policy("mixed_bfloat16" if mixed else "float32")
+    try:
+        yield
+    finally:
+        tf.keras.mixed_precision.set_global_policy("float32")
 
 
 def encode(space: Space, value: tf.Tensor) -> tf.Tensor:
@@ -50,6 +64,7 @@ class Mlp(networks.Network):
             tf.keras.layers.Dense(
                 size,
                 activation="relu" if index < len(sizes) - 1 else None,
+                dtype=None if index < len(sizes) - 1 else "float32",  # Whatever the precision.
                 kernel_initializer=initial_kernel,
                 bias_initializer=initial_bias,
                 name=f"dense_{index}",

@@ -6,7 +6,8 @@ from typing import Any
 import tensorflow as tf
 
 
-def make(name: str, learning_rate: float) -> Any:
+def make(name: str, learning_rate: float, clipping: float | None) -> Any:
+    """It clips each variable's gradient. An agent would do so before the devices' are summed."""
     # The legacy classes apply one fused op a variable, and SacAgent converts to them anyway.
     legacy = tf.keras.optimizers.legacy
 
@@ -15,8 +16,8 @@ def make(name: str, learning_rate: float) -> Any:
         return learning_rate
 
     if name == "rmsprop":
-        return legacy.RMSprop(rate, rho=0.95, epsilon=1e-5, centered=True)
-    return {"adam": legacy.Adam, "sgd": legacy.SGD}[name](rate)
+        return legacy.RMSprop(rate, rho=0.95, epsilon=1e-5, centered=True, clipnorm=clipping)
+    return {"adam": legacy.Adam, "sgd": legacy.SGD}[name](rate, clipnorm=clipping)
 
 
 def build(optimizer: Any, variables: Sequence[tf.Variable]) -> None:

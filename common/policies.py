@@ -44,12 +44,21 @@ class FunctionPolicy(TFPolicy):
 
 
 def normal(shape: Any, seed: tf.Tensor) -> tf.Tensor:
-    """Noise that follows its seed. Under XLA, stateful random ops ignore theirs."""
-    return tf.random.stateless_normal(shape, seed, alg="philox")
+    """`[batch, ...]` noise that follows its seed. Under XLA, stateful random ops ignore theirs."""
+    return _draw(tf.random.stateless_normal, shape, seed)
 
 
 def uniform(shape: Any, seed: tf.Tensor) -> tf.Tensor:
-    return tf.random.stateless_uniform(shape, seed, alg="philox")
+    return _draw(tf.random.stateless_uniform, shape, seed)
+
+
+def _draw(distribution: Callable[..., tf.Tensor], shape: Any, seed: tf.Tensor) -> tf.Tensor:
+    """On one of several devices, its slice of the noise for the whole batch."""
+    replica = tf.distribute.get_replica_context()
+    if replica is None or replica.num_replicas_in_sync == 1:
+        return distribution(shape, seed, alg="philox")
+    whole = distribution(tf.concat([[replica.num_replicas_in_sync], shape], 0), seed, alg="philox")
+    return tf.gather(whole, replica.replica_id_in_sync_group)
 
 
 def choose(fraction: tf.Tensor, choices: int) -> tf.Tensor:

@@ -16,9 +16,10 @@ from typing import Any, NoReturn, TypeVar
 import setproctitle
 
 from common import signals
-from common.errors import ChorusError, Stopped, UsageError
+from common.errors import ChorusError, GaveUp, Stopped, UsageError
 
 T = TypeVar("T")
+Explain = Callable[[ChorusError], object]
 
 _PR_SET_PDEATHSIG = 1
 _ORPHAN_POLL_SECONDS = 0.2
@@ -29,7 +30,7 @@ class Done(BaseException):
     """Ends the process early with status 0, as after --help."""
 
 
-def run_and_exit(work: Callable[[], object], explain: Callable[[str], object]) -> NoReturn:
+def run_and_exit(work: Callable[[], object], explain: Explain) -> NoReturn:
     """Runs `work` and ends the process with the status it earned; `explain` gets any cause."""
     status = 1
     try:
@@ -47,11 +48,11 @@ def run_and_exit(work: Callable[[], object], explain: Callable[[str], object]) -
         os._exit(status)
 
 
-def _status_after(error: BaseException, explain: Callable[[str], object]) -> int:
+def _status_after(error: BaseException, explain: Explain) -> int:
     if isinstance(error, Done):
         return 0
     if isinstance(error, ChorusError):
-        explain(str(error))
+        explain(error)
         return error.exit_status
     # Libraries that are interrupted sometimes raise an error of their own in place of Stopped.
     if (number := signals.received()) is not None or isinstance(error, Stopped):
@@ -59,9 +60,9 @@ def _status_after(error: BaseException, explain: Callable[[str], object]) -> int
     if isinstance(error, BrokenPipeError):
         return 128 + signal.SIGPIPE
     if isinstance(error, OSError) and error.filename:
-        explain(f"{error.filename}: {error.strerror}.")
+        explain(ChorusError(f"{error.filename}: {error.strerror}."))
     else:
-        explain("".join(traceback.format_exception(error)).rstrip())
+        explain(ChorusError("".join(traceback.format_exception(error)).rstrip()))
     return 1
 
 
@@ -101,7 +102,7 @@ class Child:
         self.status: int | None = None
         self.pipe, far_end = multiprocessing.Pipe()
         self._causes, cause_end = multiprocessing.Pipe(duplex=False)
-        self._cause = ""
+        self._cause: ChorusError | None = None
         parent = os.getpid()
 
         def start() -> None:
@@ -111,8 +112,9 @@ class Child:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, signals.STOP_SIGNALS)
             work(far_end)
 
-        def explain(cause: str) -> None:
-            cause_end.send(cause[-_CAUSE_CHARACTERS:])
+        def explain(error: ChorusError) -> None:
+            kind = next(k for k in (UsageError, GaveUp, ChorusError) if isinstance(error, k))
+            cause_end.send(kind(str(error)[-_CAUSE_CHARACTERS:]))
 
         sys.stdout.flush()
         sys.stderr.flush()
@@ -132,7 +134,7 @@ class Child:
             if pid:
                 self.status = os.waitstatus_to_exitcode(wait_status)
                 with self._causes, contextlib.suppress(EOFError):
-                    self._cause = self._causes.recv() if self._causes.poll() else ""
+                    self._cause = self._causes.recv() if self._causes.poll() else None
         return self.status
 
     def wait(self, seconds: float) -> int | None:
@@ -155,11 +157,10 @@ class Child:
         self.wait(5.0)
 
     def failure(self) -> ChorusError:
-        """Why the child ended, as an error that keeps a usage error's exit status."""
+        """Why the child ended, as an error of the kind that it raised."""
         self.wait(5.0)
-        if self._cause:
-            kind = UsageError if self.status == UsageError.exit_status else ChorusError
-            return kind(self._cause)
+        if self._cause is not None:
+            return self._cause
         if self.status is not None and self.status < 0:
             hint = " (was the machine out of memory?)" if self.status == -signal.SIGKILL else ""
             name = signal.Signals(-self.status).name

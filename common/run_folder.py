@@ -2,9 +2,11 @@
 
 import errno
 import fcntl
+import hashlib
 import itertools
 import logging
 import os
+import re
 import time
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -35,6 +37,14 @@ class _Versioned(msgspec.Struct):
     format: int
 
 
+class Identity(msgspec.Struct):
+    """Which run a learner's folder belongs to."""
+
+    run_id: str
+    starts: int  # Of learners before this one.
+    format: int = FORMAT
+
+
 class Summary(msgspec.Struct, kw_only=True):
     """summary.json: how the run stood when its learner last left."""
 
@@ -51,14 +61,18 @@ class Summary(msgspec.Struct, kw_only=True):
 def read_record(path: Path, kind: type[T]) -> T | None:
     """A small versioned JSON file, or None if there is none."""
     try:
-        raw = path.read_bytes()
-        versioned: _Versioned = msgspec.json.decode(raw, type=_Versioned)
-        storage.check_format(versioned.format, path, FORMAT)
-        return msgspec.json.decode(raw, type=kind)
+        return decode_record(path.read_bytes(), kind, path)
     except FileNotFoundError:
         return None
+
+
+def decode_record(raw: bytes, kind: type[T], source: object) -> T:
+    try:
+        versioned: _Versioned = msgspec.json.decode(raw, type=_Versioned)
+        storage.check_format(versioned.format, source, FORMAT)
+        return msgspec.json.decode(raw, type=kind)
     except msgspec.DecodeError as error:
-        raise ChorusError(f"{path} is damaged ({error}). Restore it, or delete it.") from None
+        raise ChorusError(f"{source} is damaged ({error}). Restore it, or delete it.") from None
 
 
 def write_record(path: Path, record: msgspec.Struct) -> None:
@@ -95,8 +109,9 @@ def lock(folder: Path, holder: str, *, patience: float = _LOCK_PATIENCE_SECONDS)
 
 
 class RunFolder:
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path, uri: str | None = None) -> None:
+        """With a `uri`, the run lives on an object store, and `root` is its local copy."""
+        self.root, self.uri = root, uri
         self.config = root / "config.toml"
         self.summary = root / "summary.json"
         self.metrics = root / "metrics.jsonl"
@@ -108,15 +123,33 @@ class RunFolder:
         self.learner_checkpoints = storage.Series(root / "checkpoints" / "learner", "learner_")
         self.learner_identity = self.learner_checkpoints.parent / "identity.json"
         self.replay_checkpoints = root / "checkpoints" / "replay"
-        self._record = root / "run.json"
+        self.record_file = root / "run.json"
         self._server = root / "server_address"
+
+    @classmethod
+    def on_store(cls, uri: str) -> "RunFolder":
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+        name = re.sub(r"\W", "-", uri.rsplit("/", 1)[1], flags=re.ASCII)[:40]
+        return cls(
+            cache / "chorus" / f"{name}-{hashlib.sha256(os.fsencode(uri)).hexdigest()[:16]}", uri
+        )
+
+    def __str__(self) -> str:
+        return self.uri or str(self.root)
+
+    def show(self, path: Path) -> str:
+        """A path in the folder, as the user knows it."""
+        return f"{self.uri}/{path.relative_to(self.root)}" if self.uri else str(path)
+
+    def edited_config(self, number: object) -> Path:
+        return self.root / f"config.edited-{number}.toml"
 
     def log(self, name: str) -> Path:
         return self.root / "logs" / f"{name}.log"
 
     def stored_experiment(self) -> Experiment | None:
-        record = read_record(self._record, _RunRecord)
-        return record.experiment.read(str(self._record)) if record else None
+        record = read_record(self.record_file, _RunRecord)
+        return record.experiment.read(str(self.record_file)) if record else None
 
     def check_resume(self, new: Experiment, *, allow_changed_imports: bool) -> None:
         """Refuses an experiment that cannot go on from what is here. Writes nothing."""
@@ -125,26 +158,26 @@ class RunFolder:
             ours = self.learner_checkpoints.numbers()
             for path in (self.summary, self.metrics, self.policies):
                 # The record is written first: if it has just appeared, a peer is starting here.
-                if path.exists() and not ours and not self._record.exists():
+                if path.exists() and not ours and not self.record_file.exists():
                     raise UsageError(
-                        f"{path} is not from a Chorus run, and a run here would overwrite it. "
-                        "Pick another --root_dir."
+                        f"{self.show(path)} is not from a Chorus run, and a run here would "
+                        "overwrite it. Pick another --root_dir."
                     )
             return
         if changes := config.fixed_changes(old.config, new.config):
             if changes[0].startswith("replay.sequences_per_item"):
                 changes[0] += ", and must divide actor.num_envs and the sequences in a call"
             raise UsageError(
-                f"{self.root} holds another run: {'; '.join(changes)}. "
+                f"{self} holds another run: {'; '.join(changes)}. "
                 "Put that back to resume it, or pick a new --root_dir."
             )
-        old.spaces.check_same(new.spaces, f"that of the run in {self.root}")
+        old.spaces.check_same(new.spaces, f"that of the run in {self}")
         edited = imports.changed(old.imports, new.imports) or sorted(
             old.imports.keys() ^ new.imports
         )
         if edited and not allow_changed_imports:
             raise UsageError(
-                f"The --imports code ({', '.join(edited)}) has changed since {self.root} "
+                f"The --imports code ({', '.join(edited)}) has changed since {self} "
                 "last ran, so its experience may no longer hold. Pass --allow_changed_imports to "
                 "resume all the same, or pick a new --root_dir."
             )
@@ -156,8 +189,9 @@ class RunFolder:
         orphaned = self.policies.exists() and not self.learner_identity.exists()
         if (had_one or orphaned) and not self.learner_checkpoints.numbers():
             raise UsageError(
-                f"{self.learner_checkpoints.parent} holds no checkpoint, so the run would start "
-                "over and overwrite its results. Put them back, or pick a new --root_dir."
+                f"{self.show(self.learner_checkpoints.parent)} holds no checkpoint, so the run "
+                "would start over and overwrite its results. Put them back, or pick a new "
+                "--root_dir."
             )
 
     def check_can_seed(self, new: Experiment) -> None:
@@ -165,7 +199,7 @@ class RunFolder:
         old = self.stored_experiment()
         if old is None or not self.learner_checkpoints.numbers():
             raise UsageError(
-                f"--init_from: {self.root} holds no checkpoint. Give a learner's --root_dir."
+                f"--init_from: {self} holds no checkpoint. Give a learner's --root_dir."
             )
         free = ("seed", "env.", "replay.", "algorithm.n_step", "algorithm.optimizer")
         changes = [
@@ -173,9 +207,9 @@ class RunFolder:
         ]
         if changes:
             raise UsageError(
-                f"--init_from: {self.root} has another network: {'; '.join(changes)}. Match it."
+                f"--init_from: {self} has another network: {'; '.join(changes)}. Match it."
             )
-        old.spaces.check_same(new.spaces, f"that of the run in {self.root}")
+        old.spaces.check_same(new.spaces, f"that of the run in {self}")
 
     def finished(self, stop: config.Stop) -> Summary | None:
         """The summary, if the run has ended and `stop` gives it no more to do."""
@@ -192,21 +226,23 @@ class RunFolder:
 
     def record(self, experiment: Experiment) -> None:
         """Stores the experiment that now runs here."""
-        previous, new = read_record(self._record, _RunRecord), ExperimentRecord.of(experiment)
+        previous, new = read_record(self.record_file, _RunRecord), ExperimentRecord.of(experiment)
         on_disk = self.config.read_bytes() if self.config.exists() else None
         if on_disk != new.config.encode():
             if on_disk is not None and not (
                 previous and on_disk == previous.experiment.config.encode()
             ):
-                names = (self.root / f"config.edited-{n}.toml" for n in itertools.count(1))
+                names = map(self.edited_config, itertools.count(1))
                 copy = next(name for name in names if not name.exists())
                 storage.write_file(copy, on_disk)
                 _log.warning(
-                    "%s now holds the resolved config; yours is kept as %s.", self.config, copy
+                    "%s now holds the resolved config; yours is kept as %s.",
+                    self.show(self.config),
+                    copy.name,
                 )
             storage.write_file(self.config, new.config.encode())
         if previous is None or previous.experiment != new:
-            write_record(self._record, _RunRecord(new))
+            write_record(self.record_file, _RunRecord(new))
 
     def read_summary(self) -> Summary | None:
         try:

@@ -21,8 +21,16 @@ def paused_gc() -> Iterator[None]:
         gc.enable()
 
 
-def load() -> None:
+def keep_off_tpu() -> None:
+    """One process at a time can hold a TPU, and a TPU build of TensorFlow takes it at import."""
+    os.environ["TPU_LOAD_LIBRARY"] = "0"
+    os.environ.pop("TF_PLUGGABLE_DEVICE_LIBRARY_PATH", None)
+
+
+def load(*, tpu: bool = False) -> None:
     """Imports TensorFlow, TF-Agents and Reverb. It runs no op, so forking stays safe."""
+    if not tpu:
+        keep_off_tpu()
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # gRPC would send even loopback traffic to $https_proxy.
     bypass = os.environ.get("no_grpc_proxy") or os.environ.get("no_proxy")  # noqa: SIM112
@@ -59,11 +67,20 @@ def has_started() -> bool:
 
 
 def use_cpu(threads: int) -> None:
-    """Keeps TensorFlow off every GPU, and sizes this process's thread pools."""
+    hide_accelerators()
+    size_pools(threads)
+
+
+def hide_accelerators() -> None:
+    import tensorflow as tf
+
+    tf.config.set_visible_devices(tf.config.list_physical_devices("CPU"))
+
+
+def size_pools(threads: int) -> None:
     import tensorflow as tf
     import threadpoolctl
 
     threadpoolctl.threadpool_limits(threads)  # NumPy's BLAS, and any OpenMP.
-    tf.config.set_visible_devices([], "GPU")
     tf.config.threading.set_intra_op_parallelism_threads(threads)
     tf.config.threading.set_inter_op_parallelism_threads(threads)

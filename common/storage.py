@@ -32,7 +32,7 @@ class Damaged(Exception):
     """A published folder is not what was written."""
 
 
-class _Manifest(msgspec.Struct):
+class Manifest(msgspec.Struct):
     format: int
     files: dict[str, tuple[int, int]]  # Size and CRC-32, by relative path.
 
@@ -52,7 +52,7 @@ def write_file(path: Path, content: bytes) -> None:
         temporary.unlink(missing_ok=True)
 
 
-def check_format(version: int, path: Path, known: int = FORMAT) -> None:
+def check_format(version: int, path: object, known: int = FORMAT) -> None:
     if version > known:
         raise UsageError(f"{path} has format {version}, from a newer Chorus. Upgrade Chorus.")
 
@@ -80,7 +80,7 @@ def publishing(destination: Path) -> Iterator[Path]:
             for path in sorted(staging.rglob("*"))
             if path.is_file()
         }
-        write_file(staging / MANIFEST, msgspec.json.encode(_Manifest(FORMAT, files)))
+        write_file(staging / MANIFEST, msgspec.json.encode(Manifest(FORMAT, files)))
         if destination.exists():
             _copy_foreign_files(destination, staging)
             _exchange(staging, destination)
@@ -101,6 +101,19 @@ def verify(folder: Path) -> None:
             raise Damaged(
                 f"{name} has {found[0]} of {expected[0]} bytes" if cut else f"{name} has changed"
             )
+
+
+def read_whole(folder: Path) -> tuple[bytes, dict[str, bytes]]:
+    """The manifest and its files, all of one version, though the folder may be replaced."""
+    try:
+        raw = (folder / MANIFEST).read_bytes()
+        expected = decode_manifest(raw, folder).files
+        contents = {name: (folder / name).read_bytes() for name in expected}
+    except OSError as error:
+        raise Damaged(str(error)) from None
+    if {name: (len(each), zlib.crc32(each)) for name, each in contents.items()} != expected:
+        raise Damaged("its files are not those in its manifest")
+    return raw, contents
 
 
 def remove(folder: Path) -> None:
@@ -136,9 +149,13 @@ class Series:
 
     def numbers(self) -> list[int]:
         """Oldest first."""
-        names = [path.name for path in self.parent.glob(f"{self._prefix}*") if path.is_dir()]
-        matches = [re.fullmatch(rf"{self._prefix}(\d{{10,}})", name) for name in names]
-        return sorted(int(match[1]) for match in matches if match)
+        paths = [path for path in self.parent.glob(f"{self._prefix}*") if path.is_dir()]
+        return sorted(int(p.name.removeprefix(self._prefix)) for p in paths if self.holds(p))
+
+    def holds(self, path: Path) -> bool:
+        """Whether `path` is named as one of the series."""
+        named = re.fullmatch(rf"{self._prefix}\d{{10,}}", path.name)
+        return path.parent == self.parent and bool(named)
 
     def next_path(self) -> Path:
         return self.path(max(self.numbers(), default=0) + 1)
@@ -197,12 +214,19 @@ def _sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
-def _read_manifest(folder: Path) -> _Manifest:
+def _read_manifest(folder: Path) -> Manifest:
     try:
-        manifest: _Manifest = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=_Manifest)
-    except (OSError, msgspec.DecodeError):
+        return decode_manifest((folder / MANIFEST).read_bytes(), folder)
+    except OSError:
         raise Damaged("its manifest is missing or unreadable") from None
-    check_format(manifest.format, folder)
+
+
+def decode_manifest(raw: bytes, source: object) -> Manifest:
+    try:
+        manifest: Manifest = msgspec.json.decode(raw, type=Manifest)
+    except msgspec.DecodeError:
+        raise Damaged("its manifest is missing or unreadable") from None
+    check_format(manifest.format, source)
     if any(Path(name).is_absolute() or ".." in Path(name).parts for name in manifest.files):
         raise Damaged("its manifest names files outside it")
     return manifest

@@ -18,7 +18,8 @@ STATE = "state"
 STATUS = "status"
 REPORTS = "reports"
 EVALUATIONS = "evaluations"
-ALL = (EXPERIENCE, VARIABLES, DESCRIPTION, STATE, STATUS, REPORTS, EVALUATIONS)
+FAREWELLS = "farewells"
+ALL = (EXPERIENCE, VARIABLES, DESCRIPTION, STATE, STATUS, REPORTS, EVALUATIONS, FAREWELLS)
 
 # The name in the description table's signature. Unlike an item it comes with every `server_info`,
 # the one read that takes a timeout, so a client sees at once that the server has restarted.

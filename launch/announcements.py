@@ -13,7 +13,7 @@ from launch.display import duration
 
 def opening(folder: RunFolder, config: Config, *, resuming: bool) -> None:
     verb = "Resuming" if resuming else "Training"
-    print(f"{verb} {config.algorithm.name} on {config.env.id} in {folder.root}", flush=True)
+    print(f"{verb} {config.algorithm.name} on {config.env.id} in {folder}", flush=True)
 
 
 def finished(folder: RunFolder, seconds: float, imports: Sequence[str]) -> None:
@@ -49,10 +49,10 @@ def _next_steps(folder: RunFolder, summary: Summary, imports: Sequence[str]) -> 
     further = [f"{summary.reason}={_further(summary)}"]
     if summary.status == "solved":
         further.append(f"stop.env_steps={2 * summary.env_steps}")
-    again = [_program("chorus"), "train", f"--config={folder.config}", f"--root_dir={folder.root}"]
+    again = [_program("chorus"), "train", f"--config={folder.config}", f"--root_dir={folder}"]
     again += [f"--imports={','.join(imports)}"] if imports else []
     again += [word for each in further for word in ("--set", each)]
-    print(f"  Policy:         {policy}")
+    print(f"  Policy:         {folder.show(policy)}")
     print(f"  See the curves: {shlex.join([_program('tensorboard'), f'--logdir={folder.root}'])}")
     print(f"  Train further:  {shlex.join(again)}")
 

@@ -4,6 +4,7 @@ Usage: chorus COMMAND [FLAGS]
 
   train     Train on this machine, or resume a run.
   status    Show how a live run is doing.
+  k8s       Print a run's Kubernetes manifests.
   presets   List the ready experiments.
 
 `chorus COMMAND --help` lists a command's flags. To begin:
@@ -19,7 +20,7 @@ from typing import NoReturn
 from common import command_line
 from common.errors import UsageError, suggest
 
-_COMMANDS = ("train", "status", "presets")
+_COMMANDS = ("train", "status", "k8s", "presets")
 
 
 def dispatch(arguments: Sequence[str]) -> None:

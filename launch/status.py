@@ -10,7 +10,6 @@ from absl import flags
 
 from common import command_line, runtime
 from common.errors import ChorusError, UsageError
-from common.run_folder import RunFolder
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -21,7 +20,7 @@ def run(arguments: Sequence[str]) -> None:
     f = defined.parse(arguments)
     if (f.replay_buffer_server_address is None) == (f.root_dir is None):
         raise UsageError("Give either --replay_buffer_server_address=HOST:PORT or --root_dir=DIR.")
-    folder = RunFolder(command_line.folder(f.root_dir)) if f.root_dir is not None else None
+    folder = command_line.run_folder(f.root_dir) if f.root_dir is not None else None
     server = folder.noted_server() if folder else (f.replay_buffer_server_address, "")
     if server is None:
         raise UsageError(
@@ -38,7 +37,7 @@ def run(arguments: Sequence[str]) -> None:
     except ServerLost:
         summary = folder.read_summary() if folder else None
         last = (
-            f" The run's last status is `{summary.status}`; see {folder.summary}."
+            f" The run's last status is `{summary.status}`; see {folder.show(folder.summary)}."
             if folder and summary
             else ""
         )

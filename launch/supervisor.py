@@ -26,7 +26,7 @@ _ACTOR_GRACE_SECONDS = 5.0
 _STOP_SIGNALS_STATUSES = {128 + number for number in signals.STOP_SIGNALS}
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class Role:
     name: str
     title: str  # What `ps` shows.
@@ -95,8 +95,8 @@ class Supervisor:
         summary = None if summary == self._old_summary else summary
         if summary is not None and summary.status == "failed":
             raise ChorusError(summary.reason)
-        if summary is not None and summary.status != "stopped" and role is not self._learner:
-            role.start_at = float("inf")  # The run is over.
+        if summary is not None and summary.status != "stopped" and role in self._actors:
+            role.start_at = float("inf")  # The run is over; the learner has yet to tell the server.
             return
         failure, log = child.failure(), self._folder.log(role.name)
         with contextlib.suppress(OSError), open(log, "a") as file:

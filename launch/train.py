@@ -5,20 +5,24 @@ Usage: chorus train (--preset=NAME | --config=FILE | --env=ID) --root_dir=DIR
 The same command on the same --root_dir resumes the run.
 """
 
+import contextlib
 import functools
 import math
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from absl import flags
 
-from common import command_line, experiment, imports, machine, run_folder, runtime, signals
+from common import command_line, machine, processes, run_folder, runtime, signals
 from common.errors import Stopped
 from common.experiment import Experiment
+from common.messages import Addresses
 from common.run_folder import RunFolder
 from launch import announcements, display
 from launch.supervisor import Role, Supervisor
+from learner.publisher import Publisher
+from learner.uploader import Uploader
 from replay_server import memory, port
 
 
@@ -26,28 +30,33 @@ def run(arguments: Sequence[str]) -> None:
     began = time.monotonic()
     defined = command_line.Flags(__doc__)
     defined.add_experiment()
-    defined.add_root_dir("The run's folder.")
+    defined.add_root_dir("The run's folder; it may be gs:// or s3://.")
     defined.add(flags.DEFINE_integer, "num_actors", 1, "Actor processes.", lower_bound=0)
     defined.add_learning()
     defined.add_imports()
     defined.add_deadline()
     f = defined.parse(arguments)
 
-    folder = RunFolder(command_line.folder(f.root_dir))
-    source = RunFolder(command_line.folder(f.init_from, "init_from")) if f.init_from else None
-    data = experiment.gather(f.preset, f.config, f.env, f.algorithm, f.seed, f.set)
-    chosen = experiment.resolve(
-        data, imports.load(f.imports), f.deadline_seconds, folder.stored_experiment()
-    )
-    folder.check_resume(chosen, allow_changed_imports=f.allow_changed_imports)
+    folder = command_line.run_folder(f.root_dir)
+    source = command_line.run_folder(f.init_from, "init_from") if f.init_from else None
+    data = command_line.gather(f)
+    if folder.uri is not None:
+        run_folder.lock(folder.root, "launcher")
+        _in_child("chorus-fetch", lambda: _fetch(folder, f.deadline_seconds))
+    chosen = command_line.resolve(data, f, folder)
     if summary := folder.finished(chosen.config.stop):
         announcements.already_finished(folder, summary, f.imports)
         return
     folder.check_checkpoints_kept()
     resuming = bool(folder.learner_checkpoints.numbers())
-    if source is not None and not resuming:
+    if source is not None and source.uri is None and not resuming:
         source.check_can_seed(chosen)
     memory.check(chosen, neighbours=f.num_actors + 3)  # With the learner and both helpers.
+    if f.use_gpu:
+        runtime.load()
+        from learner import strategy
+
+        _in_child("chorus-gpus", strategy.find_gpus)
     run_folder.lock(folder.root, "launcher")
     for role in ("server", "learner"):  # They may have been started by hand.
         os.close(run_folder.lock(folder.root, role))
@@ -65,6 +74,18 @@ def run(arguments: Sequence[str]) -> None:
     announcements.finished(folder, time.monotonic() - began, f.imports)
 
 
+def _in_child(name: str, work: Callable[[], object]) -> None:
+    """For work that starts threads or CUDA, which the launcher's forks could not survive."""
+    processes.call_in_child(name, work, signals.check)
+
+
+def _fetch(folder: RunFolder, deadline_seconds: float) -> None:
+    """Brings the local copy of a run on an object store, and the store, up to date."""
+    run_folder.lock(folder.root, "learner")
+    with Uploader(folder, deadline_seconds).holding():
+        pass
+
+
 def _roles(
     chosen: Experiment, folder: RunFolder, source: RunFolder | None, f: flags.FlagValues
 ) -> list[Role]:
@@ -72,10 +93,11 @@ def _roles(
     with runtime.paused_gc():
         from actor import roles as actor
         from learner import lifecycle as learner
+        from learner import strategy
         from replay_server import server
 
     number = port.pick_free()
-    address = f"127.0.0.1:{number}"
+    addresses = Addresses(f"127.0.0.1:{number}")
     # The server and each actor keep a core, as far as there are enough.
     threads = max(1, machine.cores() - f.num_actors - 1)
 
@@ -84,12 +106,18 @@ def _roles(
         options = server.Options(number, f.deadline_seconds, port.LOOPBACK, linger_seconds=math.inf)
         server.run(chosen, folder, options, on_start=lambda: None)
 
-    options = learner.Options(address, f.deadline_seconds, threads, source, f.debug)
+    devices = strategy.Request(threads, f.use_gpu, cpu_devices=f.cpu_devices)
+    options = learner.Options(addresses, f.deadline_seconds, devices, source, f.debug)
+
+    def learn() -> None:
+        with contextlib.closing(Publisher(folder, f.deadline_seconds)) as publisher:
+            learner.run(folder, options, publisher, on_start=lambda: None)
+
     roles = [
         Role("server", "chorus-replay-server", serve),
-        Role("learner", "chorus-learner", lambda: learner.run(folder, options, lambda: None)),
+        Role("learner", "chorus-learner", learn),
     ]
     for task in range(f.num_actors):
-        act = functools.partial(actor.run, actor.Options(address, task, f.deadline_seconds))
+        act = functools.partial(actor.run, actor.Options(addresses, task, f.deadline_seconds))
         roles.append(Role(f"actor-{task}", f"chorus-actor --task={task}", act))
     return roles

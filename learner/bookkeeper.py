@@ -10,7 +10,7 @@ import numpy as np
 
 from common import messages
 from common.clocks import Stopwatch
-from common.errors import ChorusError
+from common.errors import GaveUp
 from common.tables import Weights
 from learner.link import LearnerLink
 from learner.metrics import MetricsLog
@@ -21,7 +21,7 @@ from learner.roster import Roster, time_shares
 _log = logging.getLogger(__name__)
 
 
-class ActorsFailed(ChorusError):
+class ActorsFailed(GaveUp):
     """The environment always fails, and no actor is left for which it works."""
 
 

@@ -10,21 +10,13 @@ import numpy as np
 
 from common import run_folder, storage
 from common.errors import ChorusError
-from common.run_folder import RunFolder
+from common.run_folder import Identity, RunFolder
 from common.tables import Weights
 from learner.progress import Progress
 
 _log = logging.getLogger(__name__)
 
 _PROGRESS, _VARIABLES, _BEST = "progress.json", "variables.npz", "best_weights.npz"
-
-
-class Identity(msgspec.Struct):
-    """Which run a learner's folder belongs to."""
-
-    run_id: str
-    starts: int  # Of learners before this one.
-    format: int = run_folder.FORMAT
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +44,9 @@ def save(folder: RunFolder, checkpoint: Checkpoint, keep: int) -> None:
             (staging / _BEST).write_bytes(checkpoint.best_weights.to_npz())
         (staging / _PROGRESS).write_bytes(msgspec.json.encode(checkpoint.progress))
     series.prune(keep)
-    _log.info("Checkpointed update %d to %s.", checkpoint.progress.train_steps, destination)
+    _log.info(
+        "Checkpointed update %d to %s.", checkpoint.progress.train_steps, folder.show(destination)
+    )
 
 
 def load(folder: RunFolder, *, read_only: bool = False) -> Checkpoint | None:
@@ -62,8 +56,8 @@ def load(folder: RunFolder, *, read_only: bool = False) -> Checkpoint | None:
     if source is None:
         if series.numbers():
             raise ChorusError(
-                f"Every checkpoint in {series.parent} is damaged. Restore one from a backup, or "
-                "train from the beginning in a new --root_dir."
+                f"Every checkpoint in {folder.show(series.parent)} is damaged. Restore one from a "
+                "backup, or train from the beginning in a new --root_dir."
             )
         return None
     progress = run_folder.read_record(source / _PROGRESS, Progress)

@@ -1,16 +1,17 @@
-"""Samples the next call's items while the present call trains."""
+"""Samples the next call's items, and takes them to the devices, while the present call trains."""
 
 import logging
 import queue
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import reverb
 import tensorflow as tf
 
 from common import messages, tables
 from common.connection import Connection
+from learner import strategy
 
 _log = logging.getLogger(__name__)
 
@@ -22,9 +23,14 @@ _NOTICE_SECONDS = 10.0
 class Prefetcher:
     """Reads from one connection. Only its thread blocks on Reverb, and it can be left behind."""
 
-    def __init__(self, connection: Connection, item_specs: Sequence[tf.TensorSpec]) -> None:
-        """`item_specs` give the `[items, time, ...]` columns of one call."""
-        self.connection = connection
+    def __init__(
+        self,
+        connection: Connection,
+        item_specs: Sequence[tf.TensorSpec],
+        stage: Callable[[Sequence[tf.Tensor]], Sequence[tf.Tensor]],
+    ) -> None:
+        """`item_specs` give one call's `[items, time, ...]`; `stage` takes them to the devices."""
+        self.connection, self._stage = connection, stage
         self._specs = tuple(item_specs)
         self._ready: queue.Queue = queue.Queue(maxsize=1)
         self._closed = False
@@ -44,11 +50,8 @@ class Prefetcher:
         noticed = -_NOTICE_SECONDS
         while not self._closed:
             try:
-                for sample in self._dataset():
-                    if not self._closed:
-                        self._ready.put(sample.data)
-                    if self._closed:
-                        return
+                with tf.device(strategy.HOST):
+                    self._hand_over(self._dataset())
             except tf.errors.OpError as error:
                 # Reverb accepts an item of the wrong shape, and only the sampler objects to it.
                 if not self._closed and time.monotonic() - noticed >= _NOTICE_SECONDS:
@@ -61,6 +64,13 @@ class Prefetcher:
                         messages.printable(error.message[-300:]),
                     )
                 time.sleep(_RETRY_SECONDS)
+
+    def _hand_over(self, samples: tf.data.Dataset) -> None:
+        for sample in samples:
+            if not self._closed:
+                self._ready.put(self._stage(sample.data))
+            if self._closed:
+                return
 
     def _dataset(self) -> tf.data.Dataset:
         count = self._specs[0].shape[0]

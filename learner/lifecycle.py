@@ -9,62 +9,81 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from common import run_folder, runtime, signals, storage
+from common import health, run_folder, runtime, signals, storage
 from common.clocks import Wait
 from common.errors import ChorusError, Stopped
+from common.messages import Addresses, RunStatus
 from common.run_folder import RunFolder, Summary
 from common.tables import Weights
-from learner import checkpoints, publisher
+from learner import checkpoints, publisher, strategy
 from learner.bookkeeper import ActorsFailed, Bookkeeper
 from learner.link import LearnerLink
 from learner.loop import Loop
 from learner.metrics import MetricsLog
 from learner.progress import Progress
 from learner.trainer import Diverged, Trainer
+from learner.uploader import Uploader, fetched
 
 _log = logging.getLogger(__name__)
 
-_ANNOUNCE_SECONDS = 30.0
 # After a signal, this and two short flushes keep the exit within 5 s of the checkpoint.
 _LAST_PUBLISH_SECONDS = 3.0
 
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    address: str
+    addresses: Addresses
     deadline_seconds: float
-    threads: int
+    devices: strategy.Request
     init_from: RunFolder | None = None
     debug: bool = False
 
 
-def run(folder: RunFolder, options: Options, on_start: Callable[[], None]) -> None:
+def run(
+    folder: RunFolder,
+    options: Options,
+    publishing: publisher.Publisher,
+    on_start: Callable[[], None],
+) -> None:
     """`on_start` is called once nothing can refuse the folder."""
+    devices = strategy.acquire(options.devices)
     run_folder.lock(folder.root, "learner")
-    with contextlib.closing(publisher.Publisher(folder, options.deadline_seconds)) as publishing:
-        runtime.use_cpu(options.threads)
-        link = LearnerLink(options.address, options.deadline_seconds)
+    uploader = Uploader(folder, options.deadline_seconds)
+    with uploader.holding():
+        link = LearnerLink(options.addresses, options.deadline_seconds)
         link.start()
         # The server answers for changes to the environment's code.
         folder.check_resume(link.experiment, allow_changed_imports=True)
         folder.check_checkpoints_kept()
-        saved = checkpoints.load(folder)
+        devices.check_batch(link.experiment.config.algorithm.batch_size)
+        with health.excused():
+            saved = checkpoints.load(folder)
+        seed = None
         if saved is None and options.init_from is not None:
-            options.init_from.check_can_seed(link.experiment)
+            with fetched(options.init_from) as source:
+                source.check_can_seed(link.experiment)
+                seed = checkpoints.load(source, read_only=True)
         identity = checkpoints.next_identity(folder)
         progress = saved.progress if saved else Progress()
         link.claim(identity.run_id, progress)
         if folder.finished(link.experiment.config.stop):
             _log.info("This run has already finished. Raise its stop condition to go on.")
-            link.announce(progress, "finished")
-            link.flush(_ANNOUNCE_SECONDS)
+            uploader.flush()
+            _announce_end(link, progress, "finished")
             return
         on_start()
         if saved is not None:
             _log.info("Resuming at update %d, step %d.", progress.train_steps, progress.env_steps)
         elif identity.starts:
             _log.warning("No checkpoint had been written yet, so training starts from update 0.")
-        _Learner(folder, options, link, publishing, identity.starts).run(saved, progress)
+        learner = _Learner(folder, options, devices, link, publishing, uploader, identity.starts)
+        learner.run(saved, seed, progress)
+
+
+def _announce_end(link: LearnerLink, progress: Progress, status: RunStatus, why: str = "") -> None:
+    """Waits for a server that is away, since nobody else can tell the actors."""
+    link.announce(progress, status, why)
+    link.flush(link.deadline_seconds)
 
 
 class _Learner:
@@ -72,23 +91,32 @@ class _Learner:
         self,
         folder: RunFolder,
         options: Options,
+        devices: strategy.Devices,
         link: LearnerLink,
         publishing: publisher.Publisher,
+        uploader: Uploader,
         starts: int,
     ) -> None:
-        self._folder, self._options, self._link = folder, options, link
-        self._publisher, self._starts = publishing, starts
+        self._folder, self._options, self._devices, self._link = folder, options, devices, link
+        self._publisher, self._uploader, self._starts = publishing, uploader, starts
 
-    def run(self, saved: checkpoints.Checkpoint | None, progress: Progress) -> None:
+    def run(
+        self,
+        saved: checkpoints.Checkpoint | None,
+        seed: checkpoints.Checkpoint | None,
+        progress: Progress,
+    ) -> None:
+        """Goes on from `saved`, or else starts from the networks in `seed`."""
         folder, link = self._folder, self._link
         self._publisher.start(link.experiment, progress.train_steps)
         folder.record(link.experiment)
         folder.summary.unlink(missing_ok=True)
+        self._uploader.start()
         storage.clear_staging(folder.learner_checkpoints.parent)
         best_weights = self._resume_best(saved, progress)
         log = MetricsLog(folder, progress)
         self._books = Bookkeeper(link, self._publisher, log, progress, best_weights)
-        self._loop = self._build(saved.variables if saved else None)
+        self._loop = self._build(saved.variables if saved else None, seed)
         summaries = (
             log.tensorboard.as_default() if self._options.debug else contextlib.nullcontext()
         )
@@ -97,6 +125,7 @@ class _Learner:
                 while (reason := self._loop.train()) is None:
                     folder.record(link.experiment)
                     self._starts = checkpoints.next_identity(folder).starts
+                    self._uploader.flush()
                     self._loop = self._build(self._loop.trainer.state())
                 if reason != "eval_return":
                     self._loop.evaluate_last_weights()
@@ -122,21 +151,25 @@ class _Learner:
             self._publisher.publish_best(weights, progress.best)
         return weights
 
-    def _build(self, variables: Mapping[str, np.ndarray] | None) -> Loop:
+    def _build(
+        self, variables: Mapping[str, np.ndarray] | None, seed: checkpoints.Checkpoint | None = None
+    ) -> Loop:
         options = self._options
-        with runtime.paused_gc():
-            trainer = Trainer(self._link.experiment, starts=self._starts, debug=options.debug)
+        with runtime.paused_gc(), health.excused():
+            trainer = Trainer(
+                self._link.experiment, self._devices, starts=self._starts, debug=options.debug
+            )
             if variables is not None:
                 trainer.restore(variables)
-            elif options.init_from is not None:
-                source = checkpoints.load(options.init_from, read_only=True)
-                assert source is not None
-                trainer.adopt_networks(source.variables)
-                _log.info("Starting from the weights in %s.", options.init_from.root)
-            loop = Loop(self._folder, self._link, self._publisher, self._books, trainer)
+            elif seed is not None:
+                trainer.adopt_networks(seed.variables)
+                _log.info("Starting from the weights in %s.", options.init_from)
+            loop = Loop(
+                self._folder, self._link, self._publisher, self._books, trainer, self._uploader
+            )
             loop.publish()  # Actors can go on while the train step compiles.
             trainer.compile()
-        _log.info("Training %s.", self._link.experiment.config.algorithm.name)
+        _log.info("Training %s on %s.", self._link.experiment.config.algorithm.name, self._devices)
         return loop
 
     def _finish(self, reason: str) -> None:
@@ -153,8 +186,8 @@ class _Learner:
         for _, error in self._publisher.failed.values():
             raise ChorusError(f"Could not write the policies: {error}. Mend that and run it again.")
         self._summarise("solved" if reason == "eval_return" else "finished", f"stop.{reason}")
-        self._link.announce(self._books.progress, "finished")
-        self._link.flush(_ANNOUNCE_SECONDS)
+        self._uploader.flush()
+        _announce_end(self._link, self._books.progress, "finished")
 
     def _pause(self, cause: BaseException) -> None:
         """Leaves in a way that loses nothing, so that another start can go on."""
@@ -169,6 +202,7 @@ class _Learner:
         self._drain_publisher(_LAST_PUBLISH_SECONDS)
         self._link.announce(self._books.progress, "paused")
         self._link.flush()
+        self._uploader.flush()
 
     def _fail(self, error: ChorusError) -> None:
         """Ends the run for everyone, since starting again unchanged would fail again."""
@@ -176,8 +210,8 @@ class _Learner:
             self._checkpoint()
         self._drain_publisher(_LAST_PUBLISH_SECONDS)
         self._summarise("failed", str(error))
-        self._link.announce(self._books.progress, "failed", str(error))
-        self._link.flush(_ANNOUNCE_SECONDS)
+        self._uploader.flush()
+        _announce_end(self._link, self._books.progress, "failed", str(error))
 
     def _drain_publisher(self, seconds: float) -> None:
         end = time.monotonic() + seconds

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Sequence
 
+from common import health
 from common.clocks import Every, Wait
 from common.run_folder import RunFolder
 from learner import checkpoints
@@ -12,6 +13,7 @@ from learner.dataset import Prefetcher
 from learner.link import LearnerLink
 from learner.publisher import Publisher
 from learner.trainer import Trainer
+from learner.uploader import Uploader
 from learner.watchdog import Watchdog
 
 _log = logging.getLogger(__name__)
@@ -28,9 +30,10 @@ class Loop:
         publisher: Publisher,
         books: Bookkeeper,
         trainer: Trainer,
+        uploader: Uploader,
     ) -> None:
         self._folder, self._link, self._publisher = folder, link, publisher
-        self._books, self.trainer = books, trainer
+        self._books, self.trainer, self._uploader = books, trainer, uploader
         self._experiment = link.experiment
         self._config = self._experiment.config
         self._prefetcher: Prefetcher | None = None
@@ -107,20 +110,21 @@ class Loop:
         self._books.add_gauges(gauges)
         version = (progress.train_steps, gauges)
         if version != self._pushed:
-            self._pushed, link.weights = version, self.trainer.weights()
+            self._pushed, link.outbox.weights = version, self.trainer.weights()
             link.wake()
         link.announce(progress)
 
     def publish(self) -> None:
         self.push()
-        assert self._link.weights is not None
-        env_steps = self._books.progress.env_steps
-        self._publisher.publish(self._link.weights, env_steps, self._config.publish.keep)
+        weights, env_steps = self._link.outbox.weights, self._books.progress.env_steps
+        assert weights is not None
+        self._publisher.publish(weights, env_steps, self._config.publish.keep)
 
     def checkpoint(self) -> None:
         books = self._books
         saved = checkpoints.Checkpoint(books.progress, self.trainer.state(), books.best_weights)
-        checkpoints.save(self._folder, saved, self._config.checkpoint.keep)
+        with health.excused():
+            checkpoints.save(self._folder, saved, self._config.checkpoint.keep)
 
     def _try_checkpoint(self) -> None:
         self._books.write_row()  # So that a resume finds the metrics ending where it begins.
@@ -131,6 +135,7 @@ class Loop:
 
     def _catch_up(self) -> None:
         self._link.check()
+        self._uploader.check()
         self._books.catch_up(self.trainer.policies.variables)
         self._publisher.poll()
 
@@ -143,5 +148,5 @@ class Loop:
             time.sleep(_POLL_SECONDS)
             return None
         if self._prefetcher is None:
-            self._prefetcher = Prefetcher(connection, self.trainer.item_specs)
+            self._prefetcher = Prefetcher(connection, self.trainer.item_specs, self.trainer.stage)
         return self._prefetcher.get(_POLL_SECONDS)

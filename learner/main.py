@@ -3,39 +3,52 @@
 Usage: chorus-learner --replay_buffer_server_address=HOST:PORT --root_dir=DIR
 """
 
+import contextlib
 from collections.abc import Sequence
 from typing import NoReturn
 
 from absl import flags
 
 from common import command_line, imports, logs, machine, runtime
-from common.run_folder import RunFolder
+from common.errors import UsageError
+from learner.publisher import Publisher
 
 
 def learn(arguments: Sequence[str]) -> None:
     defined = command_line.Flags(__doc__)
     defined.add_address()
     defined.add_variable_address()
-    defined.add_root_dir("The folder for policies, metrics and checkpoints.")
+    defined.add_root_dir(
+        "The folder for policies, metrics and checkpoints; it may be gs:// or s3://."
+    )
     doc = "Threads for training; by default, every core."
     defined.add(flags.DEFINE_integer, "threads", None, doc, lower_bound=1)
     defined.add_learning()
+    defined.add(flags.DEFINE_string, "tpu", None, "Train on this TPU; `local` is this VM's own.")
     defined.add_imports()
     defined.add_deadline()
+    defined.add_supervision()
     f = defined.parse(arguments)
 
-    address = command_line.server_address(f)
-    folder = RunFolder(command_line.folder(f.root_dir))
-    source = RunFolder(command_line.folder(f.init_from, "init_from")) if f.init_from else None
-    imports.load(f.imports)
+    addresses, folder = command_line.addresses(f), command_line.run_folder(f.root_dir)
+    source = command_line.run_folder(f.init_from, "init_from") if f.init_from else None
+    if f.tpu is not None and f.debug:
+        raise UsageError("A TPU cannot train eagerly. Leave out --debug or --tpu.")
+    with command_line.supervised(f, "learner"):
+        imports.load(f.imports)
+        if f.tpu is None:  # The publisher shares the import, unless that takes the TPU.
+            runtime.load()
+        with contextlib.closing(Publisher(folder, f.deadline_seconds)) as publisher:
+            runtime.load(tpu=f.tpu is not None)
+            from learner import lifecycle, strategy
 
-    runtime.load()
-    from learner import lifecycle
-
-    options = lifecycle.Options(
-        address, f.deadline_seconds, f.threads or machine.cores(), source, f.debug
-    )
-    lifecycle.run(folder, options, lambda: logs.also_to_file(folder.log("learner")))
+            devices = strategy.Request(
+                f.threads or machine.cores(), f.use_gpu, f.tpu, f.cpu_devices
+            )
+            options = lifecycle.Options(addresses, f.deadline_seconds, devices, source, f.debug)
+            lifecycle.run(
+                folder, options, publisher, lambda: logs.also_to_file(folder.log("learner"))
+            )
 
 
 def main() -> NoReturn:

@@ -7,9 +7,9 @@ import os
 import signal
 import threading
 from multiprocessing.connection import Connection as Pipe
+from typing import TYPE_CHECKING
 
 import msgspec
-import tensorflow as tf
 
 from common import runtime, signals, storage
 from common.clocks import Wait
@@ -18,7 +18,9 @@ from common.messages import Evaluation
 from common.processes import Child
 from common.run_folder import RunFolder
 from common.tables import Weights
-from learner.exporter import Exporter
+
+if TYPE_CHECKING:
+    from learner.exporter import Exporter
 
 _log = logging.getLogger(__name__)
 
@@ -109,6 +111,11 @@ def _serve(pipe: Pipe, folder: RunFolder) -> None:
     for each in signals.STOP_SIGNALS:  # The learner has last jobs for it, and then ends it.
         signal.signal(each, signal.SIG_IGN)
     os.nice(_NICENESS)
+    runtime.load()
+    import tensorflow as tf
+
+    from learner.exporter import Exporter
+
     runtime.use_cpu(threads=1)
     experiment, resumed_at = pipe.recv()
     series = folder.policy_checkpoints
@@ -130,7 +137,7 @@ def _serve(pipe: Pipe, folder: RunFolder) -> None:
             pipe.send("")
 
 
-def _publish(job: _Latest | _Best, exporter: Exporter, folder: RunFolder) -> None:
+def _publish(job: _Latest | _Best, exporter: "Exporter", folder: RunFolder) -> None:
     if isinstance(job, _Best):
         exporter.load(job.weights, job.evaluation.env_steps)
         score = {_EVALUATION: msgspec.json.encode(job.evaluation), _WEIGHTS: job.weights.to_npz()}

@@ -1,4 +1,4 @@
-"""An algorithm's agent, with K updates fused into one compiled call."""
+"""An algorithm's agent on its devices: training it, and reading and writing its variables."""
 
 import collections
 from collections.abc import Callable, Mapping, Sequence
@@ -7,38 +7,51 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from common import algorithms, logs, seeds, specs, tables
-from common.errors import ChorusError
+from common import algorithms, logs, networks, seeds, specs, tables
+from common.errors import GaveUp, UsageError
 from common.experiment import Experiment
 from common.tables import Weights
-from learner import transitions
+from learner import fused, strategy
 
 
-class Diverged(ChorusError):
+class Diverged(GaveUp):
     """Training has made a weight NaN or infinite."""
 
 
 class Trainer:
-    def __init__(self, experiment: Experiment, *, starts: int = 0, debug: bool = False) -> None:
+    def __init__(
+        self,
+        experiment: Experiment,
+        devices: strategy.Devices = strategy.Devices(),  # noqa: B008
+        *,
+        starts: int = 0,
+        debug: bool = False,
+    ) -> None:
         self._config = config = experiment.config
-        self._debug = debug
+        self.devices, self._debug = devices, debug
+        devices.check_batch(config.algorithm.batch_size)
         algorithm, spaces = algorithms.get(config.algorithm.name), experiment.spaces
-        self._train_step = tf.Variable(0, trainable=False, dtype=tf.int64, name="train_step")
-        training = algorithms.Training(
-            self._train_step,
-            seed=seeds.derive(config.seed, "networks"),
-            noise_seed=seeds.derive(config.seed, "learner", starts),
-            debug=debug,
-        )
-        self.policies = algorithm.make_policies(config.algorithm, spaces, training.seed)
-        self.agent = algorithm.make_agent(config.algorithm, spaces, self.policies, training)
-        self.agent.tf_agent.initialize()
+        with devices.scope(), networks.precision(mixed=config.learner.mixed_precision):
+            self._train_step = tf.Variable(0, trainable=False, dtype=tf.int64, name="train_step")
+            training = algorithms.Training(
+                self._train_step,
+                seed=seeds.derive(config.seed, "networks"),
+                noise_seed=seeds.derive(config.seed, "learner", starts),
+                debug=debug,
+            )
+            self.policies = algorithm.make_policies(config.algorithm, spaces, training.seed)
+            self.agent = algorithm.make_agent(config.algorithm, spaces, self.policies, training)
+            self.agent.tf_agent.initialize()
         self.variables = self._name_variables()
-        self._row_spec = specs.trajectory_spec(spaces)
+        row_spec = specs.trajectory_spec(spaces)
+        self._updates = fused.make(self.agent, config, row_spec, devices, debug)
         outer = (config.items_per_call, *tables.item_shape(config))
-        self.item_specs = [
-            specs.with_outer_shape(s, *outer) for s in tf.nest.flatten(self._row_spec)
-        ]
+        self.item_specs = [specs.with_outer_shape(s, *outer) for s in tf.nest.flatten(row_spec)]
+        # MirroredStrategy cannot run under XLA, and a TPU compiles each update by itself.
+        xla = config.learner.xla and devices.strategy is None
+        # autograph=False alone still lets Keras convert each layer's `call`, which takes seconds.
+        plain = tf.autograph.experimental.do_not_convert(self._fused)
+        self.function = tf.function(plain, autograph=False, jit_compile=xla)
         self._call: Callable[..., Any] | None = None
 
     def _name_variables(self) -> dict[str, tf.Variable]:
@@ -59,19 +72,21 @@ class Trainer:
         """Traces and compiles the fused call now, so that it overlaps the actors' warm-up."""
         if self._debug:
             return
-        # autograph=False alone still lets Keras convert each layer's `call`, which takes seconds.
-        plain = tf.autograph.experimental.do_not_convert(self._fused)
-        function = tf.function(plain, autograph=False, jit_compile=self._config.learner.xla)
-        self._call = call = function.get_concrete_function(
-            tf.TensorSpec((), tf.int32), *self.item_specs
-        )
+        with tf.device(strategy.HOST):
+            staged = self.stage([tf.zeros(s.shape, s.dtype) for s in self.item_specs])
+        with self.devices.scope():
+            self._call = self.function.get_concrete_function(tf.constant(0), *staged)
         with logs.silenced_stderr():
-            call(tf.constant(0), *(tf.zeros(s.shape, s.dtype) for s in self.item_specs))
+            self._run(0, staged)
 
-    def train(self, items: Sequence[tf.Tensor], updates: int) -> dict[str, float]:
-        """Does the first `updates` of the K updates that `items` hold. Returns mean metrics."""
+    def stage(self, items: Sequence[tf.Tensor]) -> Sequence[tf.Tensor]:
+        """Takes sampled columns to where `train` needs them. Any thread may call it."""
+        return self._updates.stage(items)
+
+    def train(self, staged: Sequence[tf.Tensor], updates: int) -> dict[str, float]:
+        """Does the first `updates` of the K updates that were staged. Returns mean figures."""
         try:
-            results = (self._call or self._fused)(tf.constant(updates), *items).numpy()
+            results = self._run(updates, staged)
         except tf.errors.InvalidArgumentError as error:
             if "inf or nan" not in error.message:  # The agents' own check, which XLA leaves out.
                 raise
@@ -82,31 +97,21 @@ class Trainer:
                 "was published or checkpointed. Lower algorithm.learning_rate or "
                 "algorithm.reward_scale, or set algorithm.gradient_clipping, and run it again."
             )
-        return dict(zip(self.agent.metrics, (results[1:] / updates).tolist(), strict=True))
+        return dict(zip(self.agent.figures, (results[1:] / updates).tolist(), strict=True))
 
-    def _fused(self, updates: tf.Tensor, *columns: tf.Tensor) -> tf.Tensor:
-        """Returns whether all is finite, and then the sum of each metric."""
-        settings, pack = self._config.algorithm, self._config.replay.sequences_per_item
-        sequences = transitions.unpack(tf.nest.pack_sequence_as(self._row_spec, columns), pack)
-        outer = [self._config.learner.updates_per_call, settings.batch_size]
-        batches = tf.nest.map_structure(
-            lambda field: tf.reshape(field, [*outer, *field.shape[1:]]),
-            transitions.n_step(sequences, settings.gamma),
-        )
+    def _run(self, updates: int, staged: Sequence[tf.Tensor]) -> np.ndarray:
+        try:
+            with self.devices.scope():
+                return (self._call or self._fused)(tf.constant(updates), *staged).numpy()
+        except tf.errors.ResourceExhaustedError:
+            raise UsageError(
+                f"Training does not fit in the memory of {self.devices}. Lower "
+                "learner.updates_per_call or algorithm.batch_size."
+            ) from None
 
-        def update(index: tf.Tensor, sums: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            batch, weights = tf.nest.map_structure(lambda field: tf.gather(field, index), batches)
-            with tf.summary.record_if(self._debug and bool(index == 0)):
-                info = self.agent.tf_agent.train(batch, weights)
-            metrics = [metric(info) for metric in self.agent.metrics.values()]
-            return index + 1, sums + tf.convert_to_tensor(metrics, tf.float32)
-
-        _, sums = tf.while_loop(
-            lambda index, _: index < updates,
-            update,
-            (tf.constant(0), tf.zeros(len(self.agent.metrics))),
-            parallel_iterations=1,
-        )
+    def _fused(self, updates: tf.Tensor, *staged: tf.Tensor) -> tf.Tensor:
+        """Returns whether all is finite, and then the sum of each figure."""
+        sums = self._updates.run(updates, staged)
         floats = [tf.reshape(v, [-1]) for v in self.variables.values() if v.dtype.is_floating]
         finite = tf.reduce_all(tf.math.is_finite(tf.concat([sums, *floats, [0.0]], 0)))
         return tf.concat([[tf.cast(finite, tf.float32)], sums], 0)

@@ -56,6 +56,7 @@ def make_tables(experiment: Experiment, instance: str) -> list[reverb.Table]:
         _slot(tables.DESCRIPTION, tf.TensorSpec((), tf.string, greeting)),
         _slot(tables.STATE),
         _slot(tables.STATUS),
+        _slot(tables.FAREWELLS),
         _mailbox(tables.REPORTS, _QUEUED_REPORTS),
         _mailbox(tables.EVALUATIONS, _QUEUED_EVALUATIONS),
     ]

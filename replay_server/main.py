@@ -4,11 +4,13 @@ Usage: chorus-replay-server (--preset=NAME | --config=FILE | --env=ID) --root_di
 """
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from absl import flags
 
-from common import command_line, experiment, imports, logs, runtime
+from common import command_line, logs, runtime
+from common.errors import UsageError
 from common.run_folder import RunFolder
 from replay_server import memory, port
 
@@ -28,36 +30,55 @@ def serve(arguments: Sequence[str]) -> None:
     defined.add(flags.DEFINE_string, "checkpoint_dir", None, "For replay; by default in root_dir.")
     doc = "How long to stay after the run ends, so that every actor hears of it."
     defined.add(flags.DEFINE_float, "linger_seconds", 10.0, doc, lower_bound=0)
+    doc = "After the run ends, stay until an actor has heard of it, even through a restart."
+    defined.add(flags.DEFINE_bool, "await_farewell", False, doc)
+    doc = "Be the --variable_container_server_address of a run, and so need no memory for replay."
+    defined.add(flags.DEFINE_bool, "variables_only", False, doc)
     for name, key in _SHORTHANDS.items():
         defined.add(flags.DEFINE_string, name, None, f"Sets {key}.")
     defined.add_imports()
     defined.add_deadline()
+    defined.add_supervision()
     f = defined.parse(arguments)
 
-    folder = RunFolder(command_line.folder(f.root_dir))
-    checkpoints = f.checkpoint_dir and command_line.folder(f.checkpoint_dir, "checkpoint_dir")
+    folder, checkpoints = _folders(f.root_dir, f.checkpoint_dir)
     short = [f"{key}={f[name].value}" for name, key in _SHORTHANDS.items() if f[name].present]
-    data = experiment.gather(f.preset, f.config, f.env, f.algorithm, f.seed, [*f.set, *short])
-    chosen = experiment.resolve(
-        data, imports.load(f.imports), f.deadline_seconds, folder.stored_experiment()
-    )
-    folder.check_resume(chosen, allow_changed_imports=f.allow_changed_imports)
-    memory.check(chosen)
+    data = command_line.gather(f, *short)
     port.check_interface(f.interface)
-    port.claim(f.port)
+    with command_line.supervised(f, "variables" if f.variables_only else "server", f.interface):
+        runtime.keep_off_tpu()
+        chosen = command_line.resolve(data, f, folder)
+        if not f.variables_only:
+            memory.check(chosen)
+        port.claim(f.port)
 
-    runtime.load()
-    from replay_server import server
+        runtime.load()
+        from replay_server import server
 
-    options = server.Options(
-        f.port,
-        f.deadline_seconds,
-        f.interface,
-        checkpoints or None,
-        f.linger_seconds,
-        f.allow_changed_imports,
-    )
-    server.run(chosen, folder, options, lambda: logs.also_to_file(folder.log("server")))
+        options = server.Options(
+            f.port,
+            f.deadline_seconds,
+            f.interface,
+            checkpoints,
+            f.linger_seconds,
+            f.allow_changed_imports,
+            f.await_farewell,
+        )
+        server.run(chosen, folder, options, lambda: logs.also_to_file(folder.log("server")))
+
+
+def _folders(root_dir: str, checkpoint_dir: str | None) -> tuple[RunFolder, Path | None]:
+    """The server's own folder, and that of its checkpoints if they are apart."""
+    folder = command_line.run_folder(root_dir)
+    checkpoints = command_line.folder(checkpoint_dir, "checkpoint_dir") if checkpoint_dir else None
+    if folder.uri is None:
+        return folder, checkpoints
+    if checkpoints is None:
+        raise UsageError(
+            f"Reverb checkpoints only to a local disk. With --root_dir={folder}, "
+            "also give --checkpoint_dir=DIR."
+        )
+    return RunFolder(checkpoints), checkpoints
 
 
 def main() -> NoReturn:

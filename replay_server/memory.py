@@ -5,6 +5,7 @@ import math
 from common import machine, tables
 from common.errors import UsageError
 from common.experiment import Experiment
+from common.spaces import Spaces
 
 _PROCESS_BYTES = 500 << 20  # TensorFlow, loaded.
 _NEIGHBOUR_BYTES = 150 << 20  # What a forked process does not share.
@@ -14,17 +15,23 @@ _ITEM_BYTES = 2000
 _CHUNK_BYTES = 900
 
 
-def estimate_bytes(experiment: Experiment) -> int:
-    """The server's memory with a full table, if Reverb can compress nothing."""
-    replay, spaces = experiment.config.replay, experiment.spaces
-    row = _SCALAR_COLUMN_BYTES + sum(
+def row_bytes(spaces: Spaces) -> int:
+    return _SCALAR_COLUMN_BYTES + sum(
         math.prod(space.shape) * space.stored_dtype.itemsize
         for space in (spaces.observation, spaces.action)
     )
+
+
+def table_bytes(experiment: Experiment) -> int:
+    """A full table, if Reverb can compress nothing."""
+    replay, row = experiment.config.replay, row_bytes(experiment.spaces)
     item = _ITEM_BYTES + _COLUMNS * _CHUNK_BYTES // tables.CHUNK_ROWS
-    return (
-        _PROCESS_BYTES + replay.capacity * row + replay.capacity // replay.sequences_per_item * item
-    )
+    return replay.capacity * row + replay.capacity // replay.sequences_per_item * item
+
+
+def estimate_bytes(experiment: Experiment) -> int:
+    """The server's memory with a full table."""
+    return _PROCESS_BYTES + table_bytes(experiment)
 
 
 def check(experiment: Experiment, neighbours: int = 0) -> None:

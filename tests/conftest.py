@@ -7,6 +7,11 @@ from tests.support.processes import Command
 
 runtime.load()
 
+from learner import strategy  # noqa: E402
+
+runtime.hide_accelerators()
+strategy.split_cpu(2)
+
 
 def _starter(folder):
     commands, numbers = [], itertools.count()

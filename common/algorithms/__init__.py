@@ -59,7 +59,13 @@ class Agent:
 
     tf_agent: TFAgent
     optimizers: Sequence[Any]
-    metrics: Mapping[str, Callable[[LossInfo], tf.Tensor]]
+    # Summed over devices, since TF-Agents divides a loss by the size of the whole batch.
+    losses: Mapping[str, Callable[[LossInfo], tf.Tensor]]
+    metrics: Mapping[str, Callable[[LossInfo], tf.Tensor]]  # Averaged over devices.
+
+    @property
+    def figures(self) -> list[str]:
+        return [*self.losses, *self.metrics]
 
 
 @dataclasses.dataclass(frozen=True)

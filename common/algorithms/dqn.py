@@ -97,7 +97,9 @@ def make_agent(
 
     from common import optimizers, specs
 
-    optimizer = optimizers.make(settings.optimizer, settings.learning_rate)
+    optimizer = optimizers.make(
+        settings.optimizer, settings.learning_rate, settings.gradient_clipping
+    )
     agent = (dqn_agent.DdqnAgent if settings.double else dqn_agent.DqnAgent)(
         specs.time_step_spec(spaces),
         specs.action_spec(spaces),
@@ -114,17 +116,17 @@ def make_agent(
         ),
         gamma=settings.gamma,
         reward_scale_factor=settings.reward_scale,
-        gradient_clipping=settings.gradient_clipping,
         debug_summaries=training.debug,
         summarize_grads_and_vars=training.debug,
         train_step_counter=training.train_step,
     )
     optimizers.build(optimizer, policies.network.trainable_variables)
-    metrics = {
-        "loss": lambda info: info.loss,
-        "td_error": lambda info: tf.reduce_mean(tf.abs(info.extra.td_error)),
-    }
-    return algorithms.Agent(agent, [optimizer], metrics)
+    return algorithms.Agent(
+        agent,
+        [optimizer],
+        losses={"loss": lambda info: info.loss},
+        metrics={"td_error": lambda info: tf.reduce_mean(tf.abs(info.extra.td_error))},
+    )
 
 
 ALGORITHM = algorithms.Algorithm(

@@ -41,7 +41,7 @@ def make_agent(
         train_step_counter=training.train_step,
         num_outer_dims=1,
     )
-    return algorithms.Agent(agent, optimizers=[], metrics={})
+    return algorithms.Agent(agent, optimizers=[], losses={}, metrics={})
 
 
 ALGORITHM = algorithms.Algorithm(

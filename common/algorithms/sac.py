@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import itertools
 import math
+import threading
 from typing import TYPE_CHECKING, Any
 
 from common import algorithms, seeds
@@ -121,19 +123,24 @@ def make_agent(
 
     assert isinstance(spaces.action, Box)
     space: Box = spaces.action
-    draws = itertools.cycle(range(_DRAWS_PER_UPDATE))
+    # Each device's update is traced in a thread of its own, and they take turns.
+    draws: dict = collections.defaultdict(lambda: itertools.cycle(range(_DRAWS_PER_UPDATE)))
 
     class SeededSacAgent(sac_agent.SacAgent):
         """Draws its noise from the seed and the train step: the stock draw ignores both in XLA."""
 
         def _actions_and_log_probs(self, time_steps: Any, **_: Any) -> Any:
-            draw = training.train_step * _DRAWS_PER_UPDATE + next(draws)
+            own = draws[threading.get_ident()]
+            draw = training.train_step * _DRAWS_PER_UPDATE + next(own)
             seed = tf.stack([tf.constant(training.noise_seed, tf.int64), draw])
             return sample(space, policies.network, time_steps.observation, seed)
 
     names = ["critic_1", "critic_2", "target_critic_1", "target_critic_2"]
     critics = [make_critic(settings, spaces, training.seed, name) for name in names]
-    adams = [optimizers.make("adam", settings.learning_rate) for _ in range(3)]
+    adams = [
+        optimizers.make("adam", settings.learning_rate, settings.gradient_clipping)
+        for _ in range(3)
+    ]
     entropy = settings.target_entropy
     agent = SeededSacAgent(
         specs.time_step_spec(spaces),
@@ -152,20 +159,18 @@ def make_agent(
         reward_scale_factor=settings.reward_scale,
         initial_log_alpha=math.log(settings.initial_alpha),
         target_entropy=-float(space.size) if entropy is None else entropy,
-        gradient_clipping=settings.gradient_clipping,
         summarize_grads_and_vars=training.debug,
         train_step_counter=training.train_step,
     )
     optimizers.build(adams[0], policies.network.trainable_variables)
     optimizers.build(adams[1], critics[0].trainable_variables + critics[1].trainable_variables)
     optimizers.build(adams[2], [agent._log_alpha])
-    metrics = {
+    losses = {
         "loss": lambda info: info.loss,
         "critic_loss": lambda info: info.extra.critic_loss,
         "actor_loss": lambda info: info.extra.actor_loss,
-        "alpha": lambda _: tf.exp(agent._log_alpha),
     }
-    return algorithms.Agent(agent, adams, metrics)
+    return algorithms.Agent(agent, adams, losses, {"alpha": lambda _: tf.exp(agent._log_alpha)})
 
 
 ALGORITHM = algorithms.Algorithm(

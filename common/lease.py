@@ -1,0 +1,72 @@
+"""Keeps a second learner out of a folder on an object store, which has no locks."""
+
+import logging
+import time
+import uuid
+
+import msgspec
+
+from common import run_folder, signals, storage
+from common.errors import UsageError
+from common.object_store import ObjectStore
+
+_log = logging.getLogger(__name__)
+
+NAME = "learner.lease"
+RENEW_SECONDS = 2.0  # Google Cloud Storage takes one write a second to an object.
+_SILENCE_SECONDS = 7.0
+
+
+class _Holder(msgspec.Struct):
+    holder: str
+    renewals: int
+    format: int = run_folder.FORMAT
+
+
+class Lease:
+    """An object that its holder keeps rewriting. No clocks are compared."""
+
+    def __init__(self, store: ObjectStore) -> None:
+        self._store, self._own = store, _Holder(uuid.uuid4().hex, 0)
+
+    def take(self) -> None:
+        """Takes over from a holder that has gone silent, and refuses one that has not."""
+        first, began = self._read(), time.monotonic()
+        if first is not None:
+            _log.info("Checking that the last learner in %s has gone.", self._store.uri)
+        while first is not None and time.monotonic() - began < _SILENCE_SECONDS:
+            signals.check()
+            time.sleep(0.25)
+            if (now := self._read()) is None:
+                break
+            # One renewal may be the last of a learner that is leaving.
+            if now.holder != first.holder or now.renewals > first.renewals + 1:
+                raise UsageError(
+                    f"{self._store.uri} is in use by a learner that is already running. "
+                    "Stop that one, or pick another folder."
+                )
+        self._write()
+
+    def check(self) -> None:
+        if (now := self._read()) is not None and now.holder != self._own.holder:
+            raise UsageError(f"Another learner has taken over {self._store.uri}.")
+
+    def renew(self) -> None:
+        self.check()
+        self._write()
+
+    def release(self) -> None:
+        self.check()
+        self._store.delete(NAME)
+
+    def _write(self) -> None:
+        self._own.renewals += 1
+        self._store.write(NAME, msgspec.json.encode(self._own))
+
+    def _read(self) -> _Holder | None:
+        try:
+            found: _Holder = msgspec.json.decode(self._store.read(NAME) or b"", type=_Holder)
+        except msgspec.DecodeError:
+            return None
+        storage.check_format(found.format, f"{self._store.uri}/{NAME}")
+        return found

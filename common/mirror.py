@@ -1,0 +1,191 @@
+"""Copies a run's folder between an object store and the local disk, where TensorFlow works.
+
+A store has no rename. So a published folder's manifest is deleted before its files change, and
+written last: a folder that has a manifest is whole. Only files that one lists are ever deleted.
+"""
+
+import itertools
+import logging
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from common import run_folder, storage
+from common.object_store import ObjectStore
+from common.run_folder import Identity, RunFolder
+
+_log = logging.getLogger(__name__)
+
+
+class Mirror:
+    def __init__(self, folder: RunFolder, store: ObjectStore) -> None:
+        self._folder, self._store = folder, store
+        self._trees = [folder.learner_checkpoints.parent, folder.policies]
+        self._expected = folder.root / ".identity-in-store"  # As this machine last left it.
+        self._manifests: dict[str, bytes] = {}  # Of each published folder in the store.
+        self._sent: dict[Path, tuple[int, int] | None] = {}  # Each file's state when last sent.
+
+    def pull(self) -> bool:
+        """Makes the local folder the run as it last stood. Says if that was on this machine.
+
+        If so, the local copy is as new as the store's, and newer after a failed upload.
+        """
+        folder = self._folder
+        for name in [name for tree in self._trees for name in self._store.names(self._name(tree))]:
+            parent, _, file = name.rpartition("/")
+            if file == storage.MANIFEST and (manifest := self._store.read(name)) is not None:
+                self._manifests[parent] = manifest
+        identity = self._store.read(self._name(folder.learner_identity))
+        expected = self._expected.read_bytes() if self._expected.exists() else None
+        if identity is not None and identity == expected:
+            self._download_configs()
+            return True
+        if identity != expected:
+            storage.write_file(self._expected, b"")  # So that a kill from here on is noticed.
+            self._clear(identity)
+        self._download()
+        if identity is None:
+            self._expected.unlink(missing_ok=True)
+        else:
+            storage.write_file(self._expected, identity)
+        return False
+
+    def _clear(self, identity: bytes | None) -> None:
+        folder = self._folder
+        source = folder.show(folder.learner_identity)
+        there = run_folder.decode_record(identity, Identity, source) if identity else None
+        here = run_folder.read_record(folder.learner_identity, Identity)
+        if here is not None and (there is None or there.run_id != here.run_id):
+            shutil.rmtree(folder.replay_checkpoints, ignore_errors=True)  # Its run was deleted.
+        for tree in self._trees:
+            shutil.rmtree(tree, ignore_errors=True)
+        for path in [*self._records(), *self._growing(), folder.summary]:
+            path.unlink(missing_ok=True)
+
+    def _download(self) -> None:
+        folder = self._folder
+        if self._manifests:
+            _log.info("Fetching the run from %s.", self._store.uri)
+        for name, manifest in self._manifests.items():
+            for file in [*_listed(manifest), storage.MANIFEST]:
+                self._store.download(f"{name}/{file}", folder.root / name / file)
+        for path in [folder.summary, folder.metrics, folder.log("learner"), *self._records()]:
+            if self._store.download(self._name(path), path):
+                self._sent[path] = _state(path)
+        self._download_configs()
+
+    def _download_configs(self) -> None:
+        """The user may have edited the store's, and then the run keeps their text."""
+        edited = map(self._folder.edited_config, itertools.count(1))
+        for path in itertools.chain([self._folder.config], edited):
+            if not self._store.download(self._name(path), path):
+                return
+            self._sent[path] = _state(path)
+
+    def push_records(self) -> None:
+        """Sends what says which run this is, and which start of it."""
+        if not self._folder.summary.exists():
+            self._push_file(self._folder.summary)
+        for path in self._records():
+            self._push_file(path)
+
+    def push(self, guard: Callable[[], None], *, everything: bool = False) -> None:
+        """Sends what has changed, in an order that leaves a run to resume at every moment.
+
+        `guard` is called before anything is written, and may raise.
+        """
+        folder = self._folder
+        ended = folder.summary.exists()
+        # Listed before the metrics are read, so that no checkpoint is ahead of them.
+        local = self._published()
+        changed = [name for name in local if local[name] != self._manifests.get(name)]
+        if not (everything or changed):
+            return
+        guard()
+        self.push_records()
+        # A store cannot append, so the files that grow go only along with a checkpoint.
+        checkpoints = self._name(folder.learner_checkpoints.parent)
+        if everything or any(name.startswith(checkpoints) for name in changed):
+            for path in self._growing():
+                self._push_file(path)
+        # Old checkpoints go only once a new one is whole; it may have been pruned meanwhile.
+        if all([self._push_folder(name) for name in changed]):  # noqa: C419
+            for name in self._manifests.keys() - local.keys():
+                self._delete_folder(name)
+        if ended and everything:
+            self._push_file(folder.summary)
+
+    def _published(self) -> dict[str, bytes]:
+        """Each local folder's manifest, checkpoints first."""
+        folder, found = self._folder, {}
+        series = (folder.learner_checkpoints, folder.policy_checkpoints)
+        numbered = [each.path(number) for each in series for number in each.numbers()]
+        for path in [*numbered, *folder.policies.glob("*policy")]:
+            try:
+                found[self._name(path)] = (path / storage.MANIFEST).read_bytes()
+            except FileNotFoundError:
+                continue
+        return found
+
+    def _push_folder(self, name: str) -> bool:
+        try:
+            manifest, contents = storage.read_whole(self._folder.root / name)
+        except storage.Damaged:  # It is being replaced, and the next round finds the new one.
+            return False
+        stale = set(_listed(self._manifests.get(name, b""))) - contents.keys()
+        self._manifests.pop(name, None)
+        for file in [storage.MANIFEST, *stale]:
+            self._store.delete(f"{name}/{file}")
+        for file, content in [*contents.items(), (storage.MANIFEST, manifest)]:
+            self._store.write(f"{name}/{file}", content)
+        self._manifests[name] = manifest
+        return True
+
+    def _delete_folder(self, name: str) -> None:
+        if self._is_numbered(name):  # Any other was put there by the user.
+            for file in [storage.MANIFEST, *_listed(self._manifests[name])]:
+                self._store.delete(f"{name}/{file}")
+        del self._manifests[name]
+
+    def _is_numbered(self, name: str) -> bool:
+        path, folder = self._folder.root / name, self._folder
+        return folder.learner_checkpoints.holds(path) or folder.policy_checkpoints.holds(path)
+
+    def _push_file(self, path: Path) -> None:
+        state = _state(path)
+        if path in self._sent and state == self._sent[path]:
+            return
+        if state is not None:
+            self._store.write(self._name(path), content := path.read_bytes())
+            if path == self._folder.learner_identity:
+                storage.write_file(self._expected, content)
+        elif path == self._folder.summary:
+            self._store.delete(self._name(path))
+        self._sent[path] = state
+
+    def _records(self) -> list[Path]:
+        folder = self._folder
+        edited = folder.root.glob(folder.edited_config("*").name)
+        return [*edited, folder.config, folder.record_file, folder.learner_identity]
+
+    def _growing(self) -> list[Path]:
+        folder = self._folder
+        return [folder.metrics, folder.log("learner"), *folder.root.glob("events.out.tfevents.*")]
+
+    def _name(self, path: Path) -> str:
+        return str(path.relative_to(self._folder.root))
+
+
+def _listed(manifest: bytes) -> list[str]:
+    try:
+        return list(storage.decode_manifest(manifest, "A manifest in the store").files)
+    except storage.Damaged:
+        return []
+
+
+def _state(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    return status.st_size, status.st_mtime_ns

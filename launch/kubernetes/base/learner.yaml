@@ -1,0 +1,136 @@
+# Written by `make manifests`. Change a copy, or add an overlay of your own.
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: chorus-learner
+  labels:
+    app.kubernetes.io/name: chorus
+    app.kubernetes.io/instance: chorus
+    app.kubernetes.io/component: learner
+spec:
+  accessModes:
+  - ReadWriteOnce
+  resources:
+    requests:
+      storage: "10Gi"
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: chorus-learner
+  labels:
+    app.kubernetes.io/name: chorus
+    app.kubernetes.io/instance: chorus
+    app.kubernetes.io/component: learner
+spec:
+  backoffLimit: 6
+  podFailurePolicy:
+    rules:
+    - action: Ignore
+      onPodConditions:
+      - type: DisruptionTarget
+        status: "True"
+    - action: Ignore
+      onExitCodes:
+        operator: In
+        values:
+        - 143
+    - action: FailJob
+      onExitCodes:
+        operator: In
+        values:
+        - 2
+        - 3
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: chorus
+        app.kubernetes.io/instance: chorus
+        app.kubernetes.io/component: learner
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9090"
+        cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+    spec:
+      restartPolicy: Never
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+      - name: learner
+        command:
+        - chorus-learner
+        args:
+        - --replay_buffer_server_address=chorus-server:8008
+        - --root_dir=/data/run
+        - "--threads=$(OMP_NUM_THREADS)"
+        - --metrics_port=9090
+        - --deadline_seconds=21600
+        - --give_up_status=3
+        env:
+        - name: HOME
+          value: /tmp
+        - name: OMP_NUM_THREADS
+          valueFrom:
+            resourceFieldRef:
+              resource: limits.cpu
+        - name: XDG_CACHE_HOME
+          value: /data/cache
+        ports:
+        - name: metrics
+          containerPort: 9090
+        resources:
+          requests:
+            cpu: "2"
+            memory: "4224Mi"
+          limits:
+            cpu: "2"
+            memory: "4224Mi"
+        startupProbe:
+          httpGet:
+            path: /healthz
+            port: metrics
+          periodSeconds: 2
+          timeoutSeconds: 5
+          failureThreshold: 60
+        livenessProbe:
+          httpGet:
+            path: /healthz
+            port: metrics
+          periodSeconds: 20
+          timeoutSeconds: 5
+          failureThreshold: 3
+        readinessProbe:
+          httpGet:
+            path: /readyz
+            port: metrics
+          periodSeconds: 2
+          timeoutSeconds: 5
+          failureThreshold: 5
+        terminationMessagePolicy: FallbackToLogsOnError
+        image: chorus
+        volumeMounts:
+        - name: tmp
+          mountPath: /tmp
+        - name: data
+          mountPath: /data
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop:
+            - ALL
+      volumes:
+      - name: tmp
+        emptyDir: {}
+      - name: data
+        persistentVolumeClaim:
+          claimName: chorus-learner
+      terminationGracePeriodSeconds: 300

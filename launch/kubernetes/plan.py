@@ -1,0 +1,92 @@
+"""All that a run's manifests depend on, and how large its pods must be."""
+
+import dataclasses
+import hashlib
+import math
+import re
+from collections.abc import Mapping, Sequence
+
+from common.errors import UsageError, suggest
+from common.experiment import Experiment
+from replay_server import memory
+
+_NAME_CHARACTERS = 40  # A pod's host name adds its role and number, and must stay within 63.
+_MIB = 1 << 20
+_HEADROOM = 1.25
+_CALLS_IN_MEMORY = 4  # Being sampled, waiting, being trained on, and rearranged.
+_CHECKPOINT_BYTES_PER_SECOND = 15e6  # Half of what Reverb writes on an idle core.
+_QUANTITIES = {
+    "cpu": (r"\d+(\.\d{1,3})?|\d+m", "2 or 500m"),
+    "memory": (r"\d+(\.\d+)?[MGT]i?", "4Gi"),
+    "storage": (r"\d+(\.\d+)?[MGT]i?", "20Gi"),
+    "gpus": (r"\d+", "2"),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    experiment: Experiment
+    title: str  # The run's name as the user wrote it.
+    image: str
+    num_actors: int
+    resources: Mapping[str, str]  # By ROLE.KIND.
+    imports: Sequence[str] = ()
+    allow_changed_imports: bool = False
+    root_dir: str | None = None  # The learner's, on an object store.
+    variable_server: bool = False
+    service_account: str | None = None
+    secret: str | None = None
+
+    @property
+    def name(self) -> str:
+        return object_name(self.title)
+
+    @property
+    def server_grace_seconds(self) -> int:
+        """For two checkpoints, since one may have just begun."""
+        seconds = memory.table_bytes(self.experiment) / _CHECKPOINT_BYTES_PER_SECOND
+        return 60 + 2 * math.ceil(seconds)
+
+
+def object_name(title: str) -> str:
+    """`title` as a name that Kubernetes takes. Different titles get different names."""
+    if re.fullmatch(r"[a-z]([a-z0-9-]*[a-z0-9])?", title) and len(title) <= _NAME_CHARACTERS:
+        return title
+    words = re.sub(r"^[^a-z]+", "", "-".join(re.findall(r"[a-z0-9]+", title.lower())))
+    digest = hashlib.sha256(title.encode(errors="replace")).hexdigest()[:6]
+    return f"{words[: _NAME_CHARACTERS - 7].rstrip('-') or 'run'}-{digest}"
+
+
+def resources(experiment: Experiment, changes: Sequence[str] = ()) -> dict[str, str]:
+    """The sizes that fit the experiment, with each ROLE.KIND=QUANTITY in `changes` put in."""
+    config = experiment.config
+    rows = config.sequences_per_call * config.algorithm.sequence_length
+    calls = _CALLS_IN_MEMORY * rows * memory.row_bytes(experiment.spaces)
+    # Beside those that are kept, one checkpoint is being written.
+    checkpoints = (config.checkpoint.keep + 1) * memory.table_bytes(experiment)
+    sizes = {
+        "server.cpu": "2",
+        "server.memory": _mebibytes(memory.estimate_bytes(experiment) * _HEADROOM + 256 * _MIB),
+        "server.storage": f"{math.ceil(checkpoints / 2**30) + 1}Gi",
+        "variables.cpu": "2",
+        "variables.memory": "2Gi",
+        "learner.cpu": "2",
+        "learner.memory": _mebibytes(4096 * _MIB + calls),
+        "learner.storage": "10Gi",
+        "learner.gpus": "1",
+        "actor.cpu": "1",
+        "actor.memory": "2Gi",
+    }
+    for change in changes:
+        key, _, quantity = (part.strip() for part in change.partition("="))
+        if key not in sizes:
+            raise UsageError(f"Unknown --resource {key!r}. {suggest(key, sizes)}")
+        pattern, example = _QUANTITIES[key.split(".")[1]]
+        if not re.fullmatch(pattern, quantity, re.ASCII) or not re.search("[1-9]", quantity):
+            raise UsageError(f"--resource {key} must be like {example}, not {quantity!r}.")
+        sizes[key] = quantity
+    return sizes
+
+
+def _mebibytes(size: float) -> str:
+    return f"{math.ceil(size / (128 * _MIB)) * 128}Mi"

@@ -1,0 +1,173 @@
+"""Each role's pod: its command, probes, volumes, privileges and place."""
+
+from typing import Any
+
+from launch.kubernetes.plan import Plan
+
+REVERB_PORT, METRICS_PORT = 8008, 9090
+CONFIG_FILE = "config.toml"
+GIVE_UP_STATUS = 3
+
+_USER = 10001  # As in the Dockerfile.
+_DEADLINE_SECONDS = 6 * 3600  # A GPU or TPU node can take hours to come.
+_LINGER_SECONDS = 20
+_READER_SECONDS = 3600
+_GRACE_SECONDS = {"actor": 15, "variables": 15, "learner": 300}
+_SPOT_LABELS = {
+    "cloud.google.com/gke-spot": "true",
+    "cloud.google.com/gke-preemptible": "true",
+    "eks.amazonaws.com/capacityType": "SPOT",
+    "karpenter.sh/capacity-type": "spot",
+    "kubernetes.azure.com/scalesetpriority": "spot",
+}
+
+
+def labels(plan: Plan, role: str | None = None) -> dict[str, str]:
+    run = {"app.kubernetes.io/name": "chorus", "app.kubernetes.io/instance": plan.name}
+    return run | ({"app.kubernetes.io/component": role} if role else {})
+
+
+def template(plan: Plan, role: str) -> dict[str, Any]:
+    annotations = {"prometheus.io/scrape": "true", "prometheus.io/port": str(METRICS_PORT)}
+    volumes: dict[str, dict] = {"tmp": {"emptyDir": {}}}
+    if role != "actor":
+        annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"] = "false"
+        lasting = role == "server" or (role == "learner" and not plan.root_dir)
+        volumes["data"] = _claim(plan, role) if lasting else {"emptyDir": {}}
+    ports = [{"name": "metrics", "containerPort": METRICS_PORT}]
+    if role in ("server", "variables"):
+        volumes["config"] = {"configMap": {"name": f"{plan.name}-config"}}
+        ports.append({"name": "reverb", "containerPort": REVERB_PORT})
+    program, *arguments = _command(plan, role)
+    size = {kind: plan.resources[f"{role}.{kind}"] for kind in ("cpu", "memory")}
+    container = {
+        "name": role,
+        "command": [program],
+        "args": arguments,
+        "env": _environment(role),
+        "ports": ports,
+        "resources": {"requests": size, "limits": dict(size)},
+        "startupProbe": _probe("/healthz", period=2, failures=60),
+        "livenessProbe": _probe("/healthz", period=20, failures=3),
+        "readinessProbe": _probe("/readyz", period=2, failures=5),
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+    spec = _pod(plan, container, volumes) | _placement(role)
+    spec["terminationGracePeriodSeconds"] = _GRACE_SECONDS.get(role, plan.server_grace_seconds)
+    if role == "learner" and plan.secret:
+        spec["containers"][0]["envFrom"] = [{"secretRef": {"name": plan.secret}}]
+    if role == "learner" and plan.service_account:
+        spec["serviceAccountName"] = plan.service_account
+    return {"metadata": {"labels": labels(plan, role), "annotations": annotations}, "spec": spec}
+
+
+def reader(plan: Plan) -> dict[str, Any]:
+    size = {"cpu": "100m", "memory": "128Mi"}
+    container = {
+        "name": "reader",
+        "command": ["sleep", str(_READER_SECONDS)],
+        "resources": {"requests": size, "limits": dict(size)},
+    }
+    pod = _pod(plan, container, {"data": _claim(plan, "learner")})
+    pod["containers"][0]["volumeMounts"][0]["readOnly"] = True
+    return pod | {"terminationGracePeriodSeconds": 1}
+
+
+def _command(plan: Plan, role: str) -> list[str]:
+    common = [
+        f"--metrics_port={METRICS_PORT}",
+        f"--deadline_seconds={_DEADLINE_SECONDS}",
+        f"--give_up_status={GIVE_UP_STATUS}",
+        *([f"--imports={_literal(','.join(plan.imports))}"] if plan.imports else []),
+        *(["--allow_changed_imports"] if plan.allow_changed_imports else []),
+    ]
+    if role in ("server", "variables"):
+        own = [f"--config=/config/{CONFIG_FILE}", "--root_dir=/data/run", f"--port={REVERB_PORT}"]
+        own.append("--await_farewell" if role == "server" else "--variables_only")
+        return ["chorus-replay-server", *own, f"--linger_seconds={_LINGER_SECONDS}", *common]
+    servers = [f"--replay_buffer_server_address={plan.name}-server:{REVERB_PORT}"]
+    if plan.variable_server:
+        servers.append(f"--variable_container_server_address={plan.name}-variables:{REVERB_PORT}")
+    if role == "actor":
+        return ["chorus-actor", *servers, "--task=$(TASK)", *common]
+    own = [f"--root_dir={_literal(plan.root_dir or '/data/run')}", "--threads=$(OMP_NUM_THREADS)"]
+    return ["chorus-learner", *servers, *own, *common]
+
+
+def _literal(text: str) -> str:
+    """Kubernetes expands $(NAME) in an argument, and reads $$ as $."""
+    return text.replace("$", "$$")
+
+
+def _environment(role: str) -> list[dict[str, Any]]:
+    variables: list[dict[str, Any]] = [
+        {"name": "HOME", "value": "/tmp"},
+        {"name": "OMP_NUM_THREADS", "valueFrom": {"resourceFieldRef": {"resource": "limits.cpu"}}},
+    ]
+    if role == "learner":
+        variables.append({"name": "XDG_CACHE_HOME", "value": "/data/cache"})
+    if role == "actor":
+        index = "metadata.annotations['batch.kubernetes.io/job-completion-index']"
+        variables.append({"name": "TASK", "valueFrom": {"fieldRef": {"fieldPath": index}}})
+    return variables
+
+
+def _probe(path: str, *, period: int, failures: int) -> dict[str, Any]:
+    return {
+        "httpGet": {"path": path, "port": "metrics"},
+        "periodSeconds": period,
+        "timeoutSeconds": 5,
+        "failureThreshold": failures,
+    }
+
+
+def _claim(plan: Plan, role: str) -> dict[str, Any]:
+    return {"persistentVolumeClaim": {"claimName": f"{plan.name}-{role}"}}
+
+
+def _pod(plan: Plan, container: dict[str, Any], volumes: dict[str, dict]) -> dict[str, Any]:
+    """Within the restricted profile. Each volume is mounted at /NAME."""
+    confined = {
+        "image": plan.image,
+        "volumeMounts": [{"name": name, "mountPath": f"/{name}"} for name in volumes],
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        },
+    }
+    return {
+        "restartPolicy": "Never",
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": _USER,
+            "runAsGroup": _USER,
+            "fsGroup": _USER,
+            "fsGroupChangePolicy": "OnRootMismatch",
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "containers": [container | confined],
+        "volumes": [{"name": name, **source} for name, source in volumes.items()],
+    }
+
+
+def _placement(role: str) -> dict[str, Any]:
+    """Actors seek spot nodes. The server shuns them: its checkpoint outlasts their notice."""
+
+    def spot(operator: str) -> list[dict[str, Any]]:
+        return [{"key": k, "operator": operator, "values": [v]} for k, v in _SPOT_LABELS.items()]
+
+    if role == "actor":
+        wishes = [{"weight": 1, "preference": {"matchExpressions": [each]}} for each in spot("In")]
+        return {
+            "affinity": {
+                "nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": wishes}
+            },
+            "tolerations": [{"key": key, "operator": "Exists"} for key in _SPOT_LABELS],
+        }
+    if role == "learner":
+        return {}
+    terms = {"nodeSelectorTerms": [{"matchExpressions": spot("NotIn")}]}
+    return {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}}

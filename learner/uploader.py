@@ -1,0 +1,137 @@
+"""Keeps a run's folder on an object store up to date, while the learner works on a local copy."""
+
+import contextlib
+import logging
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from common import health, lease, signals
+from common.clocks import Every, Wait
+from common.errors import ChorusError
+from common.mirror import Mirror
+from common.object_store import ObjectStore
+from common.run_folder import RunFolder
+
+_log = logging.getLogger(__name__)
+
+_PUSH_SECONDS = 0.5
+_RETRY_SECONDS = 1.0
+
+
+class Uploader:
+    """For a local folder, it does nothing."""
+
+    def __init__(self, folder: RunFolder, deadline_seconds: float) -> None:
+        self._folder, self._deadline = folder, deadline_seconds
+        self._mirror: Mirror | None = None
+        self._pushing, self._renewing = threading.Lock(), threading.Lock()
+        self._error: ChorusError | None = None
+        self._notice = Every(30.0, at_once=True)
+
+    @contextlib.contextmanager
+    def holding(self) -> Iterator[None]:
+        """Takes the store's folder for this process, and brings the two copies level."""
+        if self._folder.uri is None:
+            yield
+            return
+        with _explained(self._folder.uri):
+            store = ObjectStore(self._folder.uri)
+            self._lease = lease.Lease(store)
+            self._lease.take()
+        self._repeat(self._lease.renew, self._renewing, lease.RENEW_SECONDS)
+        try:
+            with _explained(store.uri), health.excused():
+                self._mirror = Mirror(self._folder, store)
+                ran_here_last = self._mirror.pull()
+            if ran_here_last:
+                self.flush()
+            yield
+        finally:
+            self._renewing.acquire()  # For good.
+            with contextlib.suppress(OSError, ChorusError):  # The next holder waits a little.
+                self._lease.release()
+
+    def start(self) -> None:
+        """Call it once the folder records this start."""
+        if self._mirror is not None:
+            self._insist(self._mirror.push_records)
+            self._repeat(self._push, self._pushing, _PUSH_SECONDS)
+
+    def check(self) -> None:
+        if self._error is not None:
+            raise self._error
+
+    def flush(self) -> None:
+        """Returns once the store has all that the local copy has."""
+        if self._mirror is not None:
+            self._insist(lambda: self._push(everything=True))
+
+    def _push(self, *, everything: bool = False) -> None:
+        assert self._mirror is not None
+        self.check()
+        self._mirror.push(self._lease.check, everything=everything)
+
+    def _insist(self, upload: Callable[[], None]) -> None:
+        wait = Wait(f"{self._folder.uri} to take an upload", self._deadline)
+        with self._pushing, health.excused():
+            while True:
+                try:
+                    return upload()
+                except OSError as error:
+                    failure = ChorusError(
+                        f"Could not write to {self._folder.uri}: {error}. The run is kept in "
+                        f"{self._folder.root}: mend that, and run the same command here again."
+                    )
+                    self._complain(error)
+                try:
+                    wait.tick()
+                except ChorusError:
+                    raise failure from None
+                if signals.received() is not None:
+                    raise failure
+                time.sleep(_RETRY_SECONDS)
+
+    def _repeat(self, duty: Callable[[], None], lock: threading.Lock, seconds: float) -> None:
+        def loop() -> None:
+            while self._error is None:
+                time.sleep(seconds)
+                try:
+                    with lock:
+                        duty()
+                except OSError as error:
+                    self._complain(error)
+                except ChorusError as error:
+                    self._error = error
+
+        threading.Thread(target=loop, name="upload", daemon=True).start()
+
+    def _complain(self, error: OSError) -> None:
+        if self._notice.due():
+            _log.warning("Could not write to %s, and will try again: %s", self._folder.uri, error)
+
+
+@contextlib.contextmanager
+def fetched(folder: RunFolder) -> Iterator[RunFolder]:
+    """A local copy of a run that is only read, and may be live."""
+    if folder.uri is None:
+        yield folder
+        return
+    with tempfile.TemporaryDirectory(prefix="chorus-") as scratch:
+        copy = RunFolder(Path(scratch), folder.uri)
+        with _explained(folder.uri), health.excused():
+            Mirror(copy, ObjectStore(folder.uri)).pull()
+        yield copy
+
+
+@contextlib.contextmanager
+def _explained(uri: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ChorusError(
+            f"Cannot use {uri}: {error}. Check that the bucket exists, and this machine's "
+            "credentials and endpoint for it."
+        ) from None
