@@ -17,7 +17,7 @@ define install
 	@touch $@
 endef
 
-.PHONY: demo test test-learning lint install benchmark wheel docs manifests lock
+.PHONY: demo test test-learning lint install benchmark wheel docs manifests lock tools
 
 demo: .venv/core
 	@$(BIN)/chorus train --preset=cartpole_dqn --root_dir=runs/demo-$$(date +%Y%m%d-%H%M%S)
@@ -43,6 +43,11 @@ benchmark: .venv/everything .venv-peers/ready
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.recovery
 	$(BIN)/python -m benchmarks.chaos
+
+tools:
+	@command -v micromamba >/dev/null || { echo "make tools needs micromamba. Install it."; exit 1; }
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools" --channel conda-forge \
+		bubblewrap etcd kubernetes-client=1.34 kubernetes-server=1.34 kustomize minio-server openssl
 
 wheel: .venv/everything
 	$(BIN)/python -m build --wheel

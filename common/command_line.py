@@ -17,6 +17,8 @@ from common.experiment import Experiment
 from common.messages import Addresses
 from common.run_folder import RunFolder
 
+_PATH_FLAGS = ("--root_dir=", "--checkpoint_dir=", "--init_from=", "--config=", "--imports=")
+
 
 class Flags:
     """One command's flags. They are kept apart from absl's global ones, which imports add to."""
@@ -87,6 +89,9 @@ class Flags:
         if {"--help", "-h", "--helpfull", "--helpshort"} & set(arguments):
             print(self._help())
             raise processes.Done
+        for argument in arguments:
+            if not argument.startswith(_PATH_FLAGS) and re.search("[\ud800-\udfff]", argument):
+                raise UsageError(f"{argument!a} is not valid UTF-8 text. Type it again.")
         try:
             rest = self._values(["chorus", *arguments])[1:]
         except flags.UnrecognizedFlagError as error:

@@ -24,7 +24,11 @@ def is_uri(text: str) -> bool:
 def check_uri(text: str, flag: str) -> str:
     """`text` without a slash at its end."""
     match = re.fullmatch(r"(s3|gs)://[\w.-]+((?:/[^/]+)*)/*", text)
-    if not match or {".", ".."} & set(match[2].split("/")) or re.search(r"[?#*\[\0-\x1f]", text):
+    if (
+        not match
+        or {".", ".."} & set(match[2].split("/"))
+        or re.search(r"[?#*\[\0-\x1f\ud800-\udfff]", text)
+    ):
         raise UsageError(
             f"--{flag} must be a local folder, gs://BUCKET/PATH or s3://BUCKET/PATH with none of "
             f"? # * [ in it, not {text!r}."

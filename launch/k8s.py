@@ -88,8 +88,6 @@ def _check(f: flags.FlagValues) -> None:
         name = f[flag].value
         if name is not None and not re.fullmatch(r"[a-z0-9]([a-z0-9.-]{,251}[a-z0-9])?", name):
             raise UsageError(f"--{flag} takes lower-case letters, digits, - and ., not {name!r}.")
-    if f.name and len(f.name.encode(errors="ignore")) != len(f.name.encode(errors="replace")):
-        raise UsageError("--name is not valid UTF-8 text. Type it again.")
     if f.root_dir and not object_store.is_uri(f.root_dir):
         raise UsageError(
             "Pods cannot see a local --root_dir. Give gs:// or s3://, or leave it out for a volume."

@@ -21,10 +21,11 @@ _QUIET_SECONDS = 9.0  # A learner that started with the server is still importin
 
 
 class _Ending(msgspec.Struct):
-    """The news that a server still owed to the actors when it went."""
+    """The run's end, kept until the server leaves of its own accord."""
 
     state: messages.RunState
     config: str
+    heard: bool
     format: int = run_folder.FORMAT
 
 
@@ -41,6 +42,7 @@ class Keeper:
         self._connection, self._checkpoints, self._config = connection, checkpoints, config
         self._run_id, self._saved_inserts = description.run_id, description.restored_items
         self._ending = ending
+        self._noted: tuple[bool, bool] | None = None
         self._state: messages.RunState | None = None
         self._info: Info = connection.info()
         self._heartbeats = self._farewells_before_end = 0
@@ -51,6 +53,7 @@ class Keeper:
             self._follow(deadline_seconds, linger_seconds)
         finally:
             self._look()
+            self._note_ending()
             self._save()
         if self._state is None or not self._state.ended or self._owes_news():
             signals.check()
@@ -71,6 +74,7 @@ class Keeper:
             if look.due() and self._look():
                 learner.reset()
                 actor.reset()
+            self._note_ending()
             if checkpoint.due():
                 self._save()
                 checkpoint.restart()
@@ -107,17 +111,23 @@ class Keeper:
             return False
         if state.ended != (self._state is not None and self._state.ended):
             self._farewells_before_end = farewells
-            self._note_ending(state)
+            if state.ended:
+                _log.info("The run has ended.")
         self._state, self._run_id = state, state.run_id
         return True
 
-    def _note_ending(self, state: messages.RunState) -> None:
-        if state.ended:
-            _log.info("The run has ended.")
+    def _note_ending(self) -> None:
+        if self._ending is None or self._state is None:
+            return
+        ended, heard = self._state.ended, not self._owes_news()
+        if (ended, heard) == self._noted:
+            return
+        self._noted = ended, heard
         try:
-            if self._ending is not None and state.ended:
-                run_folder.write_record(self._ending, _Ending(state, self._config.to_toml()))
-            elif self._ending is not None:
+            if ended:
+                ending = _Ending(self._state, self._config.to_toml(), heard)
+                run_folder.write_record(self._ending, ending)
+            else:
                 self._ending.unlink(missing_ok=True)
         except OSError as error:
             _log.warning("Could not note the run's end: %s", error)
@@ -128,6 +138,8 @@ class Keeper:
             return
         if ending.config == self._config.to_toml():
             self._connection.send(tables.STATE, ending.state)
+            if ending.heard:
+                self._connection.insert(tables.FAREWELLS, [b""])
         else:
             self._ending.unlink()
 

@@ -16,8 +16,9 @@ strategy.split_cpu(2)
 def _starter(folder):
     commands, numbers = [], itertools.count()
 
-    def start(*argv, cwd=folder, cold=False):
-        commands.append(Command(argv, folder / f"output-{next(numbers)}.txt", cwd, cold))
+    def start(*argv, cwd=folder, cold=False, env=None):
+        output = folder / f"output-{next(numbers)}.txt"
+        commands.append(Command(argv, output, cwd, cold, env or {}))
         return commands[-1]
 
     yield start

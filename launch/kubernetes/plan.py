@@ -53,7 +53,7 @@ def object_name(title: str) -> str:
     if re.fullmatch(r"[a-z]([a-z0-9-]*[a-z0-9])?", title) and len(title) <= _NAME_CHARACTERS:
         return title
     words = re.sub(r"^[^a-z]+", "", "-".join(re.findall(r"[a-z0-9]+", title.lower())))
-    digest = hashlib.sha256(title.encode(errors="replace")).hexdigest()[:6]
+    digest = hashlib.sha256(title.encode()).hexdigest()[:6]
     return f"{words[: _NAME_CHARACTERS - 7].rstrip('-') or 'run'}-{digest}"
 
 

@@ -22,6 +22,11 @@ class Host:
     def run(self, *command):
         subprocess.run([*self.prefix, *command], check=True)
 
+    def bring_up(self, *options):
+        self.run("ip", "address", "add", f"{self.address}/24", "dev", "eth0")
+        self.run("ip", "link", "set", "eth0", "up", *options)
+        self.run("ip", "link", "set", "lo", "up")
+
     def reaches(self, other, port):
         script = f"exec 3<>/dev/tcp/{other.address}/{port}"
         return not subprocess.run(
@@ -30,34 +35,25 @@ class Host:
 
 
 @contextlib.contextmanager
+def hosts(count):
+    """They have no cables yet."""
+    made = [Host(f"chorus-{os.getpid()}-{n}", f"192.0.2.{n}") for n in range(1, count + 1)]
+    try:
+        for host in made:
+            add = ["ip", "netns", "add", host.name]
+            if not shutil.which("ip") or subprocess.run(add, capture_output=True).returncode:
+                pytest.skip("making network namespaces needs root and iproute2")
+        yield made
+    finally:
+        for host in made if shutil.which("ip") else ():
+            subprocess.run(["ip", "netns", "delete", host.name], capture_output=True)
+
+
+@contextlib.contextmanager
 def two_hosts():
     """Each has `eth0`, joined to the other's, and no way out."""
-    hosts = [Host(f"chorus-{os.getpid()}-{n}", f"192.0.2.{n}") for n in (1, 2)]
-    if (
-        not shutil.which("ip")
-        or subprocess.run(["ip", "netns", "add", hosts[0].name], capture_output=True).returncode
-    ):
-        pytest.skip("making network namespaces needs root and iproute2")
-    try:
-        subprocess.run(["ip", "netns", "add", hosts[1].name], check=True)
-        hosts[0].run(
-            "ip",
-            "link",
-            "add",
-            "eth0",
-            "type",
-            "veth",
-            "peer",
-            "name",
-            "eth0",
-            "netns",
-            hosts[1].name,
-        )
-        for host in hosts:
-            host.run("ip", "address", "add", f"{host.address}/24", "dev", "eth0")
-            host.run("ip", "link", "set", "eth0", "up")
-            host.run("ip", "link", "set", "lo", "up")
-        yield hosts
-    finally:
-        for host in hosts:
-            subprocess.run(["ip", "netns", "delete", host.name], capture_output=True)
+    with hosts(2) as pair:
+        pair[0].run(*f"ip link add eth0 type veth peer name eth0 netns {pair[1].name}".split())
+        for host in pair:
+            host.bring_up()
+        yield pair

@@ -49,7 +49,8 @@ SMALL = sets(
 ENDLESS = sets("stop.env_steps=none", "stop.eval_return=none")
 
 
-def _become(argv, output, cwd, cold):
+def _become(argv, output, cwd, cold, env):
+    os.environ.update(env)
     os.setsid()
     os.chdir(cwd)
     with open(output, "ab") as file:
@@ -65,12 +66,12 @@ def _become(argv, output, cwd, cold):
 class Command:
     """A command in its own session. It is forked after the imports, unless it is `cold`."""
 
-    def __init__(self, argv, output, cwd, cold):
+    def __init__(self, argv, output, cwd, cold, env):
         argv = list(map(str, argv))
         self._output = output
         output.touch()
         cold = cold or argv[0] not in _MAINS
-        self._process = _context.Process(target=_become, args=(argv, output, cwd, cold))
+        self._process = _context.Process(target=_become, args=(argv, output, cwd, cold, env))
         self._process.start()
         self.pid = self._process.pid
 

@@ -1,0 +1,97 @@
+import subprocess
+import tomllib
+
+import pytest
+
+from launch.kubernetes import plan, ready
+from replay_server import memory
+from tests.support import experiments, tools
+from tests.support.manifests import by_name, container, parsed, printed
+from tests.support.processes import BIN, ROOT, TOYS, sets
+
+READY = ROOT / "launch" / "kubernetes"
+CARTPOLE = ["--preset=cartpole_dqn", "--name=chorus", "--num_actors=2"]
+
+
+def test_the_ready_manifests_are_up_to_date():
+    stored = {str(p.relative_to(READY)): p.read_text() for p in READY.glob("[bo]*/**/*.*")}
+    assert stored == ready.files(), "Run `make manifests`."
+
+
+@pytest.mark.parametrize("accelerator", [None, "gpu", "tpu"])
+def test_kustomize_builds_what_the_command_prints(start, accelerator):
+    folder = READY / (f"overlays/{accelerator}" if accelerator else "base")
+    built = subprocess.check_output([tools.need("kustomize"), "build", folder], text=True)
+    flags = [f"--accelerator={accelerator}"] if accelerator else []
+    assert by_name(parsed(built)) == by_name(parsed(printed(start, *CARTPOLE, *flags)))
+
+
+def test_only_the_learner_gets_an_accelerator(start):
+    flags = ["--accelerator=gpu", "--resource=learner.gpus=4"]
+    objects = by_name(parsed(printed(start, *CARTPOLE, *flags)))
+    learner = container(objects.pop("Job/chorus-learner"))
+    assert "--use_gpu" in learner["args"]
+    assert learner["resources"]["limits"]["nvidia.com/gpu"] == "4"
+    assert "gpu" not in repr(objects)
+
+
+def test_the_server_is_sized_for_its_replay(start):
+    flags = [TOYS, "--env=Spaced-v0", *sets("env.kwargs.kind=images", "replay.capacity=10000")]
+    objects = by_name(parsed(printed(start, *flags, "--name=big")))
+    server, claim = objects["Job/big-server"], objects["PersistentVolumeClaim/big-server"]
+    table = 10_000 * 1000 * 1000 * 3
+    assert (
+        table < int(container(server)["resources"]["requests"]["memory"][:-2]) << 20 < 1.5 * table
+    )
+    assert int(claim["spec"]["resources"]["requests"]["storage"][:-2]) << 30 > 3 * table
+    # Reverb checkpoints about 30 MB a second.
+    assert server["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] > table / 30e6
+
+
+def test_the_servers_own_memory_check_passes_within_its_limit():
+    chosen = experiments.make("CartPole-v1", "dqn", "replay.capacity=1e8")
+    assert int(plan.resources(chosen)["server.memory"][:-2]) << 20 > memory.estimate_bytes(chosen)
+
+
+def test_a_bucket_takes_the_place_of_the_learners_volume(start):
+    flags = ["--root_dir=gs://bucket/run/", "--service_account=writer", "--secret=keys"]
+    objects = by_name(parsed(printed(start, *CARTPOLE, *flags)))
+    assert [name for name in objects if "Claim" in name] == ["PersistentVolumeClaim/chorus-server"]
+    assert "--root_dir=gs://bucket/run" in container(objects.pop("Job/chorus-learner"))["args"]
+    assert not {"bucket", "writer", "keys"} & set(repr(objects).replace("/", "'").split("'"))
+
+
+def test_an_environment_that_prints_leaves_the_manifests_whole(tmp_path):
+    (tmp_path / "envs").mkdir()
+    (tmp_path / "envs" / "loud.py").write_text("import os\nprint('hello: [')\nos.system('echo {')")
+    command = [BIN / "chorus", "k8s", "--image=i", *CARTPOLE, f"--imports={tmp_path}/envs/loud.py"]
+    objects = by_name(parsed(subprocess.check_output(command, cwd=tmp_path, text=True)))
+    assert "--imports=envs/loud.py" in container(objects["Job/chorus-actor"])["args"]
+    config = tomllib.loads(objects["ConfigMap/chorus-config"]["data"]["config.toml"])
+    assert config["stop"]["eval_return"] == 475
+
+
+def test_different_names_stay_different():
+    titles = ["my-run", "my run", "My-Run", "my_run", "", "7", "日本", "a" * 99, "a" * 100]
+    names = set(map(plan.object_name, titles))
+    assert len(names) == len(titles) and "my-run" in names and max(map(len, names)) <= 40
+
+
+@pytest.mark.parametrize(
+    ("flag", "advice"),
+    [
+        ("--image=two words", "--image must be like"),
+        ("--num_actors=0", "num_actors"),
+        ("--accelerator=gpus", "gpu|tpu"),
+        ("--root_dir=runs/here", "Give gs:// or s3://"),
+        ("--root_dir=http://host/run", "gs://BUCKET/PATH"),
+        ("--resource=actors.memory=1Gi", "Did you mean actor.memory"),
+        ("--resource=actor.memory=4", "like 4Gi"),
+        ("--resource=actor.cpu=0", "like 2 or 500m"),
+        ("--secret=My Keys", "lower-case"),
+        ("--set=env.kwargs.text=\udcff", "UTF-8"),
+        ("--name=\udcff", "UTF-8"),
+    ],
+)
+def test_a_wrong_flag_is_refused_with_the_fix(start, flag, advice):
+    start("chorus", "k8s", "--image=chorus", *CARTPOLE, flag).refuses(advice)

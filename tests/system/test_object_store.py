@@ -1,0 +1,156 @@
+"""Runs whose folder is on a real S3 server. Each `node` has a local disk of its own."""
+
+import json
+import signal
+
+import pytest
+
+from common import storage
+from tests.support.processes import (
+    ENDLESS,
+    SMALL,
+    assert_rows_go_forward,
+    rows,
+    sets,
+    summary,
+    until,
+)
+from tests.support.s3 import S3
+
+RUN = "bucket/my runs/first"
+URI = f"s3://{RUN}"
+OFTEN = sets("checkpoint.interval_seconds=0.5", "publish.interval_seconds=0.5", "publish.keep=2")
+
+
+@pytest.fixture
+def s3(start, tmp_path):
+    return S3(start, tmp_path)
+
+
+@pytest.fixture
+def node(s3, tmp_path):
+    return lambda name: s3.environment | {"XDG_CACHE_HOME": str(tmp_path / name)}
+
+
+@pytest.fixture
+def train(start, node):
+    def train(on, *flags, uri=URI):
+        experiment = ["--env=CartPole-v1", *SMALL, *OFTEN]
+        return start("chorus", "train", *experiment, f"--root_dir={uri}", *flags, env=node(on))
+
+    return train
+
+
+@pytest.fixture
+def download(s3, tmp_path):
+    def download(name):
+        s3.files.get(f"{RUN}/", f"{tmp_path / name}/", recursive=True)
+        return tmp_path / name
+
+    return download
+
+
+def checkpointed_steps(s3):
+    """Of each whole checkpoint in the store, oldest first."""
+    steps = []
+    for name in sorted(s3.files.glob(f"{RUN}/checkpoints/learner/*/{storage.MANIFEST}")):
+        try:
+            progress = s3.files.cat_file(name.replace(storage.MANIFEST, "progress.json"))
+        except FileNotFoundError:
+            continue
+        steps.append(json.loads(progress)["train_steps"])
+    return steps
+
+
+def test_a_run_is_published_whole_and_goes_on_from_another_machine(s3, train, download):
+    train("a", "--set=stop.train_steps=2000").ends_with(0, f"{URI}/policies/best_policy")
+    mine = f"{RUN}/policies/best_policy/notes.txt"
+    s3.files.pipe_file(mine, b"mine")
+    first = download("first")
+    train("b", "--set=stop.train_steps=2000").ends_with(0, "already finished")
+    train("b", "--set=stop.train_steps=4000").ends_with(0, "Resuming")
+    # The first machine's copy is now stale.
+    train("a", "--set=stop.train_steps=4100").ends_with(0, "Resuming")
+    train("c", "--set=algorithm.hidden_sizes=[8]").refuses(URI, "hidden_sizes")
+
+    last = download("last")
+    assert summary(last)["train_steps"] == 4100
+    assert rows(last)[: len(rows(first))] == rows(first)
+    assert 4000 in [row["train_steps"] for row in rows(last)]
+    assert_rows_go_forward(last)
+    published = [path.parent for path in last.rglob(storage.MANIFEST)]
+    assert len(published) == 4 + 2 + 2
+    for folder in published:
+        storage.verify(folder)
+    assert len(list(last.rglob("variables.index"))) == 4 + 2
+    assert s3.files.cat_file(mine) == b"mine"
+    assert list(last.glob("events.out.tfevents.*")) and not list(last.rglob("replay*"))
+
+    seeded = train("c", f"--init_from={URI}", "--set=stop.train_steps=8", uri="s3://bucket/second")
+    seeded.ends_with(0)
+    assert b"from the weights in s3://" in s3.files.cat_file("bucket/second/logs/learner.log")
+    s3.files.rm(RUN, recursive=True)
+    train("a", "--set=stop.train_steps=8").ends_with(0, "Training dqn", " 8 updates")
+
+
+def test_a_killed_learner_resumes_on_a_new_node_past_a_damaged_upload(s3, cluster, node, download):
+    own = [f"--root_dir={URI}", f"--checkpoint_dir={cluster.server_dir}"]
+    cluster.server(*ENDLESS, *OFTEN, *own)
+    cluster.actor(f"--root_dir={URI}")
+    learner = cluster.learner(f"--root_dir={URI}", env=node("a"))
+    until(lambda: len(steps := checkpointed_steps(s3)) >= 2 and steps[0], lambda: learner.output)
+    cluster.learner(f"--root_dir={URI}", env=node("b")).refuses(URI, "in use by a learner")
+    learner.kill()
+    *_, whole, _ = checkpointed_steps(s3)
+    newest = max(s3.files.glob(f"{RUN}/checkpoints/learner/*/{storage.MANIFEST}"))
+    s3.files.pipe_file(newest.replace(storage.MANIFEST, "variables.npz"), b"cut")
+    s3.files.pipe_file(f"{RUN}/checkpoints/learner/learner_0000009999/progress.json", b"{")
+
+    learner = cluster.learner(f"--root_dir={URI}", env=node("b"))
+    learner.says(f"Resuming at update {whole},")
+    until(lambda: max(checkpointed_steps(s3), default=0) > whole + 500)
+    learner.send(signal.SIGTERM)
+    learner.ends_with(143)
+    run = download("run")
+    assert summary(run)["train_steps"] == checkpointed_steps(s3)[-1] == rows(run)[-1]["train_steps"]
+    assert_rows_go_forward(run)
+
+
+def test_a_learner_that_was_replaced_while_frozen_writes_no_more(s3, train):
+    first = train("a", *ENDLESS)
+    until(lambda: checkpointed_steps(s3), lambda: first.output)
+    frozen = first.child("chorus-learner")
+    frozen.send_signal(signal.SIGSTOP)
+    second = train("b", *ENDLESS)
+    second.says("updates")
+    frozen.send_signal(signal.SIGCONT)
+    first.refuses("Another learner has taken over")
+    assert not s3.files.exists(f"{RUN}/summary.json")
+    assert second.status is None
+
+
+def test_training_outlasts_a_store_that_is_down_and_nothing_is_lost(s3, train, tmp_path):
+    command = train("a", *ENDLESS)
+    until(lambda: checkpointed_steps(s3), lambda: command.output)
+    s3.server.kill()
+    command.says("will try again")
+    (local,) = (tmp_path / "a" / "chorus").iterdir()
+    reached = rows(local)[-1]["train_steps"] + 500
+    until(lambda: rows(local)[-1]["train_steps"] > reached)
+    command.send(signal.SIGTERM)
+    command.ends_with(1, f"Could not write to {URI}", f"is kept in {local}")
+    s3.start()
+    train("a", "--set=stop.train_steps=1").ends_with(0)
+    assert checkpointed_steps(s3)[-1] > reached
+
+
+def test_what_cannot_work_is_told_at_once(s3, train, start, node, cluster):
+    missing = train("a", uri="s3://no-such-bucket/run").ends_with(1, "Check that the bucket")
+    assert "Traceback" not in missing.output
+    wrong = node("a") | {"AWS_SECRET_ACCESS_KEY": "wrong"}
+    cluster.learner(f"--root_dir={URI}", env=wrong).ends_with(1, f"Cannot use {URI}", "credentials")
+    cluster.server(f"--root_dir={URI}").refuses("also give --checkpoint_dir")
+    train("a", uri="s3://bucket/../run").refuses("s3://BUCKET/PATH")
+    s3.files.pipe_file(f"{RUN}/metrics.jsonl", b"another program's")
+    train("a").refuses(f"{URI}/metrics.jsonl is not from a Chorus run")
+    assert s3.files.find(RUN) == [f"{RUN}/metrics.jsonl"]
