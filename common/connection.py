@@ -90,6 +90,7 @@ class Connection:
         self.address = address
         self.client = reverb.Client(_fresh_target(address))
         self.instance = instance
+        self.round_trip_seconds = float(_ANSWER_SECONDS)  # The quickest so far.
         self._writers: dict[str, Any] = {}
         self._jobs: queue.SimpleQueue = queue.SimpleQueue()
         self.info()
@@ -97,9 +98,11 @@ class Connection:
 
     def info(self) -> Info:
         """Every table's sizes and counters."""
+        began = time.monotonic()
         with lost_on_error():
             # Client.server_info also decodes every signature, which takes ten times as long.
             raw = self.client._client.ServerInfo(_ANSWER_SECONDS)
+        self.round_trip_seconds = min(self.round_trip_seconds, time.monotonic() - began)
         info = {table.name: table for table in map(schema_pb2.TableInfo.FromString, raw)}
         instance = self._read_greeting(info)
         if self.instance not in ("", instance):
@@ -123,7 +126,7 @@ class Connection:
             )
         return match[2]
 
-    def insert(self, table: str, columns: Sequence[Any]) -> None:
+    def insert(self, table: str, columns: Sequence[Any], priority: float = 1.0) -> None:
         """Writes one item, and returns once the server has it."""
         if table not in self._writers:
             self._writers[table] = self.client.trajectory_writer(1, validate_items=False)
@@ -138,11 +141,17 @@ class Connection:
 
         with lost_on_error():
             writer.append(list(columns))
-            writer.create_item(table, 1.0, [column[-1] for column in writer.history])
+            writer.create_item(table, priority, [column[-1] for column in writer.history])
             self._until(flushed, _TRANSFER_SECONDS)
 
     def send(self, table: str, message: Any, *extra: np.ndarray) -> None:
         self.insert(table, [messages.encode(message), *extra])
+
+    def send_state(self, state: messages.RunState) -> None:
+        """The slot keeps the highest priority, and of equals the newest. So a heartbeat that a
+        partition held up can undo neither a takeover nor the run's end.
+        """
+        self.insert(tables.STATE, [messages.encode(state)], 1 + state.claim + state.ended / 2)
 
     def sample(self, table: str, count: int = 1) -> list[list[np.ndarray]]:
         """The columns of `count` items, which the table must be known to hold."""

@@ -15,7 +15,10 @@ from learner import strategy
 
 _log = logging.getLogger(__name__)
 
-_LARGEST_REQUEST = 64
+_NEARBY_REQUEST = 64  # Items.
+# A request takes a round trip, so a distant server is asked for more than one call's items.
+_ITEMS_PER_SECOND = 10_000
+_MOST_CALLS_AHEAD, _MOST_BYTES_AHEAD = 8, 64 << 20
 _RETRY_SECONDS = 0.5
 _NOTICE_SECONDS = 10.0
 
@@ -72,6 +75,13 @@ class Prefetcher:
             if self._closed:
                 return
 
+    def _request_size(self) -> int:
+        count = self._specs[0].shape[0]
+        call_bytes = sum(spec.shape.num_elements() * spec.dtype.size for spec in self._specs)
+        most = count * max(1, min(_MOST_CALLS_AHEAD, _MOST_BYTES_AHEAD // call_bytes))
+        in_a_round_trip = int(self.connection.round_trip_seconds * _ITEMS_PER_SECOND)
+        return max(min(count, _NEARBY_REQUEST), min(in_a_round_trip, most))
+
     def _dataset(self) -> tf.data.Dataset:
         count = self._specs[0].shape[0]
         options = tf.data.Options()
@@ -84,7 +94,7 @@ class Prefetcher:
             tables.EXPERIENCE,
             dtypes=tuple(spec.dtype for spec in self._specs),
             shapes=tuple(spec.shape[1:] for spec in self._specs),
-            max_in_flight_samples_per_worker=min(count, _LARGEST_REQUEST),
+            max_in_flight_samples_per_worker=self._request_size(),
             num_workers_per_iterator=1,
         )
         return items.batch(count, drop_remainder=True).with_options(options)

@@ -57,7 +57,7 @@ class Holder(Link):
             if weights is not None and self._must_send(info, tables.VARIABLES, weights):
                 connection.insert(tables.VARIABLES, weights.to_columns())
             self._must_send(info, tables.STATE, object())
-            connection.send(tables.STATE, msgspec.structs.replace(state, claim=self._claim))
+            connection.send_state(msgspec.structs.replace(state, claim=self._claim))
             self._held(connection, info)
             self.holding = True
         return HEARTBEAT_SECONDS

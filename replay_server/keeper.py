@@ -137,7 +137,7 @@ class Keeper:
         if self._ending is None or not (ending := run_folder.read_record(self._ending, _Ending)):
             return
         if ending.config == self._config.to_toml():
-            self._connection.send(tables.STATE, ending.state)
+            self._connection.send_state(ending.state)
             if ending.heard:
                 self._connection.insert(tables.FAREWELLS, [b""])
         else:

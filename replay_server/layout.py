@@ -1,6 +1,7 @@
 """Builds the server's tables for an experiment."""
 
 import math
+from typing import Any
 
 import reverb
 import tensorflow as tf
@@ -54,7 +55,7 @@ def make_tables(experiment: Experiment, instance: str) -> list[reverb.Table]:
         experience,
         _slot(tables.VARIABLES, variables),
         _slot(tables.DESCRIPTION, tf.TensorSpec((), tf.string, greeting)),
-        _slot(tables.STATE),
+        _slot(tables.STATE, remover=reverb.selectors.MinHeap),
         _slot(tables.STATUS),
         _slot(tables.FAREWELLS),
         _mailbox(tables.REPORTS, _QUEUED_REPORTS),
@@ -62,11 +63,11 @@ def make_tables(experiment: Experiment, instance: str) -> list[reverb.Table]:
     ]
 
 
-def _slot(name: str, signature: object = None) -> reverb.Table:
-    uniform, fifo = reverb.selectors.Uniform(), reverb.selectors.Fifo()
-    return reverb.Table(
-        name, uniform, fifo, 1, reverb.rate_limiters.MinSize(1), signature=signature
-    )
+def _slot(
+    name: str, signature: object = None, remover: Any = reverb.selectors.Fifo
+) -> reverb.Table:
+    uniform, limiter = reverb.selectors.Uniform(), reverb.rate_limiters.MinSize(1)
+    return reverb.Table(name, uniform, remover(), 1, limiter, signature=signature)
 
 
 def _mailbox(name: str, size: int) -> reverb.Table:

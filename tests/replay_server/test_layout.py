@@ -1,7 +1,7 @@
 import pytest
 import tensorflow as tf
 
-from common import tables
+from common import messages, tables
 from tests.support import experiments
 
 
@@ -39,3 +39,14 @@ def test_without_a_ratio_only_the_minimum_size_holds(tmp_path, off):
     ].rate_limiter_info
     assert limiter.min_size_to_sample == 250
     assert limiter.min_diff < -1e300 and limiter.max_diff > 1e300
+
+
+def test_a_late_heartbeat_undoes_neither_the_end_nor_a_takeover(tmp_path):
+    def after(claim, status, train_steps):
+        connection.send_state(messages.RunState("", "", claim, status, 0, train_steps, 0))
+        return connection.read(tables.STATE, messages.RunState).train_steps
+
+    with experiments.serving(experiments.make("CartPole-v1", "dqn"), tmp_path) as connection:
+        assert [after(0, "running", n) for n in (1, 2, 3)] == [1, 2, 3]
+        assert after(0, "finished", 9) == after(0, "running", 4) == 9
+        assert after(1, "running", 10) == after(0, "finished", 9) == 10

@@ -7,6 +7,7 @@ image, this installation read-only. It runs as the manifest's user, with no capa
 import re
 import shutil
 import sys
+from pathlib import Path
 
 import psutil
 
@@ -44,10 +45,22 @@ class Pod:
         nodes, container, security = self._nodes, self._container, self._spec["securityContext"]
         for volume in self._spec["volumes"]:
             self.volumes[volume["name"]] = nodes.volume(volume, security["fsGroup"])
-        files = ["--proc", "/proc", "--dev", "/dev", "--ro-bind", nodes.hosts_file, "/etc/hosts"]
+        files = [
+            "--proc",
+            "/proc",
+            "--dev",
+            "/dev",
+            "--dir",
+            "/etc",
+            "--ro-bind",
+            nodes.hosts_file,
+            "/etc/hosts",
+        ]
         for mount in container["volumeMounts"]:
             files += ["--bind", self.volumes[mount["name"]], mount["mountPath"]]
         for path in [*_IMAGE, sys.base_prefix, ROOT, sys.prefix]:
+            for parent in reversed(Path(path).parents):  # Or only root could pass through it.
+                files += ["--dir", parent]
             files += ["--ro-bind-try", path, path]
         files += ["--ro-bind", ROOT / "examples", "/app", "--chdir", "/app", "--remount-ro", "/"]
         environment = environment_of(container, self._task)
@@ -66,6 +79,7 @@ class Pod:
         until(psutil.Process(self.command.pid).children)[0].send_signal(number)
 
     def passes(self, probe):
+        assert self.command.status is None, self.command.output
         return self.get(self._container[f"{probe}Probe"]["httpGet"]["path"])[0] == 200
 
     def get(self, path):
