@@ -43,6 +43,7 @@ benchmark: .venv/everything .venv-peers/ready
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.recovery
 	$(BIN)/python -m benchmarks.chaos
+	$(BIN)/python -m benchmarks.scale
 
 tools:
 	@command -v micromamba >/dev/null || { echo "make tools needs micromamba. Install it."; exit 1; }

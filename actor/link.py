@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import random
 import time
 import uuid
 from collections.abc import Sequence
@@ -45,6 +46,7 @@ class ActorLink(Link):
         self._seen_state = self._seen_weights = 0  # Each table's inserts when it was last read.
         self._pulled: tuple[Sequence[np.ndarray], float] | None = None
         self._evaluation: tuple[messages.Evaluation, Weights] | None = None
+        self._random, self._jitter = random.Random(), 1.0
         self._report_now = True
         self._report_due = Every(_REPORT_SECONDS)
         self._state_due = Every(0.0 if role == "evaluate" else _STATE_SECONDS, at_once=True)
@@ -133,13 +135,27 @@ class ActorLink(Link):
             connection.send(tables.REPORTS, self.report)
         return self._rest_seconds()
 
+    def _fleet(self) -> int:
+        """How many share the server with this actor. An evaluator never waits its turn."""
+        return self.state.actors if self.state and self.role == "collect" else 0
+
+    def _has_turn(self) -> bool:
+        if self._pulled is None:
+            return True
+        columns, when = self._pulled
+        megabytes = self._fleet() * sum(column.nbytes for column in columns) / 1e6
+        budget = self.experiment.config.actor.pull_megabytes_per_second
+        # Without the jitter, actors that started together would always pull together.
+        return time.monotonic() - when >= self._jitter * megabytes / budget
+
     def _rest_seconds(self) -> float:
-        fleet = self.state.actors if self.state and self.role == "collect" else 0
-        shared = min(fleet / _FLEET_POLLS_PER_SECOND, _LONGEST_REST_SECONDS)
+        shared = min(self._fleet() / _FLEET_POLLS_PER_SECOND, _LONGEST_REST_SECONDS)
         return max(self.experiment.config.actor.pull_interval_seconds, shared)
 
     def _pull(self, connection: Connection, info: Info) -> None:
-        if self.wants_weights and inserts(info, tables.VARIABLES) > self._seen_weights:
+        fresh = inserts(info, tables.VARIABLES) > self._seen_weights
+        if self.wants_weights and fresh and self._has_turn():
+            self._jitter = self._random.uniform(0.5, 1.5)
             try:
                 self._pulled = connection.sample(tables.VARIABLES)[0], time.monotonic()
             except messages.MalformedMessage as error:

@@ -15,8 +15,8 @@ from common.messages import Addresses
 from common.processes import Child, call_in_child
 from replay_server import port
 
-WRITERS = (1, 2, 4, 16, 64)
-WARM_UP_SECONDS, SECONDS = 4.0, 10.0
+WRITERS = (1, 4, 16, 64)
+WARM_UP_SECONDS, SECONDS = 8.0, 10.0
 WORKLOADS = {
     "vectors": ["--preset=cartpole_dqn", "--replay_buffer_capacity=1000000"],
     "frames": [
@@ -79,10 +79,13 @@ def measure(workload: str, writers: int, *, sampling: bool) -> dict[str, Any]:
     addresses = Addresses(f"127.0.0.1:{number}")
     flags = [*WORKLOADS[workload], *([] if sampling else ["--samples_per_insert=0"])]
     with contextlib.ExitStack() as stack:
-        own = [f"--root_dir={stack.enter_context(harness.scratch())}", f"--port={number}"]
+        folder = stack.enter_context(harness.scratch())
+        own = [f"--root_dir={folder}", f"--port={number}"]
         command = [harness.BIN / "chorus-replay-server", *own, "--interface=lo", *flags]
         server = stack.enter_context(harness.running(*command))
         stack.callback(server.kill)  # Its checkpoint is of no use.
+        while not (folder / "server_address").exists():
+            time.sleep(0.1)
         works = [functools.partial(clients.learn, addresses, writers, sampling=sampling)]
         works += [functools.partial(clients.write, addresses, task) for task in range(writers)]
         for work in works:

@@ -34,7 +34,14 @@ class Actor:
     initial_collect_steps: int = setting(
         1000, "Actors act at random until the run has this many steps.", at_least=0
     )
-    pull_interval_seconds: float = setting(0.05, "How often to look for new weights.", above=0)
+    pull_interval_seconds: float = setting(
+        0.05, "How often to look for new weights. Many actors share 100 looks a second.", above=0
+    )
+    pull_megabytes_per_second: float = setting(
+        50.0,
+        "The weights that all actors together may pull, and that the learner may push.",
+        above=0,
+    )
 
 
 @dataclasses.dataclass(frozen=True)

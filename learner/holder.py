@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 import time
 import uuid
 
@@ -39,7 +40,7 @@ class Holder(Link):
         self.outbox = outbox
         self.holding = False
         self._instance = ""
-        self._claim = 0
+        self._claim, self._pushed_at = 0, -math.inf
         self._sent: dict[str, tuple[object, int]] = {}  # What, and the table's inserts after it.
         self._rival: tuple[int, float] | None = None  # The holder's last heartbeat, and when.
         self._skip_notice = Every(10.0, at_once=True)
@@ -50,17 +51,26 @@ class Holder(Link):
             self._instance, self.holding = connection.instance, False
 
     def exchange(self, connection: Connection) -> float:
-        # The state is read first, so that it never tells of weights that have not been pushed.
+        # The state is read first, so that it never tells of last weights that are not there.
         state, weights = self.outbox.state, self.outbox.weights if self.side is None else None
         info = connection.info()
         if state is not None and self._hold(connection, info, state.run_id):
-            if weights is not None and self._must_send(info, tables.VARIABLES, weights):
-                connection.insert(tables.VARIABLES, weights.to_columns())
+            if weights is not None:
+                self._push(connection, info, weights, last=state.status != "running")
             self._must_send(info, tables.STATE, object())
             connection.send_state(msgspec.structs.replace(state, claim=self._claim))
             self._held(connection, info)
             self.holding = True
         return HEARTBEAT_SECONDS
+
+    def _push(self, connection: Connection, info: Info, weights: Weights, *, last: bool) -> None:
+        """No faster than the actors may pull, unless these are the `last` for a while."""
+        megabytes = sum(each.nbytes for each in weights.variables) / 1e6
+        pause = megabytes / self.experiment.config.actor.pull_megabytes_per_second
+        due = last or time.monotonic() - self._pushed_at >= pause
+        if due and self._must_send(info, tables.VARIABLES, weights):
+            self._pushed_at = time.monotonic()
+            connection.insert(tables.VARIABLES, weights.to_columns())
 
     def _held(self, connection: Connection, info: Info) -> None:
         """The rest of an exchange in which this learner held the run."""
