@@ -61,7 +61,7 @@ def _serve(options: Options, role: messages.Role, work: Callable[[ActorLink], No
     signals.force_exit_after(_EXIT_SECONDS)
     runtime.use_cpu(threads=1)
     link = ActorLink(options.addresses, options.deadline_seconds, options.task, role)
-    link.start()
+    link.start(ended=lambda: link.ended)
     try:
         while not link.ended:
             if edited := imports.changed(link.experiment.imports, options.imports):

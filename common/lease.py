@@ -20,6 +20,7 @@ _SILENCE_SECONDS = 7.0
 class _Holder(msgspec.Struct):
     holder: str
     renewals: int
+    released: bool = False  # It stays, so that a holder from before can tell that it was replaced.
     format: int = run_folder.FORMAT
 
 
@@ -32,12 +33,13 @@ class Lease:
     def take(self) -> None:
         """Takes over from a holder that has gone silent, and refuses one that has not."""
         first, began = self._read(), time.monotonic()
+        first = None if first and first.released else first
         if first is not None:
             _log.info("Checking that the last learner in %s has gone.", self._store.uri)
         while first is not None and time.monotonic() - began < _SILENCE_SECONDS:
             signals.check()
             time.sleep(0.25)
-            if (now := self._read()) is None:
+            if (now := self._read()) is None or now.released:
                 break
             # One renewal may be the last of a learner that is leaving.
             if now.holder != first.holder or now.renewals > first.renewals + 1:
@@ -56,8 +58,8 @@ class Lease:
         self._write()
 
     def release(self) -> None:
-        self.check()
-        self._store.delete(NAME)
+        self._own.released = True
+        self.renew()
 
     def _write(self) -> None:
         self._own.renewals += 1

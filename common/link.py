@@ -52,24 +52,19 @@ class Link(abc.ABC):
         return health.Vitals(self.connection is not None)
 
     @property
-    def ended(self) -> bool:
-        """Whether the run is known to be over."""
-        return False
-
-    @property
     def experiment(self) -> Experiment:
         """The server's experiment. It is another object only once its settings have changed."""
         assert self._experiment is not None
         return self._experiment
 
-    def start(self) -> None:
-        """Starts the thread, and waits for the server."""
+    def start(self, ended: Callable[[], bool] = lambda: False) -> None:
+        """Starts the thread, and waits for the servers. A run that has `ended` needs no weights."""
         threading.Thread(target=self._run, name="link", daemon=True).start()
         self.wait_until(lambda: self.connection is not None)
         if (side := self.side) is not None:
             side._experiment = self.experiment  # So that a server of another run is refused.
             threading.Thread(target=side._run, name="side-link", daemon=True).start()
-            self.wait_until(lambda: side.connection is not None or self.ended)
+            self.wait_until(lambda: side.connection is not None or ended())
             self.weights_apart = side._instance_met != self._instance_met  # Or two names for one.
 
     def check(self) -> None:
@@ -98,9 +93,10 @@ class Link(abc.ABC):
     def _both(self) -> "tuple[Link, ...]":
         return (self,) if self.side is None else (self, self.side)
 
-    def flush(self, seconds: float = _SHORT_FLUSH_SECONDS) -> bool:
+    def flush(self, seconds: float = _SHORT_FLUSH_SECONDS, *, side: bool = True) -> bool:
         """Waits for one whole new exchange, and says if it took place. A signal cuts it short."""
-        wanted, began = {link: link._exchanges_begun + 1 for link in self._both()}, time.monotonic()
+        wanted = {link: link._exchanges_begun + 1 for link in (self._both() if side else [self])}
+        began = time.monotonic()
 
         def pending() -> list[Link]:
             return [link for link, number in wanted.items() if link._exchanges_done < number]

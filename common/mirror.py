@@ -37,10 +37,11 @@ class Mirror:
                 self._manifests[parent] = manifest
         identity = self._store.read(self._name(folder.learner_identity))
         expected = self._expected.read_bytes() if self._expected.exists() else None
-        if identity is not None and identity == expected:
-            self._download_configs()
+        if identity is not None and identity == expected and self._is_intact():
+            if self._config_was_edited():
+                self._download_configs()
             return True
-        if identity != expected:
+        if identity is not None or expected is not None:
             storage.write_file(self._expected, b"")  # So that a kill from here on is noticed.
             self._clear(identity)
         self._download()
@@ -49,6 +50,23 @@ class Mirror:
         else:
             storage.write_file(self._expected, identity)
         return False
+
+    def _is_intact(self) -> bool:
+        """The local copy is in a cache, where anyone may have tidied up."""
+        folder, series = self._folder, self._folder.learner_checkpoints
+        stored = [folder.root / name for name in self._manifests]
+        needed = [path for path in stored if not self._is_numbered(self._name(path))]
+        if checkpoints := sorted(filter(series.holds, stored)):
+            newest = series.newest_whole(read_only=True)
+            if newest is None or newest < checkpoints[-1]:
+                return False
+            needed += [folder.metrics, folder.record_file]
+        return all(path.exists() for path in [folder.learner_identity, *needed])
+
+    def _config_was_edited(self) -> bool:
+        config = self._store.read(self._name(self._folder.config))
+        record = self._store.read(self._name(self._folder.record_file))
+        return record is not None and config != run_folder.recorded_config(record, self._store.uri)
 
     def _clear(self, identity: bytes | None) -> None:
         folder = self._folder

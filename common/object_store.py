@@ -1,6 +1,7 @@
 """A folder on S3 or Google Cloud Storage, as plain calls that raise only OSError."""
 
 import contextlib
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +15,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "s3": {"config_kwargs": {"retries": {"max_attempts": 1}}},
     "gs": {"requests_timeout": 60},
 }
-_ATTEMPTS = 2
+_ATTEMPTS = 2  # gcsfs makes six whatever it is told, which takes half a minute.
 
 
 def is_uri(text: str) -> bool:
@@ -40,6 +41,8 @@ class ObjectStore:
     """Its client starts threads, so make it only in a process that will fork no more."""
 
     def __init__(self, uri: str) -> None:
+        # That support looks each bucket up over gRPC, which needs more rights than objects do.
+        os.environ.setdefault("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
         import fsspec
 
         self.uri = uri

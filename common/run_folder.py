@@ -75,6 +75,11 @@ def decode_record(raw: bytes, kind: type[T], source: object) -> T:
         raise ChorusError(f"{source} is damaged ({error}). Restore it, or delete it.") from None
 
 
+def recorded_config(raw: bytes, source: object) -> bytes:
+    """The config.toml that was written along with this run.json."""
+    return decode_record(raw, _RunRecord, source).experiment.config.encode()
+
+
 def write_record(path: Path, record: msgspec.Struct) -> None:
     storage.write_file(path, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
 
@@ -233,7 +238,9 @@ class RunFolder:
                 previous and on_disk == previous.experiment.config.encode()
             ):
                 names = map(self.edited_config, itertools.count(1))
-                copy = next(name for name in names if not name.exists())
+                copy = next(
+                    name for name in names if not name.exists() or name.read_bytes() == on_disk
+                )
                 storage.write_file(copy, on_disk)
                 _log.warning(
                     "%s now holds the resolved config; yours is kept as %s.",

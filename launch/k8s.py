@@ -33,6 +33,7 @@ def run(arguments: Sequence[str]) -> None:
         )
     config = chosen.config
     default_name = re.sub("[^a-z0-9]+", "-", f"{config.env.id}-{config.algorithm.name}".lower())
+    default_name += f"-{config.seed}" if config.seed else ""
     planned = plan.Plan(
         chosen,
         f.name or default_name,
@@ -55,6 +56,8 @@ def run(arguments: Sequence[str]) -> None:
     objects = [manifests.reader(planned)] if f.reader else manifests.objects(planned)
     if f.accelerator and not f.reader:
         accelerators.apply(objects, planned, f.accelerator)
+    if f.accelerator == "tpu":
+        print("# The image needs a TPU build of TensorFlow: see docs/accelerators.md.")
     print(yaml_text.dump(objects), end="")
 
 
@@ -66,7 +69,7 @@ def _flags() -> command_line.Flags:
     defined.add(flags.DEFINE_integer, "num_actors", 1, "Actor pods.", **bounds)
     doc = "What the learner trains on; by default, the CPU."
     defined.add(flags.DEFINE_enum, "accelerator", None, doc, enum_values=accelerators.NAMES)
-    doc = "Begins each object's name; by default, the environment and the algorithm."
+    doc = "Begins each object's name; by default, the environment, algorithm and seed."
     defined.add(flags.DEFINE_string, "name", None, doc)
     defined.add_root_dir("gs:// or s3://, in place of the learner's volume.", required=False)
     defined.add(flags.DEFINE_string, "service_account", None, "The learner's, to reach a bucket.")

@@ -28,6 +28,7 @@ _log = logging.getLogger(__name__)
 
 # After a signal, this and two short flushes keep the exit within 5 s of the checkpoint.
 _LAST_PUBLISH_SECONDS = 3.0
+_SIDE_FLUSH_SECONDS = 15.0  # The variable server may have heard already, and left.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +52,7 @@ def run(
     uploader = Uploader(folder, options.deadline_seconds)
     with uploader.holding():
         link = LearnerLink(options.addresses, options.deadline_seconds)
-        link.start()
+        link.start(ended=lambda: bool(folder.finished(link.experiment.config.stop)))
         # The server answers for changes to the environment's code.
         folder.check_resume(link.experiment, allow_changed_imports=True)
         folder.check_checkpoints_kept()
@@ -64,6 +65,7 @@ def run(
                 source.check_can_seed(link.experiment)
                 seed = checkpoints.load(source, read_only=True)
         identity = checkpoints.next_identity(folder)
+        uploader.start()
         progress = saved.progress if saved else Progress()
         link.claim(identity.run_id, progress)
         if folder.finished(link.experiment.config.stop):
@@ -83,7 +85,9 @@ def run(
 def _announce_end(link: LearnerLink, progress: Progress, status: RunStatus, why: str = "") -> None:
     """Waits for a server that is away, since nobody else can tell the actors."""
     link.announce(progress, status, why)
-    link.flush(link.deadline_seconds)
+    if not link.flush(link.deadline_seconds, side=False):
+        signals.check()
+    link.flush(_SIDE_FLUSH_SECONDS)
 
 
 class _Learner:
@@ -111,7 +115,6 @@ class _Learner:
         self._publisher.start(link.experiment, progress.train_steps)
         folder.record(link.experiment)
         folder.summary.unlink(missing_ok=True)
-        self._uploader.start()
         storage.clear_staging(folder.learner_checkpoints.parent)
         best_weights = self._resume_best(saved, progress)
         log = MetricsLog(folder, progress)

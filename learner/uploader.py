@@ -19,6 +19,7 @@ _log = logging.getLogger(__name__)
 
 _PUSH_SECONDS = 0.5
 _RETRY_SECONDS = 1.0
+_AFTER_SIGNAL_SECONDS = 10.0
 
 
 class Uploader:
@@ -55,8 +56,9 @@ class Uploader:
                 self._lease.release()
 
     def start(self) -> None:
-        """Call it once the folder records this start."""
+        """Call it once the folder has counted this start, and before a server hears of the run."""
         if self._mirror is not None:
+            self._insist(self._lease.check)
             self._insist(self._mirror.push_records)
             self._repeat(self._push, self._pushing, _PUSH_SECONDS)
 
@@ -81,32 +83,40 @@ class Uploader:
                 try:
                     return upload()
                 except OSError as error:
-                    failure = ChorusError(
-                        f"Could not write to {self._folder.uri}: {error}. The run is kept in "
-                        f"{self._folder.root}: mend that, and run the same command here again."
-                    )
+                    failure = self._failure(error)
                     self._complain(error)
                 try:
                     wait.tick()
                 except ChorusError:
                     raise failure from None
-                if signals.received() is not None:
+                if signals.received() is not None and wait.seconds >= _AFTER_SIGNAL_SECONDS:
                     raise failure
                 time.sleep(_RETRY_SECONDS)
 
     def _repeat(self, duty: Callable[[], None], lock: threading.Lock, seconds: float) -> None:
         def loop() -> None:
+            failing_since = None
             while self._error is None:
                 time.sleep(seconds)
                 try:
                     with lock:
                         duty()
+                    failing_since = None
                 except OSError as error:
                     self._complain(error)
+                    failing_since = failing_since or time.monotonic()
+                    if time.monotonic() - failing_since > self._deadline:
+                        self._error = self._failure(error)
                 except ChorusError as error:
                     self._error = error
 
         threading.Thread(target=loop, name="upload", daemon=True).start()
+
+    def _failure(self, error: OSError) -> ChorusError:
+        return ChorusError(
+            f"Could not write to {self._folder.uri}: {error}. The run is kept in "
+            f"{self._folder.root}: mend that, and run the same command here again."
+        )
 
     def _complain(self, error: OSError) -> None:
         if self._notice.due():

@@ -1,5 +1,6 @@
 """Each role's pod: its command, probes, volumes, privileges and place."""
 
+import hashlib
 from typing import Any
 
 from launch.kubernetes.plan import Plan
@@ -37,6 +38,9 @@ def template(plan: Plan, role: str) -> dict[str, Any]:
     ports = [{"name": "metrics", "containerPort": METRICS_PORT}]
     if role in ("server", "variables"):
         volumes["config"] = {"configMap": {"name": f"{plan.name}-config"}}
+        # A Job's pods cannot change, so another config under the same name is refused.
+        config = plan.experiment.config.to_toml().encode()
+        annotations["chorus/config-digest"] = hashlib.sha256(config).hexdigest()[:16]
         ports.append({"name": "reverb", "containerPort": REVERB_PORT})
     program, *arguments = _command(plan, role)
     size = {kind: plan.resources[f"{role}.{kind}"] for kind in ("cpu", "memory")}

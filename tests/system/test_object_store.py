@@ -1,6 +1,7 @@
 """Runs whose folder is on a real S3 server. Each `node` has a local disk of its own."""
 
 import json
+import shutil
 import signal
 
 import pytest
@@ -62,7 +63,7 @@ def checkpointed_steps(s3):
     return steps
 
 
-def test_a_run_is_published_whole_and_goes_on_from_another_machine(s3, train, download):
+def test_a_run_is_published_whole_and_goes_on_from_another_machine(s3, train, download, tmp_path):
     train("a", "--set=stop.train_steps=2000").ends_with(0, f"{URI}/policies/best_policy")
     mine = f"{RUN}/policies/best_policy/notes.txt"
     s3.files.pipe_file(mine, b"mine")
@@ -71,6 +72,8 @@ def test_a_run_is_published_whole_and_goes_on_from_another_machine(s3, train, do
     train("b", "--set=stop.train_steps=4000").ends_with(0, "Resuming")
     # The first machine's copy is now stale.
     train("a", "--set=stop.train_steps=4100").ends_with(0, "Resuming")
+    shutil.rmtree(next(tmp_path.glob("a/chorus/*/checkpoints/learner/learner_*")).parent)
+    train("a", "--set=stop.train_steps=4100").ends_with(0, "already finished")
     train("c", "--set=algorithm.hidden_sizes=[8]").refuses(URI, "hidden_sizes")
 
     last = download("last")
@@ -85,6 +88,7 @@ def test_a_run_is_published_whole_and_goes_on_from_another_machine(s3, train, do
     assert len(list(last.rglob("variables.index"))) == 4 + 2
     assert s3.files.cat_file(mine) == b"mine"
     assert list(last.glob("events.out.tfevents.*")) and not list(last.rglob("replay*"))
+    assert not list(last.glob("config.edited*"))
 
     seeded = train("c", f"--init_from={URI}", "--set=stop.train_steps=8", uri="s3://bucket/second")
     seeded.ends_with(0)
@@ -123,10 +127,12 @@ def test_a_learner_that_was_replaced_while_frozen_writes_no_more(s3, train):
     frozen.send_signal(signal.SIGSTOP)
     second = train("b", *ENDLESS)
     second.says("updates")
+    second.send(signal.SIGTERM)
+    second.ends_with(143)
+    left = s3.files.cat(RUN, recursive=True, on_error="omit")
     frozen.send_signal(signal.SIGCONT)
     first.refuses("Another learner has taken over")
-    assert not s3.files.exists(f"{RUN}/summary.json")
-    assert second.status is None
+    assert s3.files.cat(RUN, recursive=True, on_error="omit") == left
 
 
 def test_training_outlasts_a_store_that_is_down_and_nothing_is_lost(s3, train, tmp_path):
@@ -153,4 +159,4 @@ def test_what_cannot_work_is_told_at_once(s3, train, start, node, cluster):
     train("a", uri="s3://bucket/../run").refuses("s3://BUCKET/PATH")
     s3.files.pipe_file(f"{RUN}/metrics.jsonl", b"another program's")
     train("a").refuses(f"{URI}/metrics.jsonl is not from a Chorus run")
-    assert s3.files.find(RUN) == [f"{RUN}/metrics.jsonl"]
+    assert s3.files.find(RUN) == [f"{RUN}/learner.lease", f"{RUN}/metrics.jsonl"]
