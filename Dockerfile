@@ -7,6 +7,7 @@ FROM python:3.11-slim-bookworm AS cpu
 ENV PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/opt/chorus/requirements.lock
 COPY requirements.lock setup.py pyproject.toml README.md /opt/chorus/
 COPY actor /opt/chorus/actor
+COPY chorus /opt/chorus/chorus
 COPY common /opt/chorus/common
 COPY launch /opt/chorus/launch
 COPY learner /opt/chorus/learner

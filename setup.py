@@ -4,7 +4,7 @@ from pathlib import Path
 
 from setuptools import find_packages, setup
 
-PACKAGES = ["actor", "common", "launch", "learner", "replay_server"]
+PACKAGES = ["actor", "chorus", "common", "launch", "learner", "replay_server"]
 
 setup(
     name="chorus-rl",
@@ -17,12 +17,15 @@ setup(
     package_data={"common": ["presets/*.toml"]},
     install_requires=[
         "absl-py>=2.0",
+        "cloudpickle",
         "dm-reverb==0.14.0",
         "fsspec>=2024.6",
         "gym==0.23.0",
         "gymnasium>=1.1,<2",
+        "matplotlib>=3.7",
         "msgspec>=0.18",
         "numpy>=1.26,<2",
+        "pillow",
         "prometheus-client>=0.20",
         "pyyaml>=6",
         "rich>=13",
@@ -33,6 +36,13 @@ setup(
         "tomli-w>=1.0",
     ],
     extras_require={
+        "box2d": ["box2d>=2.3.10"],
+        "bsuite": ["bsuite>=0.3.5"],
+        "classic-control": ["pygame"],
+        "dm-control": ["dm-control"],
+        "mujoco": ["gymnasium[mujoco]"],
+        "procgen": ["envpool>=1"],
+        "video": ["imageio-ffmpeg"],
         "gcs": ["gcsfs>=2024.6"],
         "s3": ["s3fs>=2024.6"],
         "dev": [

@@ -4,13 +4,14 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from actor.link import ActorLink
 from actor.policy import BatchPolicy
 from actor.writer import Row, SequenceWriter
-from common import signals, spaces
+from common import actions, signals, tables
 from common.clocks import CHECK_LEARNER, Every, Stopwatch, Wait
 from common.connection import Connection, ServerLost
 from common.environments import factory
@@ -44,14 +45,16 @@ class _Collector:
         self._experiment = link.experiment
         self._config = config = self._experiment.config
         self._random_until = (
-            config.actor.initial_collect_steps if initial_steps is None else initial_steps
+            config.actor.initial_collect_steps
+            if initial_steps is None or config.algorithm.on_policy
+            else initial_steps
         )
         self._writer: SequenceWriter | None = None
         self._connection: Connection | None = None
         self._stopwatch = Stopwatch()
         self._returns = np.zeros(config.actor.num_envs)
         self._lengths = np.zeros(config.actor.num_envs, np.int64)
-        self._unreported_resets = 0
+        self._unreported_resets, self._rollouts_written = 0, False
         self._flush_due = Every(_FLUSH_SECONDS)
         self._room = Wait("the learner to sample", link.deadline_seconds, CHECK_LEARNER)
 
@@ -64,30 +67,34 @@ class _Collector:
         self._known_steps = link.inserted_items * self._config.replay.sequences_per_item
         random = np.random.default_rng(seed)
         policy = BatchPolicy(self._experiment, "collect", size, seed)
-        envs = factory.make_batch(self._config.env, self._experiment.spaces, size, seed)
+        spaces = self._experiment.spaces
+        first = factory.first_worker_index(self._config, link.task, evaluating=False)
+        envs = factory.make_batch(self._config.env, spaces, size, seed, first, native=True)
         _log.info("Collecting from %d x %s, with seed %d.", size, self._config.env.id, seed)
         with contextlib.closing(envs):
-            step, action = envs.reset(), None
+            step, action, info = envs.reset(), None, ()
             self._stopwatch.restart()
             try:
                 while True:
                     self._make_room()
+                    if self._rollouts_written:
+                        self._await_turn()
                     if self._warming_up():
-                        action = spaces.sample_actions(self._experiment.spaces.action, size, random)
+                        action = actions.sample(spaces, step.observation, size, random)
                     else:
                         self._refresh(policy)
-                        action = policy(step.observation)
+                        action, info = self._act(policy, step.observation)
                     self._stopwatch.lap("policy")
                     with signals.deferred(at_most_seconds=_LAST_STEP_SECONDS):
                         after = envs.step(action)
                         self._stopwatch.lap("environment")
-                        self._write(Row.between(step, action, after))
+                        self._write(Row.between(step, action, after, info))
                         self._count_episodes(step, after)
                         step = after
                     self._stopwatch.lap("write")
             except Stopped:
                 link.catch_up()
-                if action is not None and not link.ended:
+                if action is not None and not link.ended and not self._config.algorithm.on_policy:
                     self._write_out(step, action)
                 raise
 
@@ -98,13 +105,15 @@ class _Collector:
         self._extra_check()
         self._link.report.seconds = dict(self._stopwatch.seconds)  # type: ignore[assignment]
 
-    def _wait_for(self, what: str, done: Callable[[], bool]) -> None:
+    def _wait_for(self, what: str, done: Callable[[], bool], **options: float) -> None:
         def checked() -> bool:
             self._stopwatch.lap("wait")
             self._check()
             return done()
 
-        self._link.wait_until(checked, Wait(what, self._link.deadline_seconds, CHECK_LEARNER))
+        self._link.wait_until(
+            checked, Wait(what, self._link.deadline_seconds, CHECK_LEARNER), **options
+        )
 
     def _warming_up(self) -> bool:
         """Warm-up is the run's: every actor's steps count towards it, and it happens once."""
@@ -129,6 +138,25 @@ class _Collector:
         assert policy.weights is not None
         self._link.report.weights_train_step = policy.weights.train_step
         self._link.report.weights_age_seconds = policy.age_seconds()
+
+    def _act(self, policy: BatchPolicy, observation: Any) -> tuple[np.ndarray, Any]:
+        action, info = policy.with_info(observation)
+        if self._config.algorithm.on_policy:
+            assert policy.weights is not None
+            info[tables.WEIGHTS_STEP] = np.full(len(action), policy.weights.train_step)
+        return action, info
+
+    def _await_turn(self) -> None:
+        """Begins no rollout while a whole call's are queued: it would only grow stale."""
+        link = self._link
+
+        def turn() -> bool:
+            flushed = self._with_writer(lambda writer: writer.flush(_BLOCK_SECONDS))
+            return bool(flushed and link.look_again() < self._config.items_per_call)
+
+        self._wait_for("the learner to take the queued rollouts", turn, poll_seconds=0.001)
+        self._rollouts_written = False
+        self._stopwatch.lap("wait")
 
     def _make_room(self) -> None:
         """Blocks while the rate limiter, or a missing server, holds back what is written."""
@@ -172,16 +200,17 @@ class _Collector:
     def _write(self, row: Row) -> None:
         assert self._writer is not None
         try:
-            first = self._writer.append(row)
+            passed = self._writer.append(row)
         except ServerLost:
             self._connection = None
             return
-        if first is not None:
-            report, resets = self._link.report, int(np.count_nonzero(first.step_type == LAST))
-            report.sequences += len(first.step_type)
+        for each in passed:
+            self._rollouts_written = self._config.algorithm.on_policy
+            report, resets = self._link.report, int(np.count_nonzero(each.step_type == LAST))
+            report.rows += len(each.step_type)
             report.resets += resets
             self._unreported_resets += resets
-            if self._unreported_resets > _UNREPORTED_RESETS * report.sequences:
+            if self._unreported_resets > _UNREPORTED_RESETS * report.rows:
                 self._unreported_resets = 0
                 self._link.report_now()
 
@@ -193,6 +222,9 @@ class _Collector:
             report.episodes += int(ended.sum())
             report.return_sum += float(self._returns[ended].sum())
             report.length_sum += int(self._lengths[ended].sum())
+            for key, column in zip(self._config.env.info_keys, after.info[ended].T, strict=True):
+                known, (total, count) = column[np.abs(column) < 1e50], report.info.get(key, (0, 0))
+                report.info = report.info | {key: (total + float(known.sum()), count + len(known))}
         if (began := after.step_type == FIRST).any():
             self._link.report.lost_episodes += int((step.step_type[began] != LAST).sum())
             self._returns[began] = self._lengths[began] = 0

@@ -3,50 +3,20 @@
 import contextlib
 import logging
 import time
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from actor.episodes import play
 from actor.link import ActorLink
 from actor.policy import BatchPolicy
 from common import messages
 from common.clocks import CHECK_LEARNER, Stopwatch, Wait
 from common.environments import factory
-from common.environments.batch import FIRST, LAST, Environments
 
 _log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.01
-
-
-def play(
-    envs: Environments,
-    act: Callable[[np.ndarray], np.ndarray],
-    episodes: int,
-    max_steps: int,
-    go_on: Callable[[], bool] = lambda: True,
-) -> list[float] | None:
-    """The returns of `episodes` episodes, or None once `go_on` is false.
-
-    Each environment plays one a round. Taking the first to finish would favour short episodes.
-    """
-    returns: list[float] = []
-    while len(returns) < episodes:
-        step = envs.reset()
-        totals, lengths = np.zeros(len(step.reward)), np.zeros(len(step.reward), np.int64)
-        counted = np.arange(len(totals)) < episodes - len(returns)
-        active = counted.copy()
-        while active.any():
-            if not go_on():
-                return None
-            step = envs.step(act(step.observation), active)
-            totals[active] += step.reward[active]
-            lengths += 1
-            failed = active & (step.step_type == FIRST)  # It starts again, and is not scored.
-            totals[failed] = lengths[failed] = 0
-            active &= (step.step_type != LAST) & (lengths < max_steps)
-        returns += totals[counted].tolist()
-    return returns
 
 
 def evaluate(link: ActorLink) -> None:
@@ -62,17 +32,23 @@ def evaluate(link: ActorLink) -> None:
     if not config.eval.episodes:
         link.wait_until(lambda: not go_on())
         return
-    size, seed = min(config.eval.episodes, config.actor.num_envs), link.seed()
+    size, seed = factory.evaluation_size(config), link.seed()
     policy = BatchPolicy(experiment, "greedy", size, seed)
     schedule = _Schedule(link, config.eval.interval_env_steps)
 
-    def act(observations: np.ndarray) -> np.ndarray:
+    def act(observations: Any) -> np.ndarray:
         stopwatch.lap("environment")
         actions = policy(observations)
         stopwatch.lap("policy")
         return actions
 
-    with contextlib.closing(factory.make_batch(config.env, experiment.spaces, size, seed)) as envs:
+    first = factory.first_worker_index(config, link.task, evaluating=True)
+    settings, chooser = (
+        factory.for_evaluation(config),
+        (config.eval.best_by or "").removeprefix("-"),
+    )
+    envs = factory.make_batch(settings, experiment.spaces, size, seed, first, native=True)
+    with contextlib.closing(envs):
         while go_on():
             stopwatch.lap("wait")
             state = schedule.due(policy)
@@ -81,17 +57,20 @@ def evaluate(link: ActorLink) -> None:
                 continue
             began = time.monotonic()
             stopwatch.lap("wait")
-            returns = play(envs, act, config.eval.episodes, config.eval.max_episode_steps, go_on)
-            if returns is None:
+            played = play(envs, act, config.eval.episodes, config.eval.max_episode_steps, go_on)
+            if played is None:
                 return
             evaluation = messages.Evaluation(
-                mean_return=float(np.mean(returns)),
-                std_return=float(np.std(returns)),
-                episodes=len(returns),
+                mean_return=float(np.mean(played.returns)),
+                std_return=float(np.std(played.returns)),
+                episodes=len(played.returns),
                 train_steps=policy.weights.train_step,
                 env_steps=state.env_steps,
                 seconds=time.monotonic() - began,
+                info=played.info_means(settings.info_keys),
             )
+            if chooser and chooser not in evaluation.info:
+                _log.warning("eval.best_by: no episode had a scalar %r in its info.", chooser)
             link.send_evaluation(evaluation, policy.weights)
             _log.info("Update %d scores %.1f.", evaluation.train_steps, evaluation.mean_return)
 

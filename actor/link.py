@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import random
 import time
 import uuid
@@ -24,6 +25,7 @@ _STATE_SECONDS = 0.5
 # Polls cost the server as much as items do, so a fleet shares this many a second.
 _FLEET_POLLS_PER_SECOND = 100
 _LONGEST_REST_SECONDS = 5.0
+_FEW_ACTORS = 4
 
 
 class ActorLink(Link):
@@ -41,7 +43,7 @@ class ActorLink(Link):
         self.report = messages.Report("", task, role)  # The role's loop adds to it.
         self.wants_weights = role == "collect"
         self.server_starts = 0
-        self.inserted_items = 0
+        self.inserted_items = self._queued_items = 0
         self._instance = self._run_id = ""
         self._seen_state = self._seen_weights = 0  # Each table's inserts when it was last read.
         self._pulled: tuple[Sequence[np.ndarray], float] | None = None
@@ -90,6 +92,12 @@ class ActorLink(Link):
         self._state_due = Every(0.0)
         self.flush()
 
+    def look_again(self) -> float:
+        """Pulls any new weights, and returns how many items the table holds now."""
+        if self._fleet() > _FEW_ACTORS:
+            time.sleep(self._rest_seconds() / 4)
+        return self._queued_items if self.flush() else math.inf
+
     def leave(self) -> None:
         self.report.leaving = self._report_now = True
         self.flush()
@@ -97,7 +105,7 @@ class ActorLink(Link):
     def vitals(self) -> health.Vitals:
         report = self.report
         metrics = {
-            "actor_steps_total": report.sequences - report.resets,
+            "actor_steps_total": report.rows - report.resets,
             "actor_episodes_total": report.episodes,
             "actor_lost_episodes_total": report.lost_episodes,
             "actor_weights_train_step": report.weights_train_step or 0,
@@ -121,6 +129,7 @@ class ActorLink(Link):
             return 1.0  # The server may be gone by now, and that is no news.
         info = connection.info()
         self.inserted_items = inserts(info, tables.EXPERIENCE)
+        self._queued_items = info[tables.EXPERIENCE].current_size
         if inserts(info, tables.STATE) > self._seen_state and self._state_due.due():
             self._follow(connection)
             self._seen_state = inserts(info, tables.STATE)
@@ -140,7 +149,7 @@ class ActorLink(Link):
         return self.state.actors if self.state and self.role == "collect" else 0
 
     def _has_turn(self) -> bool:
-        if self._pulled is None:
+        if self._pulled is None or self.experiment.config.algorithm.on_policy:
             return True
         columns, when = self._pulled
         megabytes = self._fleet() * sum(column.nbytes for column in columns) / 1e6

@@ -13,6 +13,7 @@ from actor.link import ActorLink
 from common import algorithms, runtime, specs
 from common.experiment import Experiment
 from common.messages import MalformedMessage
+from common.spaces import flatten
 from common.tables import Weights
 
 _log = logging.getLogger(__name__)
@@ -36,9 +37,16 @@ class BatchPolicy:
         with runtime.paused_gc(), tf.Graph().as_default():
             build = tf.autograph.experimental.do_not_convert
             policies = build(algorithms.get(settings.name).make_policies)(settings, spaces, 0)
+            v1.set_random_seed(seed)  # For a user's agent, whose noise is stateful.
             spec = specs.with_outer_shape(specs.observation_spec(spaces), size)
-            inputs = [v1.placeholder(spec.dtype, spec.shape), v1.placeholder(tf.int64, [2])]
-            actions = build(getattr(policies, kind))(*inputs)
+            observation = tf.nest.map_structure(lambda s: v1.placeholder(s.dtype, s.shape), spec)
+            noise = v1.placeholder(tf.int64, [2])
+            if kind == "collect" and policies.collect_with_info:
+                actions, info = build(policies.collect_with_info)(observation, noise)
+            else:
+                actions, info = build(getattr(policies, kind))(observation, noise), {}
+            self._info_names = list(info)
+            outputs = [tf.identity(each).name for each in (actions, *info.values())]
             self._variables = policies.variables
             values = [v1.placeholder(each.dtype, each.shape) for each in self._variables]
             assign = tf.group(*map(v1.assign, self._variables, values))
@@ -48,7 +56,9 @@ class BatchPolicy:
                 intra_op_parallelism_threads=1,
             )
             self._session = v1.Session(config=options)
-        self._act = self._callable(inputs, fetch=[actions.name])
+            if algorithms.get(settings.name).foreign:  # It may act on variables of its own.
+                self._session.run(v1.global_variables_initializer())
+        self._act = self._callable([*tf.nest.flatten(observation), noise], fetch=outputs)
         self._assign = self._callable(values, target=[assign.name])
 
     def _callable(self, inputs: Sequence[tf.Tensor], **outputs: list[str]) -> Callable[..., Any]:
@@ -56,10 +66,14 @@ class BatchPolicy:
         options = config_pb2.CallableOptions(feed=[each.name for each in inputs], **outputs)
         return self._session._make_callable_from_options(options)
 
-    def __call__(self, observations: np.ndarray) -> np.ndarray:
+    def __call__(self, observations: Any) -> np.ndarray:
         """`[size, ...]` observations to `[size, ...]` actions."""
+        return self.with_info(observations)[0]
+
+    def with_info(self, observations: Any) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         self._calls += 1
-        return self._act(observations, np.array([self._seed, self._calls]))[0]
+        actions, *info = self._act(*flatten(observations), np.array([self._seed, self._calls]))
+        return actions, dict(zip(self._info_names, info, strict=True))
 
     def load(self, weights: Weights) -> None:
         self._assign(*map(np.asarray, weights.variables))

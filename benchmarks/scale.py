@@ -25,6 +25,7 @@ WORKLOADS = {
         "--replay_buffer_capacity=20000",
         "--samples_per_insert=8",
         "--set=algorithm.n_step=1",
+        "--set=algorithm.network=flat",
         "--set=algorithm.batch_size=32",
         "--set=algorithm.hidden_sizes=[256]",  # 7 MB of weights, like the Nature network.
         "--set=learner.updates_per_call=8",

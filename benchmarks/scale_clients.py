@@ -37,7 +37,7 @@ def _rows(experiment: Experiment, random: np.random.Generator) -> list[Row]:
 
     ones = np.ones(size, np.float32)
     return [
-        Row(mid, observation(), random.integers(2, size=size), mid, ones, ones)
+        Row(mid, observation(), random.integers(2, size=size), (), mid, ones, ones)
         for _ in range(_ROWS)
     ]
 
@@ -66,7 +66,7 @@ def learn(addresses: Addresses, writers: int, *, sampling: bool) -> None:
     policies = algorithms.get(config.algorithm.name).make_policies(config.algorithm, spaces, 0)
     variables = [np.asarray(each.numpy()) for each in policies.variables]
     outer = (config.items_per_call, *tables.item_shape(config))
-    row = tf.nest.flatten(specs.trajectory_spec(spaces))
+    row = tf.nest.flatten(specs.trajectory_spec(link.experiment))
     item_specs = [specs.with_outer_shape(each, *outer) for each in row]
     assert link.connection is not None
     prefetcher = Prefetcher(link.connection, item_specs, lambda items: items) if sampling else None

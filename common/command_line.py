@@ -17,7 +17,15 @@ from common.experiment import Experiment
 from common.messages import Addresses
 from common.run_folder import RunFolder
 
-_PATH_FLAGS = ("--root_dir=", "--checkpoint_dir=", "--init_from=", "--config=", "--imports=")
+_PATH_FLAGS = (
+    "--root_dir=",
+    "--checkpoint_dir=",
+    "--init_from=",
+    "--config=",
+    "--imports=",
+    "--output=",
+    "--video=",
+)
 
 
 class Flags:
@@ -48,7 +56,7 @@ class Flags:
         self.add(flags.DEFINE_string, "variable_container_server_address", None, doc)
 
     def add_imports(self) -> None:
-        doc = "Modules or files to run first, which may register environments."
+        doc = "Modules or files to run first, which may register environments, networks or agents."
         self.add(flags.DEFINE_list, "imports", [], doc)
         doc = "Go on although that code is not what the run was started with."
         self.add(flags.DEFINE_bool, "allow_changed_imports", False, doc)
@@ -80,12 +88,18 @@ class Flags:
     def add_experiment(self) -> None:
         self.add(flags.DEFINE_string, "preset", None, "A ready experiment; see `chorus presets`.")
         self.add(flags.DEFINE_string, "config", None, "An experiment in a TOML file.")
-        self.add(flags.DEFINE_string, "env", None, "A Gymnasium id.")
+        self.add(
+            flags.DEFINE_string,
+            "env",
+            None,
+            "A Gymnasium id, or one like dm_control:cartpole-swingup.",
+        )
         self.add(flags.DEFINE_string, "algorithm", None, "By default, one that fits the actions.")
         self.add(flags.DEFINE_string, "seed", None, "The run's seed; by default 0.")
         self.add(flags.DEFINE_multi_string, "set", [], "KEY=VALUE: changes a setting. Repeatable.")
 
-    def parse(self, arguments: Sequence[str]) -> flags.FlagValues:
+    def parse(self, arguments: Sequence[str], others: list[str] | None = None) -> flags.FlagValues:
+        """Arguments that are no flags are added to `others`, or else refused."""
         if {"--help", "-h", "--helpfull", "--helpshort"} & set(arguments):
             print(self._help())
             raise processes.Done
@@ -99,7 +113,9 @@ class Flags:
             raise UsageError(f"Unknown flag --{error.flagname}. {advice}") from None
         except flags.Error as error:
             raise UsageError(f"{error}".rstrip(".") + ". See --help.") from None
-        if rest:
+        if others is not None:
+            others += rest
+        elif rest:
             advice = "Put --set before each KEY=VALUE." if "=" in rest[0] else "See --help."
             raise UsageError(f"Unexpected argument {rest[0]!r}. {advice}")
         for name in self._required:

@@ -7,25 +7,42 @@ from typing import Any
 
 import tomli_w
 
-from common import algorithms, limits, settings
+from common import algorithms, limits, registry, settings
+from common.environments import families
 from common.errors import UsageError, suggest
 from common.settings import setting
 
 FORMAT = 1
 _LARGEST_PACK = 64
 _LARGEST_CALL = 1 << 24
+_MOST_UPDATES = 4096
 
 
 @dataclasses.dataclass(frozen=True)
 class Env:
-    id: str = setting("", "A Gymnasium id.", fixed=True)
-    kwargs: dict[str, Any] = setting({}, "Keyword arguments of `gymnasium.make`.", fixed=True)
+    id: str = setting(
+        "",
+        "A Gymnasium id, or a name after `gym:`, `dm_control:`, `bsuite:` or `procgen:`.",
+        fixed=True,
+    )
+    kwargs: dict[str, Any] = setting({}, "Keyword arguments of the environment.", fixed=True)
     step_timeout_seconds: float | None = setting(
         None,
         "Run the environments in a worker process, and replace it if one step or reset takes "
         "longer than this or crashes it.",
         above=0,
     )
+    workers: int = setting(
+        0, "Processes that share an actor's environments; 0 steps them in its own.", at_least=0
+    )
+    slow: bool | None = setting(
+        None,
+        "Take the defaults for a slow simulator. `none` times it, unless `actor.num_envs` is set.",
+    )
+    worker_index_kwarg: str | None = setting(
+        None, "The argument that takes each copy's own number, if it is not `worker_index`."
+    )
+    info_keys: tuple[str, ...] = setting((), "Scalars in `info` to log at each episode's end.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +84,7 @@ class Replay:
 @dataclasses.dataclass(frozen=True)
 class Learner:
     updates_per_call: int = setting(
-        32, "Updates fused into one compiled call.", at_least=1, at_most=4096
+        32, "Updates fused into one compiled call.", at_least=1, at_most=_MOST_UPDATES
     )
     xla: bool = setting(True, "Compile the fused call with XLA, if it runs on one device.")
     mixed_precision: bool = setting(False, "Train the hidden layers in bfloat16.")
@@ -80,6 +97,10 @@ class Eval:
     interval_env_steps: int = setting(5000, "Steps between evaluations.", at_least=1)
     max_episode_steps: int = setting(
         30_000, "An evaluation episode is cut off after this many steps.", at_least=1
+    )
+    env_kwargs: dict[str, Any] = setting({}, "Changes `env.kwargs`, as for held-out levels.")
+    best_by: str | None = setting(
+        None, "A key in `info` whose highest mean picks best_policy, or lowest after a `-`."
     )
 
 
@@ -157,7 +178,13 @@ class Config:
 
     @property
     def sequences_per_call(self) -> int:
+        if isinstance(self.algorithm, algorithms.RolloutSettings):
+            return self.algorithm.rollouts
         return self.learner.updates_per_call * self.algorithm.batch_size
+
+    @property
+    def steps_per_item(self) -> int:
+        return self.replay.sequences_per_item * self.algorithm.stride
 
     @property
     def items_per_call(self) -> int:
@@ -198,7 +225,9 @@ def from_data(data: Mapping[str, Any]) -> Config:
     sections["env"] = read_env(data)
     sections["algorithm"] = dataclasses.replace(sections["algorithm"], name=algorithm.name)
     seed = settings.read_value("seed", data.get("seed", 0), int, {"at_least": 0})
-    config = _resolve_replay(Config(seed=seed, **sections))
+    if (network := sections["algorithm"].network) not in registry.BUILT_IN_NETWORKS:
+        registry.network(network)
+    config = _resolve_replay(_resolve_rollouts(_resolve_info(Config(seed=seed, **sections))))
     _check_consistency(config)
     if len(config.to_toml().encode()) > limits.CONFIG_BYTES:
         raise UsageError(f"The config is over the limit of {limits.CONFIG_BYTES} bytes.")
@@ -212,11 +241,12 @@ def read_env(data: Mapping[str, Any]) -> Env:
     env = settings.read_section(Env, "env", section_data(data, "env"))
     if not env.id:
         raise UsageError("env.id is not set. Name an environment, as in --env=CartPole-v1.")
-    if ":" in env.id:
+    if ":" in env.id and env.id.rpartition(":")[0] not in families.PREFIXED:
         # Gymnasium imports the part before a colon, and a config must never load code.
         raise UsageError(
             f"env.id {env.id[:100]!r} may not name a module. "
-            "Load the module with --imports, and give the id alone."
+            "Load the module with --imports, and give the id alone. "
+            f"The families are {', '.join(name + ':' for name in families.PREFIXED)}"
         )
     return env
 
@@ -247,11 +277,45 @@ def _check_keys(data: Mapping[str, Any], kinds: Mapping[str, type], algorithm: s
             raise UsageError(f"Unknown setting {key[:100]}{owner}. {advice}")
 
 
-def _resolve_replay(config: Config) -> Config:
-    replay = config.replay
-    pack = replay.sequences_per_item or math.gcd(
-        config.actor.num_envs, config.algorithm.batch_size, _LARGEST_PACK
+def _resolve_info(config: Config) -> Config:
+    chooser = [config.eval.best_by.removeprefix("-")] if config.eval.best_by else []
+    keys = tuple(dict.fromkeys([*config.env.info_keys, *chooser]))
+    if len(keys) > limits.INFO_KEYS or any(len(key) > limits.INFO_KEY_CHARACTERS for key in keys):
+        raise UsageError(
+            f"env.info_keys takes at most {limits.INFO_KEYS} keys of "
+            f"{limits.INFO_KEY_CHARACTERS} characters."
+        )
+    return dataclasses.replace(config, env=dataclasses.replace(config.env, info_keys=keys))
+
+
+def _resolve_rollouts(config: Config) -> Config:
+    """A queue has no warm-up and no ratio, and the algorithm sets its size and a call's length."""
+    if not isinstance(own := config.algorithm, algorithms.RolloutSettings):
+        return config
+    rollouts = own.rollouts or config.actor.num_envs
+    batches = rollouts * own.rollout_steps // own.batch_size
+    if not 0 < own.epochs * batches <= _MOST_UPDATES:
+        raise UsageError(
+            f"A call has {rollouts} rollouts of {own.rollout_steps} steps, which makes "
+            f"{own.epochs * batches} updates, and must make 1 to {_MOST_UPDATES}. "
+            f"{'Raise' if batches else 'Lower'} algorithm.batch_size ({own.batch_size})."
+        )
+    room = 2 * max(rollouts, config.actor.num_envs)
+    return dataclasses.replace(
+        config,
+        algorithm=dataclasses.replace(own, rollouts=rollouts),
+        actor=dataclasses.replace(config.actor, initial_collect_steps=0),
+        replay=dataclasses.replace(
+            config.replay, capacity=room, min_size=1, samples_per_insert=None
+        ),
+        learner=dataclasses.replace(config.learner, updates_per_call=own.epochs * batches),
     )
+
+
+def _resolve_replay(config: Config) -> Config:
+    replay, own = config.replay, config.algorithm
+    batch = config.sequences_per_call if own.on_policy else own.batch_size
+    pack = replay.sequences_per_item or math.gcd(config.actor.num_envs, batch, _LARGEST_PACK)
     ratio = replay.samples_per_insert or None
     replay = dataclasses.replace(replay, sequences_per_item=pack, samples_per_insert=ratio)
     return dataclasses.replace(config, replay=replay)
@@ -259,10 +323,12 @@ def _resolve_replay(config: Config) -> Config:
 
 def _check_consistency(config: Config) -> None:
     replay, pack = config.replay, config.replay.sequences_per_item
-    for key, count in {
+    call = "rollouts" if config.algorithm.on_policy else "batch_size x learner.updates_per_call"
+    counts = {
         "actor.num_envs": config.actor.num_envs,
-        "algorithm.batch_size x learner.updates_per_call": config.sequences_per_call,
-    }.items():
+        f"algorithm.{call}": config.sequences_per_call,
+    }
+    for key, count in counts.items():
         if count % pack:
             raise UsageError(
                 f"replay.sequences_per_item ({pack}) must divide {key} ({count}). "

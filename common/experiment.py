@@ -6,10 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from common import algorithms, config, config_text, imports, processes, settings
-from common.clocks import Wait
+from common import algorithms, config, config_text, defaults, settings
 from common.config import Config
-from common.environments import gymnasium_family
+from common.environments import factory, probe
 from common.errors import UsageError, suggest
 from common.spaces import Spaces
 
@@ -85,30 +84,47 @@ def resolve(
     resumed: Experiment | None = None,
 ) -> Experiment:
     """Checks the settings, looks at the environment once, and fills in what depends on it."""
-    algorithm = config.section_data(data, "algorithm").get("name")
+    named = config.section_data(data, "algorithm").get("name")
     # Everything that needs no environment is checked first, since making one may be slow.
-    env = config.from_data(data).env if algorithm else config.read_env(data)
-    env = dataclasses.replace(env, id=gymnasium_family.registered_id(env.id))
-    wait = Wait(f"{env.id} to be made", deadline_seconds)
-    probe, late_digests = processes.call_in_child("chorus-probe", lambda: _probe(env), wait.tick)
-    found: dict[str, Any] = {
-        "env": {"id": env.id},
-        "algorithm": {"name": algorithm or algorithms.default_for(probe.spaces)},
+    env = config.from_data(data).env if named else config.read_env(data)
+    slow = env.slow if env.slow is not None or resumed is None else resumed.config.env.slow
+    timed = slow is None and "num_envs" not in config.section_data(data, "actor")
+    found = probe.probe(env, deadline_seconds, timed=timed)
+    spaces, large = found.spaces, found.large_values
+    if resumed is not None:  # What was measured the first time stands.
+        same = resumed.spaces.declared() == spaces.declared()
+        spaces = (
+            resumed.spaces
+            if same and resumed.spaces.mask_in_info >= spaces.mask_in_info
+            else spaces
+        )
+        large = resumed.config.algorithm.normalize_observations
+    slow = bool(slow or (found.step_seconds or 0) >= defaults.SLOW_STEP_SECONDS)
+    algorithm = named or algorithms.default_for(spaces)
+    algorithms.get(algorithm).check_fits(spaces)
+    settled: dict[str, Any] = {
+        "env": {"id": found.id, "slow": slow},
+        "algorithm": {"name": algorithm},
     }
     if not config.section_data(data, "stop"):
-        found["stop"] = {"env_steps": DEFAULT_ENV_STEPS, "eval_return": probe.reward_threshold}
-    resolved = config.from_data(config_text.merge(data, found))
+        settled["stop"] = {"env_steps": DEFAULT_ENV_STEPS, "eval_return": found.reward_threshold}
+    fitted = defaults.fitted(algorithm, spaces, slow=slow, large_values=large)
+    resolved = config.from_data(config_text.merge(config_text.merge(fitted, data), settled))
     if resumed is not None and not config.section_data(data, "replay").get("sequences_per_item"):
         resolved = _with_pack(resolved, resumed.config.replay.sequences_per_item)
-    algorithms.get(resolved.algorithm.name).check_fits(probe.spaces)
+    if resolved.eval.env_kwargs:
+        _check_evaluation(resolved, spaces, deadline_seconds)
     if (resolved.stop.env_steps or resolved.replay.min_size) < resolved.replay.min_size:
         _log.warning("stop.env_steps is below replay.min_size: the run may end before it trains.")
-    return Experiment(resolved, probe.spaces, {**digests, **late_digests})
+    return Experiment(resolved, spaces, {**digests, **found.imports})
 
 
-def _probe(env: config.Env) -> tuple[gymnasium_family.Probe, dict[str, str]]:
-    with imports.watching() as digests:
-        return gymnasium_family.probe(env), digests
+def _check_evaluation(chosen: Config, spaces: Spaces, deadline_seconds: float) -> None:
+    try:
+        held_out = probe.probe(factory.for_evaluation(chosen), deadline_seconds)
+        spaces.declared().check_same(held_out.spaces.declared(), "that of training")
+    except UsageError as error:
+        raise UsageError(f"With eval.env_kwargs: {error}") from None
 
 
 def _with_pack(chosen: Config, pack: int) -> Config:

@@ -1,19 +1,18 @@
 """Runs the user's `--imports`: the only way that code gets into a run."""
 
 import ast
-import contextlib
 import hashlib
 import importlib
 import importlib.util
 import sys
 import traceback
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from common import runtime
 from common.errors import UsageError
 
-_OUR_PACKAGES = ("actor", "common", "launch", "learner", "replay_server")
+_OUR_PACKAGES = ("actor", "chorus", "common", "launch", "learner", "replay_server")
 _OUR_ROOT = Path(__file__).resolve().parent.parent
 _user_folders: set[Path] = set()  # Like sys.path, they belong to the process.
 
@@ -33,14 +32,15 @@ def load(names: Sequence[str]) -> dict[str, str]:
     return digests
 
 
-@contextlib.contextmanager
-def watching() -> Iterator[dict[str, str]]:
-    """Collects digests of user code that loads late, as an `entry_point="my_env:Env"` does."""
-    digests: dict[str, str] = {}
+def watching() -> Callable[[], dict[str, str]]:
+    """Gives digests of user code that loads from now on, as an `entry_point="my_env:Env"` does."""
     before = set(sys.modules)
-    yield digests
-    for folder in _user_folders:
-        digests |= _digests(set(sys.modules) - before, folder)
+
+    def so_far() -> dict[str, str]:
+        each = [_digests(set(sys.modules) - before, folder) for folder in _user_folders]
+        return {module: digest for found in each for module, digest in found.items()}
+
+    return so_far
 
 
 def _digests(modules: Iterable[str], folder: Path | None, also: str = "") -> dict[str, str]:

@@ -37,7 +37,7 @@ class Link(abc.ABC):
         self._experiment: Experiment | None = None
         self._error: BaseException | None = None
         self._instance_met = ""
-        self._wake = threading.Event()
+        self._wake, self._exchanged = threading.Event(), threading.Event()
         self._exchanges_begun = self._exchanges_done = 0
 
     @abc.abstractmethod
@@ -58,7 +58,7 @@ class Link(abc.ABC):
         return self._experiment
 
     def start(self, ended: Callable[[], bool] = lambda: False) -> None:
-        """Starts the thread, and waits for the servers. A run that has `ended` needs no weights."""
+        """Starts the thread, and waits for the servers. An `ended` run needs no weights."""
         threading.Thread(target=self._run, name="link", daemon=True).start()
         self.wait_until(lambda: self.connection is not None)
         if (side := self.side) is not None:
@@ -75,11 +75,16 @@ class Link(abc.ABC):
             if link._error is not None:
                 raise link._error
 
-    def wait_until(self, done: Callable[[], bool], wait: Wait | None = None) -> None:
+    def wait_until(
+        self,
+        done: Callable[[], bool],
+        wait: Wait | None = None,
+        poll_seconds: float = _POLL_SECONDS,
+    ) -> None:
         while not done():
             self.check()
             self.tick(wait)
-            time.sleep(_POLL_SECONDS)
+            time.sleep(poll_seconds)
 
     def tick(self, wait: Wait | None) -> None:
         """Counts towards a wait, unless it is really the server that is missing."""
@@ -106,7 +111,8 @@ class Link(abc.ABC):
             health.beat(self.vitals)
             if time.monotonic() - began > (_SHORT_FLUSH_SECONDS if signals.received() else seconds):
                 break
-            time.sleep(0.002)
+            self._exchanged.wait(0.002)
+            self._exchanged.clear()
         return not pending()
 
     def _run(self) -> None:
@@ -168,5 +174,6 @@ class Link(abc.ABC):
             number, began = self._exchanges_begun, time.monotonic()
             rest = self.exchange(connection)
             self.connection, self._exchanges_done = connection, number
+            self._exchanged.set()
             # Large weights or a busy server stretch the interval, up to a point.
             self._wake.wait(max(rest, min(2 * (time.monotonic() - began), 0.5)))

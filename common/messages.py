@@ -3,6 +3,7 @@
 All of it is read from a port without authentication: it is bounded, checked, and only ever data.
 """
 
+import math
 from typing import Annotated, Literal, NamedTuple, TypeVar
 
 import msgspec
@@ -87,12 +88,13 @@ class Report(msgspec.Struct):
     sender: Token
     task: Count
     role: Role
-    sequences: Count = 0
-    resets: Count = 0  # Sequences that start between two episodes, and so hold no step.
+    rows: Count = 0  # Those that the inserted sequences move on by.
+    resets: Count = 0  # Of those, the ones between two episodes, which hold no step.
     episodes: Count = 0
     return_sum: Amount = 0.0
     length_sum: Count = 0
     lost_episodes: Count = 0
+    info: dict[str, tuple[Amount, Count]] = {}  # Each key's sum, and the episodes that had it.
     seconds: dict[Phase, Amount] = {}
     weights_train_step: Count | None = None
     weights_age_seconds: Amount = 0.0
@@ -109,6 +111,15 @@ class Evaluation(msgspec.Struct, frozen=True):
     train_steps: Count
     env_steps: Count
     seconds: Amount
+    info: dict[str, Amount] = {}  # Means of env.info_keys.
+
+    def rank(self, best_by: str | None) -> tuple[float, float]:
+        """The higher the better. The return breaks a tie."""
+        if best_by is None:
+            return 0.0, self.mean_return
+        value = self.info.get(best_by.removeprefix("-"))
+        sign = -1 if best_by.startswith("-") else 1
+        return -math.inf if value is None else sign * value, self.mean_return
 
 
 class ActorStatus(msgspec.Struct, frozen=True):

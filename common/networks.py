@@ -1,6 +1,7 @@
-"""The building blocks of the algorithms' networks."""
+"""The algorithms' networks: an encoder that fits each part of the observation, and dense layers."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -8,7 +9,16 @@ import numpy as np
 import tensorflow as tf
 from tf_agents import networks
 
-from common.spaces import Discrete, Space
+from common import algorithms, registry, specs
+from common.errors import UsageError
+from common.normalizer import Normalizer
+from common.spaces import Box, Leaf, Spaces, leaves
+
+_MOST_ONE_HOT, _EMBEDDING_SIZE = 1024, 32
+# (filters, size, stride). The first is the Nature DQN's, which needs this many pixels a side.
+_LARGE_CONVOLUTIONS, _LARGE_SIDE = ((32, 8, 4), (64, 4, 2), (64, 3, 1)), 36
+_SMALL_CONVOLUTIONS = ((16, 3, 2), (32, 3, 1))
+_MOST_CELLS = 256
 
 
 @contextlib.contextmanager
@@ -24,57 +34,134 @@ def precision(*, mixed: bool) -> Iterator[None]:
         tf.keras.mixed_precision.set_global_policy("float32")
 
 
-def encode(space: Space, value: tf.Tensor) -> tf.Tensor:
-    """`[batch, ...]` values as `[batch, features]` floats. Actions are scaled to [-1, 1]."""
-    if isinstance(space, Discrete):
-        return tf.one_hot(value, space.n)
-    value = tf.cast(value, tf.float32)
-    if space.low:
-        low, high = space.bounds()
-        value = (value - (high + low) / 2) / np.where(high > low, (high - low) / 2, np.float32(1))
-    elif space.dtype == "uint8":
-        value = value / 255
-    return tf.reshape(value, [-1, space.size])
+def make_normalizer(settings: algorithms.Settings, spaces: Spaces) -> Normalizer:
+    return Normalizer(spaces, running=settings.normalize_observations)
 
 
-class Mlp(networks.Network):
-    """`head(layers(features(input)))`, with ReLU between the dense layers."""
+class Network(networks.Network):
+    """`head(dense layers(features))`. A critic's input is the observation and a Box action."""
 
     def __init__(
         self,
-        input_spec: Any,
-        features: Callable[[Any], tf.Tensor],
-        sizes: Sequence[int],
+        settings: algorithms.Settings,
+        spaces: Spaces,
+        normalizer: Normalizer | None,
+        outputs: int,
         head: Callable[[tf.Tensor], Any],
         seed: int,
         name: str,
+        *,
+        takes_action: bool = False,
     ) -> None:
-        super().__init__(input_tensor_spec=input_spec, name=name)
-        self._features, self._head = features, head
+        spec = specs.observation_spec(spaces)
+        super().__init__((spec, specs.action_spec(spaces)) if takes_action else spec, name=name)
+        self._spaces, self._head, self._takes_action = spaces, head, takes_action
+        self._normalizer = normalizer or Normalizer(spaces, running=False)
         random = np.random.default_rng(seed)
 
-        def initial_kernel(shape: Sequence[int], dtype: Any = None) -> np.ndarray:
+        def kernel(shape: Sequence[int], dtype: Any = None) -> np.ndarray:
             # Scaled by fan-in alone, so that a narrow last layer starts with small outputs.
-            return (random.uniform(-1, 1, tuple(shape)) / np.sqrt(shape[0])).astype(np.float32)
+            values = random.uniform(-1, 1, tuple(shape)) / np.sqrt(math.prod(shape[:-1]))
+            return values.astype(np.float32)
 
-        def initial_bias(shape: Sequence[int], dtype: Any = None) -> np.ndarray:
+        def bias(shape: Sequence[int], dtype: Any = None) -> np.ndarray:
             return random.uniform(-0.1, 0.1, tuple(shape)).astype(np.float32)
 
-        self.dense = [
-            tf.keras.layers.Dense(
-                size,
-                activation="relu" if index < len(sizes) - 1 else None,
-                dtype=None if index < len(sizes) - 1 else "float32",  # Whatever the precision.
-                kernel_initializer=initial_kernel,
-                bias_initializer=initial_bias,
-                name=f"dense_{index}",
+        seeded = {"kernel_initializer": kernel, "bias_initializer": bias}
+        self.own = None
+        if settings.network not in registry.BUILT_IN_NETWORKS:
+            self.own = _users(settings.network, spec, seed)
+        self.encoders = [
+            _layers_for(leaf, f"part_{index}", seeded, convolve=settings.network == "auto")
+            for index, (_, leaf) in enumerate(
+                leaves(spaces.observation) if self.own is None else []
             )
-            for index, size in enumerate(sizes)
         ]
+        dense, sizes = tf.keras.layers.Dense, settings.hidden_sizes
+        self.dense = [dense(n, "relu", name=f"dense_{i}", **seeded) for i, n in enumerate(sizes)]
+        # Float32, whatever the precision.
+        self.dense.append(dense(outputs, name=f"dense_{len(sizes)}", dtype="float32", **seeded))
         self.create_variables()
 
-    def call(self, inputs: Any, step_type: Any = None, network_state: Any = ()) -> tuple[Any, Any]:
-        hidden = self._features(inputs)
+    def call(
+        self, inputs: Any, step_type: Any = None, network_state: Any = (), training: bool = False
+    ) -> tuple[Any, Any]:
+        observation = self._normalizer(inputs[0] if self._takes_action else inputs)
+        if self.own is not None:
+            parts = [_rows(self.own(observation, training=training))]
+        else:
+            spaces = [leaf for _, leaf in leaves(self._spaces.observation)]
+            parts = list(map(_encode, spaces, self.encoders, tf.nest.flatten(observation)))
+        if self._takes_action:
+            assert isinstance(self._spaces.action, Box)
+            parts.append(_rows(to_unit(self._spaces.action, inputs[1])))
+        hidden = tf.concat(parts, axis=1)
         for layer in self.dense:
             hidden = layer(hidden)
         return self._head(hidden), network_state
+
+
+def to_unit(space: Box, action: tf.Tensor) -> tf.Tensor:
+    """Actions scaled to [-1, 1]."""
+    low, high = space.bounds()
+    return (action - (high / 2 + low / 2)) / np.where(high > low, high / 2 - low / 2, np.float32(1))
+
+
+def from_unit(space: Box, unit: tf.Tensor) -> tf.Tensor:
+    """`[batch, size]` values in about [-1, 1] as `[batch, ...]` actions within the bounds."""
+    low, high = space.bounds()
+    unit = tf.reshape(unit, [-1, *space.shape])
+    return tf.clip_by_value(high / 2 + low / 2 + (high / 2 - low / 2) * unit, low, high)
+
+
+def _users(name: str, spec: Any, seed: int) -> tf.keras.layers.Layer:
+    tf.keras.utils.set_random_seed(seed)
+    layer = registry.network(name)(spec)
+    if not isinstance(layer, tf.keras.layers.Layer):
+        raise UsageError(f"The network {name!r} must return a Keras layer, not {layer!r:.80}.")
+    return layer
+
+
+def _layers_for(space: Leaf, name: str, seeded: dict, *, convolve: bool) -> list[Any]:
+    keras = tf.keras.layers
+    if not isinstance(space, Box):
+        if max(space.counts) <= _MOST_ONE_HOT:
+            return []
+        size, initial = sum(space.counts), seeded["bias_initializer"]
+        return [keras.Embedding(size, _EMBEDDING_SIZE, initial, name=f"{name}_embedding")]
+    if not (convolve and space.image_axes):
+        return []
+    sides = [space.shape[axis] for axis in space.image_axes]
+    plan = list(_LARGE_CONVOLUTIONS if min(sides) >= _LARGE_SIDE else _SMALL_CONVOLUTIONS)
+    for _, size, stride in plan:
+        sides = [(side - size) // stride + 1 for side in sides]
+    while min(sides) >= 3 and math.prod(sides) > _MOST_CELLS:
+        plan.append((64, 3, 2))  # Or a large image would make a vast dense layer.
+        sides = [(side - 3) // 2 + 1 for side in sides]
+    return [
+        keras.Conv2D(*each, activation="relu", name=f"{name}_conv_{index}", **seeded)
+        for index, each in enumerate(plan)
+    ]
+
+
+def _encode(space: Leaf, layers: Sequence[Any], value: tf.Tensor) -> tf.Tensor:
+    """`[batch, ...]` values as `[batch, features]` floats."""
+    if isinstance(space, Box):
+        if layers and (axes := space.image_axes):
+            rest = [axis for axis in range(len(space.shape)) if axis not in axes]
+            value = tf.transpose(value, [0, *(axis + 1 for axis in (*axes, *rest))])
+            height, width = (space.shape[axis] for axis in axes)
+            value = tf.reshape(value, [-1, height, width, space.size // (height * width)])
+    else:
+        value = tf.cast(tf.reshape(value, [-1, len(space.counts)]), tf.int32)
+        if layers:
+            value += np.cumsum(space.counts, dtype=np.int32) - np.int32(space.counts)
+        elif not getattr(space, "binary", False):
+            value = tf.one_hot(value, max(space.counts))
+    for layer in layers:
+        value = layer(value)
+    return _rows(value)
+
+
+def _rows(value: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.reshape(value, [-1, math.prod(value.shape[1:])]), tf.float32)

@@ -1,4 +1,4 @@
-"""An algorithm's policies, and their weights as plain arrays."""
+"""An algorithm's policies, and the noise that they and its updates draw."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ from common import specs
 from common.spaces import Spaces
 
 # (`[batch, ...]` observations, a stateless seed of shape `[2]`) -> `[batch, ...]` actions
-Act = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+Act = Callable[[Any, tf.Tensor], tf.Tensor]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,7 +23,10 @@ class Policies:
     policy: Act  # What the algorithm learns.
     greedy: Act  # What is evaluated.
     collect: Act  # What explores.
+    # `collect`, with the algorithm's policy_info beside the action.
+    collect_with_info: Callable[[Any, tf.Tensor], tuple[tf.Tensor, Any]] | None = None
     network: Any = None
+    normalizer: Any = None  # The learner updates it after each call.
     # Variables that follow the run's progress: each with its value at a number of steps.
     schedules: Sequence[tuple[tf.Variable, Callable[[int], float]]] = ()
 
@@ -41,6 +44,10 @@ class FunctionPolicy(TFPolicy):
     ) -> trajectories.PolicyStep:
         fresh = tf.random.uniform([2], 0, tf.int32.max, tf.int32, seed=seed)
         return trajectories.PolicyStep(self._act(time_step.observation, fresh), policy_state)
+
+
+def batch_size(observation: Any) -> tf.Tensor:
+    return tf.shape(tf.nest.flatten(observation)[0])[0]
 
 
 def normal(shape: Any, seed: tf.Tensor) -> tf.Tensor:

@@ -206,7 +206,14 @@ class RunFolder:
             raise UsageError(
                 f"--init_from: {self} holds no checkpoint. Give a learner's --root_dir."
             )
-        free = ("seed", "env.", "replay.", "algorithm.n_step", "algorithm.optimizer")
+        free = (
+            "seed",
+            "env.",
+            "replay.",
+            "algorithm.n_step",
+            "algorithm.optimizer",
+            "algorithm.rollout_steps",
+        )
         changes = [
             c for c in config.fixed_changes(old.config, new.config) if not c.startswith(free)
         ]

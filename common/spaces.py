@@ -1,7 +1,8 @@
 """An environment's spaces as data, so that processes without the simulator can build networks."""
 
 import math
-from typing import Annotated, Literal
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -9,11 +10,18 @@ import numpy as np
 from common import limits
 from common.errors import UsageError
 
+MASK = "action_mask"
+
 Size = Annotated[int, msgspec.Meta(ge=1, le=limits.SPACE_ELEMENTS)]
+Shape = Annotated[tuple[Size, ...], msgspec.Meta(max_length=limits.SPACE_RANK)]
 DtypeName = Literal[
     "bool", "uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64",
     "float16", "float32", "float64",
 ]  # fmt: skip
+Path = tuple[str | int, ...]
+
+_SMALLEST_IMAGE_SIDE, _MOST_CHANNELS = 8, 64
+_FEWEST_BYTES = 64  # Below this, keeping them as bytes saves nothing.
 
 
 class Discrete(msgspec.Struct, frozen=True, tag="discrete"):
@@ -21,10 +29,19 @@ class Discrete(msgspec.Struct, frozen=True, tag="discrete"):
 
     n: Size
     start: int = 0
+    dtype: DtypeName = "int64"
 
     @property
     def shape(self) -> tuple[int, ...]:
         return ()
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        return (self.n,)
+
+    @property
+    def starts(self) -> tuple[int, ...]:
+        return (self.start,)
 
     @property
     def stored_dtype(self) -> np.dtype:
@@ -34,13 +51,40 @@ class Discrete(msgspec.Struct, frozen=True, tag="discrete"):
         return f"Discrete({self.n})"
 
 
+class MultiDiscrete(msgspec.Struct, frozen=True, tag="multi_discrete"):
+    """An array of choices, each counted as a Discrete is. MultiBinary is the `binary` case."""
+
+    shape: Shape
+    counts: tuple[Size, ...]  # Flattened, like `starts`.
+    starts: tuple[int, ...]
+    dtype: DtypeName = "int64"
+    binary: bool = False
+
+    def __post_init__(self) -> None:
+        if not len(self.counts) == len(self.starts) == math.prod(self.shape):
+            raise ValueError("the choices of a MultiDiscrete do not fit its shape")
+        if len(self.counts) * max(self.counts) > limits.SPACE_ELEMENTS:
+            raise ValueError(f"a MultiDiscrete has more than {limits.SPACE_ELEMENTS} choices")
+
+    @property
+    def stored_dtype(self) -> np.dtype:
+        return np.dtype(np.int64)
+
+    def __str__(self) -> str:
+        return (
+            f"MultiBinary({self.shape})" if self.binary else f"MultiDiscrete({self.counts!s:.80})"
+        )
+
+
 class Box(msgspec.Struct, frozen=True, tag="box"):
     """An array. Only actions keep their bounds, flattened; nothing relies on an observation's."""
 
-    shape: Annotated[tuple[Size, ...], msgspec.Meta(max_length=limits.SPACE_RANK)]
+    shape: Shape
     dtype: DtypeName
     low: tuple[float, ...] = ()
     high: tuple[float, ...] = ()
+    peak: Annotated[float, msgspec.Meta(gt=0)] = 1.0  # Networks divide an observation by it.
+    loose: bool = False  # The environment returns values that `dtype` cannot hold.
 
     def __post_init__(self) -> None:
         if self.size > limits.SPACE_ELEMENTS:
@@ -54,8 +98,24 @@ class Box(msgspec.Struct, frozen=True, tag="box"):
 
     @property
     def stored_dtype(self) -> np.dtype:
-        """Policies compute continuous actions in float32. Observations are kept as they come."""
-        return np.dtype(np.float32 if self.low else self.dtype)
+        """Floats, so that fractions in a space of integers survive. Only many bytes stay bytes."""
+        declared = np.dtype(self.dtype)
+        if self.low:
+            return np.dtype(np.float32)
+        if declared == np.uint8 and self.size >= _FEWEST_BYTES and not self.loose:
+            return declared
+        return np.promote_types(declared, np.float32)
+
+    @property
+    def image_axes(self) -> tuple[int, int] | None:
+        """Where height and width are, if this is an image. Any other axes are its channels."""
+        shape, rank = self.shape, len(self.shape)
+        if rank not in (3, 4) and (rank != 2 or self.dtype != "uint8"):
+            return None
+        first = rank - 2 if rank == 2 or shape[-3] < shape[-1] else rank - 3
+        height, width = shape[first : first + 2]
+        fits = min(height, width) >= _SMALLEST_IMAGE_SIDE
+        return (first, first + 1) if fits and self.size <= _MOST_CHANNELS * height * width else None
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         low, high = (np.reshape(side, self.shape) for side in (self.low, self.high))
@@ -65,31 +125,126 @@ class Box(msgspec.Struct, frozen=True, tag="box"):
         return f"Box({self.shape}, {self.dtype})"
 
 
-Space = Discrete | Box
+class Tuple(msgspec.Struct, frozen=True, tag="tuple"):
+    spaces: Annotated[tuple["Space", ...], msgspec.Meta(min_length=1)]
+
+    def __str__(self) -> str:
+        return f"Tuple({', '.join(map(str, self.spaces))})"
+
+
+class Dict(msgspec.Struct, frozen=True, tag="dict"):
+    spaces: Annotated[dict[str, "Space"], msgspec.Meta(min_length=1)]
+
+    def __str__(self) -> str:
+        return f"Dict({', '.join(f'{key!r}: {each}' for key, each in sorted(self.spaces.items()))})"
+
+
+Choices = Discrete | MultiDiscrete
+Leaf = Discrete | MultiDiscrete | Box
+Space = Discrete | MultiDiscrete | Box | Tuple | Dict
+
+
+def leaves(space: Space, path: Path = ()) -> list[tuple[Path, Leaf]]:
+    """Each array in `space` and where it is, in `tf.nest`'s order."""
+    if not isinstance(space, Tuple | Dict):
+        return [(path, space)]
+    if len(path) >= limits.NESTING:
+        raise ValueError(f"a space is nested more than {limits.NESTING} levels deep")
+    parts = sorted(space.spaces.items()) if isinstance(space, Dict) else enumerate(space.spaces)
+    return [leaf for key, part in parts for leaf in leaves(part, (*path, key))]
+
+
+def pack(space: Space, values: Iterable[Any]) -> Any:
+    """One value for each leaf, nested as `space` is."""
+
+    def take(part: Space, rest: Iterator[Any]) -> Any:
+        if isinstance(part, Dict):
+            return {key: take(part.spaces[key], rest) for key in sorted(part.spaces)}
+        return (
+            tuple(take(each, rest) for each in part.spaces)
+            if isinstance(part, Tuple)
+            else next(rest)
+        )
+
+    return take(space, iter(values))
+
+
+def flatten(nest: Any) -> list[Any]:
+    """The reverse of `pack`."""
+    if isinstance(nest, dict):
+        nest = tuple(nest[key] for key in sorted(nest))
+    return [leaf for part in nest for leaf in flatten(part)] if isinstance(nest, tuple) else [nest]
+
+
+def replace_leaves(space: Space, new: Iterable[Leaf]) -> Space:
+    def take(part: Space, rest: Iterator[Leaf]) -> Space:
+        if isinstance(part, Dict):
+            return Dict({key: take(part.spaces[key], rest) for key in sorted(part.spaces)})
+        if isinstance(part, Tuple):
+            return Tuple(tuple(take(each, rest) for each in part.spaces))
+        return next(rest)
+
+    return take(space, iter(new))
 
 
 class Spaces(msgspec.Struct, frozen=True):
+    """A mask that comes in `info` makes `observation` a Dict of it and the environment's own."""
+
     observation: Space
-    action: Space
+    action: Leaf
+    mask_in_info: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(self.action, Box) and not self.action.low:
             raise ValueError("continuous actions need bounds")
+        if len(leaves(self.observation)) > limits.SPACE_LEAVES:
+            raise ValueError(f"the observation has more than {limits.SPACE_LEAVES} parts")
+        own = self.observation
+        if self.mask_in_info and not (isinstance(own, Dict) and "observation" in own.spaces):
+            raise ValueError("a mask in info needs a Dict")
+        if (mask := self.mask) is not None:
+            assert not isinstance(self.action, Box)
+            sizes = {sum(self.action.counts)}
+            if isinstance(self.action, MultiDiscrete) and self.action.binary:
+                sizes.add(len(self.action.counts))
+            if isinstance(mask, Tuple | Dict) or math.prod(mask.shape) not in sizes:
+                raise ValueError(
+                    f"the {MASK} is {mask}, but {self.action} needs one array of {min(sizes)} flags"
+                )
+
+    @property
+    def mask(self) -> Any:
+        """The space of the action mask, or None."""
+        maskable = isinstance(self.observation, Dict) and not isinstance(self.action, Box)
+        return self.observation.spaces.get(MASK) if maskable else None  # type: ignore[union-attr]
+
+    @property
+    def images(self) -> list[Box]:
+        return [s for _, s in leaves(self.observation) if isinstance(s, Box) and s.image_axes]
+
+    @property
+    def row_bytes(self) -> int:
+        """Of one observation and one action in replay."""
+        parts = [self.action, *(leaf for _, leaf in leaves(self.observation))]
+        return sum(math.prod(part.shape) * part.stored_dtype.itemsize for part in parts)
+
+    def declared(self) -> "Spaces":
+        """Without what only running the environment tells."""
+        own: Any = self.observation
+        own = own.spaces["observation"] if self.mask_in_info else own
+        strict = [
+            msgspec.structs.replace(leaf, loose=False) if isinstance(leaf, Box) else leaf
+            for _, leaf in leaves(own)
+        ]
+        return Spaces(replace_leaves(own, strict), self.action)
 
     def check_same(self, other: "Spaces", whose: str) -> None:
         """Refuses `other` if it differs from these, which are `whose` spaces."""
         for name in ("observation", "action"):
             old, new = getattr(self, name), getattr(other, name)
             if old != new:
-                detail = " with other bounds" if str(old) == str(new) else ""
+                detail = " with other bounds or types" if str(old) == str(new) else ""
                 raise UsageError(
                     f"The environment's {name} space is {new}{detail}, but {whose} is {old}. "
                     "Use the same environment, or start a run in a new --root_dir."
                 )
-
-
-def sample_actions(space: Space, count: int, random: np.random.Generator) -> np.ndarray:
-    """`[count, ...]` uniformly random actions."""
-    if isinstance(space, Discrete):
-        return random.integers(space.n, size=count)
-    return random.uniform(*space.bounds(), size=(count, *space.shape)).astype(np.float32)

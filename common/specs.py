@@ -1,22 +1,45 @@
 """Spaces as TF-Agents specs."""
 
+import re
+from typing import Any
+
+import numpy as np
 import tensorflow as tf
 from tf_agents import trajectories
 from tf_agents.specs import BoundedTensorSpec
 
-from common.spaces import Discrete, Space, Spaces
+from common import algorithms, tables
+from common import spaces as described
+from common.experiment import Experiment
+from common.spaces import Box, Leaf, Spaces
 
 
-def _spec(space: Space, name: str) -> tf.TensorSpec:
-    if isinstance(space, Discrete):
-        return BoundedTensorSpec((), tf.int64, 0, space.n - 1, name)
+def _spec(space: Leaf, name: str) -> tf.TensorSpec:
+    if not isinstance(space, Box):
+        highest = np.reshape(space.counts, space.shape) - 1
+        return BoundedTensorSpec(space.shape, tf.int64, 0, highest, name)
     if space.low:
         return BoundedTensorSpec(space.shape, tf.float32, *space.bounds(), name)
-    return tf.TensorSpec(space.shape, space.dtype, name)
+    return tf.TensorSpec(space.shape, space.stored_dtype, name)
 
 
-def observation_spec(spaces: Spaces) -> tf.TensorSpec:
-    return _spec(spaces.observation, "observation")
+def observation_names(spaces: Spaces) -> list[str]:
+    """For each leaf, a name that TensorFlow takes: `observation`, or `observation_<key>`."""
+    names: list[str] = []
+    for path, _ in described.leaves(spaces.observation):
+        words = ["observation", *map(str, path[spaces.mask_in_info :])]
+        name = re.sub(r"\W", "_", "_".join(words), flags=re.ASCII)
+        if spaces.mask is not None and path == (described.MASK,):
+            name = described.MASK
+        while name.lower() in map(str.lower, names):
+            name += "_"
+        names.append(name)
+    return names
+
+
+def observation_spec(spaces: Spaces) -> Any:
+    leaves = [leaf for _, leaf in described.leaves(spaces.observation)]
+    return described.pack(spaces.observation, map(_spec, leaves, observation_names(spaces)))
 
 
 def action_spec(spaces: Spaces) -> tf.TensorSpec:
@@ -27,19 +50,26 @@ def time_step_spec(spaces: Spaces) -> trajectories.TimeStep:
     return trajectories.time_step_spec(observation_spec(spaces))
 
 
-def trajectory_spec(spaces: Spaces) -> trajectories.Trajectory:
+def trajectory_spec(experiment: Experiment) -> trajectories.Trajectory:
     """One row of experience."""
+    settings, spaces = experiment.config.algorithm, experiment.spaces
+    shapes = algorithms.get(settings.name).policy_info(spaces)
+    info = {name: tf.TensorSpec(shape, tf.float32, name) for name, shape in shapes.items()}
+    if settings.on_policy:
+        info[tables.WEIGHTS_STEP] = tf.TensorSpec((), tf.int64, tables.WEIGHTS_STEP)
     step = time_step_spec(spaces)
     return trajectories.Trajectory(
         step_type=step.step_type,
         observation=step.observation,
         action=action_spec(spaces),
-        policy_info=(),
+        policy_info=info or (),
         next_step_type=step.step_type,
         reward=step.reward,
         discount=step.discount,
     )
 
 
-def with_outer_shape(spec: tf.TensorSpec, *outer: int) -> tf.TensorSpec:
-    return tf.TensorSpec((*outer, *spec.shape), spec.dtype, spec.name)
+def with_outer_shape(specs: Any, *outer: int) -> Any:
+    return tf.nest.map_structure(
+        lambda spec: tf.TensorSpec((*outer, *spec.shape), spec.dtype, spec.name), specs
+    )

@@ -54,7 +54,9 @@ def take(address: str, instance: str) -> dict[str, Any]:
         "replay_capacity": config.replay.capacity,
         "actors": msgspec.to_builtins(status.actors) if status else [],
         "bottleneck": _bottleneck(
-            looks, learner, limited=config.replay.samples_per_insert is not None
+            looks,
+            learner,
+            limited=config.replay.samples_per_insert is not None or config.algorithm.on_policy,
         ),
         "tables": {
             name: {"items": looks[-1][name].current_size, "max_items": looks[-1][name].max_size}

@@ -56,9 +56,10 @@ class Bookkeeper:
         now, progress = time.monotonic(), self.progress
         progress.wall_seconds += now - self._clock
         self._clock = now
-        pack = self._link.experiment.config.replay.sequences_per_item
+        config = self._link.experiment.config
+        pack = config.replay.sequences_per_item
         for news in self._link.news():
-            progress.count_steps(news, pack)
+            progress.count_steps(news, config.steps_per_item)
             self.replay_size, self.starved = news.table_items * pack, news.starved
             for report in news.reports:
                 self.roster.add(report, progress.train_steps)
@@ -78,7 +79,7 @@ class Bookkeeper:
             return
         _log.info("Update %d scored %.1f.", evaluation.train_steps, evaluation.mean_return)
         self.new_score = True
-        if self.progress.add_evaluation(evaluation):
+        if self.progress.add_evaluation(evaluation, self._link.experiment.config.eval.best_by):
             self.best_weights = weights
             self._publisher.publish_best(weights, evaluation)
 
@@ -113,6 +114,7 @@ class Bookkeeper:
             metrics["eval_return_std"] = progress.last.std_return
             metrics["eval_train_steps"] = progress.last.train_steps
             metrics["best_eval_return"] = progress.best.mean_return
+            metrics |= {f"eval_info/{key}": mean for key, mean in progress.last.info.items()}
         self._link.status = messages.Status(self.roster.statuses(), self.log.write(metrics))
         self._written = (progress.env_steps, progress.train_steps)
         self.start_rates()

@@ -1,5 +1,6 @@
 """Writes policies as TF-Agents SavedModels and policy checkpoints."""
 
+import json
 import tempfile
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from common.experiment import Experiment
 from common.policies import FunctionPolicy
 from common.tables import Weights
 
+PREVIOUS = "previous.json"
 _GRAPH_FILES = ("saved_model.pb", "policy_specs.pbtxt")
 
 
@@ -69,6 +71,8 @@ class Exporter:
                 (staging / file).write_bytes(content)
             self._model_variables.write(str(staging / "variables" / "variables"))
 
-    def write_checkpoint(self, destination: Path) -> None:
+    def write_checkpoint(self, destination: Path, previous: int | None) -> None:
+        """Naming the one before lets a follower tell that it has missed one."""
         with storage.publishing(destination) as staging:
+            (staging / PREVIOUS).write_text(json.dumps(previous))
             self._policy_checkpoint.write(str(staging / "variables" / "variables"))

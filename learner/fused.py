@@ -1,13 +1,16 @@
 """K updates in one call, on one device or on several."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+import numpy as np
 import tensorflow as tf
 from tf_agents.trajectories import Trajectory
 
 from common import algorithms
 from common.config import Config
+from common.normalizer import Normalizer
 from learner import strategy, transitions
 
 Columns = Sequence[tf.Tensor]
@@ -21,113 +24,155 @@ class Updates(Protocol):
         """Does the first `count` updates. Returns the sum of each loss, then of each metric."""
 
 
-def make(
-    agent: algorithms.Agent, config: Config, row: Trajectory, devices: strategy.Devices, debug: bool
-) -> Updates:
-    """`row` is the spec of one row of experience."""
-    if devices.strategy is None:
-        return _OnOneDevice(agent, config, row, devices, debug)
-    return _Replicated(agent, config, row, devices, debug)
+@dataclasses.dataclass(frozen=True)
+class Parts:
+    agent: algorithms.Agent
+    normalizer: Normalizer | None
+    config: Config
+    row: Trajectory  # The spec of one row of experience.
+    devices: strategy.Devices
+    training: algorithms.Training
+
+    def sequences(self, items: Columns) -> Trajectory:
+        nested = tf.nest.pack_sequence_as(self.row, items)
+        return transitions.unpack(nested, self.config.replay.sequences_per_item)
+
+
+def make(parts: Parts) -> Updates:
+    if parts.config.algorithm.on_policy:
+        return _OnRollouts(parts)
+    return _OnOneDevice(parts) if parts.devices.strategy is None else _Replicated(parts)
 
 
 class _OnOneDevice:
-    def __init__(
-        self,
-        agent: algorithms.Agent,
-        config: Config,
-        row: Trajectory,
-        devices: strategy.Devices,
-        debug: bool,
-    ) -> None:
-        self._agent, self._config, self._row, self._debug = agent, config, row, debug
-        (self._device,) = devices.names
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
 
     def stage(self, items: Columns) -> Columns:
-        return items if self._device == strategy.HOST else _copy(items, self._device)
+        (device,) = self._parts.devices.names
+        return items if device == strategy.HOST else _copy(items, device)
 
     def run(self, count: tf.Tensor, staged: Columns) -> tf.Tensor:
-        config, items = self._config, tf.nest.pack_sequence_as(self._row, staged)
-        sequences = transitions.unpack(items, config.replay.sequences_per_item)
+        parts, config = self._parts, self._parts.config
+        sequences = parts.sequences(staged)
         batches = _fold(
             transitions.n_step(sequences, config.algorithm.gamma),
             config.learner.updates_per_call,
             config.algorithm.batch_size,
         )
-
-        def update(index: tf.Tensor) -> tf.Tensor:
-            batch, weights = _pick(batches, index)
-            return _train(self._agent, batch, weights, share=1.0)
-
-        return _repeat(update, count, self._agent, self._debug)
+        sums = _repeat(lambda index: _train(parts, *_pick(batches, index)), count, parts)
+        _observe(parts, sequences.observation)
+        return sums
 
 
 class _Replicated:
     """Each device takes an equal slice of every batch, and the gradients are summed."""
 
-    def __init__(
-        self,
-        agent: algorithms.Agent,
-        config: Config,
-        row: Trajectory,
-        devices: strategy.Devices,
-        debug: bool,
-    ) -> None:
-        assert devices.strategy is not None
-        self._agent, self._config, self._row, self._debug = agent, config, row, debug
-        self._strategy, self._names = devices.strategy, devices.names
+    def __init__(self, parts: Parts) -> None:
+        self._parts, self._names = parts, parts.devices.names
         self._split = tf.function(self._slices, autograph=False)
 
     def stage(self, items: Columns) -> Columns:
         with tf.device(strategy.HOST):
-            slices = self._split(tf.nest.pack_sequence_as(self._row, items))
+            slices = self._split(items)
         return tf.nest.flatten(list(map(_copy, slices, self._names)))
 
-    def _slices(self, items: Trajectory) -> list[Trajectory]:
+    def _slices(self, items: Columns) -> list[Trajectory]:
         """For each device, `[K, its share of the batch, time, ...]`."""
-        config, count = self._config, len(self._names)
-        batches = _fold(
-            transitions.unpack(items, config.replay.sequences_per_item),
-            config.learner.updates_per_call,
-            count,
-            config.algorithm.batch_size // count,
-        )
+        config, count = self._parts.config, len(self._names)
+        share = config.algorithm.batch_size // count
+        batches = _fold(self._parts.sequences(items), config.learner.updates_per_call, count, share)
         return [_pick(batches, index, axis=1) for index in range(count)]
 
     def run(self, count: tf.Tensor, staged: Columns) -> tf.Tensor:
-        slices = tf.nest.pack_sequence_as([self._row] * len(self._names), staged)
-        sequences = self._strategy.experimental_distribute_values_from_function(
-            lambda context: slices[context.replica_id_in_sync_group]
-        )
+        parts = self._parts
+        slices = tf.nest.pack_sequence_as([parts.row] * len(self._names), staged)
 
-        @tf.autograph.experimental.do_not_convert
-        def on_replica(index: tf.Tensor, own: Trajectory) -> tf.Tensor:
-            batch, weights = transitions.n_step(_pick(own, index), self._config.algorithm.gamma)
-            return _train(self._agent, batch, weights, share=1 / len(self._names))
+        def on_device(index: tf.Tensor, own: Trajectory) -> tf.Tensor:
+            return _train(
+                parts, *transitions.n_step(_pick(own, index), parts.config.algorithm.gamma)
+            )
 
-        # The loop stays outside: replicas cannot meet to sum gradients inside one of their own.
-        def update(index: tf.Tensor) -> tf.Tensor:
-            figures = self._strategy.run(on_replica, (index, sequences))
-            return self._strategy.reduce("SUM", figures, axis=None)
-
-        return _repeat(update, count, self._agent, self._debug)
+        sums = _repeat(_on_each_device(on_device, slices, parts), count, parts)
+        if parts.normalizer is not None and parts.normalizer.variables:
+            observations = [each.observation for each in slices]
+            _observe(parts, tf.nest.map_structure(lambda *x: tf.concat(x, 1), *observations))
+        return sums
 
 
-def _train(agent: algorithms.Agent, batch: Any, weights: tf.Tensor, share: float) -> tf.Tensor:
+class _OnRollouts:
+    """The agent prepares a call's steps once, and then each epoch visits them in a new order."""
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+
+    def stage(self, items: Columns) -> Columns:
+        devices = self._parts.devices
+        return items if devices.strategy else _copy(items, devices.names[0])
+
+    def run(self, count: tf.Tensor, staged: Columns) -> tf.Tensor:
+        parts = self._parts
+        assert parts.agent.prepare is not None
+        rollouts = parts.sequences(staged)
+        steps = parts.agent.prepare(rollouts)
+        orders = tf.split(self._order(steps[1].shape[0]), len(parts.devices.names), axis=1)
+
+        def on_device(index: tf.Tensor, own: tuple) -> tf.Tensor:
+            order, all_steps = own
+            return _train(parts, *_pick(all_steps, _pick(order, index)))
+
+        shares = [(order, steps) for order in orders]
+        sums = _repeat(_on_each_device(on_device, shares, parts), count, parts)
+        _observe(parts, rollouts.observation)
+        return sums
+
+    def _order(self, size: int) -> tf.Tensor:
+        """`[K, batch]` indices of steps. Sorting is slow, so fixed shuffles get a random turn."""
+        config, training = self._parts.config, self._parts.training
+        assert isinstance(config.algorithm, algorithms.RolloutSettings)
+        batch, random = config.algorithm.batch_size, np.random.default_rng(0)
+        epochs = [
+            random.permutation(size)[: size // batch * batch]
+            for _ in range(config.algorithm.epochs)
+        ]
+        seed = tf.stack([tf.constant(training.noise_seed, tf.int64), training.train_step + 0])
+        turn = tf.random.stateless_uniform((), seed, 0, size, tf.int32, alg="philox")
+        return (np.reshape(epochs, (-1, batch)).astype(np.int32) + turn) % size
+
+
+def _on_each_device(
+    update: Callable[[tf.Tensor, Any], tf.Tensor], shares: Sequence[Any], parts: Parts
+) -> Callable[[tf.Tensor], tf.Tensor]:
+    """The loop stays outside: devices cannot meet to sum gradients inside one of their own."""
+    if (spread := parts.devices.strategy) is None:
+        return lambda index: update(index, shares[0])
+    own = spread.experimental_distribute_values_from_function(
+        lambda context: shares[context.replica_id_in_sync_group]
+    )
+    plain = tf.autograph.experimental.do_not_convert(update)
+    return lambda index: spread.reduce("SUM", spread.run(plain, (index, own)), axis=None)
+
+
+def _observe(parts: Parts, observation: Any) -> None:
+    if parts.normalizer is not None:
+        parts.normalizer.update(observation)
+
+
+def _train(parts: Parts, *batch_and_weights: Any) -> tf.Tensor:
     """One update. Returns this device's part of each figure."""
-    info = agent.tf_agent.train(batch, weights)
+    agent = parts.agent
+    info = agent.train(*batch_and_weights)
     figures = [loss(info) for loss in agent.losses.values()]
-    figures += [share * metric(info) for metric in agent.metrics.values()]
+    figures += [metric(info) / len(parts.devices.names) for metric in agent.metrics.values()]
     return tf.convert_to_tensor(figures, tf.float32)
 
 
-def _repeat(
-    update: Callable[[tf.Tensor], tf.Tensor], count: tf.Tensor, agent: algorithms.Agent, debug: bool
-) -> tf.Tensor:
+def _repeat(update: Callable[[tf.Tensor], tf.Tensor], count: tf.Tensor, parts: Parts) -> tf.Tensor:
     def body(index: tf.Tensor, sums: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        with tf.summary.record_if(debug and bool(index == 0)):
+        with tf.summary.record_if(parts.training.debug and bool(index == 0)):
             return index + 1, sums + update(index)
 
-    start = (tf.constant(0), tf.zeros(len(agent.figures)))
+    start = (tf.constant(0), tf.zeros(len(parts.agent.figures)))
     return tf.while_loop(lambda index, _: index < count, body, start, parallel_iterations=1)[1]
 
 

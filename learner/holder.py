@@ -67,7 +67,11 @@ class Holder(Link):
         """No faster than the actors may pull, unless these are the `last` for a while."""
         megabytes = sum(each.nbytes for each in weights.variables) / 1e6
         pause = megabytes / self.experiment.config.actor.pull_megabytes_per_second
-        due = last or time.monotonic() - self._pushed_at >= pause
+        due = (
+            last
+            or self.experiment.config.algorithm.on_policy
+            or time.monotonic() - self._pushed_at >= pause
+        )
         if due and self._must_send(info, tables.VARIABLES, weights):
             self._pushed_at = time.monotonic()
             connection.insert(tables.VARIABLES, weights.to_columns())

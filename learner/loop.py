@@ -12,6 +12,7 @@ from learner.bookkeeper import Bookkeeper
 from learner.dataset import Prefetcher
 from learner.link import LearnerLink
 from learner.publisher import Publisher
+from learner.rollouts import RolloutReader
 from learner.trainer import Trainer
 from learner.uploader import Uploader
 from learner.watchdog import Watchdog
@@ -36,7 +37,7 @@ class Loop:
         self._books, self.trainer, self._uploader = books, trainer, uploader
         self._experiment = link.experiment
         self._config = self._experiment.config
-        self._prefetcher: Prefetcher | None = None
+        self._reader: Prefetcher | RolloutReader | None = None
         self._pushed: tuple | None = None
 
     def train(self) -> str | None:
@@ -73,7 +74,10 @@ class Loop:
                     wait.reset()
                 link.tick(wait)
                 watchdog.check(books.roster, progress)
-                if push.due():
+                if items is not None and config.algorithm.on_policy:
+                    self.push()
+                    link.flush()  # So that the rollouts which the next take sets off have them.
+                elif push.due():
                     self.push()
                 if publish.due():
                     self.publish()
@@ -84,8 +88,8 @@ class Loop:
                     lap("checkpoint")
             return None
         finally:
-            if self._prefetcher is not None:
-                self._prefetcher.close()
+            if self._reader is not None:
+                self._reader.close()
 
     def evaluate_last_weights(self) -> None:
         """Waits for a score of the final weights, for as long as an evaluator is there."""
@@ -141,12 +145,20 @@ class Loop:
 
     def _next_items(self) -> Sequence | None:
         connection = self._link.connection if self._link.holding else None
-        if self._prefetcher is not None and self._prefetcher.connection is not connection:
-            self._prefetcher.close()
-            self._prefetcher = None
+        if self._reader is not None and self._reader.connection is not connection:
+            self._reader.close()
+            self._reader = None
         if connection is None:
             time.sleep(_POLL_SECONDS)
             return None
-        if self._prefetcher is None:
-            self._prefetcher = Prefetcher(connection, self.trainer.item_specs, self.trainer.stage)
-        return self._prefetcher.get(_POLL_SECONDS)
+        trainer, progress = self.trainer, self._books.progress
+        if self._reader is None and self._config.algorithm.on_policy:
+            self._reader = RolloutReader(
+                connection, self._experiment, trainer.stage, lambda: progress.train_steps
+            )
+        elif self._reader is None:
+            self._reader = Prefetcher(connection, trainer.item_specs, trainer.stage)
+        items = self._reader.get(_POLL_SECONDS)
+        if isinstance(self._reader, RolloutReader):
+            self._books.add_gauges(self._reader.gauges)
+        return items

@@ -36,8 +36,8 @@ class Progress(msgspec.Struct, kw_only=True):
     steps_before_server: int = 0
     resets: dict[str, int] = {}
 
-    def count_steps(self, news: News, pack: int) -> None:
-        """Each inserted sequence starts with one step, unless it starts between two episodes.
+    def count_steps(self, news: News, steps_per_item: int) -> None:
+        """Each row that an item moves on by is a step, unless it lies between two episodes.
 
         Counting inserts, not reports, takes in stock collectors and actors that were killed.
         """
@@ -46,13 +46,15 @@ class Progress(msgspec.Struct, kw_only=True):
         for report in news.reports:
             if report.resets:
                 self.resets[report.sender] = report.resets
-        steps = self.steps_before_server + news.new_items * pack - sum(self.resets.values())
+        steps = (
+            self.steps_before_server + news.new_items * steps_per_item - sum(self.resets.values())
+        )
         self.env_steps = max(self.env_steps, steps)
 
-    def add_evaluation(self, evaluation: Evaluation) -> bool:
+    def add_evaluation(self, evaluation: Evaluation, best_by: str | None = None) -> bool:
         """Returns whether it is the best so far. A tie goes to the newer weights."""
         self.last = evaluation
-        if self.best is not None and evaluation.mean_return < self.best.mean_return:
+        if self.best is not None and evaluation.rank(best_by) < self.best.rank(best_by):
             return False
         self.best = evaluation
         return True

@@ -146,5 +146,7 @@ def _publish(job: _Latest | _Best, exporter: "Exporter", folder: RunFolder) -> N
     exporter.load(job.weights, job.env_steps)
     for name in exporter.names:
         exporter.write_model(name, folder.policies / name)
-    exporter.write_checkpoint(folder.policy_checkpoints.path(job.weights.train_step))
-    folder.policy_checkpoints.prune(job.keep)
+    series, step = folder.policy_checkpoints, job.weights.train_step
+    before = max((number for number in series.numbers() if number < step), default=None)
+    exporter.write_checkpoint(series.path(step), before)
+    series.prune(job.keep)

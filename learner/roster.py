@@ -3,6 +3,8 @@
 import collections
 import time
 
+import numpy as np
+
 from common.messages import ActorStatus, Report
 
 _LATELY_SECONDS = 10.0
@@ -15,6 +17,7 @@ class Roster:
         self._moved: dict[str, float] = {}
         self._sums: dict[str, float] = collections.defaultdict(float)
         self._seconds: dict[str, dict[str, float]] = {}
+        self._info: dict[str, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
 
     def add(self, report: Report, train_steps: int) -> None:
         """Adds what is new in a report. Its figures are totals, perhaps from before a resume."""
@@ -24,6 +27,9 @@ class Roster:
             self._moved[report.sender] = time.monotonic()
         for name in ("episodes", "return_sum", "length_sum", "lost_episodes"):
             self._sums[name] += getattr(report, name) - getattr(before, name)
+        for key, (total, count) in report.info.items():
+            old_total, old_count = before.info.get(key, (0.0, 0))
+            self._info[key] += np.array([total - old_total, count - old_count])
         who = "actor" if report.role == "collect" else "evaluator"
         seconds = self._seconds.setdefault(who, collections.defaultdict(float))
         for phase, total in report.seconds.items():
@@ -54,6 +60,8 @@ class Roster:
         if sums["episodes"] > 0:
             metrics["episode_return"] = sums["return_sum"] / sums["episodes"]
             metrics["episode_length"] = sums["length_sum"] / sums["episodes"]
+        metrics |= {f"info/{k}": float(total / n) for k, (total, n) in self._info.items() if n > 0}
+        self._info.clear()
         if sums["lost_episodes"]:
             metrics["lost_episodes"] = int(sums["lost_episodes"])
         if sums["ages"]:

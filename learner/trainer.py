@@ -1,6 +1,7 @@
 """An algorithm's agent on its devices: training it, and reading and writing its variables."""
 
 import collections
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ from common.errors import GaveUp, UsageError
 from common.experiment import Experiment
 from common.tables import Weights
 from learner import fused, strategy
+
+_log = logging.getLogger(__name__)
 
 
 class Diverged(GaveUp):
@@ -31,6 +34,8 @@ class Trainer:
         self.devices, self._debug = devices, debug
         devices.check_batch(config.algorithm.batch_size)
         algorithm, spaces = algorithms.get(config.algorithm.name), experiment.spaces
+        self._foreign = algorithm.foreign
+        tf.keras.backend.reset_uids()  # A user's layers get the same names at each build.
         with devices.scope(), networks.precision(mixed=config.learner.mixed_precision):
             self._train_step = tf.Variable(0, trainable=False, dtype=tf.int64, name="train_step")
             training = algorithms.Training(
@@ -41,10 +46,11 @@ class Trainer:
             )
             self.policies = algorithm.make_policies(config.algorithm, spaces, training.seed)
             self.agent = algorithm.make_agent(config.algorithm, spaces, self.policies, training)
-            self.agent.tf_agent.initialize()
         self.variables = self._name_variables()
-        row_spec = specs.trajectory_spec(spaces)
-        self._updates = fused.make(self.agent, config, row_spec, devices, debug)
+        row_spec = specs.trajectory_spec(experiment)
+        self._updates = fused.make(
+            fused.Parts(self.agent, self.policies.normalizer, config, row_spec, devices, training)
+        )
         outer = (config.items_per_call, *tables.item_shape(config))
         self.item_specs = [specs.with_outer_shape(s, *outer) for s in tf.nest.flatten(row_spec)]
         # MirroredStrategy cannot run under XLA, and a TPU compiles each update by itself.
@@ -56,7 +62,7 @@ class Trainer:
 
     def _name_variables(self) -> dict[str, tf.Variable]:
         """All that training changes, under names that stay the same from one start to the next."""
-        groups = {"agent": [*self.policies.variables, *self.agent.tf_agent.variables]}
+        groups = {"agent": [*self.policies.variables, *self.agent.variables]}
         for index, optimizer in enumerate(self.agent.optimizers):
             groups[f"optimizer_{index}"] = optimizer.variables()
         named: dict[str, tf.Variable] = {}
@@ -74,10 +80,26 @@ class Trainer:
             return
         with tf.device(strategy.HOST):
             staged = self.stage([tf.zeros(s.shape, s.dtype) for s in self.item_specs])
-        with self.devices.scope():
-            self._call = self.function.get_concrete_function(tf.constant(0), *staged)
-        with logs.silenced_stderr():
-            self._run(0, staged)
+        # A user's agent may have ops that XLA lacks, or Python that no graph can hold.
+        fallbacks = [tf.function(self._fused), None] if self._foreign else []
+        before = self.state()
+        for function in [self.function, *fallbacks]:
+            try:
+                with self.devices.scope():
+                    self._call = function and function.get_concrete_function(
+                        tf.constant(0), *staged
+                    )
+                with logs.silenced_stderr():
+                    self._run(0, staged)
+                break
+            except Exception as error:
+                if not fallbacks or function is None:
+                    raise
+                way = "unfused" if function is fallbacks[0] else "without XLA"
+                cause = str(error).strip().partition("\n")[0]
+                level = logging.WARNING if way == "unfused" else logging.INFO
+                _log.log(level, "The agent will not compile, so it trains %s: %.200s", way, cause)
+        self.restore(before)  # The normaliser has seen those zeros.
 
     def stage(self, items: Sequence[tf.Tensor]) -> Sequence[tf.Tensor]:
         """Takes sampled columns to where `train` needs them. Any thread may call it."""

@@ -144,6 +144,8 @@ class Keeper:
             self._ending.unlink()
 
     def _save(self) -> None:
+        if self._config.algorithm.on_policy:
+            return  # A restored queue would hand out its rollouts a second time.
         try:
             count = inserts(self._connection.info(), tables.EXPERIENCE)
         except ServerLost:

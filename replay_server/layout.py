@@ -19,6 +19,8 @@ def rate_limiter(config: Config) -> reverb.rate_limiters.RateLimiter:
     replay, pack = config.replay, config.replay.sequences_per_item
     min_items = math.ceil(replay.min_size / pack)
     ratio = replay.samples_per_insert
+    if config.algorithm.on_policy:
+        return reverb.rate_limiters.Queue(capacity_items(config))
     if ratio is None:
         return reverb.rate_limiters.MinSize(min_items)
     # Room for one turn of either side, so that both can work at the same time.
@@ -34,15 +36,16 @@ def capacity_items(config: Config) -> int:
 
 def make_tables(experiment: Experiment, instance: str) -> list[reverb.Table]:
     config, spaces = experiment.config, experiment.spaces
+    queue = config.algorithm.on_policy
     experience = reverb.Table(
         tables.EXPERIENCE,
-        sampler=reverb.selectors.Uniform(),
+        sampler=reverb.selectors.Fifo() if queue else reverb.selectors.Uniform(),
         remover=reverb.selectors.Fifo(),
         max_size=capacity_items(config),
         rate_limiter=rate_limiter(config),
-        signature=tf.nest.map_structure(
-            lambda spec: specs.with_outer_shape(spec, *tables.item_shape(config)),
-            specs.trajectory_spec(spaces),
+        max_times_sampled=int(queue),
+        signature=specs.with_outer_shape(
+            specs.trajectory_spec(experiment), *tables.item_shape(config)
         ),
     )
     policies = algorithms.get(config.algorithm.name).make_policies(config.algorithm, spaces, 0)

@@ -1,32 +1,29 @@
 """Whether a full replay table fits in memory."""
 
-import math
-
 from common import machine, tables
 from common.errors import UsageError
 from common.experiment import Experiment
-from common.spaces import Spaces
+from common.spaces import Spaces, leaves
 
 _PROCESS_BYTES = 500 << 20  # TensorFlow, loaded.
 _NEIGHBOUR_BYTES = 150 << 20  # What a forked process does not share.
-_COLUMNS = 6
+_OTHER_COLUMNS = 5
 _SCALAR_COLUMN_BYTES = 16  # Two step types, the reward and the discount.
 _ITEM_BYTES = 2000
 _CHUNK_BYTES = 900
 
 
 def row_bytes(spaces: Spaces) -> int:
-    return _SCALAR_COLUMN_BYTES + sum(
-        math.prod(space.shape) * space.stored_dtype.itemsize
-        for space in (spaces.observation, spaces.action)
-    )
+    return _SCALAR_COLUMN_BYTES + spaces.row_bytes
 
 
 def table_bytes(experiment: Experiment) -> int:
     """A full table, if Reverb can compress nothing."""
     replay, row = experiment.config.replay, row_bytes(experiment.spaces)
-    item = _ITEM_BYTES + _COLUMNS * _CHUNK_BYTES // tables.CHUNK_ROWS
-    return replay.capacity * row + replay.capacity // replay.sequences_per_item * item
+    columns = _OTHER_COLUMNS + len(leaves(experiment.spaces.observation))
+    item = _ITEM_BYTES + columns * _CHUNK_BYTES // tables.CHUNK_ROWS
+    rows = replay.capacity * experiment.config.algorithm.stride
+    return rows * row + replay.capacity // replay.sequences_per_item * item
 
 
 def estimate_bytes(experiment: Experiment) -> int:

@@ -10,15 +10,15 @@ import dataclasses
 import importlib
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
+from common import registry
 from common.errors import UsageError, suggest
 from common.settings import setting
-from common.spaces import Discrete, Spaces
+from common.spaces import Box, Discrete, Spaces
 
 if TYPE_CHECKING:
     import tensorflow as tf
-    from tf_agents.agents import TFAgent
     from tf_agents.agents.tf_agent import LossInfo
 
     from common.policies import Policies
@@ -36,11 +36,51 @@ class Settings:
     hidden_sizes: tuple[int, ...] = setting(
         (128, 128), "Widths of the hidden layers.", at_least=1, at_most=16_384, fixed=True
     )
+    network: str = setting(
+        "auto",
+        "What comes before those layers: `auto` encodes each part of the observation to suit it, "
+        "`flat` does so without convolutions, and any other name is one that you registered.",
+        fixed=True,
+    )
+    normalize_observations: bool = setting(
+        False,
+        "Standardise each Box that is no image, by its running mean and deviation.",
+        fixed=True,
+    )
+
+    on_policy: ClassVar[bool] = False
 
     @property
     def sequence_length(self) -> int:
         """Rows in each sequence that this algorithm needs from replay."""
         return self.n_step + 1
+
+    @property
+    def stride(self) -> int:
+        """Rows from the start of one sequence to the start of the next."""
+        return 1
+
+
+@dataclasses.dataclass(frozen=True)
+class RolloutSettings(Settings):
+    """Of an algorithm that reads a queue: each call trains on a few fresh rollouts, once."""
+
+    rollout_steps: int = setting(32, "Steps in a rollout.", at_least=1, at_most=4096, fixed=True)
+    rollouts: int = setting(0, "Rollouts in each call; 0 is `actor.num_envs`.", at_least=0)
+    epochs: int = setting(8, "Passes over them, in batches of steps.", at_least=1, at_most=1000)
+    max_lag: int = setting(
+        4, "A rollout is dropped if its weights are more than this many calls old.", at_least=1
+    )
+
+    on_policy: ClassVar[bool] = True
+
+    @property
+    def sequence_length(self) -> int:
+        return self.rollout_steps + 1
+
+    @property
+    def stride(self) -> int:
+        return self.rollout_steps
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,13 +95,16 @@ class Training:
 
 @dataclasses.dataclass(frozen=True)
 class Agent:
-    """A TF-Agents agent that trains on n-step `Transition`s, with all its variables built."""
+    """An update, as a TF-Agents agent's `train` makes it, with all its variables built."""
 
-    tf_agent: TFAgent
+    train: Callable[[Any, tf.Tensor], LossInfo]  # (n-step `Transition`s, their weights)
+    variables: Sequence[tf.Variable]
     optimizers: Sequence[Any]
     # Summed over devices, since TF-Agents divides a loss by the size of the whole batch.
     losses: Mapping[str, Callable[[LossInfo], tf.Tensor]]
     metrics: Mapping[str, Callable[[LossInfo], tf.Tensor]]  # Averaged over devices.
+    # On-policy, it makes a call's rollouts into `[steps, ...]` of what `train` takes, and weights.
+    prepare: Callable[[Any], tuple[Any, tf.Tensor]] | None = None
 
     @property
     def figures(self) -> list[str]:
@@ -77,6 +120,11 @@ class Algorithm:
     make_agent: Callable[[Any, Spaces, Policies, Training], Agent]
     # Where its defaults differ from the general ones, by config section.
     defaults: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
+    slow_defaults: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
+    image_defaults: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
+    # The shapes of the floats that `collect_with_info` adds to each row.
+    policy_info: Callable[[Spaces], Mapping[str, tuple[int, ...]]] = lambda _: {}
+    foreign: bool = False  # A user's, which may not compile.
 
     def check_fits(self, spaces: Spaces) -> None:
         if not isinstance(spaces.action, self.action_spaces):
@@ -85,16 +133,23 @@ class Algorithm:
             )
 
 
-def names() -> list[str]:
+def built_in() -> list[str]:
     return sorted(module.name for module in pkgutil.iter_modules(__path__))
 
 
+def names() -> list[str]:
+    return [*built_in(), *registry.algorithms]
+
+
 def get(name: str) -> Algorithm:
+    if name.casefold() in registry.algorithms:
+        return registry.algorithms[name.casefold()]
     # The name may come from the server: only this folder's own files are ever imported.
-    if name.casefold() not in names():
-        raise UsageError(f"Unknown algorithm {name[:100]!r}. {suggest(name, names())}")
+    if name.casefold() not in built_in():
+        advice = suggest(name, names())
+        raise UsageError(f"Unknown algorithm {name[:100]!r}. {advice} {registry.HINT}")
     return importlib.import_module(f"{__name__}.{name.casefold()}").ALGORITHM
 
 
 def default_for(spaces: Spaces) -> str:
-    return "dqn" if isinstance(spaces.action, Discrete) else "sac"
+    return {Discrete: "dqn", Box: "sac"}.get(type(spaces.action), "ppo")

@@ -40,10 +40,12 @@ class Settings(algorithms.Settings):
         return self.epsilon_start + progress * (self.epsilon_end - self.epsilon_start)
 
 
-def make_q_network(settings: Settings, spaces: Spaces, seed: int, name: str) -> Any:
+def make_q_network(
+    settings: Settings, spaces: Spaces, seed: int, name: str, normalizer: Any = None
+) -> Any:
     import tensorflow as tf
 
-    from common import networks, specs
+    from common import networks
 
     assert isinstance(spaces.action, Discrete)
 
@@ -51,39 +53,40 @@ def make_q_network(settings: Settings, spaces: Spaces, seed: int, name: str) -> 
         value, advantages = outputs[:, :1], outputs[:, 1:]
         return value + advantages - tf.reduce_mean(advantages, axis=1, keepdims=True)
 
-    return networks.Mlp(
-        specs.observation_spec(spaces),
-        lambda observation: networks.encode(spaces.observation, observation),
-        [*settings.hidden_sizes, spaces.action.n + settings.dueling],
-        dueling if settings.dueling else lambda q: q,
-        seed,
-        name,
-    )
+    outputs, head = spaces.action.n + settings.dueling, dueling if settings.dueling else tf.identity
+    return networks.Network(settings, spaces, normalizer, outputs, head, seed, name)
 
 
 def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
     import tensorflow as tf
 
-    from common import policies
+    from common import networks, policies
+    from common.choices import Choices
 
-    q_network = make_q_network(settings, spaces, seed, "q")
+    choices, normalizer = Choices(spaces), networks.make_normalizer(settings, spaces)
+    q_network = make_q_network(settings, spaces, seed, "q", normalizer)
     epsilon = tf.Variable(settings.epsilon_start, trainable=False, name="epsilon")
 
-    def greedy(observation: tf.Tensor, _seed: tf.Tensor) -> tf.Tensor:
-        return tf.argmax(q_network(observation)[0], axis=1)
+    def greedy(observation: Any, _seed: tf.Tensor) -> tf.Tensor:
+        q, _ = q_network(observation)
+        return (
+            tf.argmax(q, 1) if spaces.mask is None else choices.best(choices.scores(q, observation))
+        )
 
-    def epsilon_greedy(observation: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        assert isinstance(spaces.action, Discrete)
+    def epsilon_greedy(observation: Any, seed: tf.Tensor) -> tf.Tensor:
         best = greedy(observation, seed)
         explore, pick = tf.unstack(policies.uniform([2, tf.size(best)], seed))
-        return tf.where(explore < epsilon, policies.choose(pick, spaces.action.n), best)
+        if spaces.mask is None:
+            return tf.where(explore < epsilon, policies.choose(pick, choices.total), best)
+        return tf.where(explore < epsilon, choices.at_random(observation, -1 - seed), best)
 
     return policies.Policies(
-        variables=(*q_network.variables, epsilon),
+        variables=(*q_network.variables, epsilon, *normalizer.variables),
         policy=greedy,
         greedy=greedy,
         collect=epsilon_greedy,
         network=q_network,
+        normalizer=normalizer,
         schedules=[(epsilon, settings.epsilon)],
     )
 
@@ -96,6 +99,10 @@ def make_agent(
     from tf_agents.utils import common as losses
 
     from common import optimizers, specs
+    from common.choices import Choices
+
+    def split(observation: Any) -> tuple[Any, tf.Tensor]:
+        return observation, tf.cast(Choices(spaces).allowed(observation)[:, 0], tf.int32)
 
     optimizer = optimizers.make(
         settings.optimizer, settings.learning_rate, settings.gradient_clipping
@@ -104,7 +111,10 @@ def make_agent(
         specs.time_step_spec(spaces),
         specs.action_spec(spaces),
         q_network=policies.network,
-        target_q_network=make_q_network(settings, spaces, training.seed, "target_q"),
+        target_q_network=make_q_network(
+            settings, spaces, training.seed, "target_q", policies.normalizer
+        ),
+        observation_and_action_constraint_splitter=split if spaces.mask is not None else None,
         optimizer=optimizer,
         n_step_update=settings.n_step,
         target_update_tau=settings.target_update_tau,
@@ -121,8 +131,10 @@ def make_agent(
         train_step_counter=training.train_step,
     )
     optimizers.build(optimizer, policies.network.trainable_variables)
+    agent.initialize()
     return algorithms.Agent(
-        agent,
+        agent.train,
+        agent.variables,
         [optimizer],
         losses={"loss": lambda info: info.loss},
         metrics={"td_error": lambda info: tf.reduce_mean(tf.abs(info.extra.td_error))},
@@ -136,4 +148,5 @@ ALGORITHM = algorithms.Algorithm(
     make_policies=make_policies,
     make_agent=make_agent,
     defaults={"algorithm": {"n_step": 3}, "actor": {"num_envs": 32}},
+    slow_defaults={"replay": {"samples_per_insert": 128}},
 )

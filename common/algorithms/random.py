@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from common import algorithms
-from common.spaces import Box, Discrete, Spaces
+from common.spaces import Box, Discrete, MultiDiscrete, Spaces
 
 if TYPE_CHECKING:
     from common.policies import Policies
@@ -14,16 +14,14 @@ if TYPE_CHECKING:
 def make_policies(settings: algorithms.Settings, spaces: Spaces, seed: int) -> Policies:
     import tensorflow as tf
 
-    from common import policies
+    from common import networks, policies
+    from common.choices import Choices
 
-    space = spaces.action
-
-    def act(observation: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        fraction = policies.uniform([tf.shape(observation)[0], *space.shape], seed)
-        if isinstance(space, Discrete):
-            return policies.choose(fraction, space.n)
-        low, high = space.bounds()
-        return tf.minimum(low + fraction * (high - low), high)
+    def act(observation: Any, seed: tf.Tensor) -> tf.Tensor:
+        if not isinstance(space := spaces.action, Box):
+            return Choices(spaces).at_random(observation, seed)
+        fraction = policies.uniform([policies.batch_size(observation), space.size], seed)
+        return networks.from_unit(space, 2 * fraction - 1)
 
     return policies.Policies(variables=(), policy=act, greedy=act, collect=act)
 
@@ -41,13 +39,13 @@ def make_agent(
         train_step_counter=training.train_step,
         num_outer_dims=1,
     )
-    return algorithms.Agent(agent, optimizers=[], losses={}, metrics={})
+    return algorithms.Agent(agent.train, agent.variables, optimizers=[], losses={}, metrics={})
 
 
 ALGORITHM = algorithms.Algorithm(
     name="random",
     settings=algorithms.Settings,
-    action_spaces=(Discrete, Box),
+    action_spaces=(Discrete, MultiDiscrete, Box),
     make_policies=make_policies,
     make_agent=make_agent,
     defaults={"replay": {"samples_per_insert": 8}},

@@ -39,14 +39,12 @@ def to_action(space: Box, pre_tanh: tf.Tensor) -> tf.Tensor:
     """`[batch, size]` unbounded values as `[batch, ...]` actions within the space's bounds."""
     import tensorflow as tf
 
-    low, high = space.bounds()
-    unit = tf.reshape(tf.tanh(pre_tanh), [-1, *space.shape])
-    return tf.clip_by_value((high + low) / 2 + (high - low) / 2 * unit, low, high)
+    from common import networks
+
+    return networks.from_unit(space, tf.tanh(pre_tanh))
 
 
-def sample(
-    space: Box, actor: Any, observation: tf.Tensor, seed: Any
-) -> tuple[tf.Tensor, tf.Tensor]:
+def sample(space: Box, actor: Any, observation: Any, seed: Any) -> tuple[tf.Tensor, tf.Tensor]:
     """Actions, and their `[batch]` log-densities in the space scaled to [-1, 1]."""
     import tensorflow as tf
 
@@ -63,7 +61,7 @@ def sample(
 def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
     import tensorflow as tf
 
-    from common import networks, policies, specs
+    from common import networks, policies
 
     space = spaces.action
     assert isinstance(space, Box)
@@ -72,43 +70,34 @@ def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
         mean, log_std = tf.split(outputs, 2, axis=1)
         return mean, tf.clip_by_value(log_std, *_LOG_STD_RANGE)
 
-    actor = networks.Mlp(
-        specs.observation_spec(spaces),
-        lambda observation: networks.encode(spaces.observation, observation),
-        [*settings.hidden_sizes, 2 * space.size],
-        gaussian,
-        seed,
-        "actor",
-    )
+    normalizer = networks.make_normalizer(settings, spaces)
+    actor = networks.Network(settings, spaces, normalizer, 2 * space.size, gaussian, seed, "actor")
 
-    def stochastic(observation: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    def stochastic(observation: Any, seed: tf.Tensor) -> tf.Tensor:
         return sample(space, actor, observation, seed)[0]
 
-    def greedy(observation: tf.Tensor, _seed: tf.Tensor) -> tf.Tensor:
+    def greedy(observation: Any, _seed: tf.Tensor) -> tf.Tensor:
         (mean, _), _ = actor(observation)
         return to_action(space, mean)
 
     return policies.Policies(
-        tuple(actor.variables), policy=stochastic, greedy=greedy, collect=stochastic, network=actor
+        (*actor.variables, *normalizer.variables),
+        policy=stochastic,
+        greedy=greedy,
+        collect=stochastic,
+        network=actor,
+        normalizer=normalizer,
     )
 
 
-def make_critic(settings: Settings, spaces: Spaces, seed: int, name: str) -> Any:
-    import tensorflow as tf
+def make_critic(
+    settings: Settings, spaces: Spaces, seed: int, name: str, normalizer: Any = None
+) -> Any:
+    from common import networks
 
-    from common import networks, specs
-
-    def features(inputs: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
-        parts = map(networks.encode, (spaces.observation, spaces.action), inputs)
-        return tf.concat(list(parts), axis=1)
-
-    return networks.Mlp(
-        (specs.observation_spec(spaces), specs.action_spec(spaces)),
-        features,
-        [*settings.hidden_sizes, 1],
-        lambda q: tf.squeeze(q, axis=1),
-        seeds.derive(seed, name),
-        name,
+    own = seeds.derive(seed, name)
+    return networks.Network(
+        settings, spaces, normalizer, 1, lambda q: q[:, 0], own, name, takes_action=True
     )
 
 
@@ -136,7 +125,9 @@ def make_agent(
             return sample(space, policies.network, time_steps.observation, seed)
 
     names = ["critic_1", "critic_2", "target_critic_1", "target_critic_2"]
-    critics = [make_critic(settings, spaces, training.seed, name) for name in names]
+    critics = [
+        make_critic(settings, spaces, training.seed, name, policies.normalizer) for name in names
+    ]
     adams = [
         optimizers.make("adam", settings.learning_rate, settings.gradient_clipping)
         for _ in range(3)
@@ -170,7 +161,10 @@ def make_agent(
         "critic_loss": lambda info: info.extra.critic_loss,
         "actor_loss": lambda info: info.extra.actor_loss,
     }
-    return algorithms.Agent(agent, adams, losses, {"alpha": lambda _: tf.exp(agent._log_alpha)})
+    agent.initialize()
+    return algorithms.Agent(
+        agent.train, agent.variables, adams, losses, {"alpha": lambda _: tf.exp(agent._log_alpha)}
+    )
 
 
 ALGORITHM = algorithms.Algorithm(
@@ -184,4 +178,5 @@ ALGORITHM = algorithms.Algorithm(
         "replay": {"samples_per_insert": 256},
         "eval": {"interval_env_steps": 2000},
     },
+    slow_defaults={"replay": {"samples_per_insert": 512}},
 )

@@ -6,16 +6,18 @@ import logging
 import random
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import gymnasium
 import numpy as np
 
 from common import seeds
+from common.actions import one_by_one
 from common.clocks import Every
+from common.environments.observations import Observations
 from common.errors import ChorusError
-from common.spaces import Box, Discrete, Spaces
+from common.spaces import Spaces
 
 _log = logging.getLogger(__name__)
 
@@ -24,6 +26,8 @@ _LARGEST_REWARD = float(np.finfo(np.float32).max)
 _RESET_ATTEMPTS = 10
 _FIRST_PAUSE_SECONDS = 0.01  # It doubles, so that the attempts outlast an outage of 5 s.
 _HEALTHY_STEPS = 1000  # Some tasks never end an episode.
+
+Make = Callable[[int], gymnasium.Env]  # From its place in the batch.
 
 
 class EnvironmentFailure(ChorusError):
@@ -40,11 +44,12 @@ class Step(NamedTuple):
     step_type: np.ndarray
     reward: np.ndarray
     discount: np.ndarray  # 0 where the episode terminated; 1 elsewhere, truncations included.
-    observation: np.ndarray
+    observation: Any  # Nested as its space is.
+    info: np.ndarray  # The episode's latest value of each of env.info_keys, or NaN.
 
 
 class Environments(Protocol):
-    def reset(self) -> Step: ...
+    def reset(self, seeds: Sequence[int] | None = None) -> Step: ...
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
         """Steps those that are `active`, or all. The others' results mean nothing."""
@@ -84,38 +89,43 @@ class Batch:
     """
 
     def __init__(
-        self, make: Callable[[], gymnasium.Env], spaces: Spaces, size: int, seed: int
+        self, make: Make, spaces: Spaces, size: int, seed: int, info_keys: Sequence[str] = ()
     ) -> None:
-        self._make, self._spaces, self._seed = make, spaces, seed
+        self._make, self._action_space, self._seed = make, spaces.action, seed
+        self._observations, self._info_keys = Observations(spaces), info_keys
+        self._info = np.full((size, len(info_keys)), np.nan)
         self._envs: list[Any] = [None] * size
         self._made = 0
         self._needs_reset = [True] * size
         self._streak = FailureStreak(20 + 5 * size)
-        self._shape = spaces.observation.shape
         # Forked processes share the global generators, which many environments draw from.
         random.seed(seed)
         np.random.seed(seed)
 
-    def reset(self) -> Step:
+    def reset(self, seeds: Sequence[int] | None = None) -> Step:
         step = self._blank()
         for index in range(len(self._envs)):
-            self._start_episode(index, step)
-        return step
+            self._start_episode(index, step, None if seeds is None else seeds[index])
+        return self._finished(step)
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
-        step = self._blank()
-        native = self._native_actions(actions)
+        step, store = self._blank(), self._observations.store
+        native = one_by_one(self._action_space, actions)
         indices = range(len(self._envs)) if active is None else np.flatnonzero(active).tolist()
         for index in indices:
             if self._needs_reset[index]:
                 self._start_episode(index, step)
                 continue
             try:
-                observation, reward, terminated, truncated, _ = self._envs[index].step(
+                observation, reward, terminated, truncated, info = self._envs[index].step(
                     native[index]
                 )
-                self._store(observation, step, index)
+                store(step.observation, index, observation, info)
+                if not isinstance(reward, float | int):
+                    reward = float(np.asarray(reward).item())
                 step.reward[index] = reward if abs(reward) <= _LARGEST_REWARD else np.inf
+                if self._info_keys:
+                    self._note(index, info)
                 if terminated or truncated:
                     step.step_type[index], step.discount[index] = LAST, not terminated
                     self._needs_reset[index] = True
@@ -127,63 +137,53 @@ class Batch:
             self._streak.failed("Its step gave a NaN or infinite observation or reward.")
             self._start_episode(index, step)
         self._streak.passed(step)
-        return step
+        return self._finished(step)
 
     def close(self) -> None:
         for index in range(len(self._envs)):
             self._discard(index)
 
     def _blank(self) -> Step:
-        """Fresh arrays each step, so that nothing aliases an environment's own buffers."""
+        """Until it is `_finished`, its observation is a list of leaves."""
         size = len(self._envs)
         return Step(
             np.full(size, MID, np.int32),
             np.zeros(size, np.float32),
             np.ones(size, np.float32),
-            np.zeros((size, *self._shape), self._spaces.observation.stored_dtype),
+            self._observations.blank(size),
+            self._info,
         )
 
-    def _native_actions(self, actions: np.ndarray) -> Any:
-        space = self._spaces.action
-        if isinstance(space, Discrete):
-            return (actions + space.start).tolist()
-        if space.dtype == "float32":
-            return actions.copy()  # The environment may write to it.
-        # Rounding to float32 may have moved a bound outwards.
-        low, high = (np.reshape(side, space.shape) for side in (space.low, space.high))
-        return np.clip(actions, low, high).astype(space.dtype)
+    def _finished(self, step: Step) -> Step:
+        return Step(*step[:3], self._observations.nest(step.observation), self._info.copy())
 
-    def _store(self, observation: Any, step: Step, index: int) -> None:
-        space = self._spaces.observation
-        if isinstance(space, Box):
-            if np.shape(observation) != self._shape:
-                raise ValueError(
-                    f"An observation of shape {np.shape(observation)} is not in {space}."
-                )
-        elif not 0 <= (observation := observation - space.start) < space.n:
-            raise ValueError(f"The observation {observation + space.start} is not in {space}.")
-        step.observation[index] = observation
+    def _note(self, index: int, info: Any) -> None:
+        for column, key in enumerate(self._info_keys):
+            with contextlib.suppress(KeyError, TypeError, ValueError):  # Not there, or no scalar.
+                self._info[index, column] = float(np.asarray(info[key]).item())
 
     @staticmethod
     def _not_finite(step: Step) -> list[int]:
         finite = np.isfinite(step.reward)
-        if step.observation.dtype.kind == "f":
-            finite &= np.isfinite(step.observation).reshape(len(finite), -1).all(axis=1)
+        for leaf in step.observation:
+            if leaf.dtype.kind == "f":
+                finite &= np.isfinite(leaf).reshape(len(finite), -1).all(axis=1)
         return [] if finite.all() else np.flatnonzero(~finite).tolist()
 
-    def _start_episode(self, index: int, step: Step) -> None:
+    def _start_episode(self, index: int, step: Step, seed: int | None = None) -> None:
         step.step_type[index], step.reward[index], step.discount[index] = FIRST, 0.0, 1.0
-        self._needs_reset[index] = False
+        self._needs_reset[index], self._info[index] = False, np.nan
         attempts = FailureStreak(_RESET_ATTEMPTS)
         for attempt in itertools.count():
             try:
-                seed = None
                 if self._envs[index] is None:
                     self._made += 1
-                    seed = seeds.derive(self._seed, "environment", self._made)
-                    self._envs[index] = self._make()
-                self._store(self._envs[index].reset(seed=seed)[0], step, index)
-                if not np.isfinite(step.observation[index]).all():
+                    if seed is None or attempt:
+                        seed = seeds.derive(self._seed, "environment", self._made)
+                    self._envs[index] = self._make(index)
+                observation, info = self._envs[index].reset(seed=seed)
+                self._observations.store(step.observation, index, observation, info)
+                if not all(np.isfinite(leaf[index]).all() for leaf in step.observation):
                     raise ValueError("Its reset gave a NaN or infinite observation.")
                 return
             except ChorusError:

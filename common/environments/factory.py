@@ -1,20 +1,75 @@
-"""Builds the batch of environments that a config asks for."""
+"""Makes the environments that a config asks for."""
+
+import contextlib
+import dataclasses
+import inspect
+from collections.abc import Callable
 
 import gymnasium
 
-from common.config import Env
-from common.environments import gymnasium_family
+from common import config_text
+from common.config import Config, Env
+from common.environments import describe, families
 from common.environments.batch import Batch, Environments
+from common.environments.native import NativeBatch
 from common.environments.worker import WorkerBatch
 from common.spaces import Spaces
 
 
-def make_batch(settings: Env, spaces: Spaces, size: int, seed: int) -> Environments:
-    def make() -> gymnasium.Env:
-        env = gymnasium_family.make(settings)
-        spaces.check_same(gymnasium_family.describe(env), "the run's")
+def for_evaluation(config: Config) -> Env:
+    kwargs = config_text.merge(config.env.kwargs, config.eval.env_kwargs)
+    return dataclasses.replace(config.env, kwargs=kwargs)
+
+
+def evaluation_size(config: Config) -> int:
+    return min(config.eval.episodes, config.actor.num_envs)
+
+
+def first_worker_index(config: Config, task: int, *, evaluating: bool) -> int:
+    """No two environments of a run share an index. 0 is for probes and for `chorus eval`."""
+    collecting = config.actor.num_envs
+    return 1 + task * (collecting + evaluation_size(config)) + evaluating * collecting
+
+
+def worker_index_kwarg(settings: Env) -> str | None:
+    """The argument that takes it: the config's, or `worker_index` if the constructor has that."""
+    family, name = families.find(settings.id)
+    with contextlib.suppress(TypeError, ValueError):
+        if "worker_index" in inspect.signature(family.constructor(name)).parameters:
+            return settings.worker_index_kwarg or "worker_index"
+    return settings.worker_index_kwarg
+
+
+def make(settings: Env, worker_index: int = 0, *, rendered: bool = False) -> gymnasium.Env:
+    family, name = families.find(settings.id)
+    key = worker_index_kwarg(settings)
+    return family.make(name, settings.kwargs | ({key: worker_index} if key else {}), rendered)
+
+
+def make_batch(
+    settings: Env,
+    spaces: Spaces,
+    size: int,
+    seed: int,
+    first_index: int = 0,
+    *,
+    native: bool = False,
+) -> Environments:
+    """`native` allows the family's vector environment, whose members cannot be seeded apart."""
+
+    def make_one(index: int) -> gymnasium.Env:
+        env = make(settings, first_index + index)
+        spaces.declared().check_same(describe.describe(env), "the run's")
         return env
 
-    if settings.step_timeout_seconds is None:
-        return Batch(make, spaces, size, seed)
-    return WorkerBatch(make, spaces, size, seed, settings.step_timeout_seconds)
+    def make_part(start: int, count: int, seed: int, wrap: Callable) -> Batch:
+        return Batch(wrap(lambda n: make_one(start + n)), spaces, count, seed, settings.info_keys)
+
+    if settings.workers or settings.step_timeout_seconds is not None:
+        workers = min(size, settings.workers or 1)
+        return WorkerBatch(make_part, spaces, size, seed, workers, settings.step_timeout_seconds)
+    if native and not settings.info_keys:
+        family, name = families.find(settings.id)
+        if (vector := family.native(name, settings.kwargs, size, seed)) is not None:
+            return NativeBatch(vector, spaces, size, seed)
+    return Batch(make_one, spaces, size, seed, settings.info_keys)

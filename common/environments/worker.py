@@ -1,23 +1,74 @@
-"""A batch of environments in a worker process, which is replaced when it hangs or crashes."""
+"""Environments in worker processes, each of which is replaced when it hangs or crashes."""
 
+import contextlib
+import functools
+import math
 import mmap
+import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection as Pipe
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from common import seeds
-from common.environments.batch import Batch, FailureStreak, Step
+from common import seeds, spaces
+from common.environments.batch import Batch, FailureStreak, Make, Step
 from common.errors import ChorusError
 from common.processes import Child
-from common.spaces import Spaces
 
 _REPLACEMENTS = 5
 _MAKE_SECONDS = 60.0  # Starting a simulator may take far longer than stepping it.
 _POLL_SECONDS = 0.05
+
+Wrap = Callable[[Make], Make]
+
+
+class WorkerBatch:
+    """The workers step at the same time, each its own share of the environments."""
+
+    def __init__(
+        self,
+        make_part: Callable[[int, int, int, Wrap], Batch],  # (start, count, seed, wrap)
+        described: spaces.Spaces,
+        size: int,
+        seed: int,
+        workers: int,
+        timeout_seconds: float | None,
+    ) -> None:
+        self._space = described.observation
+        edges = [size * n // workers for n in range(workers + 1)]
+        self._shares = list(map(slice, edges, edges[1:]))
+        self._workers = [
+            _Worker(
+                functools.partial(make_part, share.start, share.stop - share.start),
+                seeds.derive(seed, "share", share.start),
+                timeout_seconds or math.inf,
+            )
+            for share in self._shares
+        ]
+
+    def reset(self, seeds: Sequence[int] | None = None) -> Step:
+        return self._call("reset", seeds)
+
+    def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
+        return self._call("step", actions, active)
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.ask_to_stop()
+        for worker in self._workers:
+            worker.close()
+
+    def _call(self, method: str, *arguments: Any) -> Step:
+        for worker, share in zip(self._workers, self._shares, strict=True):
+            worker.send(method, [None if each is None else each[share] for each in arguments])
+        parts = [spaces.flatten(worker.receive()) for worker in self._workers]
+        step_type, reward, discount, *observation, info = map(
+            np.concatenate, zip(*parts, strict=True)
+        )
+        return Step(step_type, reward, discount, spaces.pack(self._space, observation), info)
 
 
 class _Counted(gymnasium.Wrapper):
@@ -36,52 +87,44 @@ class _Counted(gymnasium.Wrapper):
         return self.env.reset(**options)
 
 
-class WorkerBatch:
-    def __init__(
-        self,
-        make: Callable[[], gymnasium.Env],
-        spaces: Spaces,
-        size: int,
-        seed: int,
-        timeout_seconds: float,
-    ) -> None:
-        self._make, self._spaces, self._size, self._seed = make, spaces, size, seed
-        self._timeout = timeout_seconds
+class _Worker:
+    def __init__(self, make: Callable[[int, Wrap], Batch], seed: int, timeout: float) -> None:
+        self._make, self._seed, self._timeout = make, seed, timeout
         self._shared = np.frombuffer(mmap.mmap(-1, 16), np.int64)  # Calls; is it in a constructor?
         self._streak = FailureStreak(_REPLACEMENTS)
-        self._workers = 0
-        self._worker = self._start()
+        self._starts = 0
+        self._child = self._start()
 
-    def reset(self) -> Step:
-        return self._call("reset", ())
+    def send(self, method: str, arguments: Sequence[Any]) -> None:
+        with contextlib.suppress(OSError):  # `receive` finds out that it has died.
+            self._child.pipe.send((method, arguments))
 
-    def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
-        return self._call("step", (actions, active))
-
-    def close(self) -> None:
-        self._worker.stop(grace_seconds=1.0)
-
-    def _call(self, method: str, arguments: tuple) -> Step:
+    def receive(self) -> Step:
         while True:
             try:
-                self._worker.pipe.send((method, arguments))
                 if self._answers():
-                    answer = self._worker.pipe.recv()
+                    answer = self._child.pipe.recv()
                     if isinstance(answer, ChorusError):
                         raise answer
                     self._streak.passed(answer)
                     return answer
                 cause = f"It hung for longer than env.step_timeout_seconds ({self._timeout:g} s)."
             except (EOFError, OSError):
-                cause = str(self._worker.failure())
-            self._worker.stop()
+                cause = str(self._child.failure())
+            self._child.stop()
             self._streak.failed(cause)
-            self._worker = self._start()
-            method, arguments = "reset", ()
+            self._child = self._start()
+            self.send("reset", ())
+
+    def ask_to_stop(self) -> None:
+        self._child.send_signal(signal.SIGTERM)
+
+    def close(self) -> None:
+        self._child.stop(grace_seconds=0.5)
 
     def _answers(self) -> bool:
         calls, since = self._shared[0], time.monotonic()
-        while not self._worker.pipe.poll(min(_POLL_SECONDS, self._timeout)):
+        while not self._child.pipe.poll(min(_POLL_SECONDS, self._timeout)):
             if self._shared[0] != calls:
                 calls, since = self._shared[0], time.monotonic()
             allowed = max(self._timeout, _MAKE_SECONDS) if self._shared[1] else self._timeout
@@ -90,20 +133,22 @@ class WorkerBatch:
         return True
 
     def _start(self) -> Child:
-        self._workers += 1
+        self._starts += 1
         self._shared[1] = True
         return Child("chorus-environments", self._serve)
 
-    def _serve(self, pipe: Pipe) -> None:
-        def make() -> gymnasium.Env:
+    def _counted(self, make: Make) -> Make:
+        def make_counted(index: int) -> gymnasium.Env:
             self._shared += 1
             try:
-                return _Counted(self._make(), self._shared)
+                return _Counted(make(index), self._shared)
             finally:
                 self._shared[:] = self._shared[0] + 1, False
 
-        seed = seeds.derive(self._seed, "worker", self._workers)
-        batch = Batch(make, self._spaces, self._size, seed)
+        return make_counted
+
+    def _serve(self, pipe: Pipe) -> None:
+        batch = self._make(seeds.derive(self._seed, "worker", self._starts), self._counted)
         try:
             while True:
                 method, arguments = pipe.recv()

@@ -1,0 +1,62 @@
+"""Plays whole episodes with a policy, and scores them."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from common.environments.batch import FIRST, LAST, Environments
+
+_RETRIES = 2  # An episode that fails starts again, until a round has lasted this much longer.
+
+
+@dataclasses.dataclass
+class Episodes:
+    returns: list[float] = dataclasses.field(default_factory=list)
+    lengths: list[int] = dataclasses.field(default_factory=list)
+    info: list[np.ndarray] = dataclasses.field(default_factory=list)
+    cut: int = 0  # Those that had not ended at the limit.
+
+    def info_means(self, keys: Sequence[str]) -> dict[str, float]:
+        """Over the episodes that reported each."""
+        columns = (column[np.abs(column) < 1e100] for column in np.transpose(self.info))
+        return {k: float(c.mean()) for k, c in zip(keys, columns, strict=True) if len(c)}
+
+
+def play(
+    envs: Environments,
+    act: Callable[[Any], np.ndarray],
+    episodes: int,
+    max_steps: int,
+    go_on: Callable[[], bool] = lambda: True,
+    seeds: Callable[[int], Sequence[int]] | None = None,
+) -> Episodes | None:
+    """None once `go_on` is false. `seeds` gives a round's, from its first episode's number.
+
+    Each environment plays one a round. Taking the first to finish would favour short episodes.
+    """
+    played = Episodes()
+    while len(played.returns) < episodes:
+        step = envs.reset(seeds(len(played.returns)) if seeds else None)
+        totals, lengths = np.zeros(len(step.reward)), np.zeros(len(step.reward), np.int64)
+        counted = np.arange(len(totals)) < episodes - len(played.returns)
+        active, ended, info = counted.copy(), ~counted, step.info.copy()
+        for _ in range((1 + _RETRIES) * max_steps):
+            if not go_on():
+                return None
+            step = envs.step(act(step.observation), active)
+            totals[active] += step.reward[active]
+            lengths += active
+            info[active] = step.info[active]
+            failed = active & (step.step_type == FIRST)  # It starts again, and is not scored.
+            totals[failed] = lengths[failed] = 0
+            ended |= active & (step.step_type == LAST)
+            active &= ~ended & (lengths < max_steps)
+            if not active.any():
+                break
+        played.returns += totals[counted].tolist()
+        played.lengths += lengths[counted].tolist()
+        played.info += list(info[counted])
+        played.cut += int((~ended).sum())
+    return played

@@ -1,0 +1,249 @@
+"""Proximal policy optimisation, with a clipped objective and generalised advantage estimation.
+
+TF-Agents' PPOAgent is not used: it runs its epochs itself, on one whole batch, outside the fused call.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING, Any
+
+from common import algorithms, seeds
+from common.settings import setting
+from common.spaces import Box, Discrete, MultiDiscrete, Spaces
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+    from common.policies import Policies
+
+_LARGEST_CORRECTION = 2.0
+_VALUE_MEMORY = 20_000.0  # Steps. Returns grow as the policy learns, and their scale must follow.
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings(algorithms.RolloutSettings):
+    gae_lambda: float = setting(0.95, "The decay of later TD errors.", at_least=0, at_most=1)
+    clip_range: float = setting(0.2, "How far a probability ratio may move from 1.", above=0)
+    entropy_cost: float = setting(0.005, "The weight of the entropy bonus.", at_least=0)
+    initial_std: float = setting(0.6, "Of Box actions scaled to [-1, 1].", above=0)
+    gradient_clipping: float | None = setting(0.5, "The largest norm of a gradient.", above=0)
+
+
+class _Categorical:
+    def __init__(self, spaces: Spaces) -> None:
+        from common.choices import Choices
+
+        self._choices = choices = Choices(spaces)
+        self.outputs, self.variables = choices.total, ()
+        self.parameters, self.sample, self.mode = choices.scores, choices.sample, choices.best
+        self.log_prob, self.entropy = choices.log_prob, choices.entropy
+
+    def action(self, draw: tf.Tensor) -> tf.Tensor:
+        return draw
+
+
+class _Gaussian:
+    """Over actions scaled to [-1, 1]. A draw is clipped only on its way to the environment."""
+
+    def __init__(self, space: Box, initial_std: float) -> None:
+        import tensorflow as tf
+
+        self._space, self.outputs = space, space.size
+        self._log_std = tf.Variable(tf.fill([space.size], math.log(initial_std)), name="log_std")
+        self.variables = (self._log_std,)
+
+    def parameters(self, outputs: tf.Tensor, observation: Any) -> tf.Tensor:
+        return outputs
+
+    def mode(self, mean: tf.Tensor) -> tf.Tensor:
+        return mean
+
+    def sample(self, mean: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        import tensorflow as tf
+
+        from common import policies
+
+        return mean + tf.exp(self._log_std) * policies.normal(tf.shape(mean), seed)
+
+    def log_prob(self, mean: tf.Tensor, draw: tf.Tensor) -> tf.Tensor:
+        import tensorflow as tf
+
+        z = (draw - mean) / tf.exp(self._log_std)
+        return tf.reduce_sum(-0.5 * z**2 - self._log_std - 0.5 * math.log(2 * math.pi), axis=1)
+
+    def entropy(self, mean: tf.Tensor) -> tf.Tensor:
+        import tensorflow as tf
+
+        each = self._log_std + 0.5 * math.log(2 * math.pi * math.e)
+        return tf.reduce_sum(each + tf.zeros_like(mean), axis=1)
+
+    def action(self, draw: tf.Tensor) -> tf.Tensor:
+        from common import networks
+
+        return networks.from_unit(self._space, draw)
+
+
+def policy_info(spaces: Spaces) -> dict[str, tuple[int, ...]]:
+    return {"log_prob": ()} | (
+        {"draw": (spaces.action.size,)} if isinstance(spaces.action, Box) else {}
+    )
+
+
+def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
+    from common import networks, policies
+
+    space, normalizer = spaces.action, networks.make_normalizer(settings, spaces)
+    kind = (
+        _Gaussian(space, settings.initial_std) if isinstance(space, Box) else _Categorical(spaces)
+    )
+    actor = networks.Network(settings, spaces, normalizer, kind.outputs, lambda x: x, seed, "actor")
+
+    def explore(observation: Any, seed: tf.Tensor) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+        parameters = kind.parameters(actor(observation)[0], observation)
+        draw = kind.sample(parameters, seed)
+        info = {"log_prob": kind.log_prob(parameters, draw), "draw": draw}
+        return kind.action(draw), {name: info[name] for name in policy_info(spaces)}
+
+    def stochastic(observation: Any, seed: tf.Tensor) -> tf.Tensor:
+        return explore(observation, seed)[0]
+
+    def greedy(observation: Any, _seed: tf.Tensor) -> tf.Tensor:
+        return kind.action(kind.mode(kind.parameters(actor(observation)[0], observation)))
+
+    return policies.Policies(
+        (*actor.variables, *kind.variables, *normalizer.variables),
+        policy=stochastic,
+        greedy=greedy,
+        collect=stochastic,
+        collect_with_info=explore,
+        network=(actor, kind),
+        normalizer=normalizer,
+    )
+
+
+def advantages(
+    reward: tf.Tensor, discount: tf.Tensor, is_step: tf.Tensor, value: tf.Tensor, decay: float
+) -> tf.Tensor:
+    """GAE over `[batch, T]`, from `[batch, T + 1]` values. `discount` includes gamma.
+
+    A row that is no step holds an episode's final observation: the row before it bootstraps from
+    its value, and the sum stops there.
+    """
+    import tensorflow as tf
+
+    delta = reward + discount * value[:, 1:] - value[:, :-1]
+    rows = tuple(tf.transpose(each) for each in (delta, discount, is_step))
+
+    def earlier(later: tf.Tensor, row: tuple) -> tf.Tensor:
+        delta_t, discount_t, is_step_t = row
+        return is_step_t * (delta_t + discount_t * decay * later)
+
+    return tf.transpose(tf.scan(earlier, rows, tf.zeros_like(reward[:, 0]), reverse=True))
+
+
+def clipped_objective(ratio: tf.Tensor, advantage: tf.Tensor, clip_range: float) -> tf.Tensor:
+    import tensorflow as tf
+
+    clipped = tf.clip_by_value(ratio, 1 - clip_range, 1 + clip_range)
+    return tf.minimum(ratio * advantage, clipped * advantage)
+
+
+def make_agent(
+    settings: Settings, spaces: Spaces, policies: Policies, training: algorithms.Training
+) -> algorithms.Agent:
+    import tensorflow as tf
+    from tf_agents.agents.tf_agent import LossInfo
+    from tf_agents.trajectories import StepType, Trajectory
+
+    from common import networks, optimizers
+    from common.normalizer import Moments
+
+    (actor, kind), seed = policies.network, seeds.derive(training.seed, "critic")
+    critic = networks.Network(
+        settings, spaces, policies.normalizer, 1, lambda v: v[:, 0], seed, "critic"
+    )
+    scale = Moments((), "returns", _VALUE_MEMORY)  # The critic predicts returns in this unit.
+    trained = [*actor.trainable_variables, *kind.variables, *critic.trainable_variables]
+    optimizer = optimizers.make("adam", settings.learning_rate, settings.gradient_clipping)
+    optimizers.build(optimizer, trained)
+
+    def steps(nest: Any) -> Any:
+        """`[batch, time, ...]` to `[batch * time, ...]`."""
+        return tf.nest.map_structure(lambda x: tf.reshape(x, [-1, *x.shape[2:]]), nest)
+
+    def prepare(rollouts: Trajectory) -> tuple[dict[str, Any], tf.Tensor]:
+        value = critic(steps(rollouts.observation))[0] * scale.deviation() + scale.mean
+        value = tf.reshape(value, rollouts.reward.shape)
+        taken = tf.nest.map_structure(lambda x: x[:, :-1], rollouts)
+        is_step = tf.cast(taken.step_type != StepType.LAST, tf.float32)
+        discount = settings.gamma * taken.discount
+        advantage = advantages(taken.reward, discount, is_step, value, settings.gae_lambda)
+        taken, weights, advantage, target = steps(
+            (taken, is_step, advantage, advantage + value[:, :-1])
+        )
+        scale.update(target)
+        mean, variance = tf.nn.weighted_moments(advantage, [0], weights)
+        draw = taken.policy_info.get("draw", taken.action)
+        log_prob = kind.log_prob(
+            kind.parameters(actor(taken.observation)[0], taken.observation), draw
+        )
+        # The clip is around the present policy. A rollout from older weights is reweighted to it,
+        # which changes nothing for one that has no lag.
+        lag = tf.minimum(log_prob - taken.policy_info["log_prob"], math.log(_LARGEST_CORRECTION))
+        batch = {
+            "observation": taken.observation,
+            "draw": draw,
+            "log_prob": log_prob,
+            "advantage": tf.exp(lag) * (advantage - mean) / tf.sqrt(variance + 1e-16),
+            "target": scale.standardize(target),
+        }
+        return batch, weights
+
+    def train(batch: dict[str, Any], weights: tf.Tensor) -> LossInfo:
+        def mean(each: tf.Tensor) -> tf.Tensor:
+            return tf.nn.compute_average_loss(each * weights)
+
+        observation = batch["observation"]
+        with tf.GradientTape() as tape:
+            parameters = kind.parameters(actor(observation, training=True)[0], observation)
+            log_ratio = kind.log_prob(parameters, batch["draw"]) - batch["log_prob"]
+            ratio = tf.exp(tf.minimum(log_ratio, 20.0))
+            policy_loss = -mean(clipped_objective(ratio, batch["advantage"], settings.clip_range))
+            value_loss = mean(0.5 * (critic(observation, training=True)[0] - batch["target"]) ** 2)
+            entropy = mean(kind.entropy(parameters))
+            loss = policy_loss + value_loss - settings.entropy_cost * entropy
+        optimizer.apply_gradients(zip(tape.gradient(loss, trained), trained, strict=True))
+        training.train_step.assign_add(1)
+        extra = {"value_loss": value_loss, "entropy": entropy, "kl": mean(ratio - 1 - log_ratio)}
+        return LossInfo(loss, extra)
+
+    losses = {
+        name: lambda info, name=name: info.extra[name] for name in ("value_loss", "entropy", "kl")
+    }
+    return algorithms.Agent(
+        train,
+        [*critic.variables, *scale.variables, training.train_step],
+        [optimizer],
+        losses={"loss": lambda info: info.loss, **losses},
+        metrics={},
+        prepare=prepare,
+    )
+
+
+ALGORITHM = algorithms.Algorithm(
+    name="ppo",
+    settings=Settings,
+    action_spaces=(Discrete, MultiDiscrete, Box),
+    make_policies=make_policies,
+    make_agent=make_agent,
+    policy_info=policy_info,
+    defaults={
+        "algorithm": {"batch_size": 256, "hidden_sizes": (64, 64), "normalize_observations": True},
+        "actor": {"num_envs": 32},
+        "eval": {"interval_env_steps": 10_000},
+    },
+    slow_defaults={"algorithm": {"batch_size": 64}},
+    image_defaults={"algorithm": {"epochs": 3, "batch_size": 64}},
+)

@@ -1,0 +1,104 @@
+"""Gymnasium's spaces as data, or a refusal that names the space and the way out."""
+
+from typing import Any
+
+import gymnasium
+import msgspec
+import numpy as np
+from gymnasium import spaces as theirs
+
+from common import limits, spaces
+from common.errors import UsageError
+
+_TAKEN = "Box, Discrete, MultiDiscrete or MultiBinary"
+_WAYS_OUT = {
+    "Text": "Turn the text into token ids, as a MultiDiscrete, in a wrapper.",
+    "Sequence": "Pad it to a fixed length, as a Box, in a wrapper.",
+    "Graph": "Pad its nodes and edges to fixed sizes, as a Dict of Boxes, in a wrapper.",
+}
+_OUR_TYPES = spaces.DtypeName.__args__  # type: ignore[attr-defined]
+
+
+def describe(env: gymnasium.Env) -> spaces.Spaces:
+    for name in ("observation_space", "action_space"):
+        if getattr(env, name, None) is None:
+            raise UsageError(f"The environment has no {name}. Set it in its constructor.")
+    return checked(_observation(env.observation_space, ()), _action(env.action_space))
+
+
+def checked(observation: spaces.Space, action: spaces.Leaf, **more: bool) -> spaces.Spaces:
+    try:
+        return spaces.Spaces(observation, action, **more)
+    except ValueError as error:
+        raise UsageError(f"In this environment {error}. Change that in a wrapper.") from None
+
+
+def place(path: spaces.Path) -> str:
+    return "observation" + "".join(f"[{key!r}]" for key in path)
+
+
+def _observation(space: Any, path: spaces.Path) -> spaces.Space:
+    name = place(path)
+    if isinstance(space, theirs.Tuple | theirs.Dict):
+        keyed = isinstance(space, theirs.Dict)
+        if not space.spaces or (keyed and not all(isinstance(key, str) for key in space.spaces)):
+            raise UsageError(
+                f"The {name} space is {space!s:.200}. It needs at least one part, and a Dict's "
+                "keys must be strings. Change that in a wrapper."
+            )
+        if len(path) >= limits.NESTING:
+            raise UsageError(f"The {name} space is nested too deeply. Flatten it.")
+        parts = sorted(space.spaces.items()) if keyed else enumerate(space.spaces)
+        described: dict = {key: _observation(part, (*path, key)) for key, part in parts}
+        return spaces.Dict(described) if keyed else spaces.Tuple(tuple(described.values()))
+    leaf = _leaf(space, name, f"{_TAKEN}, or a Tuple or Dict of those")
+    if isinstance(leaf, spaces.Box) and (leaf.dtype == "uint8" or leaf.image_axes):
+        peak = float(np.abs([space.low, space.high], dtype=np.float64).max())
+        if 0 < peak <= np.iinfo(np.uint16).max:
+            return msgspec.structs.replace(leaf, peak=peak)
+    return leaf
+
+
+def _action(space: Any) -> spaces.Leaf:
+    leaf = _leaf(space, "action", _TAKEN)
+    if not isinstance(leaf, spaces.Box):
+        return leaf
+    # Simulators often spell "no bound" as their type's largest number, whose range overflows.
+    largest = 1e38 if space.dtype.kind == "f" else 2.0**53
+    low, high = (side.astype(np.float64).ravel() for side in (space.low, space.high))
+    if not np.all(np.abs([low, high]) < largest):
+        raise UsageError(
+            f"The action space {space!s:.200} is unbounded. Give it finite bounds, in the "
+            "environment or with gymnasium.wrappers.TransformAction."
+        )
+    return spaces.Box(leaf.shape, leaf.dtype, tuple(low.tolist()), tuple(high.tolist()))
+
+
+def _leaf(space: Any, name: str, taken: str) -> spaces.Leaf:
+    kind = type(space).__name__
+    if not isinstance(
+        space, theirs.Box | theirs.Discrete | theirs.MultiDiscrete | theirs.MultiBinary
+    ):
+        way_out = _WAYS_OUT.get(kind, "Convert it in a wrapper.")
+        if type(space).__module__.startswith("gym."):
+            kind, way_out = f"gym {kind}", "Use gymnasium.spaces, or chorus.register_environment."
+        raise UsageError(f"The {name} space is a {kind}, and Chorus takes a {taken}. {way_out}")
+    shape, dtype = tuple(map(int, space.shape or ())), np.dtype(space.dtype).name
+    size = int(np.prod(shape))
+    if isinstance(space, theirs.Discrete | theirs.MultiDiscrete):
+        size *= int(np.max(getattr(space, "nvec", getattr(space, "n", 0)), initial=0))
+    size *= 1 + isinstance(space, theirs.MultiBinary)
+    if not 0 < size <= limits.SPACE_ELEMENTS or len(shape) > limits.SPACE_RANK:
+        raise UsageError(
+            f"The {name} space is a {kind} of {size} elements, shape {shape}. The limits are "
+            f"1 to {limits.SPACE_ELEMENTS} elements and {limits.SPACE_RANK} axes. Reshape it."
+        )
+    known: Any = dtype if dtype in _OUR_TYPES else "float64"
+    if isinstance(space, theirs.Box):
+        return spaces.Box(shape, known)
+    if isinstance(space, theirs.Discrete):
+        return spaces.Discrete(size, int(space.start), known)
+    if isinstance(space, theirs.MultiBinary):
+        return spaces.MultiDiscrete(shape, (2,) * (size // 2), (0,) * (size // 2), known, True)
+    counts, starts = (tuple(each.ravel().tolist()) for each in (space.nvec, space.start))
+    return spaces.MultiDiscrete(shape, counts, starts, known)

@@ -1,0 +1,11 @@
+"""LunarLander, BipedalWalker and CarRacing."""
+
+import dataclasses
+
+from common.environments.families import classic_control
+from common.environments.families import gymnasium as registry
+
+# They are drawn with pygame too.
+FAMILY = dataclasses.replace(
+    registry.FAMILY, make=classic_control.make, extra="box2d", module="Box2D"
+)

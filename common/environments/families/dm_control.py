@@ -1,0 +1,100 @@
+"""`dm_control:DOMAIN-TASK`: the DeepMind Control Suite, from states or from pixels."""
+
+import collections
+import os
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from common.environments import adapters
+from common.environments.families import Family, mujoco
+from common.errors import UsageError, suggest
+
+_VIDEO_SIDE = 240
+
+
+def _suite() -> Any:
+    if "MUJOCO_GL" not in os.environ:  # The import settles the renderer, needed or not.
+        try:
+            mujoco.pick_renderer()
+        except UsageError:
+            os.environ["MUJOCO_GL"] = "off"
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        from dm_control import suite
+    return suite
+
+
+def resolve(name: str) -> str:
+    known = [f"{domain}-{task}" for domain, task in _suite().ALL_TASKS]
+    for each in known:
+        if each.replace("-", "_") == name.casefold().translate(str.maketrans("-/.", "___")):
+            return each
+    raise UsageError(f"Unknown dm_control task {name[:100]!r}. {suggest(name, known)}")
+
+
+class Task(adapters.FromTimeSteps):
+    """With `pixels`, it observes the last `frame_stack` frames as `[size, size, 3 * stack]`."""
+
+    def __init__(
+        self,
+        name: str,
+        pixels: bool = False,
+        action_repeat: int = 1,
+        frame_stack: int = 3,
+        size: int = 84,
+        camera_id: int = 0,
+        **task_kwargs: Any,
+    ) -> None:
+        if not all(isinstance(n, int) and n >= 1 for n in (action_repeat, frame_stack, size)):
+            raise ValueError("action_repeat, frame_stack and size must be whole numbers above 0")
+        super().__init__(_suite().load(*name.split("-"), task_kwargs=task_kwargs))
+        self._repeat, self._size, self._camera = action_repeat, size, camera_id
+        self._frames: collections.deque | None = None
+        self.metadata["render_fps"] = 1 / (self.env.control_timestep() * action_repeat)
+        if pixels:
+            _check_renderer()
+            self._frames = collections.deque(maxlen=frame_stack)
+            self.observation_space = spaces.Box(0, 255, (size, size, 3 * frame_stack), np.uint8)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
+        if seed is not None:
+            self.env.task.random.seed(seed)
+        observation, info = super().reset()
+        return self._observe(observation, first=True), info
+
+    def step(self, action: Any) -> Any:
+        total = 0.0
+        for _ in range(self._repeat):
+            observation, reward, terminated, truncated, info = super().step(action)
+            total += reward
+            if terminated or truncated:
+                break
+        return self._observe(observation, first=False), total, terminated, truncated, info
+
+    def render(self) -> np.ndarray:
+        _check_renderer()
+        return self.env.physics.render(_VIDEO_SIDE, _VIDEO_SIDE, self._camera)
+
+    def _observe(self, state: Any, *, first: bool) -> Any:
+        if self._frames is None:
+            return state
+        frame = self.env.physics.render(self._size, self._size, self._camera)
+        self._frames.extend([frame] * (self._frames.maxlen or 1) if first else [frame])
+        return np.concatenate(self._frames, axis=2)
+
+
+def _check_renderer() -> None:
+    if os.environ.get("MUJOCO_GL") == "off":
+        del os.environ["MUJOCO_GL"]
+        mujoco.pick_renderer()
+
+
+def make(name: str, kwargs: Mapping[str, Any], rendered: bool) -> Task:
+    return Task(name, **kwargs)
+
+
+FAMILY = Family(resolve, make, extra="dm-control", module="dm_control")

@@ -1,0 +1,51 @@
+"""Whatever is in Gymnasium's registry, the user's own environments included."""
+
+import inspect
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+
+from common.environments.families import Family
+from common.errors import UsageError, suggest
+
+
+def resolve(name: str) -> str:
+    """Letter case is forgiven where only one id fits."""
+    if name in gymnasium.registry:
+        return name
+    same = [known for known in gymnasium.registry if known.casefold() == name.casefold()]
+    if len(same) == 1:
+        return same[0]
+    unversioned = name.casefold().rsplit("-v", 1)[0]
+    versions = [
+        each for each in gymnasium.registry if each.casefold().startswith(f"{unversioned}-v")
+    ]
+    if not versions and "gym" in sys.modules and name in sys.modules["gym"].envs.registry.env_specs:
+        return f"gym:{name}"  # The user registered it with the old gym.
+    advice = f"Did you mean {versions[-1]}?" if versions else suggest(name, gymnasium.registry)
+    if not advice.startswith("Did"):
+        advice = "`gymnasium.pprint_registry()` lists the known ones."
+    raise UsageError(
+        f"Unknown environment {name[:100]!r}. {advice} "
+        "For one of your own, pass the file that registers it to --imports."
+    )
+
+
+def constructor(name: str) -> Any:
+    entry = gymnasium.registry[name].entry_point
+    return gymnasium.envs.registration.load_env_creator(entry) if isinstance(entry, str) else entry
+
+
+def make(name: str, kwargs: Mapping[str, Any], rendered: bool) -> gymnasium.Env:
+    options = {"disable_env_checker": True, **kwargs}
+    if rendered:
+        parameters = inspect.signature(constructor(name)).parameters.values()
+        if any(each.name == "render_mode" or each.kind == each.VAR_KEYWORD for each in parameters):
+            options["render_mode"] = "rgb_array"
+    # The id may come from the server. An exact key of the registry can never cause an import.
+    return gymnasium.make(gymnasium.registry[name], **options)
+
+
+FAMILY = Family(resolve, make, constructor=constructor)

@@ -1,0 +1,35 @@
+"""Gymnasium's MuJoCo tasks, such as HalfCheetah-v5."""
+
+import ctypes.util
+import dataclasses
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+
+from common.environments.families import gymnasium as registry
+from common.errors import UsageError
+
+
+def pick_renderer() -> None:
+    """MuJoCo reads this when it is imported, and its default needs a screen."""
+    if "MUJOCO_GL" in os.environ or "DISPLAY" in os.environ:
+        return
+    if not ctypes.util.find_library("EGL"):
+        raise UsageError(
+            "Rendering MuJoCo without a screen needs EGL. On Debian or Ubuntu, run: "
+            "apt-get install libegl1 libgl1 libgl1-mesa-dri"
+        )
+    os.environ["MUJOCO_GL"] = "egl"
+
+
+def make(name: str, kwargs: Mapping[str, Any], rendered: bool) -> gymnasium.Env:
+    if rendered:
+        pick_renderer()
+    return registry.make(name, kwargs, rendered)
+
+
+FAMILY = dataclasses.replace(
+    registry.FAMILY, make=make, extra="mujoco", module="mujoco", constructor=lambda _: None
+)

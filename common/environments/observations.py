@@ -1,0 +1,92 @@
+"""Copies what an environment returns into a batch's arrays, exactly or not at all."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from common import spaces
+from common.environments.describe import place
+from common.spaces import MASK, Box, Spaces
+
+
+class NotInSpace(ValueError):
+    """An observation that no cast can make a member of its space."""
+
+
+class Observations:
+    def __init__(self, described: Spaces) -> None:
+        self._spaces = described
+        self._leaves = spaces.leaves(described.observation)
+        self._layout = [(leaf.shape, leaf.stored_dtype) for _, leaf in self._leaves]
+        (path, only), *_ = self._leaves
+        # The common case gets a short cut, since it runs for each step of each environment.
+        plain = not path and isinstance(only, Box) and only.stored_dtype.kind == "f"
+        self._plain_shape = only.shape if plain else None
+
+    def blank(self, size: int) -> list[np.ndarray]:
+        """A `[size, ...]` array for each leaf. They are new, so nothing aliases a reused buffer."""
+        return [np.zeros((size, *shape), dtype) for shape, dtype in self._layout]
+
+    def nest(self, arrays: Sequence[np.ndarray]) -> Any:
+        return spaces.pack(self._spaces.observation, arrays)
+
+    def store(self, arrays: Sequence[np.ndarray], index: int, observation: Any, info: Any) -> None:
+        if type(observation) is np.ndarray and observation.shape == self._plain_shape:
+            arrays[0][index] = observation
+            return
+        if self._spaces.mask_in_info:
+            mask = mask_in(info)
+            everything = np.ones(self._spaces.mask.shape)
+            observation = {MASK: everything if mask is None else mask, "observation": observation}
+        for array, (path, leaf) in zip(arrays, self._leaves, strict=True):
+            array[index] = _fit(pick(observation, path, self._name(path)), leaf, self._name(path))
+
+    def _name(self, path: spaces.Path) -> str:
+        if not self._spaces.mask_in_info:
+            return place(path)
+        return f"info[{MASK!r}]" if path == (MASK,) else place(path[1:])
+
+
+def mask_in(info: Any) -> np.ndarray | None:
+    """As one row, though Gymnasium's for a MultiDiscrete is a tuple of them."""
+    mask = info.get(MASK) if isinstance(info, Mapping) else None
+    if mask is None:
+        return None
+    parts = mask if isinstance(mask, tuple | list) and len(mask) else [mask]
+    return np.concatenate([np.ravel(part) for part in parts])
+
+
+def pick(observation: Any, path: spaces.Path, name: str) -> np.ndarray:
+    try:
+        for key in path:
+            observation = observation[key]
+        value = np.asarray(observation)
+    except (KeyError, IndexError, TypeError, ValueError):
+        raise NotInSpace(f"The {name} is missing, or is not an array.") from None
+    if value.dtype.kind not in "biuf":
+        raise NotInSpace(f"The {name} is {observation!r:.80}, and not an array of numbers.")
+    return value
+
+
+def holds(dtype: Any, value: np.ndarray) -> bool:
+    """Whether a cast to `dtype` keeps `value`, a float's last digits aside."""
+    if np.dtype(dtype).kind == "f" or np.can_cast(value.dtype, dtype):
+        return True
+    with np.errstate(invalid="ignore"):
+        return np.array_equal(value.astype(dtype), value)
+
+
+def _fit(value: np.ndarray, leaf: spaces.Leaf, name: str) -> np.ndarray:
+    if value.shape != leaf.shape:
+        if value.size != 1 or any(side != 1 for side in leaf.shape):
+            raise NotInSpace(f"The {name} has the shape {value.shape}, but its space is {leaf}.")
+        value = value.reshape(leaf.shape)
+    if not holds(leaf.stored_dtype, value):
+        raise NotInSpace(f"The {name} holds fractions or large values, but its space is {leaf}.")
+    if isinstance(leaf, Box):
+        return value
+    counted = value.astype(np.int64).ravel() - leaf.starts
+    if ((counted < 0) | (counted >= leaf.counts)).any():
+        raise NotInSpace(f"The {name} is {value!s:.80}, which is not in {leaf}.")
+    return counted.reshape(leaf.shape)

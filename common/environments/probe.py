@@ -1,0 +1,198 @@
+"""One look at an environment before a run: its spaces, what it really returns, and its speed."""
+
+import contextlib
+import dataclasses
+import statistics
+import time
+import traceback
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import gymnasium
+import msgspec
+import numpy as np
+
+from common import actions, imports, spaces
+from common.clocks import Wait
+from common.config import Env
+from common.environments import describe, factory, families, observations
+from common.errors import ChorusError, UsageError
+from common.processes import Child
+from common.spaces import MASK, Box, Spaces
+
+_RESET_ATTEMPTS = 3
+_TIMED_STEPS, _TIMED_SECONDS = 20, 0.3
+_LONGEST_STEP_SECONDS = 3.0
+_LARGE_VALUE, _LARGE_BOUND, _NO_BOUND = 20.0, 50.0, 1e30
+
+
+@dataclasses.dataclass(frozen=True)
+class Probe:
+    id: str
+    spaces: Spaces
+    reward_threshold: float | None
+    large_values: bool  # Some observations are far from the size that networks like.
+    has_reset: bool = False
+    step_seconds: float | None = None
+    imports: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Loaded late.
+
+
+def probe(settings: Env, deadline_seconds: float, *, timed: bool = False) -> Probe:
+    """Looks from a child, so that threads or contexts that it starts never reach our forks.
+
+    Once the spaces are known, a crash or a hang only ends the look: that is the actors' business.
+    """
+
+    def report(pipe: Any) -> None:
+        digests = imports.watching()
+        for each in findings(settings, timed=timed):
+            pipe.send(dataclasses.replace(each, imports=digests()))
+
+    child, wait = Child("chorus-probe", report), Wait(f"{settings.id} to start", deadline_seconds)
+    found: Probe | None = None
+    try:
+        while True:
+            since = time.monotonic()
+            while not child.pipe.poll(0.1):
+                wait.tick()
+                waited = time.monotonic() - since
+                if found and found.has_reset and waited > _LONGEST_STEP_SECONDS:
+                    slowest = found.step_seconds or (waited if timed else None)
+                    return dataclasses.replace(found, step_seconds=slowest)
+                if found and waited > (settings.step_timeout_seconds or np.inf):
+                    return found
+            found = child.pipe.recv()
+    except EOFError:
+        failure = child.failure()
+        if found is None or isinstance(failure, UsageError):
+            raise failure from None
+        return found
+    finally:
+        child.stop(grace_seconds=0.5)
+
+
+def findings(settings: Env, *, timed: bool = False) -> Iterator[Probe]:
+    """What is known after making the environment, after a reset, and after a few steps."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        settings = dataclasses.replace(settings, id=families.exact_id(settings.id))
+        with contextlib.closing(make(settings)) as env:
+            found = Probe(settings.id, describe.describe(env), _threshold(env), _large_bounds(env))
+            yield found
+            first = _reset(env)
+            if first is None:
+                return
+            found = _learn_from(dataclasses.replace(found, has_reset=True), *first)
+            yield found
+            if timed:
+                yield _time(env, found, *first)
+
+
+def make(settings: Env, *, rendered: bool = False) -> gymnasium.Env:
+    """`factory.make`, with the usual slips explained."""
+    try:
+        return factory.make(settings, rendered=rendered)
+    except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
+        raise UsageError(f"{settings.id} needs a package that is missing: {error}") from None
+    except ChorusError:
+        raise
+    except Exception as error:
+        if "Gym is incompatible" in str(error) or "must inherit from the gymnasium" in str(error):
+            raise UsageError(
+                f"{settings.id} is not a gymnasium.Env. Register it with chorus.register_environment."
+            ) from None
+        if not settings.kwargs and not settings.worker_index_kwarg:
+            raise
+        cause = traceback.format_exception_only(error)[-1].split(" was raised from")[0].strip()
+        raise UsageError(f"{settings.id} does not take these env.kwargs. {cause}") from None
+
+
+def _threshold(env: Any) -> float | None:
+    spec = env.spec or getattr(getattr(env, "env", None), "spec", None)
+    threshold = getattr(spec, "reward_threshold", None)
+    return None if threshold is None else float(threshold)
+
+
+def _large_bounds(env: gymnasium.Env) -> bool:
+    for path, leaf in spaces.leaves(describe.describe(env).observation):
+        space: Any = env.observation_space
+        for key in path:
+            space = space[key]
+        if isinstance(leaf, Box) and leaf.peak == 1:
+            bounds = np.abs([space.low, space.high], dtype=np.float64)
+            if ((bounds > _LARGE_BOUND) & (bounds < _NO_BOUND)).any():
+                return True
+    return False
+
+
+def _reset(env: gymnasium.Env) -> tuple[Any, Any] | None:
+    for seed in range(_RESET_ATTEMPTS):
+        try:
+            result = env.reset(seed=seed)
+        except TypeError as error:
+            if "unexpected keyword argument" in str(error):
+                raise UsageError(
+                    f"{error}. Give it the form reset(self, *, seed=None, options=None)."
+                ) from None
+        except Exception:
+            continue
+        else:
+            if not (
+                isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)
+            ):
+                raise UsageError("The environment's reset must return (observation, info).")
+            return result
+    return None
+
+
+def _learn_from(found: Probe, observation: Any, info: Any) -> Probe:
+    """Takes in one observation: a mask beside it, values beyond its types, and its scale."""
+    described, large = found.spaces, found.large_values
+    mask = observations.mask_in(info)
+    if mask is not None and described.mask is None and not isinstance(described.action, Box):
+        parts = {MASK: Box(mask.shape, mask.dtype.name), "observation": described.observation}
+        described = describe.checked(spaces.Dict(parts), described.action, mask_in_info=True)
+    inner = described.mask_in_info
+    try:
+        leaves = []
+        for path, leaf in spaces.leaves(described.observation):
+            if isinstance(leaf, Box) and path != (MASK,):
+                value = observations.pick(observation, path[inner:], describe.place(path[inner:]))
+                large |= bool((np.abs(value, dtype=np.float64) > _LARGE_VALUE * leaf.peak).any())
+                if not observations.holds(leaf.dtype, value):
+                    leaf = msgspec.structs.replace(leaf, loose=True)
+            leaves.append(leaf)
+        described = msgspec.structs.replace(
+            described, observation=spaces.replace_leaves(described.observation, leaves)
+        )
+        store = observations.Observations(described)
+        store.store(store.blank(1), 0, observation, info)
+    except observations.NotInSpace as error:
+        raise UsageError(f"{error} Correct the space, or what {found.id} returns.") from None
+    return dataclasses.replace(found, spaces=described, large_values=large)
+
+
+def _time(env: gymnasium.Env, found: Probe, observation: Any, info: Any) -> Probe:
+    random, seconds, over = np.random.default_rng(0), [], False
+    while not over and len(seconds) < _TIMED_STEPS and sum(seconds) < _TIMED_SECONDS:
+        action = random_action(found.spaces, observation, info, random)
+        began = time.perf_counter()
+        result = env.step(action)
+        seconds.append(time.perf_counter() - began)
+        if len(result) != 5:
+            raise UsageError(
+                "The environment's step must return (observation, reward, terminated, truncated, "
+                "info). For the old four values, subclass gym.Env and use chorus.register_environment."
+            )
+        observation, _, terminated, truncated, info = result
+        found, over = _learn_from(found, observation, info), terminated or truncated
+    return dataclasses.replace(found, step_seconds=statistics.median_low(seconds))
+
+
+def random_action(described: Spaces, observation: Any, info: Any, random: Any) -> Any:
+    store = observations.Observations(described)
+    arrays = store.blank(1)
+    store.store(arrays, 0, observation, info)
+    chosen = actions.sample(described, store.nest(arrays), 1, random)
+    return actions.one_by_one(described.action, chosen)[0]

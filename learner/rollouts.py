@@ -1,0 +1,82 @@
+"""Takes rollouts from the queue, each once, and only when the learner is ready to train on them."""
+
+import queue
+import threading
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import reverb
+import tensorflow as tf
+
+from common import specs, tables
+from common.algorithms import RolloutSettings
+from common.connection import Connection, ServerLost, lost_on_error
+from common.experiment import Experiment
+
+_RETRY_SECONDS = 0.5
+
+
+class RolloutReader:
+    """Unlike a `Prefetcher` it never reads ahead, since the queue's length paces the actors."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        experiment: Experiment,
+        stage: Callable[[Sequence[tf.Tensor]], Sequence[tf.Tensor]],
+        train_steps: Callable[[], int],
+    ) -> None:
+        self.connection, self._stage, self._train_steps = connection, stage, train_steps
+        self._config = experiment.config
+        names = [spec.name for spec in tf.nest.flatten(specs.trajectory_spec(experiment))]
+        self._version_column = names.index(tables.WEIGHTS_STEP)
+        self._wanted, self._closed = threading.Event(), threading.Event()
+        self._ready: queue.Queue = queue.Queue()
+        self.gauges = {"stale_rollouts": 0.0, "rollout_lag": 0.0}
+        threading.Thread(target=self._run, name="rollouts", daemon=True).start()
+
+    def get(self, timeout_seconds: float) -> Sequence[tf.Tensor] | None:
+        self._wanted.set()
+        try:
+            columns = self._ready.get(timeout=timeout_seconds)
+        except queue.Empty:
+            return None
+        self._wanted.clear()
+        self._ready.task_done()
+        return self._stage([tf.constant(each) for each in columns])
+
+    def close(self) -> None:
+        self._closed.set()
+        self._wanted.set()
+
+    def _run(self) -> None:
+        items: list[list[np.ndarray]] = []
+        while self._wanted.wait() and not self._closed.is_set():
+            try:
+                items += self._fresh(self._take(self._config.items_per_call - len(items)))
+            except (ServerLost, ValueError):  # Or an item that does not fit the signature.
+                self._closed.wait(_RETRY_SECONDS)
+            if len(items) == self._config.items_per_call:
+                self.gauges["rollout_lag"] = max(map(self._lag, items))
+                self._ready.put([np.stack(column) for column in zip(*items, strict=True)])
+                self._ready.join()
+                items = []
+
+    def _take(self, count: int) -> list[list[np.ndarray]]:
+        with lost_on_error():
+            sampler = self.connection.client._client.NewSampler(tables.EXPERIENCE, count, count)
+            skipped = len(reverb.SampleInfo._fields)
+            return [sampler.GetNextTrajectory()[skipped:] for _ in range(count)]
+
+    def _fresh(self, items: list[list[np.ndarray]]) -> list[list[np.ndarray]]:
+        settings = self._config.algorithm
+        assert isinstance(settings, RolloutSettings)
+        fresh = [item for item in items if self._lag(item) <= settings.max_lag]
+        dropped = (len(items) - len(fresh)) * self._config.replay.sequences_per_item
+        self.gauges["stale_rollouts"] += dropped
+        return fresh
+
+    def _lag(self, item: Sequence[np.ndarray]) -> float:
+        """In calls. Weights can be ahead too, if a resume lost the updates that made them."""
+        updates = np.abs(self._train_steps() - item[self._version_column][1:]).max()
+        return float(updates) / self._config.learner.updates_per_call
