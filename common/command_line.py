@@ -55,6 +55,10 @@ class Flags:
         doc = "A second server, that holds only the weights. By default the replay server does."
         self.add(flags.DEFINE_string, "variable_container_server_address", None, doc)
 
+    def add_policy(self) -> None:
+        doc = "best, latest or a train step. By default the best, if any has been scored."
+        self.add(flags.DEFINE_string, "policy", None, doc)
+
     def add_imports(self) -> None:
         doc = "Modules or files to run first, which may register environments, networks or agents."
         self.add(flags.DEFINE_list, "imports", [], doc)
@@ -141,6 +145,13 @@ def folder(text: str, flag: str = "root_dir") -> Path:
     blocker = next((p for p in (path, *path.parents) if p.exists() and not p.is_dir()), None)
     if blocker:
         raise UsageError(f"--{flag} must be a folder, but {blocker} is a file.")
+    return path
+
+
+def output_file(text: str, flag: str) -> Path:
+    path = folder(str(Path(text).parent), flag) / Path(text).name
+    if path.is_dir() or object_store.is_uri(text):
+        raise UsageError(f"--{flag} must name a local file, not {text}.")
     return path
 
 

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TextIO
 
 _FORMAT = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
 _LOGGERS = ("actor", "common", "launch", "learner", "replay_server")
@@ -47,6 +48,15 @@ def capture_output(path: Path) -> None:
         os.dup2(file.fileno(), 2)
     sys.stdout = sys.stderr = open(2, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
     to_stderr()
+
+
+@contextlib.contextmanager
+def results_only() -> Iterator[TextIO]:
+    """Yields standard output. Whatever else would print there, as environments do, is diverted."""
+    sys.stdout.flush()
+    with open(os.dup(1), "w", encoding="utf-8") as output:
+        os.dup2(2, 1)  # For good, since native code may flush its own buffer at any later time.
+        yield output
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ written last: a folder that has a manifest is whole. Only files that one lists a
 import itertools
 import logging
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from common import run_folder, storage
@@ -31,10 +31,7 @@ class Mirror:
         If so, the local copy is as new as the store's, and newer after a failed upload.
         """
         folder = self._folder
-        for name in [name for tree in self._trees for name in self._store.names(self._name(tree))]:
-            parent, _, file = name.rpartition("/")
-            if file == storage.MANIFEST and (manifest := self._store.read(name)) is not None:
-                self._manifests[parent] = manifest
+        self._manifests = self._stored_manifests(self._trees)
         identity = self._store.read(self._name(folder.learner_identity))
         expected = self._expected.read_bytes() if self._expected.exists() else None
         if identity is not None and identity == expected and self._is_intact():
@@ -50,6 +47,31 @@ class Mirror:
         else:
             storage.write_file(self._expected, identity)
         return False
+
+    def pull_results(self) -> None:
+        """For a reader with a folder of its own: fetches new policies, and the metrics."""
+        folder = self._folder
+        ended = self._store.read(self._name(folder.summary))  # First, since it is written last.
+        for name, manifest in self._stored_manifests([folder.policies]).items():
+            wanted = self._is_numbered(name) or folder.root / name == folder.best_policy
+            if wanted and manifest != self._manifests.get(name):
+                self._download_folder(name, manifest)
+                self._manifests[name] = manifest
+        for path in (folder.record_file, folder.config, folder.metrics):
+            self._store.download(self._name(path), path)
+        folder.summary.write_bytes(ended) if ended else folder.summary.unlink(missing_ok=True)
+
+    def _stored_manifests(self, trees: Sequence[Path]) -> dict[str, bytes]:
+        found = {}
+        for name in [name for tree in trees for name in self._store.names(self._name(tree))]:
+            parent, _, file = name.rpartition("/")
+            if file == storage.MANIFEST and (manifest := self._store.read(name)) is not None:
+                found[parent] = manifest
+        return found
+
+    def _download_folder(self, name: str, manifest: bytes) -> None:
+        for file in [*_listed(manifest), storage.MANIFEST]:
+            self._store.download(f"{name}/{file}", self._folder.root / name / file)
 
     def _is_intact(self) -> bool:
         """The local copy is in a cache, where anyone may have tidied up."""
@@ -85,8 +107,7 @@ class Mirror:
         if self._manifests:
             _log.info("Fetching the run from %s.", self._store.uri)
         for name, manifest in self._manifests.items():
-            for file in [*_listed(manifest), storage.MANIFEST]:
-                self._store.download(f"{name}/{file}", folder.root / name / file)
+            self._download_folder(name, manifest)
         for path in [folder.summary, folder.metrics, folder.log("learner"), *self._records()]:
             if self._store.download(self._name(path), path):
                 self._sent[path] = _state(path)

@@ -155,7 +155,7 @@ def _encode(space: Leaf, layers: Sequence[Any], value: tf.Tensor) -> tf.Tensor:
     else:
         value = tf.cast(tf.reshape(value, [-1, len(space.counts)]), tf.int32)
         if layers:
-            value += np.cumsum(space.counts, dtype=np.int32) - np.int32(space.counts)
+            value += np.cumsum(space.counts, dtype=np.int32) - np.array(space.counts, np.int32)
         elif not getattr(space, "binary", False):
             value = tf.one_hot(value, max(space.counts))
     for layer in layers:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from common import storage
 from common.errors import UsageError
 
 _EXTRAS = {"s3": "s3", "gs": "gcs"}
@@ -79,8 +80,7 @@ class ObjectStore:
         """Says whether there was such an object."""
         content = self.read(name)
         if content is not None:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
+            storage.write_file(path, content)
         return content is not None
 
     def delete(self, name: str) -> None:

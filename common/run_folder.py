@@ -24,6 +24,8 @@ T = TypeVar("T", bound=msgspec.Struct)
 Outcome = Literal["solved", "finished", "stopped", "failed"]
 
 FORMAT = 1
+# Beside TensorFlow's files: the first two in best_policy, the last in a policy checkpoint.
+EVALUATION, WEIGHTS, PREVIOUS = "evaluation.json", "weights.npz", "previous.json"
 # A holder that was told to stop needs about this long to write its checkpoint and go.
 _LOCK_PATIENCE_SECONDS = 5.0
 

@@ -150,7 +150,9 @@ def leaves(space: Space, path: Path = ()) -> list[tuple[Path, Leaf]]:
         return [(path, space)]
     if len(path) >= limits.NESTING:
         raise ValueError(f"a space is nested more than {limits.NESTING} levels deep")
-    parts = sorted(space.spaces.items()) if isinstance(space, Dict) else enumerate(space.spaces)
+    parts: Any = (
+        sorted(space.spaces.items()) if isinstance(space, Dict) else enumerate(space.spaces)
+    )
     return [leaf for key, part in parts for leaf in leaves(part, (*path, key))]
 
 

@@ -3,7 +3,6 @@
 import dataclasses
 import io
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -49,8 +48,8 @@ class Weights:
         return file.getvalue()
 
     @classmethod
-    def from_npz(cls, path: Path) -> "Weights":
-        with np.load(path) as arrays:
+    def from_npz(cls, content: bytes) -> "Weights":
+        with np.load(io.BytesIO(content)) as arrays:
             *variables, train_step = (arrays[f"arr_{index}"] for index in range(len(arrays)))
         return cls(variables, int(train_step))
 

@@ -49,12 +49,17 @@ def _next_steps(folder: RunFolder, summary: Summary, imports: Sequence[str]) -> 
     further = [f"{summary.reason}={_further(summary)}"]
     if summary.status == "solved":
         further.append(f"stop.env_steps={2 * summary.env_steps}")
-    again = [_program("chorus"), "train", f"--config={folder.config}", f"--root_dir={folder}"]
-    again += [f"--imports={','.join(imports)}"] if imports else []
-    again += [word for each in further for word in ("--set", each)]
+    own = [f"--root_dir={folder}", *([f"--imports={','.join(imports)}"] if imports else [])]
+    changes = [word for each in further for word in ("--set", each)]
+    commands = {
+        "Score it": ["eval", *own],
+        "Export it": ["export", *own, "--output=policy"],
+        "See the curves": ["plot", str(folder)],
+        "Train further": ["train", f"--config={folder.config}", *own, *changes],
+    }
     print(f"  Policy:         {folder.show(policy)}")
-    print(f"  See the curves: {shlex.join([_program('tensorboard'), f'--logdir={folder.root}'])}")
-    print(f"  Train further:  {shlex.join(again)}")
+    for label, words in commands.items():
+        print(f"  {label + ':':16}{shlex.join([_program('chorus'), *words])}")
 
 
 def _further(summary: Summary) -> object:

@@ -5,17 +5,14 @@ Usage: chorus k8s (--preset=NAME | --config=FILE | --env=ID) --image=IMAGE --num
 Pipe them to `kubectl apply -f -`. The environment must be installed here too, to be measured.
 """
 
-import contextlib
-import ctypes
 import os
 import re
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from absl import flags
 
-from common import command_line, experiment, imports, object_store
+from common import command_line, experiment, imports, logs, object_store
 from common.errors import UsageError
 from launch.kubernetes import accelerators, manifests, plan, yaml_text
 
@@ -26,11 +23,13 @@ _LARGEST_CONFIG_MAP = 200_000  # kubectl keeps a copy in an annotation, and thos
 def run(arguments: Sequence[str]) -> None:
     f = _flags().parse(arguments)
     _check(f)
+    with logs.results_only() as output:
+        output.write(_manifests(f))
+
+
+def _manifests(f: flags.FlagValues) -> str:
     root_dir = object_store.check_uri(f.root_dir, "root_dir") if f.root_dir else None
-    with _output_to_stderr():
-        chosen = experiment.resolve(
-            command_line.gather(f), imports.load(f.imports), f.deadline_seconds
-        )
+    chosen = experiment.resolve(command_line.gather(f), imports.load(f.imports), f.deadline_seconds)
     config = chosen.config
     default_name = re.sub("[^a-z0-9]+", "-", f"{config.env.id}-{config.algorithm.name}".lower())
     default_name += f"-{config.seed}" if config.seed else ""
@@ -56,9 +55,8 @@ def run(arguments: Sequence[str]) -> None:
     objects = [manifests.reader(planned)] if f.reader else manifests.objects(planned)
     if f.accelerator and not f.reader:
         accelerators.apply(objects, planned, f.accelerator)
-    if f.accelerator == "tpu":
-        print("# The image needs a TPU build of TensorFlow: see docs/accelerators.md.")
-    print(yaml_text.dump(objects), end="")
+    note = "# The image needs a TPU build of TensorFlow: see docs/accelerators.md.\n"
+    return note * (f.accelerator == "tpu") + yaml_text.dump(objects)
 
 
 def _flags() -> command_line.Flags:
@@ -106,16 +104,3 @@ def _in_image(name: str) -> str:
     path = Path(os.path.abspath(Path(name).expanduser()))
     here = Path.cwd()
     return str(path.relative_to(here)) if path.is_relative_to(here) else path.name
-
-
-@contextlib.contextmanager
-def _output_to_stderr() -> Iterator[None]:
-    """What an environment prints must not end up among the manifests."""
-    saved = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        yield
-    finally:
-        sys.stdout.flush()
-        ctypes.CDLL(None).fflush(None)
-        os.dup2(saved, 1)

@@ -3,7 +3,11 @@
 Usage: chorus COMMAND [FLAGS]
 
   train     Train on this machine, or resume a run.
+  check     Validate and time an environment, and suggest settings.
   status    Show how a live run is doing.
+  eval      Score a policy, film it, or follow a live run.
+  export    Write a policy that needs only TensorFlow, or TFLite.
+  plot      Draw learning curves.
   k8s       Print a run's Kubernetes manifests.
   presets   List the ready experiments.
 
@@ -20,7 +24,7 @@ from typing import NoReturn
 from common import command_line
 from common.errors import UsageError, suggest
 
-_COMMANDS = ("train", "status", "k8s", "presets")
+_COMMANDS = ("train", "check", "status", "eval", "export", "plot", "k8s", "presets")
 
 
 def dispatch(arguments: Sequence[str]) -> None:

@@ -62,6 +62,6 @@ def load(folder: RunFolder, *, read_only: bool = False) -> Checkpoint | None:
         return None
     progress = run_folder.read_record(source / _PROGRESS, Progress)
     assert progress is not None
-    best = Weights.from_npz(source / _BEST) if progress.best is not None else None
+    best = Weights.from_npz((source / _BEST).read_bytes()) if progress.best is not None else None
     with np.load(source / _VARIABLES) as arrays:
         return Checkpoint(progress, dict(arrays), best)

@@ -11,9 +11,9 @@ from tf_agents.policies import PolicySaver
 from common import algorithms, storage
 from common.experiment import Experiment
 from common.policies import FunctionPolicy
+from common.run_folder import PREVIOUS
 from common.tables import Weights
 
-PREVIOUS = "previous.json"
 _GRAPH_FILES = ("saved_model.pb", "policy_specs.pbtxt")
 
 

@@ -41,7 +41,9 @@ class Parts:
 def make(parts: Parts) -> Updates:
     if parts.config.algorithm.on_policy:
         return _OnRollouts(parts)
-    return _OnOneDevice(parts) if parts.devices.strategy is None else _Replicated(parts)
+    if parts.devices.strategy is None:
+        return _OnOneDevice(parts)
+    return _Replicated(parts)
 
 
 class _OnOneDevice:

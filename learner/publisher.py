@@ -16,7 +16,7 @@ from common.clocks import Wait
 from common.experiment import Experiment
 from common.messages import Evaluation
 from common.processes import Child
-from common.run_folder import RunFolder
+from common.run_folder import EVALUATION, WEIGHTS, RunFolder
 from common.tables import Weights
 
 if TYPE_CHECKING:
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger(__name__)
 
-_EVALUATION, _WEIGHTS = "evaluation.json", "weights.npz"
 _SLOW_JOB_SECONDS = 60.0
 _NICENESS = 3  # Behind the learner, but not starved when the machine is busy.
 
@@ -102,9 +101,9 @@ def published_best(folder: RunFolder) -> tuple[Evaluation, Weights] | None:
     except storage.Damaged:
         return None
     evaluation: Evaluation = msgspec.json.decode(
-        (folder.best_policy / _EVALUATION).read_bytes(), type=Evaluation
+        (folder.best_policy / EVALUATION).read_bytes(), type=Evaluation
     )
-    return evaluation, Weights.from_npz(folder.best_policy / _WEIGHTS)
+    return evaluation, Weights.from_npz((folder.best_policy / WEIGHTS).read_bytes())
 
 
 def _serve(pipe: Pipe, folder: RunFolder) -> None:
@@ -140,7 +139,7 @@ def _serve(pipe: Pipe, folder: RunFolder) -> None:
 def _publish(job: _Latest | _Best, exporter: "Exporter", folder: RunFolder) -> None:
     if isinstance(job, _Best):
         exporter.load(job.weights, job.evaluation.env_steps)
-        score = {_EVALUATION: msgspec.json.encode(job.evaluation), _WEIGHTS: job.weights.to_npz()}
+        score = {EVALUATION: msgspec.json.encode(job.evaluation), WEIGHTS: job.weights.to_npz()}
         exporter.write_model("greedy_policy", folder.best_policy, score)
         return
     exporter.load(job.weights, job.env_steps)

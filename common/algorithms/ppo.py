@@ -1,6 +1,6 @@
 """Proximal policy optimisation, with a clipped objective and generalised advantage estimation.
 
-TF-Agents' PPOAgent is not used: it runs its epochs itself, on one whole batch, outside the fused call.
+TF-Agents' PPOAgent is not used: it loops over its epochs itself, and has no minibatches.
 """
 
 from __future__ import annotations
@@ -95,7 +95,7 @@ def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
     from common import networks, policies
 
     space, normalizer = spaces.action, networks.make_normalizer(settings, spaces)
-    kind = (
+    kind: Any = (
         _Gaussian(space, settings.initial_std) if isinstance(space, Box) else _Categorical(spaces)
     )
     actor = networks.Network(settings, spaces, normalizer, kind.outputs, lambda x: x, seed, "actor")

@@ -48,7 +48,8 @@ def _observation(space: Any, path: spaces.Path) -> spaces.Space:
             )
         if len(path) >= limits.NESTING:
             raise UsageError(f"The {name} space is nested too deeply. Flatten it.")
-        parts = sorted(space.spaces.items()) if keyed else enumerate(space.spaces)
+        own: Any = space.spaces
+        parts = sorted(own.items()) if keyed else enumerate(own)
         described: dict = {key: _observation(part, (*path, key)) for key, part in parts}
         return spaces.Dict(described) if keyed else spaces.Tuple(tuple(described.values()))
     leaf = _leaf(space, name, f"{_TAKEN}, or a Tuple or Dict of those")
@@ -97,7 +98,7 @@ def _leaf(space: Any, name: str, taken: str) -> spaces.Leaf:
     if isinstance(space, theirs.Box):
         return spaces.Box(shape, known)
     if isinstance(space, theirs.Discrete):
-        return spaces.Discrete(size, int(space.start), known)
+        return spaces.Discrete(size, np.asarray(space.start).item(), known)
     if isinstance(space, theirs.MultiBinary):
         return spaces.MultiDiscrete(shape, (2,) * (size // 2), (0,) * (size // 2), known, True)
     counts, starts = (tuple(each.ravel().tolist()) for each in (space.nvec, space.start))

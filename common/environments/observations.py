@@ -19,6 +19,7 @@ class Observations:
         self._spaces = described
         self._leaves = spaces.leaves(described.observation)
         self._layout = [(leaf.shape, leaf.stored_dtype) for _, leaf in self._leaves]
+        self._names = [self._name(path) for path, _ in self._leaves]
         (path, only), *_ = self._leaves
         # The common case gets a short cut, since it runs for each step of each environment.
         plain = not path and isinstance(only, Box) and only.stored_dtype.kind == "f"
@@ -39,8 +40,8 @@ class Observations:
             mask = mask_in(info)
             everything = np.ones(self._spaces.mask.shape)
             observation = {MASK: everything if mask is None else mask, "observation": observation}
-        for array, (path, leaf) in zip(arrays, self._leaves, strict=True):
-            array[index] = _fit(pick(observation, path, self._name(path)), leaf, self._name(path))
+        for array, (path, leaf), name in zip(arrays, self._leaves, self._names, strict=True):
+            array[index] = _fit(pick(observation, path, name), leaf, name)
 
     def _name(self, path: spaces.Path) -> str:
         if not self._spaces.mask_in_info:
@@ -77,11 +78,16 @@ def holds(dtype: Any, value: np.ndarray) -> bool:
         return np.array_equal(value.astype(dtype), value)
 
 
+def shaped(value: np.ndarray, leaf: spaces.Leaf, name: str) -> np.ndarray:
+    """One number will do for an array of one, and the other way round."""
+    single = value.size == 1 and all(side == 1 for side in leaf.shape)
+    if value.shape != leaf.shape and not single:
+        raise NotInSpace(f"The {name} has the shape {value.shape}, but its space is {leaf}.")
+    return value.reshape(leaf.shape)
+
+
 def _fit(value: np.ndarray, leaf: spaces.Leaf, name: str) -> np.ndarray:
-    if value.shape != leaf.shape:
-        if value.size != 1 or any(side != 1 for side in leaf.shape):
-            raise NotInSpace(f"The {name} has the shape {value.shape}, but its space is {leaf}.")
-        value = value.reshape(leaf.shape)
+    value = shaped(value, leaf, name)
     if not holds(leaf.stored_dtype, value):
         raise NotInSpace(f"The {name} holds fractions or large values, but its space is {leaf}.")
     if isinstance(leaf, Box):

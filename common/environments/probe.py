@@ -24,7 +24,7 @@ from common.spaces import MASK, Box, Spaces
 _RESET_ATTEMPTS = 3
 _TIMED_STEPS, _TIMED_SECONDS = 20, 0.3
 _LONGEST_STEP_SECONDS = 3.0
-_LARGE_VALUE, _LARGE_BOUND, _NO_BOUND = 20.0, 50.0, 1e30
+LARGE_VALUE, _LARGE_BOUND, _NO_BOUND = 20.0, 50.0, 1e30
 
 
 @dataclasses.dataclass(frozen=True)
@@ -100,7 +100,8 @@ def make(settings: Env, *, rendered: bool = False) -> gymnasium.Env:
     except Exception as error:
         if "Gym is incompatible" in str(error) or "must inherit from the gymnasium" in str(error):
             raise UsageError(
-                f"{settings.id} is not a gymnasium.Env. Register it with chorus.register_environment."
+                f"{settings.id} is not a gymnasium.Env. "
+                "Register it with chorus.register_environment."
             ) from None
         if not settings.kwargs and not settings.worker_index_kwarg:
             raise
@@ -159,7 +160,7 @@ def _learn_from(found: Probe, observation: Any, info: Any) -> Probe:
         for path, leaf in spaces.leaves(described.observation):
             if isinstance(leaf, Box) and path != (MASK,):
                 value = observations.pick(observation, path[inner:], describe.place(path[inner:]))
-                large |= bool((np.abs(value, dtype=np.float64) > _LARGE_VALUE * leaf.peak).any())
+                large |= bool((np.abs(value, dtype=np.float64) > LARGE_VALUE * leaf.peak).any())
                 if not observations.holds(leaf.dtype, value):
                     leaf = msgspec.structs.replace(leaf, loose=True)
             leaves.append(leaf)
@@ -174,7 +175,8 @@ def _learn_from(found: Probe, observation: Any, info: Any) -> Probe:
 
 
 def _time(env: gymnasium.Env, found: Probe, observation: Any, info: Any) -> Probe:
-    random, seconds, over = np.random.default_rng(0), [], False
+    seconds: list[float] = []
+    random, over = np.random.default_rng(0), False
     while not over and len(seconds) < _TIMED_STEPS and sum(seconds) < _TIMED_SECONDS:
         action = random_action(found.spaces, observation, info, random)
         began = time.perf_counter()
@@ -183,7 +185,8 @@ def _time(env: gymnasium.Env, found: Probe, observation: Any, info: Any) -> Prob
         if len(result) != 5:
             raise UsageError(
                 "The environment's step must return (observation, reward, terminated, truncated, "
-                "info). For the old four values, subclass gym.Env and use chorus.register_environment."
+                "info). For the old four values, subclass gym.Env and use "
+                "chorus.register_environment."
             )
         observation, _, terminated, truncated, info = result
         found, over = _learn_from(found, observation, info), terminated or truncated

@@ -18,7 +18,15 @@ from tests.support import experiments, mock_tpu
 K = 3
 ENVS = {Discrete: "CartPole-v1", Box: "Pendulum-v1"}
 # Small enough that clipping bites, and that the targets move within a call.
-TELLING = {"gradient_clipping": 0.05, "target_update_period": 2, "hidden_sizes": [16]}
+TELLING = {
+    "gradient_clipping": 0.05,
+    "target_update_period": 2,
+    "hidden_sizes": [16],
+    "normalize_observations": True,
+    "rollout_steps": 4,
+    "rollouts": 4,
+    "epochs": K,
+}
 
 every_algorithm = pytest.mark.parametrize("name", algorithms.names())
 
@@ -59,7 +67,7 @@ def some_items(chosen, trainer):
         top = row.maximum if hasattr(row, "maximum") else 2
         return tf.constant(random.integers(0, top + 1, spec.shape), spec.dtype)
 
-    rows = tf.nest.flatten(specs.trajectory_spec(chosen.spaces))
+    rows = tf.nest.flatten(specs.trajectory_spec(chosen))
     return list(map(column, rows, trainer.item_specs))
 
 

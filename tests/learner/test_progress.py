@@ -18,7 +18,7 @@ def test_steps_are_inserts_less_resets_across_restarts_of_the_server():
         news("x", 20, a=8, b=2),
         news("y", 5, c=1),
     ]:
-        progress.count_steps(each, pack=4)
+        progress.count_steps(each, steps_per_item=4)
         counts.append(progress.env_steps)
     assert counts == [36, 36, 70, 89]
 

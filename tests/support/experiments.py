@@ -6,16 +6,17 @@ import reverb
 
 from common import config, experiment, tables
 from common.connection import Connection
-from common.environments import gymnasium_family
+from common.environments import probe
 from replay_server import layout, port
-from tests.support import toy_envs  # noqa: F401
+from tests.support import space_envs, toy_envs  # noqa: F401
 
 
 def make(env, algorithm, *assignments):
     checked = config.from_data(
         experiment.gather(env=env, algorithm=algorithm, assignments=assignments)
     )
-    return experiment.Experiment(checked, gymnasium_family.probe(checked.env).spaces, {})
+    *_, found = probe.findings(checked.env)
+    return experiment.Experiment(checked, found.spaces, {})
 
 
 @contextlib.contextmanager

@@ -27,7 +27,7 @@ def test_random_scores_what_chance_does(start, tmp_path, env, mean):
 
 
 @pytest.mark.learning
-@pytest.mark.parametrize("preset", ["cartpole_dqn", "pendulum_sac"])
+@pytest.mark.parametrize("preset", ["cartpole_dqn", "pendulum_sac", "cartpole_ppo", "pendulum_ppo"])
 @pytest.mark.parametrize("seed", range(3))
 def test_each_preset_stops_solved(start, tmp_path, preset, seed):
     start(

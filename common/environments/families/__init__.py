@@ -23,13 +23,15 @@ class Family:
     native: Callable[[str, Mapping[str, Any], int, int], Any] = lambda *_: None
     # What its constructor is, to see if that takes a worker index.
     constructor: Callable[[str], Any] = lambda _: None
+    # Given its kwargs, what Chorus does to the raw environment, and an export's caller must too.
+    preprocessing: Callable[[Mapping[str, Any]], list[str]] = lambda _: []
 
 
 def find(env_id: str) -> tuple[Family, str]:
     """The family of an id, and the exact name within it."""
     prefix, colon, name = env_id.rpartition(":")
     if not colon:
-        base = _load("gymnasium")
+        base = load("gymnasium")
         name = base.resolve(name)
         if name.startswith("gym:"):
             return find(name)
@@ -38,19 +40,20 @@ def find(env_id: str) -> tuple[Family, str]:
         prefix = inner[0] if inner else "gymnasium"
     elif prefix not in PREFIXED:  # The id may come from the server, and must not pick the import.
         raise UsageError(f"Unknown family of environments {prefix[:100]!r}.")
-    family = _load(prefix)
+    family = load(prefix)
     if family.module and importlib.util.find_spec(family.module) is None:
         raise UsageError(
-            f"{env_id[:100]} needs an extra. In Chorus's folder, run: pip install '.[{family.extra}]'"
+            f"{env_id[:100]} needs an extra. In Chorus's folder, run: "
+            f"pip install '.[{family.extra}]'"
         )
     return family, family.resolve(name)
 
 
 def exact_id(env_id: str) -> str:
     family, name = find(env_id)
-    prefix = env_id.rpartition(":")[0] or ("gym" if family is _load("gym") else "")
+    prefix = env_id.rpartition(":")[0] or ("gym" if family is load("gym") else "")
     return f"{prefix}:{name}" if prefix else name
 
 
-def _load(name: str) -> Family:
+def load(name: str) -> Family:
     return importlib.import_module(f"{__name__}.{name}").FAMILY

@@ -1,6 +1,7 @@
 """`dm_control:DOMAIN-TASK`: the DeepMind Control Suite, from states or from pixels."""
 
 import collections
+import inspect
 import os
 import warnings
 from collections.abc import Mapping
@@ -97,4 +98,16 @@ def make(name: str, kwargs: Mapping[str, Any], rendered: bool) -> Task:
     return Task(name, **kwargs)
 
 
-FAMILY = Family(resolve, make, extra="dm-control", module="dm_control")
+def preprocessing(kwargs: Mapping[str, Any]) -> list[str]:
+    given = inspect.signature(Task).bind("", **kwargs)
+    given.apply_defaults()
+    steps = ["Apply each action {action_repeat} times."] * (given.arguments["action_repeat"] > 1)
+    if given.arguments["pixels"]:
+        steps.append(
+            "Render camera {camera_id} at {size} x {size}, and join the last {frame_stack} frames "
+            "along the channels, oldest first. At an episode's start, repeat its first frame."
+        )
+    return [step.format(**given.arguments) for step in steps]
+
+
+FAMILY = Family(resolve, make, "dm-control", "dm_control", preprocessing=preprocessing)

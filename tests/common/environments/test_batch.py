@@ -25,7 +25,7 @@ def run(envs, steps, size=4):
 def test_an_episode_ends_with_its_real_final_observation(terminates, discount, where):
     kwargs = f"env.kwargs={{states = 5, steps = 2, terminates = {terminates}}}"
     with batch("Ring-v0", kwargs, *where) as envs:
-        seen = [tuple(field[0] for field in step) for step in run(envs, 4)]
+        seen = [tuple(field[0] for field in step[:4]) for step in run(envs, 4)]
     assert seen == [
         (FIRST, 0, 1, 0),
         (MID, 1, 1, 1),
@@ -105,7 +105,7 @@ def test_the_timeout_is_for_one_step_not_the_whole_batch():
 
 
 def test_a_simulator_that_is_away_for_a_moment_is_waited_for():
-    def make():
+    def make(_):
         if time.monotonic() < back:
             raise ConnectionRefusedError
         return toy_envs.Ring()

@@ -1,0 +1,78 @@
+"""A trained policy as a function from one observation to one action."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from common import command_line, run_folder, runtime, spaces
+from common.environments import observations
+from common.errors import UsageError
+from common.spaces import MASK, Discrete, Spaces
+from launch.results import stored_run
+
+
+class Policy:
+    """`policy(observation)` is the greedy action, as `env.step` takes it."""
+
+    def __init__(self, serve: Callable[..., Any], described: Spaces, train_steps: int) -> None:
+        from launch.results import serving
+
+        self.train_steps = train_steps
+        self._serve, self._spaces = serve, described
+        self._specs = serving.input_specs(described)
+
+    def __call__(self, observation: Any, action_mask: Any = None) -> Any:
+        """`action_mask` is for an environment that gives its mask in `info`."""
+        import tensorflow as tf
+
+        described = self._spaces
+        if described.mask_in_info:
+            if action_mask is None:
+                raise UsageError(f"This policy is masked. Also pass it info[{MASK!r}].")
+            observation = {
+                MASK: observations.mask_in({MASK: action_mask}),
+                "observation": observation,
+            }
+        inputs = {}
+        for (name, spec), (path, leaf) in zip(
+            self._specs.items(), spaces.leaves(described.observation), strict=True
+        ):
+            try:
+                value = observations.shaped(observations.pick(observation, path, name), leaf, name)
+            except observations.NotInSpace as error:
+                raise UsageError(
+                    f"{error} Pass one observation, as the environment gives it."
+                ) from None
+            inputs[name] = tf.constant(value[None].astype(spec.dtype.as_numpy_dtype))
+        action = self._serve(**inputs)["action"].numpy()[0, ...]
+        return int(action) if isinstance(described.action, Discrete) else np.array(action)
+
+
+def load_policy(path: str | os.PathLike, policy: str | int | None = None) -> Policy:
+    """From a run's folder, where `policy` is "best", "latest" or a step, or from an export's."""
+    runtime.load(tpu=True)  # The caller's process is theirs to keep off a TPU, or not.
+    import tensorflow as tf
+
+    from launch.results import exported, serving
+
+    folder = command_line.run_folder(str(path))
+    if description := run_folder.read_record(
+        folder.root / exported.DESCRIPTION, exported.Description
+    ):
+        model = tf.saved_model.load(str(folder.root))
+        return Policy(
+            lambda **inputs: model.signatures["serving_default"](**inputs),
+            description.spaces,
+            description.train_steps,
+        )
+    with stored_run.opened(folder) as stored:
+        experiment, weights = (
+            stored.experiment(),
+            stored.choose(None if policy is None else str(policy)).weights,
+        )
+    module = serving.build(experiment, weights)
+    return Policy(
+        lambda **inputs: module.serve(*inputs.values()), experiment.spaces, weights.train_step
+    )

@@ -1,0 +1,78 @@
+"""Scores a run's greedy policy on seeded episodes.
+
+Usage: chorus eval --root_dir=DIR [--policy=best|latest|STEP] [--episodes=N] [--follow]
+"""
+
+import contextlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from absl import flags
+
+from common import command_line, imports, logs, runtime
+from common.environments import families
+from common.errors import UsageError
+from launch.results import following, stored_run, video
+
+
+def run(arguments: Sequence[str]) -> None:
+    defined = command_line.Flags(__doc__)
+    defined.add_root_dir("The run's folder.")
+    defined.add_policy()
+    defined.add(flags.DEFINE_integer, "episodes", 20, "How many.", lower_bound=1)
+    doc = "Episode i is reset with this plus i."
+    defined.add(flags.DEFINE_integer, "seed", 1_000_000, doc, lower_bound=0, upper_bound=2**31)
+    doc = "Score each policy checkpoint as it appears, until the run ends."
+    defined.add(flags.DEFINE_bool, "follow", False, doc)
+    defined.add(flags.DEFINE_string, "video", None, "Film the first episode, as a .gif or .mp4.")
+    defined.add(flags.DEFINE_bool, "json", False, "Print one JSON object for each score.")
+    defined.add_imports()
+    defined.add_deadline()
+    f = defined.parse(arguments)
+    if f.follow and (f.policy or f.video):
+        raise UsageError("--follow scores every checkpoint. Leave out --policy and --video.")
+    film = command_line.output_file(f.video, "video") if f.video else None
+    if film is not None:
+        video.check_path(film)
+
+    with (
+        logs.results_only() as output,
+        stored_run.opened(command_line.run_folder(f.root_dir)) as stored,
+    ):
+        imports.load(f.imports)
+        if f.follow:
+            following.await_start(stored, f.deadline_seconds)
+        experiment = stored.experiment()
+        families.find(experiment.config.env.id)
+        runtime.load()
+        runtime.use_cpu(threads=1)
+        from launch.results import scoring
+
+        chosen = None if f.follow else stored.choose(f.policy)
+        if chosen is not None and film is not None:
+            _film(stored, chosen, f.seed, film)
+        scored = [chosen.weights] if chosen else following.checkpoints(stored, f.deadline_seconds)
+        with contextlib.closing(scoring.Scorer(experiment, f.episodes, f.seed)) as scorer:
+            for weights in scored:
+                score = {
+                    "policy": chosen.label if chosen else str(weights.train_step)
+                } | scorer.score(weights)
+                name = (
+                    f"The {chosen.label} policy, of" if chosen and chosen.label.isalpha() else "At"
+                )
+                print(
+                    json.dumps(score) if f.json else f"{name} {scoring.as_text(score)}.",
+                    file=output,
+                    flush=True,
+                )
+        if film is not None and not f.json:
+            print(f"Its first episode is in {film}.", file=output)
+
+
+def _film(stored: stored_run.StoredRun, chosen: stored_run.Chosen, seed: int, path: Path) -> None:
+    from actor.policy import BatchPolicy
+
+    policy = BatchPolicy(stored.experiment(), "greedy", 1, seed)
+    policy.load(chosen.weights)
+    video.record(stored.experiment(), policy, seed, path)

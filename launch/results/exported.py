@@ -1,0 +1,100 @@
+"""An exported policy's folder: the SavedModel, what it takes, and perhaps a TFLite model."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import tensorflow as tf
+
+from common import logs, run_folder, spaces, storage
+from common.environments import families
+from common.environments.describe import place
+from common.errors import ChorusError, UsageError
+from common.experiment import Experiment
+from common.spaces import MASK, Spaces
+from launch.results import serving
+from launch.results.stored_run import Chosen
+
+DESCRIPTION, TFLITE = "policy.json", "policy.tflite"
+
+
+class Description(msgspec.Struct, kw_only=True):
+    format: int = run_folder.FORMAT
+    env: str
+    env_kwargs: Any
+    algorithm: str
+    train_steps: int
+    inputs: dict[str, dict[str, Any]]
+    outputs: dict[str, dict[str, Any]]
+    preprocessing: list[str]
+    spaces: Spaces
+
+
+def check_destination(path: Path) -> None:
+    if path.exists() and any(path.iterdir()) and not (path / storage.MANIFEST).exists():
+        raise UsageError(f"{path} is not empty, and is no earlier export. Pick another --output.")
+    if (path / storage.MANIFEST).exists() and not (path / DESCRIPTION).exists():
+        raise UsageError(f"{path} is part of a run. Pick another --output.")
+
+
+def write(experiment: Experiment, chosen: Chosen, path: Path, *, tflite: bool) -> Description:
+    module = serving.build(experiment, chosen.weights)
+    description = _describe(experiment, chosen)
+    with storage.publishing(path) as staging:
+        with logs.silenced_stderr():
+            tf.saved_model.save(module, str(staging), {"serving_default": module.serve})
+        if tflite:
+            (staging / TFLITE).write_bytes(_to_tflite(staging))
+        run_folder.write_record(staging / DESCRIPTION, description)
+    return description
+
+
+def _to_tflite(saved_model: Path) -> bytes:
+    try:
+        with logs.silenced_stderr():
+            model = tf.lite.TFLiteConverter.from_saved_model(str(saved_model)).convert()
+            tf.lite.Interpreter(model_content=model).allocate_tensors()
+    except Exception as error:
+        cause = next((line for line in str(error).splitlines() if line.strip()), "")
+        raise ChorusError(
+            f"TFLite lacks something that this policy needs ({cause:.300}). "
+            "Leave out --tflite to get the SavedModel."
+        ) from None
+    return model
+
+
+def _describe(experiment: Experiment, chosen: Chosen) -> Description:
+    config, described = experiment.config, experiment.spaces
+    inputs = {}
+    specs = serving.input_specs(described)
+    for (name, spec), (path, _) in zip(
+        specs.items(), spaces.leaves(described.observation), strict=True
+    ):
+        in_info = described.mask_in_info and path == (MASK,)
+        source = f"info[{MASK!r}]" if in_info else place(path[described.mask_in_info :])
+        inputs[name] = {"from": source, "shape": spec.shape.as_list(), "dtype": spec.dtype.name}
+    action = {
+        "shape": [None, *described.action.shape],
+        "dtype": np.dtype(described.action.dtype).name,
+    }
+    return Description(
+        env=config.env.id,
+        env_kwargs=json.loads(json.dumps(config.env.kwargs, default=str)),
+        algorithm=config.algorithm.name,
+        train_steps=chosen.weights.train_step,
+        inputs=inputs,
+        outputs={"action": action},
+        preprocessing=_preprocessing(experiment),
+        spaces=described,
+    )
+
+
+def _preprocessing(experiment: Experiment) -> list[str]:
+    env = experiment.config.env
+    steps = ["Add a batch axis. Scaling and normalisation are inside the model."]
+    if experiment.spaces.mask_in_info:
+        steps.append("Join the parts of a mask that has several into one row.")
+    prefix, _, _ = env.id.rpartition(":")
+    return steps + (families.load(prefix).preprocessing(env.kwargs) if prefix else [])

@@ -1,0 +1,87 @@
+"""Draws learning curves above the time breakdown."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from launch.results import curves
+from launch.results.curves import Run
+
+_X_LABELS = {"env_steps": "environment steps", "train_steps": "updates", "wall_seconds": "seconds"}
+_TITLES = {"eval_return": "Evaluation return", "episode_return": "Return while exploring"}
+_PHASES = {
+    "actor": {"environment": "#4c9f70", "policy": "#8cc7a1", "write": "#e3b655", "wait": "#d5d5d5"},
+    "learner": {
+        "train": "#3f6fb0",
+        "sample": "#93b3dd",
+        "publish": "#e3b655",
+        "checkpoint": "#c9784a",
+        "wait": "#d5d5d5",
+    },
+}
+_STYLE: Any = {
+    "text.parse_math": False,  # Names are the user's text, dollar signs included.
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "font.size": 10,
+}
+_LABELLED_SHARE = 0.07
+
+
+def draw(groups: Mapping[str, Sequence[Run]], x: str, metrics: Sequence[str], path: Any) -> None:
+    with matplotlib.rc_context(_STYLE):
+        heights = [3.2, 0.55 + 0.28 * len(groups)]
+        size = (5.0 * max(2, len(metrics)), sum(heights) + 1.2 + 0.12 * len(groups))
+        figure: Any = Figure(size, dpi=110, layout="constrained")
+        above, below = figure.subfigures(
+            2, 1, height_ratios=[heights[0] + 0.12 * len(groups), heights[1] + 0.5]
+        )
+        for axes, metric in zip(
+            above.subplots(1, len(metrics), squeeze=False)[0], metrics, strict=True
+        ):
+            _curves(axes, groups, x, metric)
+        keys = [matplotlib.lines.Line2D([], [], color=f"C{n}", lw=2) for n in range(len(groups))]
+        above.legend(keys, list(groups), loc="outside lower center", ncols=2, frameon=False)
+        for axes, role in zip(below.subplots(1, 2), _PHASES, strict=True):
+            _breakdown(axes, groups, role)
+        figure.savefig(path)
+
+
+def _curves(axes: Any, groups: Mapping[str, Sequence[Run]], x: str, metric: str) -> None:
+    for index, runs in enumerate(groups.values()):
+        if (found := curves.band(runs, x, metric)) is not None:
+            places, values = found
+            marker = "o" if len(places) < 15 else None
+            axes.plot(places, values.mean(axis=0), color=f"C{index}", marker=marker, ms=3)
+            axes.fill_between(
+                places, values.min(0), values.max(0), color=f"C{index}", alpha=0.2, lw=0
+            )
+    axes.set(title=_TITLES.get(metric, metric), xlabel=_X_LABELS[x])
+    axes.set_xlim(left=0)
+    axes.grid(alpha=0.25)
+    if x != "wall_seconds":
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def _breakdown(axes: Any, groups: Mapping[str, Sequence[Run]], role: str) -> None:
+    phases = _PHASES[role]
+    for index, runs in enumerate(groups.values()):
+        shares, left = curves.time_shares(runs, role), 0.0
+        for phase, color in phases.items():
+            share = shares.get(phase, 0.0)
+            axes.barh(index, share, 0.75, left, color=color, label=None if index else phase)
+            if share >= _LABELLED_SHARE:
+                axes.text(left + share / 2, index, f"{share:.0%}", ha="center", va="center", size=8)
+            left += share
+    axes.set(title=f"The {role}'s time", xlim=(0, 1), ylim=(len(groups) - 0.5, -0.5))
+    axes.set_yticks(range(len(groups)), ["■"] * len(groups))
+    for index, label in enumerate(axes.get_yticklabels()):
+        label.set_color(f"C{index}")
+    axes.tick_params(left=False, bottom=False, labelbottom=False)
+    axes.spines[:].set_visible(False)
+    place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": len(phases)}
+    axes.legend(**place, frameon=False, fontsize=8, handlelength=1, columnspacing=1)

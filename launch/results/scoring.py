@@ -1,0 +1,89 @@
+"""Scores weights on seeded episodes, so that two policies meet the very same ones."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from actor.episodes import play
+from actor.policy import BatchPolicy
+from common.environments import factory
+from common.experiment import Experiment
+from common.tables import Weights
+
+_RESAMPLES = 2000
+
+
+class Scorer:
+    def __init__(self, experiment: Experiment, episodes: int, seed: int) -> None:
+        config = experiment.config
+        self._settings, self._max_steps = (
+            factory.for_evaluation(config),
+            config.eval.max_episode_steps,
+        )
+        self._episodes, self._seed = episodes, seed
+        # Only worker index 0 is sure to be free while the run is live.
+        alone = factory.worker_index_kwarg(self._settings) is not None
+        self._size = 1 if alone else min(episodes, config.actor.num_envs)
+        self._envs = factory.make_batch(self._settings, experiment.spaces, self._size, seed)
+        self._policy = BatchPolicy(experiment, "greedy", self._size, seed)
+
+    def score(self, weights: Weights) -> dict[str, Any]:
+        """Episode i is reset with the seed plus i."""
+        self._policy.load(weights)
+        played = play(
+            self._envs,
+            self._policy,
+            self._episodes,
+            self._max_steps,
+            seeds=lambda first: [self._seed + first + n for n in range(self._size)],
+        )
+        assert played is not None
+        returns = np.array(played.returns)
+        return {
+            "train_steps": weights.train_step,
+            "episodes": len(returns),
+            "mean_return": float(returns.mean()),
+            "std_return": float(returns.std(ddof=1)) if len(returns) > 1 else None,
+            "interval": _interval(returns),
+            "mean_length": float(np.mean(played.lengths)),
+            "cut_episodes": played.cut,
+            "info": played.info_means(self._settings.info_keys),
+            "seed": self._seed,
+            "returns": played.returns,
+        }
+
+    def close(self) -> None:
+        self._envs.close()
+
+
+def _interval(returns: np.ndarray) -> list[float] | None:
+    """95%, of the mean. A bootstrap, since returns are often far from normal."""
+    if len(returns) < 2:
+        return None
+    random = np.random.default_rng(0)
+    means = [random.choice(returns, len(returns)).mean() for _ in range(_RESAMPLES)]
+    return np.percentile(means, [2.5, 97.5]).tolist()
+
+
+def as_text(score: dict[str, Any]) -> str:
+    largest = max(map(abs, score["returns"]))
+    digits = min(6, max(1, 2 - math.floor(math.log10(largest)))) if largest else 1
+
+    def show(number: float) -> str:
+        return f"{number:,.{digits}f}"
+
+    text = f"update {score['train_steps']:,}: mean return {show(score['mean_return'])}"
+    if score["interval"] is None:
+        text += " in 1 episode"
+    else:
+        low, high = map(show, score["interval"])
+        text += (
+            f" over {score['episodes']} episodes (95% interval {low} to {high}; deviation "
+            f"{show(score['std_return'])}; from {show(min(score['returns']))} to "
+            f"{show(max(score['returns']))})"
+        )
+    text += "".join(f", {key} {mean:.4g}" for key, mean in score["info"].items())
+    if score["cut_episodes"]:
+        text += f". {score['cut_episodes']} had not ended at eval.max_episode_steps"
+    return text

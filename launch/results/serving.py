@@ -1,0 +1,68 @@
+"""The greedy policy as a plain TensorFlow function, in the environment's own terms."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from common import algorithms, runtime, spaces, specs
+from common.experiment import Experiment
+from common.spaces import Box, Leaf, Spaces
+from common.tables import Weights
+
+
+def input_specs(described: Spaces) -> dict[str, tf.TensorSpec]:
+    def dtype(leaf: Leaf) -> Any:
+        return leaf.stored_dtype if isinstance(leaf, Box) and leaf.loose else leaf.dtype
+
+    leaves = [leaf for _, leaf in spaces.leaves(described.observation)]
+    return {
+        name: tf.TensorSpec((None, *leaf.shape), dtype(leaf), name)
+        for name, leaf in zip(specs.observation_names(described), leaves, strict=True)
+    }
+
+
+def build(experiment: Experiment, weights: Weights) -> tf.Module:
+    """A module whose `serve` takes `input_specs` by name, and returns `action`."""
+    settings, described = experiment.config.algorithm, experiment.spaces
+    policies = algorithms.get(settings.name).make_policies(settings, described, 0)
+    for variable, value in zip(policies.variables, weights.variables, strict=True):
+        variable.assign(value)
+    leaves = [leaf for _, leaf in spaces.leaves(described.observation)]
+
+    def serve(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+        observation = spaces.pack(described.observation, map(_as_stored, leaves, inputs))
+        # Only a policy without weights is random when it is greedy.
+        seed = tf.zeros(2) if policies.variables else tf.random.uniform([2], 0, 2**24)
+        action = policies.greedy(observation, tf.cast(seed, tf.int32))
+        return {"action": _for_environment(described.action, action)}
+
+    module = tf.Module()
+    module.weights = list(policies.variables)
+    plain = tf.function(tf.autograph.experimental.do_not_convert(serve), autograph=False)
+    with runtime.paused_gc():
+        module.serve = plain.get_concrete_function(*input_specs(described).values())
+    return module
+
+
+def _as_stored(leaf: Leaf, value: tf.Tensor) -> tf.Tensor:
+    value = tf.cast(value, leaf.stored_dtype)
+    return value if isinstance(leaf, Box) else value - np.reshape(leaf.starts, leaf.shape)
+
+
+def _for_environment(space: Leaf, action: tf.Tensor) -> tf.Tensor:
+    """As `actions.for_environment` does it in NumPy."""
+    if not isinstance(space, Box):
+        return tf.cast(
+            tf.cast(action, tf.int64) + np.reshape(space.starts, space.shape), space.dtype
+        )
+    low, high = (np.reshape(side, space.shape) for side in (space.low, space.high))
+    if np.dtype(space.dtype).kind != "f":
+        action = tf.round(action)
+    # The nearest float32 bounds within the real ones, since TFLite cannot clip a float64.
+    low32, high32 = space.bounds()
+    low32 = np.where(low32 < low, np.nextafter(low32, np.float32(np.inf)), low32)
+    high32 = np.where(high32 > high, np.nextafter(high32, np.float32(-np.inf)), high32)
+    if (low32 > high32).any():  # No float32 lies between them.
+        return tf.cast(tf.clip_by_value(tf.cast(action, tf.float64), low, high), space.dtype)
+    return tf.cast(tf.maximum(tf.minimum(action, high32), low32), space.dtype)

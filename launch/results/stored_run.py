@@ -1,0 +1,111 @@
+"""A run's folder, read from outside: its experiment, and the weights of each of its policies."""
+
+import contextlib
+import dataclasses
+import json
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from common import algorithms, run_folder, storage
+from common.errors import ChorusError, UsageError
+from common.experiment import Experiment
+from common.mirror import Mirror
+from common.object_store import ObjectStore
+from common.run_folder import RunFolder
+from common.tables import Weights
+
+_READ_ATTEMPTS = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Chosen:
+    label: str  # best, latest or the train step.
+    weights: Weights
+
+
+class StoredRun:
+    def __init__(self, folder: RunFolder) -> None:
+        self.folder = folder
+        self._mirror = Mirror(folder, ObjectStore(folder.uri)) if folder.uri else None
+        self._variables: tuple | None = None
+
+    def refresh(self) -> None:
+        """Catches up with a run on an object store."""
+        try:
+            if self._mirror is not None:
+                self._mirror.pull_results()
+        except OSError as error:
+            raise ChorusError(f"Cannot read {self.folder}: {error}.") from None
+
+    def experiment(self) -> Experiment:
+        found = self.folder.stored_experiment()
+        if found is None:
+            raise UsageError(f"{self.folder} holds no run. Give the --root_dir of its learner.")
+        return found
+
+    def choose(self, policy: str | None) -> Chosen:
+        """`best`, `latest` or a train step. By default the best, if any was ever scored."""
+        self.experiment()
+        folder, numbers = self.folder, self.folder.policy_checkpoints.numbers()
+        label = (policy or ("best" if folder.best_policy.exists() else "latest")).strip().lower()
+        if label not in ("best", "latest") and not label.isdecimal():
+            raise UsageError(f"--policy must be best, latest or a train step, not {policy!r}.")
+        if not numbers:
+            raise UsageError(f"{folder} holds no policy yet. Give the --root_dir of the learner.")
+        if label == "best" and not folder.best_policy.exists():
+            raise UsageError(f"No policy in {folder} has been scored. Give --policy=latest.")
+        if label.isdecimal() and int(label) not in numbers:
+            kept = ", ".join(map(str, numbers))
+            raise UsageError(f"{folder} has no policy of step {label}. It keeps: {kept}.")
+        for attempt in range(1, _READ_ATTEMPTS + 1):  # A live run may be replacing it.
+            try:
+                if label == "best":
+                    return Chosen(label, self._best())
+                newest = folder.policy_checkpoints.numbers()[-1]
+                return Chosen(label, self.checkpoint(newest if label == "latest" else int(label)))
+            except storage.Damaged as error:
+                damage = error
+                time.sleep(0.05 * attempt)
+        raise ChorusError(f"The {label} policy in {folder} is damaged: {damage}. Pick another.")
+
+    def _best(self) -> Weights:
+        return Weights.from_npz(storage.read_whole(self.folder.best_policy)[1][run_folder.WEIGHTS])
+
+    def checkpoint(self, step: int) -> Weights:
+        return self.decode(storage.read_whole(self.folder.policy_checkpoints.path(step))[1])
+
+    def decode(self, files: dict[str, bytes]) -> Weights:
+        """The weights in a policy checkpoint's files."""
+        import tensorflow as tf
+
+        if self._variables is None:
+            experiment = self.experiment()
+            settings = experiment.config.algorithm
+            made = algorithms.get(settings.name).make_policies(settings, experiment.spaces, 0)
+            self._variables = (list(made.variables), tf.Variable(0, dtype=tf.int64))
+        variables, step = self._variables
+        with tempfile.TemporaryDirectory(prefix="chorus-") as scratch:
+            for name, content in files.items():
+                Path(scratch, Path(name).name).write_bytes(content)
+            stored = tf.train.Checkpoint(model_variables=variables, train_step=step)
+            stored.read(f"{scratch}/variables").expect_partial().assert_existing_objects_matched()
+        return Weights([each.numpy() for each in variables], int(step))
+
+
+def previous_step(files: dict[str, bytes]) -> int | None:
+    """The policy checkpoint that was published before the one with these files."""
+    return json.loads(files.get(run_folder.PREVIOUS, b"null"))
+
+
+@contextlib.contextmanager
+def opened(folder: RunFolder) -> Iterator[StoredRun]:
+    """A run on an object store is fetched apart from the copy that its learner may be using."""
+    with contextlib.ExitStack() as stack:
+        if folder.uri is not None:
+            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="chorus-"))
+            folder = RunFolder(Path(scratch), folder.uri)
+        run = StoredRun(folder)
+        run.refresh()
+        yield run

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+import tensorflow_probability as tfp
+
+from common.algorithms import ppo
+from common.choices import Choices
+from common.spaces import Box, Dict, MultiDiscrete, Spaces
+
+
+@pytest.mark.parametrize(
+    ("last_discount", "expected"),
+    [
+        # A truncation bootstraps from the final observation's 30: 2 + 15 - 20 = -3.
+        (0.5, [1 + 0.5 * 20 - 10 + 0.25 * -3, -3, 0, 4 + 0.5 * 50 - 40]),
+        (0.0, [1 + 0.5 * 20 - 10 + 0.25 * -18, -18, 0, 4 + 0.5 * 50 - 40]),
+    ],
+)
+def test_advantages_stop_at_an_episodes_end(last_discount, expected):
+    rows = [[1, 2, 0, 4], [0.5, last_discount, 0.5, 0.5], [1, 1, 0, 1], [10, 20, 30, 40, 50]]
+    found = ppo.advantages(*(tf.constant([row], tf.float32) for row in rows), decay=0.5)
+    assert found.numpy()[0].tolist() == expected
+
+
+def test_the_objective_is_clipped_only_where_that_lowers_it():
+    ratio, advantage = tf.constant([2, 2, 0.5, 0.5, 1.1]), tf.constant([1.0, -1, 1, -1, 1])
+    np.testing.assert_allclose(
+        ppo.clipped_objective(ratio, advantage, 0.2), [1.2, -2, 0.5, -0.8, 1.1]
+    )
+
+
+def test_the_gaussian_matches_tensorflow_probability():
+    kind = ppo._Gaussian(Box((2,), "float32", (0, 0), (1, 1)), 0.3)
+    mean = tf.constant([[0.2, -0.7]])
+    draw, theirs = (
+        kind.sample(mean, [1, 2]),
+        tfp.distributions.MultivariateNormalDiag(mean, [0.3] * 2),
+    )
+    np.testing.assert_allclose(kind.log_prob(mean, draw), theirs.log_prob(draw), rtol=1e-5)
+    np.testing.assert_allclose(kind.entropy(mean), theirs.entropy(), rtol=1e-5)
+
+
+def test_a_mask_shares_the_probability_among_the_allowed_choices():
+    observation = Dict({"action_mask": Box((5,), "int8")})
+    choices = Choices(Spaces(observation, MultiDiscrete((2,), (3, 2), (0, 0))))
+    # The second part's mask allows nothing, and so allows all.
+    mask = {"action_mask": tf.constant([[1, 0, 1, 0, 0]] * 4000)}
+    logits = choices.scores(tf.math.log([[1.0, 99, 3, 1, 1]] * 4000), mask)
+    np.testing.assert_allclose(tf.exp(choices.log_prob(logits[:1], [[2, 1]])), 3 / 8, rtol=1e-5)
+    np.testing.assert_allclose(choices.entropy(logits)[0], 0.5623 + 0.6931, atol=1e-4)
+    drawn = choices.sample(logits, [1, 2]).numpy()
+    np.testing.assert_allclose(np.bincount(drawn[:, 0]) / 4000, [0.25, 0, 0.75], atol=0.03)
+    np.testing.assert_allclose(np.bincount(drawn[:, 1]) / 4000, [0.5, 0.5], atol=0.03)

@@ -1,0 +1,64 @@
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import chorus
+from common import experiment
+from common.environments import factory
+from common.errors import UsageError
+
+VECTOR, TWO = spaces.Box(0, 1, (2,)), spaces.Discrete(2)
+
+
+def resolve(
+    observation_space=VECTOR, action_space=TWO, returns=(0, 0), info=None, algorithm=None, **methods
+):
+    def step(self, action):
+        return returns, np.array([1]), np.False_, 0, info or {}
+
+    members = {"reset": lambda self, seed=None, options=None: (returns, info or {}), "step": step}
+    spaced = {"observation_space": observation_space, "action_space": action_space}
+    chorus.register_environment("Odd-v0", type("Odd", (gymnasium.Env,), members | spaced | methods))
+    return experiment.resolve(experiment.gather(env="Odd-v0", algorithm=algorithm), {}, 60)
+
+
+@pytest.mark.parametrize(
+    ("odd", "words"),
+    [
+        ({"returns": np.zeros(3)}, r"shape \(3,\), but its space is Box\(\(2,\)"),
+        ({"returns": "hello"}, "not an array of numbers"),
+        ({"observation_space": spaces.Dict(a=TWO), "returns": {"b": 0}}, r"\['a'\] is missing"),
+        ({"observation_space": TWO, "returns": 2}, r"is 2, which is not in Discrete\(2\)"),
+        ({"observation_space": spaces.Dict(a=spaces.Text(3))}, r"\['a'\] space is a Text.*token"),
+        ({"observation_space": spaces.Dict()}, "at least one part"),
+        ({"action_space": spaces.Tuple([TWO, TWO])}, "action space is a Tuple.*wrapper"),
+        ({"action_space": spaces.Box(0, np.inf, (1,))}, "unbounded.*finite bounds"),
+        ({"action_space": spaces.MultiBinary(2), "algorithm": "dqn"}, "MultiBinary.*=ppo"),
+        ({"info": {"action_mask": [1, 1, 0]}}, "needs one array of 2 flags"),
+        ({"reset": lambda self, seed=None, options=None: np.zeros(2)}, r"\(observation, info\)"),
+        ({"reset": lambda self: None}, r"reset\(self, \*, seed"),
+        ({"step": lambda self, action: (np.zeros(2), 0, False, {})}, "old four values"),
+    ],
+)
+def test_what_cannot_work_is_refused_with_the_way_out(odd, words):
+    with pytest.raises(UsageError, match=words):
+        resolve(**odd)
+
+
+@pytest.mark.parametrize(
+    ("space", "returns"),
+    [
+        (spaces.Box(0, 9, (2,), np.int32), [0.25, 2**40 + 1]),
+        (spaces.Box(0, 255, (8, 8), np.uint8), np.full((8, 8), 300.5)),
+        (spaces.Box(0, 1, (1,), np.float16), 1e6),
+        (spaces.Box(0, 1, (2,), np.bool_), (True, 3)),
+        (spaces.Discrete(3), np.array([2.0])),
+    ],
+)
+def test_loosely_typed_observations_are_kept_exactly(space, returns):
+    chosen = resolve(space, returns=returns)
+    envs = factory.make_batch(chosen.config.env, chosen.spaces, 1, 0)
+    for step in (envs.reset(), envs.step(np.zeros(1, np.int64))):
+        assert step.observation.ravel().tolist() == np.ravel(returns).tolist()
+    assert step.reward.tolist() == [1]
