@@ -17,7 +17,7 @@ from common.spaces import Box, Leaf, Spaces
 def _spec(space: Leaf, name: str) -> tf.TensorSpec:
     if not isinstance(space, Box):
         highest = np.reshape(space.counts, space.shape) - 1
-        return BoundedTensorSpec(space.shape, tf.int64, 0, highest, name)
+        return BoundedTensorSpec(space.shape, tf.int64, np.zeros_like(highest), highest, name)
     if space.low:
         return BoundedTensorSpec(space.shape, tf.float32, *space.bounds(), name)
     return tf.TensorSpec(space.shape, space.stored_dtype, name)

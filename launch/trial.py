@@ -104,7 +104,7 @@ class _Player:
                 trial.largest_observation = max(trial.largest_observation, largest)
         if "outside" not in trial.notes and not self._env.observation_space.contains(observation):
             trial.notes["outside"] = (
-                "An observation is outside its space's bounds or type. The learner sees it as it is."
+                "An observation is outside its bounds or type. The learner sees it as it is."
             )
         if observation is self._last and isinstance(observation, np.ndarray | dict):
             trial.notes["buffer"] = "It reuses its observation's buffer. Chorus copies each."

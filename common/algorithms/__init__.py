@@ -65,7 +65,7 @@ class Settings:
 class RolloutSettings(Settings):
     """Of an algorithm that reads a queue: each call trains on a few fresh rollouts, once."""
 
-    rollout_steps: int = setting(32, "Steps in a rollout.", at_least=1, at_most=4096, fixed=True)
+    rollout_steps: int = setting(128, "Steps in a rollout.", at_least=1, at_most=4096, fixed=True)
     rollouts: int = setting(0, "Rollouts in each call; 0 is `actor.num_envs`.", at_least=0)
     epochs: int = setting(8, "Passes over them, in batches of steps.", at_least=1, at_most=1000)
     max_lag: int = setting(

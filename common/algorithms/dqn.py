@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from common import algorithms
 from common.settings import setting
-from common.spaces import Discrete, Spaces
+from common.spaces import MASK, Discrete, Spaces
 
 if TYPE_CHECKING:
     from common.policies import Policies
@@ -102,6 +102,8 @@ def make_agent(
     from common.choices import Choices
 
     def split(observation: Any) -> tuple[Any, tf.Tensor]:
+        if isinstance(observation[MASK], tf.TensorSpec):  # The agent splits its spec too.
+            return observation, observation[MASK]
         return observation, tf.cast(Choices(spaces).allowed(observation)[:, 0], tf.int32)
 
     optimizer = optimizers.make(

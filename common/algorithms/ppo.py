@@ -241,9 +241,9 @@ ALGORITHM = algorithms.Algorithm(
     policy_info=policy_info,
     defaults={
         "algorithm": {"batch_size": 256, "hidden_sizes": (64, 64), "normalize_observations": True},
-        "actor": {"num_envs": 32},
+        "actor": {"num_envs": 16},
         "eval": {"interval_env_steps": 10_000},
     },
-    slow_defaults={"algorithm": {"batch_size": 64}},
-    image_defaults={"algorithm": {"epochs": 3, "batch_size": 64}},
+    slow_defaults={"algorithm": {"batch_size": 64, "rollout_steps": 32}},
+    image_defaults={"algorithm": {"epochs": 3, "batch_size": 64, "rollout_steps": 64}},
 )

@@ -51,7 +51,8 @@ class Eager(DqnAgent):
 
 def make(time_step_spec, action_spec, train_step, settings):
     network = QNetwork(time_step_spec.observation, action_spec, fc_layer_params=[8])
-    return Eager(time_step_spec, action_spec, network, tf.keras.optimizers.Adam(), train_step_counter=train_step)
+    adam = tf.keras.optimizers.Adam()
+    return Eager(time_step_spec, action_spec, network, adam, train_step_counter=train_step)
 
 chorus.register_algorithm("eager", make)
 """

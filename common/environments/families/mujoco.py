@@ -2,6 +2,7 @@
 
 import ctypes.util
 import dataclasses
+import logging
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -10,6 +11,8 @@ import gymnasium
 
 from common.environments.families import gymnasium as registry
 from common.errors import UsageError
+
+_log = logging.getLogger(__name__)
 
 
 def pick_renderer() -> None:
@@ -24,9 +27,18 @@ def pick_renderer() -> None:
     os.environ["MUJOCO_GL"] = "egl"
 
 
+def _warn(message: str) -> None:
+    if "deprecated" not in message:
+        _log.warning("MuJoCo: %s", message)
+
+
 def make(name: str, kwargs: Mapping[str, Any], rendered: bool) -> gymnasium.Env:
     if rendered:
         pick_renderer()
+    import mujoco
+
+    # By default its warnings go to the terminal, and to a file in the working folder.
+    mujoco.set_mju_user_warning(_warn)
     return registry.make(name, kwargs, rendered)
 
 
