@@ -12,6 +12,7 @@ from common import algorithms, storage
 from common.experiment import Experiment
 from common.policies import FunctionPolicy
 from common.run_folder import PREVIOUS
+from common.spaces import Dict, Tuple
 from common.tables import Weights
 
 _GRAPH_FILES = ("saved_model.pb", "policy_specs.pbtxt")
@@ -39,6 +40,8 @@ class Exporter:
                 FunctionPolicy(spaces, plain, policies.variables),
                 train_step=self._train_step,
                 metadata={"env_step": self._env_step},
+                # It fails on a key that is no valid name for a tensor. The specs' own names are.
+                use_nest_path_signatures=not isinstance(spaces.observation, Dict | Tuple),
             )
             with tempfile.TemporaryDirectory() as scratch:
                 saver.save(scratch)

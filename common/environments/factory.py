@@ -71,5 +71,5 @@ def make_batch(
     if native and not settings.info_keys:
         family, name = families.find(settings.id)
         if (vector := family.native(name, settings.kwargs, size, seed)) is not None:
-            return NativeBatch(vector, spaces, size, seed)
+            return NativeBatch(vector, spaces, size)
     return Batch(make_one, spaces, size, seed, settings.info_keys)

@@ -11,19 +11,16 @@ from common.spaces import Box, Spaces
 
 
 class NativeBatch:
-    def __init__(self, vector: Any, spaces: Spaces, size: int, seed: int) -> None:
+    def __init__(self, vector: Any, spaces: Spaces, size: int) -> None:
         assert isinstance(spaces.observation, Box)
         self._vector, self._action_space, self._size = vector, spaces.action, size
         self._dtype = spaces.observation.stored_dtype
-        self._seed: int | None = seed
         self._ended = np.zeros(size, bool)
 
     def reset(self, seeds: Sequence[int] | None = None) -> Step:
         assert seeds is None, "It has one random stream for all its members."
-        # A pool takes its seed when it is made.
-        options = {"seed": self._seed} if hasattr(self._vector, "np_random") else {}
-        observation, _ = self._vector.reset(**options)
-        self._seed, self._ended = None, np.zeros(self._size, bool)
+        observation, _ = self._vector.reset()
+        self._ended = np.zeros(self._size, bool)
         first = np.ones(self._size, bool)
         return self._step(first, observation, np.zeros(self._size), self._ended)
 

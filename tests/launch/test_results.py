@@ -14,7 +14,7 @@ from PIL import Image
 from common import storage
 from common.run_folder import RunFolder
 from launch.results import curves
-from tests.support.processes import CUES, SMALL, TOYS, sets, summary
+from tests.support.processes import CUES, SMALL, TOYS, sets, summary, train_steps, until
 
 MASKED = ["--env=Cue-v0", CUES, *sets("env.kwargs={sees = 'dict', mask = 'info'}")]
 
@@ -101,11 +101,16 @@ def test_an_export_needs_only_tensorflow_and_tflite_agrees(start, run, tmp_path)
 
 def test_follow_scores_every_checkpoint_and_ends_with_the_run(start, tmp_path):
     follower = start("chorus", "eval", "--root_dir=run", "--follow", "--json", "--episodes=2")
-    often = sets("publish.interval_seconds=0.5", "publish.keep=99", "stop.seconds=5")
-    start("chorus", "train", "--env=CartPole-v1", "--root_dir=run", *SMALL, *often).ends_with(0)
+    often = sets("publish.interval_seconds=0.5", "publish.keep=999", "stop.eval_return=none")
+    train = ["chorus", "train", "--env=CartPole-v1", "--root_dir=run", *SMALL, *often]
+    command = start(*train)
+    until(lambda: follower.output.count("returns") >= 2, lambda: follower.output)
+    command.kill()
+    until(lambda: not command.family())
+    start(*train, *sets(f"stop.train_steps={train_steps(tmp_path / 'run') + 50}")).ends_with(0)
     lines = [line for line in follower.ends_with(0).output.splitlines() if "Waiting" not in line]
     steps = [json.loads(line)["train_steps"] for line in lines]
-    assert steps == RunFolder(tmp_path / "run").policy_checkpoints.numbers() and len(steps) > 1
+    assert steps == RunFolder(tmp_path / "run").policy_checkpoints.numbers()
     assert steps[-1] == summary(tmp_path / "run")["train_steps"]
 
 

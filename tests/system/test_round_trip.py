@@ -15,6 +15,7 @@ from common.environments.batch import LAST
 from common.spaces import Box
 from launch.results import exported
 from launch.results.stored_run import Chosen
+from learner.exporter import Exporter
 from learner.trainer import Trainer
 from tests.support import experiments
 
@@ -149,6 +150,8 @@ def test_the_round_trip(tmp_path, caplog, number):
             np.testing.assert_equal(as_returned(chosen, seen), returned)
 
     trainer.train([tf.constant(np.stack(column)) for column in zip(*items, strict=True)], 1)
+    if number % 3 == 1:
+        Exporter(chosen).write_model("policy", tmp_path / "published")
     greedy = BatchPolicy(chosen, "greedy", 1, 0)
     greedy.load(trainer.weights())
     exported.write(chosen, Chosen("latest", trainer.weights()), tmp_path / "export", tflite=False)

@@ -25,7 +25,9 @@ def native(name: str, kwargs: Mapping[str, Any], size: int, seed: int) -> Any:
     spec = gymnasium.registry[name]
     if not spec.vector_entry_point or spec.additional_wrappers or kwargs:
         return None
-    return gymnasium.make_vec(spec, size, vectorization_mode="vector_entry_point")
+    vector = gymnasium.make_vec(spec, size, vectorization_mode="vector_entry_point")
+    vector.reset(seed=seed)
+    return vector
 
 
 FAMILY = dataclasses.replace(registry.FAMILY, make=make, native=native, extra="classic-control")
