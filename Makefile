@@ -44,6 +44,7 @@ benchmark: .venv/everything .venv-peers/ready
 	$(BIN)/python -m benchmarks.recovery
 	$(BIN)/python -m benchmarks.chaos
 	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.presets
 
 tools:
 	@command -v micromamba >/dev/null || { echo "make tools needs micromamba. Install it."; exit 1; }

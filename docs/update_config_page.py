@@ -40,7 +40,7 @@ def render() -> str:
     for section, kind in config.SECTIONS.items():
         lines += ["", f"### {section}", "", *_table(section, kind)]
         if section == "algorithm":
-            lines += [line for name in algorithms.names() for line in _algorithm(name)]
+            lines += [line for name in algorithms.built_in() for line in _algorithm(name)]
     return PAGE.read_text().partition(MARK)[0] + MARK + "\n".join(lines) + "\n"
 
 
