@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from actor.link import ActorLink
 from actor.writer import Row, SequenceWriter
-from common import algorithms, messages, runtime, specs, tables
+from common import algorithms, messages, runtime, specs, tables, trajectory
 from common.clocks import Every
 from common.environments.batch import MID
 from common.experiment import Experiment
@@ -66,7 +66,7 @@ def learn(addresses: Addresses, writers: int, *, sampling: bool) -> None:
     policies = algorithms.get(config.algorithm.name).make_policies(config.algorithm, spaces, 0)
     variables = [np.asarray(each.numpy()) for each in policies.variables]
     outer = (config.items_per_call, *tables.item_shape(config))
-    row = tf.nest.flatten(specs.trajectory_spec(link.experiment))
+    row = tf.nest.flatten(trajectory.row_spec(link.experiment))
     item_specs = [specs.with_outer_shape(each, *outer) for each in row]
     assert link.connection is not None
     prefetcher = Prefetcher(link.connection, item_specs, lambda items: items) if sampling else None

@@ -77,10 +77,10 @@ def train(
     files = [str(imports)] if isinstance(imports, str | os.PathLike) else list(map(str, imports))
     with tempfile.TemporaryDirectory(prefix="chorus-") as scratch:
         session, pickled = Path(scratch, "chorus_session.py"), Path(scratch, "session.pickle")
-        if calls := _registrations(str(data.get("env", {}).get("id")), bool(files)):
+        if calls := _registrations(str(data.get("env", {}).get("id"))):
             session.write_text(_SESSION)
             pickled.write_bytes(_pickled(calls))
-            files.insert(0, str(session))
+            files.append(str(session))  # Last, since it may refer to the others.
         _run([*flags, f"--imports={','.join(files)}"], {"CHORUS_SESSION": str(pickled)}, quiet)
     summary = command_line.run_folder(str(root_dir)).read_summary()
     assert summary is not None
@@ -107,11 +107,11 @@ def _assignment(key: str, value: Any) -> str:
         ) from None
 
 
-def _registrations(env_id: str, has_imports: bool) -> list[Callable[[], object]]:
+def _registrations(env_id: str) -> list[Callable[[], object]]:
     calls: list[Callable[[], object]] = list(registering.calls.values())
     spec: Any = gymnasium.registry.get(env_id)
     own = spec is not None and not str(spec.entry_point).startswith("gymnasium.envs.")
-    if own and not has_imports and ("environment", env_id) not in registering.calls:
+    if own and ("environment", env_id) not in registering.calls:
         calls.append(lambda: gymnasium.registry.update({env_id: spec}))
     return calls
 

@@ -10,142 +10,22 @@ import tomli_w
 from common import algorithms, limits, registry, settings
 from common.environments import families
 from common.errors import UsageError, suggest
-from common.settings import setting
+from common.sections import (
+    LARGEST_PACK,
+    MOST_UPDATES,
+    Actor,
+    Checkpoint,
+    Env,
+    Eval,
+    Learner,
+    Metrics,
+    Publish,
+    Replay,
+    Stop,
+)
 
 FORMAT = 1
-_LARGEST_PACK = 64
 _LARGEST_CALL = 1 << 24
-_MOST_UPDATES = 4096
-
-
-@dataclasses.dataclass(frozen=True)
-class Env:
-    id: str = setting(
-        "",
-        "A Gymnasium id, or a name after `gym:`, `dm_control:`, `bsuite:` or `procgen:`.",
-        fixed=True,
-    )
-    kwargs: dict[str, Any] = setting({}, "Keyword arguments of the environment.", fixed=True)
-    step_timeout_seconds: float | None = setting(
-        None,
-        "Run the environments in a worker process, and replace it if one step or reset takes "
-        "longer than this or crashes it.",
-        above=0,
-    )
-    workers: int = setting(
-        0, "Processes that share an actor's environments; 0 steps them in its own.", at_least=0
-    )
-    slow: bool | None = setting(
-        None,
-        "Take the defaults for a slow simulator. `none` times it, unless `actor.num_envs` is set.",
-    )
-    worker_index_kwarg: str | None = setting(
-        None, "The argument that takes each copy's own number, if it is not `worker_index`."
-    )
-    info_keys: tuple[str, ...] = setting((), "Scalars in `info` to log at each episode's end.")
-
-
-@dataclasses.dataclass(frozen=True)
-class Actor:
-    num_envs: int = setting(16, "Environments in each actor process.", at_least=1, at_most=4096)
-    initial_collect_steps: int = setting(
-        1000, "Actors act at random until the run has this many steps.", at_least=0
-    )
-    pull_interval_seconds: float = setting(
-        0.05, "How often to look for new weights. Many actors share 100 looks a second.", above=0
-    )
-    pull_megabytes_per_second: float = setting(
-        50.0,
-        "The weights that all actors together may pull, and that the learner may push.",
-        above=0,
-    )
-
-
-@dataclasses.dataclass(frozen=True)
-class Replay:
-    capacity: int = setting(1_000_000, "Sequences kept; the oldest go first.", at_least=1)
-    min_size: int = setting(1000, "Sequences needed before training starts.", at_least=1)
-    samples_per_insert: float | None = setting(
-        32.0,
-        "Sequences sampled for each one inserted; the faster side waits. 0 or `none` lets both "
-        "run free.",
-        at_least=0,
-    )
-    sequences_per_item: int = setting(
-        0,
-        "Sequences packed into one Reverb item. 1 is the stock TF-Agents layout. 0 picks the "
-        f"largest power of two up to {_LARGEST_PACK} that divides `actor.num_envs` and the batch.",
-        at_least=0,
-        fixed=True,
-    )
-    check_memory: bool = setting(True, "Refuse a capacity whose estimate exceeds the memory.")
-
-
-@dataclasses.dataclass(frozen=True)
-class Learner:
-    updates_per_call: int = setting(
-        32, "Updates fused into one compiled call.", at_least=1, at_most=_MOST_UPDATES
-    )
-    xla: bool = setting(True, "Compile the fused call with XLA, if it runs on one device.")
-    mixed_precision: bool = setting(False, "Train the hidden layers in bfloat16.")
-    push_interval_seconds: float = setting(0.05, "How often to push new weights.", above=0)
-
-
-@dataclasses.dataclass(frozen=True)
-class Eval:
-    episodes: int = setting(10, "Greedy episodes an evaluation; 0 turns it off.", at_least=0)
-    interval_env_steps: int = setting(5000, "Steps between evaluations.", at_least=1)
-    max_episode_steps: int = setting(
-        30_000, "An evaluation episode is cut off after this many steps.", at_least=1
-    )
-    env_kwargs: dict[str, Any] = setting({}, "Changes `env.kwargs`, as for held-out levels.")
-    best_by: str | None = setting(
-        None, "A key in `info` whose highest mean picks best_policy, or lowest after a `-`."
-    )
-
-
-@dataclasses.dataclass(frozen=True)
-class Stop:
-    env_steps: int | None = setting(None, "Stop after this many environment steps.", at_least=1)
-    train_steps: int | None = setting(None, "Stop after this many updates.", at_least=1)
-    eval_return: float | None = setting(None, "Stop once an evaluation's mean reaches this.")
-    seconds: float | None = setting(
-        None, "Stop once the learner has run this long, resumes included.", above=0
-    )
-
-    def met(
-        self, *, env_steps: int, train_steps: int, eval_return: float | None, seconds: float
-    ) -> str | None:
-        """The name of a condition that these figures meet, or None."""
-        figures = {
-            "eval_return": eval_return,
-            "env_steps": env_steps,
-            "train_steps": train_steps,
-            "seconds": seconds,
-        }
-        for name, figure in figures.items():
-            limit = getattr(self, name)
-            if limit is not None and figure is not None and figure >= limit:
-                return name
-        return None
-
-
-@dataclasses.dataclass(frozen=True)
-class Checkpoint:
-    interval_seconds: float = setting(60.0, "Time between the learner's checkpoints.", above=0)
-    replay_interval_seconds: float = setting(300.0, "Time between the server's.", above=0)
-    keep: int = setting(2, "Checkpoints of each kind to keep.", at_least=2)
-
-
-@dataclasses.dataclass(frozen=True)
-class Publish:
-    interval_seconds: float = setting(30.0, "Time between publications of the policies.", above=0)
-    keep: int = setting(5, "Policy checkpoints to keep.", at_least=1)
-
-
-@dataclasses.dataclass(frozen=True)
-class Metrics:
-    interval_seconds: float = setting(2.0, "Time between rows of metrics.", above=0)
 
 
 SECTIONS: Mapping[str, type] = {
@@ -292,12 +172,13 @@ def _resolve_rollouts(config: Config) -> Config:
     """A queue has no warm-up and no ratio, and the algorithm sets its size and a call's length."""
     if not isinstance(own := config.algorithm, algorithms.RolloutSettings):
         return config
-    rollouts = own.rollouts or config.actor.num_envs
+    size = config.actor.num_envs
+    rollouts = own.rollouts or size * math.ceil(own.batch_size / (size * own.rollout_steps))
     batches = rollouts * own.rollout_steps // own.batch_size
-    if not 0 < own.epochs * batches <= _MOST_UPDATES:
+    if not 0 < own.epochs * batches <= MOST_UPDATES:
         raise UsageError(
             f"A call has {rollouts} rollouts of {own.rollout_steps} steps, which makes "
-            f"{own.epochs * batches} updates, and must make 1 to {_MOST_UPDATES}. "
+            f"{own.epochs * batches} updates, and must make 1 to {MOST_UPDATES}. "
             f"{'Raise' if batches else 'Lower'} algorithm.batch_size ({own.batch_size})."
         )
     room = 2 * max(rollouts, config.actor.num_envs)
@@ -315,7 +196,7 @@ def _resolve_rollouts(config: Config) -> Config:
 def _resolve_replay(config: Config) -> Config:
     replay, own = config.replay, config.algorithm
     batch = config.sequences_per_call if own.on_policy else own.batch_size
-    pack = replay.sequences_per_item or math.gcd(config.actor.num_envs, batch, _LARGEST_PACK)
+    pack = replay.sequences_per_item or math.gcd(config.actor.num_envs, batch, LARGEST_PACK)
     ratio = replay.samples_per_insert or None
     replay = dataclasses.replace(replay, sequences_per_item=pack, samples_per_insert=ratio)
     return dataclasses.replace(config, replay=replay)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from common import algorithms, config_text
-from common.config import Replay
+from common.sections import Replay
 from common.spaces import Spaces
 
 SLOW_STEP_SECONDS = 0.002  # From here on, a step costs more than a round trip to a worker.

@@ -99,7 +99,7 @@ def resolve(
             else spaces
         )
         large = resumed.config.algorithm.normalize_observations
-    slow = bool(slow or (found.step_seconds or 0) >= defaults.SLOW_STEP_SECONDS)
+    slow = bool(slow or (timed and (found.step_seconds or 0) >= defaults.SLOW_STEP_SECONDS))
     algorithm = named or algorithms.default_for(spaces)
     algorithms.get(algorithm).check_fits(spaces)
     settled: dict[str, Any] = {

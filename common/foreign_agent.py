@@ -44,7 +44,7 @@ def _make_policies(
     raw = specs.observation_spec(spaces)
     seen = normalizer.spec(raw) if settings.normalize_observations else raw
     agent = build(trajectories.time_step_spec(seen), specs.action_spec(spaces), counter, settings)
-    _check(agent, settings.name)
+    _check(agent, settings.name, masked=spaces.mask is not None)
 
     def acting(policy: Any) -> policies.Act:
         def act(observation: Any, _seed: tf.Tensor) -> tf.Tensor:
@@ -62,17 +62,27 @@ def _make_policies(
     if not isinstance(greedy, greedy_policy.GreedyPolicy):
         greedy = greedy_policy.GreedyPolicy(greedy)
     variables = [*agent.policy.variables(), *agent.collect_policy.variables(), counter]
+    late: list[tf.Variable] = []
+
+    def note(create: Callable[..., tf.Variable], **options: Any) -> tf.Variable:
+        late.append(create(**options))
+        return late[-1]
+
+    with tf.variable_creator_scope(note):  # Such as the state of DDPG's noise.
+        zeros = tf.nest.map_structure(lambda spec: tf.zeros([1, *spec.shape], spec.dtype), raw)
+        acting(agent.collect_policy)(zeros, None)
     return policies.Policies(
         (*{id(each): each for each in variables}.values(), *normalizer.variables),
         policy=acting(agent.policy),
         greedy=acting(greedy),
         collect=acting(agent.collect_policy),
         network=agent,
+        unshared=tuple(late),
         normalizer=normalizer,
     )
 
 
-def _check(agent: Any, name: str) -> None:
+def _check(agent: Any, name: str, *, masked: bool) -> None:
     import tensorflow as tf
     from tf_agents.agents import TFAgent
 
@@ -83,6 +93,11 @@ def _check(agent: Any, name: str) -> None:
         raise UsageError(
             f"The policy of {name!r} has state or policy_info, and a registered agent may have "
             "neither. Use a feed-forward, off-policy agent, or --algorithm=ppo."
+        )
+    if masked and policy.observation_and_action_constraint_splitter is None:
+        raise UsageError(
+            f"The environment masks its actions, and {name!r} would ignore that. Give the agent an "
+            "observation_and_action_constraint_splitter."
         )
     if agent.train_sequence_length not in (2, None):
         raise UsageError(

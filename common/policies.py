@@ -26,6 +26,7 @@ class Policies:
     # `collect`, with the algorithm's policy_info beside the action.
     collect_with_info: Callable[[Any, tf.Tensor], tuple[tf.Tensor, Any]] | None = None
     network: Any = None
+    unshared: tuple[tf.Variable, ...] = ()  # Acting needs these too, but each actor has its own.
     normalizer: Any = None  # The learner updates it after each call.
     # Variables that follow the run's progress: each with its value at a number of steps.
     schedules: Sequence[tuple[tf.Variable, Callable[[int], float]]] = ()

@@ -17,6 +17,7 @@ from common import config, imports, storage
 from common.errors import ChorusError, UsageError
 from common.experiment import Experiment
 from common.messages import ExperimentRecord
+from common.sections import Stop
 
 _log = logging.getLogger(__name__)
 
@@ -225,7 +226,7 @@ class RunFolder:
             )
         old.spaces.check_same(new.spaces, f"that of the run in {self}")
 
-    def finished(self, stop: config.Stop) -> Summary | None:
+    def finished(self, stop: Stop) -> Summary | None:
         """The summary, if the run has ended and `stop` gives it no more to do."""
         summary = self.read_summary()
         if summary is None or summary.status not in ("solved", "finished"):

@@ -112,7 +112,8 @@ class Box(msgspec.Struct, frozen=True, tag="box"):
         shape, rank = self.shape, len(self.shape)
         if rank not in (3, 4) and (rank != 2 or self.dtype != "uint8"):
             return None
-        first = rank - 2 if rank == 2 or shape[-3] < shape[-1] else rank - 3
+        channels_last = rank > 2 and (shape[-3] >= shape[-1] or shape[-3] == shape[-2])
+        first = rank - 2 - channels_last
         height, width = shape[first : first + 2]
         fits = min(height, width) >= _SMALLEST_IMAGE_SIDE
         return (first, first + 1) if fits and self.size <= _MOST_CHANNELS * height * width else None

@@ -8,9 +8,7 @@ import tensorflow as tf
 from tf_agents import trajectories
 from tf_agents.specs import BoundedTensorSpec
 
-from common import algorithms, tables
 from common import spaces as described
-from common.experiment import Experiment
 from common.spaces import Box, Leaf, Spaces
 
 
@@ -48,25 +46,6 @@ def action_spec(spaces: Spaces) -> tf.TensorSpec:
 
 def time_step_spec(spaces: Spaces) -> trajectories.TimeStep:
     return trajectories.time_step_spec(observation_spec(spaces))
-
-
-def trajectory_spec(experiment: Experiment) -> trajectories.Trajectory:
-    """One row of experience."""
-    settings, spaces = experiment.config.algorithm, experiment.spaces
-    shapes = algorithms.get(settings.name).policy_info(spaces)
-    info = {name: tf.TensorSpec(shape, tf.float32, name) for name, shape in shapes.items()}
-    if settings.on_policy:
-        info[tables.WEIGHTS_STEP] = tf.TensorSpec((), tf.int64, tables.WEIGHTS_STEP)
-    step = time_step_spec(spaces)
-    return trajectories.Trajectory(
-        step_type=step.step_type,
-        observation=step.observation,
-        action=action_spec(spaces),
-        policy_info=info or (),
-        next_step_type=step.step_type,
-        reward=step.reward,
-        discount=step.discount,
-    )
 
 
 def with_outer_shape(specs: Any, *outer: int) -> Any:

@@ -14,8 +14,9 @@ from rich.table import Table
 from rich.text import Text
 
 from common.clocks import Every
-from common.config import Config, Stop
+from common.config import Config
 from common.run_folder import RunFolder
+from common.sections import Stop
 
 _SMOOTHING = 0.3
 _RATES = ("env_steps_per_second", "train_steps_per_second")

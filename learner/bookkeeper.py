@@ -53,9 +53,8 @@ class Bookkeeper:
 
     def catch_up(self, variables: Sequence[Any]) -> None:
         """Takes in the link's news. Weights that come with a score must fit `variables`."""
-        now, progress = time.monotonic(), self.progress
-        progress.wall_seconds += now - self._clock
-        self._clock = now
+        self._tick()
+        progress = self.progress
         config = self._link.experiment.config
         pack = config.replay.sequences_per_item
         for news in self._link.news():
@@ -68,6 +67,10 @@ class Bookkeeper:
             for report in news.reports:
                 if report.failure and not any(r.role == "collect" for r in self.roster.present()):
                     raise ActorsFailed(f"Actor {report.task}: {messages.printable(report.failure)}")
+
+    def _tick(self) -> None:
+        before, self._clock = self._clock, time.monotonic()
+        self.progress.wall_seconds += self._clock - before
 
     def _add_evaluation(
         self, evaluation: messages.Evaluation, columns: Sequence[np.ndarray], like: Sequence[Any]
@@ -93,6 +96,7 @@ class Bookkeeper:
 
     def write_row(self, *, final: bool = False) -> None:
         """Writes the metrics since the last row, unless the run has not moved."""
+        self._tick()
         progress = self.progress
         env_steps, train_steps, seconds = self._since
         moved = (progress.env_steps, progress.train_steps) != self._written

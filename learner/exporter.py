@@ -37,7 +37,7 @@ class Exporter:
         for act in dict.fromkeys(acts.values()):
             plain = tf.autograph.experimental.do_not_convert(act)
             saver = PolicySaver(
-                FunctionPolicy(spaces, plain, policies.variables),
+                FunctionPolicy(spaces, plain, (*policies.variables, *policies.unshared)),
                 train_step=self._train_step,
                 metadata={"env_step": self._env_step},
                 # It fails on a key that is no valid name for a tensor. The specs' own names are.
@@ -52,7 +52,7 @@ class Exporter:
         # What PolicySaver.save_checkpoint writes; it fails on a policy without variables.
         self._policy_checkpoint = tf.train.Checkpoint(
             policy=saver.policy,
-            model_variables=list(policies.variables),
+            model_variables=[*policies.variables, *policies.unshared],
             train_step=self._train_step,
         )
 

@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 
 from common import run_folder
-from common.config import Stop
 from common.messages import Evaluation, Report
+from common.sections import Stop
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 import reverb
 import tensorflow as tf
 
-from common import specs, tables
+from common import tables, trajectory
 from common.algorithms import RolloutSettings
 from common.connection import Connection, ServerLost, lost_on_error
 from common.experiment import Experiment
@@ -28,7 +28,7 @@ class RolloutReader:
     ) -> None:
         self.connection, self._stage, self._train_steps = connection, stage, train_steps
         self._config = experiment.config
-        names = [spec.name for spec in tf.nest.flatten(specs.trajectory_spec(experiment))]
+        names = [spec.name for spec in tf.nest.flatten(trajectory.row_spec(experiment))]
         self._version_column = names.index(tables.WEIGHTS_STEP)
         self._wanted, self._closed = threading.Event(), threading.Event()
         self._ready: queue.Queue = queue.Queue()

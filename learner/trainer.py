@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from common import algorithms, logs, networks, seeds, specs, tables
+from common import algorithms, logs, networks, seeds, specs, tables, trajectory
 from common.errors import GaveUp, UsageError
 from common.experiment import Experiment
 from common.tables import Weights
@@ -47,7 +47,7 @@ class Trainer:
             self.policies = algorithm.make_policies(config.algorithm, spaces, training.seed)
             self.agent = algorithm.make_agent(config.algorithm, spaces, self.policies, training)
         self.variables = self._name_variables()
-        row_spec = specs.trajectory_spec(experiment)
+        row_spec = trajectory.row_spec(experiment)
         self._updates = fused.make(
             fused.Parts(self.agent, self.policies.normalizer, config, row_spec, devices, training)
         )

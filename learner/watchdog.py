@@ -5,7 +5,8 @@ import logging
 import math
 
 from common.clocks import Every, Wait
-from common.config import Config, Stop
+from common.config import Config
+from common.sections import Stop
 from learner.progress import Progress
 from learner.roster import Roster
 

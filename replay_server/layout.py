@@ -6,7 +6,7 @@ from typing import Any
 import reverb
 import tensorflow as tf
 
-from common import algorithms, messages, specs, tables
+from common import algorithms, messages, specs, tables, trajectory
 from common.config import Config
 from common.experiment import Experiment
 
@@ -45,7 +45,7 @@ def make_tables(experiment: Experiment, instance: str) -> list[reverb.Table]:
         rate_limiter=rate_limiter(config),
         max_times_sampled=int(queue),
         signature=specs.with_outer_shape(
-            specs.trajectory_spec(experiment), *tables.item_shape(config)
+            trajectory.row_spec(experiment), *tables.item_shape(config)
         ),
     )
     policies = algorithms.get(config.algorithm.name).make_policies(config.algorithm, spaces, 0)

@@ -66,7 +66,11 @@ class RolloutSettings(Settings):
     """Of an algorithm that reads a queue: each call trains on a few fresh rollouts, once."""
 
     rollout_steps: int = setting(128, "Steps in a rollout.", at_least=1, at_most=4096, fixed=True)
-    rollouts: int = setting(0, "Rollouts in each call; 0 is `actor.num_envs`.", at_least=0)
+    rollouts: int = setting(
+        0,
+        "Rollouts in each call; 0 is one from each of an actor's environments, or enough for a batch.",
+        at_least=0,
+    )
     epochs: int = setting(8, "Passes over them, in batches of steps.", at_least=1, at_most=1000)
     max_lag: int = setting(
         4, "A rollout is dropped if its weights are more than this many calls old.", at_least=1

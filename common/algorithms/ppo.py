@@ -207,7 +207,8 @@ def make_agent(
 
         observation = batch["observation"]
         with tf.GradientTape() as tape:
-            parameters = kind.parameters(actor(observation, training=True)[0], observation)
+            # Not in training mode: dropout would move the ratio before any update had.
+            parameters = kind.parameters(actor(observation)[0], observation)
             log_ratio = kind.log_prob(parameters, batch["draw"]) - batch["log_prob"]
             ratio = tf.exp(tf.minimum(log_ratio, 20.0))
             policy_loss = -mean(clipped_objective(ratio, batch["advantage"], settings.clip_range))

@@ -65,7 +65,7 @@ def _action(space: Any) -> spaces.Leaf:
     if not isinstance(leaf, spaces.Box):
         return leaf
     # Simulators often spell "no bound" as their type's largest number, whose range overflows.
-    largest = 1e38 if space.dtype.kind == "f" else 2.0**53
+    largest = 1e38 if space.dtype.kind == "f" else 2.0**31 - 2
     low, high = (side.astype(np.float64).ravel() for side in (space.low, space.high))
     if not np.all(np.abs([low, high]) < largest):
         raise UsageError(

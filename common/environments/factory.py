@@ -8,11 +8,12 @@ from collections.abc import Callable
 import gymnasium
 
 from common import config_text
-from common.config import Config, Env
+from common.config import Config
 from common.environments import describe, families
 from common.environments.batch import Batch, Environments
 from common.environments.native import NativeBatch
 from common.environments.worker import WorkerBatch
+from common.sections import Env
 from common.spaces import Spaces
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import logging
 import statistics
 import time
 import traceback
@@ -15,15 +16,17 @@ import numpy as np
 
 from common import actions, imports, spaces
 from common.clocks import Wait
-from common.config import Env
-from common.environments import describe, factory, families, observations
+from common.environments import adapters, describe, factory, families, observations
 from common.errors import ChorusError, UsageError
 from common.processes import Child
+from common.sections import Env
 from common.spaces import MASK, Box, Spaces
+
+_log = logging.getLogger(__name__)
 
 _RESET_ATTEMPTS = 3
 _TIMED_STEPS, _TIMED_SECONDS = 20, 0.3
-_LONGEST_STEP_SECONDS = 3.0
+_LONGEST_STEPS_SECONDS = 10.0
 LARGE_VALUE, _LARGE_BOUND, _NO_BOUND = 20.0, 50.0, 1e30
 
 
@@ -57,9 +60,8 @@ def probe(settings: Env, deadline_seconds: float, *, timed: bool = False) -> Pro
             while not child.pipe.poll(0.1):
                 wait.tick()
                 waited = time.monotonic() - since
-                if found and found.has_reset and waited > _LONGEST_STEP_SECONDS:
-                    slowest = found.step_seconds or (waited if timed else None)
-                    return dataclasses.replace(found, step_seconds=slowest)
+                if found and found.has_reset and waited > _LONGEST_STEPS_SECONDS:
+                    return dataclasses.replace(found, step_seconds=found.step_seconds or waited)
                 if found and waited > (settings.step_timeout_seconds or np.inf):
                     return found
             found = child.pipe.recv()
@@ -85,8 +87,8 @@ def findings(settings: Env, *, timed: bool = False) -> Iterator[Probe]:
                 return
             found = _learn_from(dataclasses.replace(found, has_reset=True), *first)
             yield found
-            if timed:
-                yield _time(env, found, *first)
+            if timed or _hides_things(env, found.spaces):
+                yield _step(env, found, *first)
 
 
 def make(settings: Env, *, rendered: bool = False) -> gymnasium.Env:
@@ -174,23 +176,41 @@ def _learn_from(found: Probe, observation: Any, info: Any) -> Probe:
     return dataclasses.replace(found, spaces=described, large_values=large)
 
 
-def _time(env: gymnasium.Env, found: Probe, observation: Any, info: Any) -> Probe:
+def _hides_things(env: gymnasium.Env, described: Spaces) -> bool:
+    """Whether a reset tells too little: the old gym's has no info, and integers may be zeros."""
+    boxes = [leaf for _, leaf in spaces.leaves(described.observation) if isinstance(leaf, Box)]
+    whole = any(np.dtype(box.dtype).kind != "f" for box in boxes)
+    return whole or isinstance(env.unwrapped, adapters.FromGym)
+
+
+def _step(env: gymnasium.Env, found: Probe, observation: Any, info: Any) -> Probe:
+    """The first step is not timed, since it may load or compile something."""
     seconds: list[float] = []
-    random, over = np.random.default_rng(0), False
-    while not over and len(seconds) < _TIMED_STEPS and sum(seconds) < _TIMED_SECONDS:
+    random, masked = np.random.default_rng(0), found.spaces.mask_in_info
+    while len(seconds) < 2 or (len(seconds) < _TIMED_STEPS and sum(seconds[1:]) < _TIMED_SECONDS):
         action = random_action(found.spaces, observation, info, random)
         began = time.perf_counter()
-        result = env.step(action)
-        seconds.append(time.perf_counter() - began)
-        if len(result) != 5:
+        try:
+            observation, _, terminated, truncated, info = env.step(action)
+        except ValueError as error:  # A wrapper may be the one that unpacks them.
+            if "expected 5, got 4" not in str(error):
+                raise
             raise UsageError(
                 "The environment's step must return (observation, reward, terminated, truncated, "
-                "info). For the old four values, subclass gym.Env and use "
-                "chorus.register_environment."
-            )
-        observation, _, terminated, truncated, info = result
-        found, over = _learn_from(found, observation, info), terminated or truncated
-    return dataclasses.replace(found, step_seconds=statistics.median_low(seconds))
+                "info). For the old four values, subclass gym.Env and use gym.register."
+            ) from None
+        seconds.append(time.perf_counter() - began)
+        found = _learn_from(found, observation, info)
+        if terminated or truncated:
+            observation, info = env.reset()
+    if found.spaces.mask_in_info and not masked:
+        _log.warning(
+            "%s gives no %s at a reset, so an episode's first action may be any. To mask that "
+            "too, put the mask in a Dict observation.",
+            found.id,
+            MASK,
+        )
+    return dataclasses.replace(found, step_seconds=statistics.median_low(seconds[1:]))
 
 
 def random_action(described: Spaces, observation: Any, info: Any, random: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from common import algorithms, settings, specs
+from common import algorithms, settings, trajectory
 from common.errors import UsageError
 from common.experiment import Experiment
 from common.spaces import Box, Discrete, Spaces
@@ -67,7 +67,7 @@ def some_items(chosen, trainer):
         top = row.maximum if hasattr(row, "maximum") else 2
         return tf.constant(random.integers(0, top + 1, spec.shape), spec.dtype)
 
-    rows = tf.nest.flatten(specs.trajectory_spec(chosen))
+    rows = tf.nest.flatten(trajectory.row_spec(chosen))
     return list(map(column, rows, trainer.item_specs))
 
 

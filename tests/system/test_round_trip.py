@@ -9,7 +9,7 @@ from gymnasium import spaces as gym
 import chorus
 from actor.policy import BatchPolicy
 from actor.writer import Row, SequenceWriter
-from common import actions, algorithms, spaces, specs, tables
+from common import actions, algorithms, spaces, tables, trajectory
 from common.environments import factory
 from common.environments.batch import LAST
 from common.spaces import Box
@@ -143,7 +143,7 @@ def test_the_round_trip(tmp_path, caplog, number):
         items = connection.sample(tables.EXPERIENCE, chosen.config.items_per_call)
     assert "failed" not in caplog.text
     for item in items:
-        rows = tf.nest.pack_sequence_as(specs.trajectory_spec(chosen), item)
+        rows = tf.nest.pack_sequence_as(trajectory.row_spec(chosen), item)
         for t, column in zip(*np.nonzero(rows.step_type[:-1] != LAST), strict=True):
             seen = [leaf[t + 1, column] for leaf in tf.nest.flatten(rows.observation)]
             returned = spaces.flatten(journal[int(rows.reward[t, column])][0])

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import gymnasium
+
 from common import logs
 from common.environments import adapters
 from common.environments.families import Family
@@ -28,4 +30,9 @@ def make(name: str, kwargs: Mapping[str, Any], rendered: bool) -> adapters.FromG
     return adapters.FromGym(_registry()[name].make(**kwargs))
 
 
-FAMILY = Family(resolve, make, constructor=lambda name: _registry()[name].entry_point)
+def constructor(name: str) -> Any:
+    entry = _registry()[name].entry_point
+    return gymnasium.envs.registration.load_env_creator(entry) if isinstance(entry, str) else entry
+
+
+FAMILY = Family(resolve, make, constructor=constructor)

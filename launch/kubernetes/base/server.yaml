@@ -68,7 +68,7 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9090"
         cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
-        chorus/config-digest: "7016f9003e28de39"
+        chorus/config-digest: cb5b971712680538
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false

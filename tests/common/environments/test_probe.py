@@ -1,3 +1,5 @@
+import time
+
 import gymnasium
 import numpy as np
 import pytest
@@ -34,6 +36,7 @@ def resolve(
         ({"observation_space": spaces.Dict()}, "at least one part"),
         ({"action_space": spaces.Tuple([TWO, TWO])}, "action space is a Tuple.*wrapper"),
         ({"action_space": spaces.Box(0, np.inf, (1,))}, "unbounded.*finite bounds"),
+        ({"action_space": spaces.Box(-np.inf, np.inf, (1,), np.int32)}, "unbounded"),
         ({"action_space": spaces.MultiBinary(2), "algorithm": "dqn"}, "MultiBinary.*=ppo"),
         ({"info": {"action_mask": [1, 1, 0]}}, "needs one array of 2 flags"),
         ({"reset": lambda self, seed=None, options=None: np.zeros(2)}, r"\(observation, info\)"),
@@ -62,3 +65,29 @@ def test_loosely_typed_observations_are_kept_exactly(space, returns):
     for step in (envs.reset(), envs.step(np.zeros(1, np.int64))):
         assert step.observation.ravel().tolist() == np.ravel(returns).tolist()
     assert step.reward.tolist() == [1]
+
+
+def test_a_slow_first_step_does_not_make_a_slow_simulator():
+    def step(self, action):
+        time.sleep(0 if hasattr(self, "compiled") else 0.5)
+        self.compiled = True
+        return (0, 0), 0, True, False, {}
+
+    assert resolve(step=step).config.env.slow is False
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [
+        ((84, 84, 4), (0, 1)),
+        ((4, 84, 84), (1, 2)),
+        ((8, 8, 12), (0, 1)),
+        ((3, 210, 160), (1, 2)),
+        ((4, 9, 9, 3), (1, 2)),
+        ((9, 9), (0, 1)),
+        ((7, 7, 3), None),
+    ],
+)
+def test_an_image_is_known_in_either_channel_order(shape, axes):
+    chosen = resolve(spaces.Box(0, 255, shape, np.uint8), returns=np.zeros(shape))
+    assert chosen.spaces.observation.image_axes == axes

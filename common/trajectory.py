@@ -1,0 +1,25 @@
+"""What a row of experience holds, for an experiment."""
+
+import tensorflow as tf
+from tf_agents import trajectories
+
+from common import algorithms, specs, tables
+from common.experiment import Experiment
+
+
+def row_spec(experiment: Experiment) -> trajectories.Trajectory:
+    settings, spaces = experiment.config.algorithm, experiment.spaces
+    shapes = algorithms.get(settings.name).policy_info(spaces)
+    info = {name: tf.TensorSpec(shape, tf.float32, name) for name, shape in shapes.items()}
+    if settings.on_policy:
+        info[tables.WEIGHTS_STEP] = tf.TensorSpec((), tf.int64, tables.WEIGHTS_STEP)
+    step = specs.time_step_spec(spaces)
+    return trajectories.Trajectory(
+        step_type=step.step_type,
+        observation=step.observation,
+        action=specs.action_spec(spaces),
+        policy_info=info or (),
+        next_step_type=step.step_type,
+        reward=step.reward,
+        discount=step.discount,
+    )
