@@ -10,9 +10,10 @@ import tensorflow as tf
 from tensorflow.core.protobuf import config_pb2
 
 from actor.link import ActorLink
-from common import algorithms, runtime, specs
+from common import algorithms, runtime
 from common.experiment import Experiment
 from common.messages import MalformedMessage
+from common.models import specs
 from common.spaces import flatten
 from common.tables import Weights
 

@@ -8,11 +8,12 @@ import tensorflow as tf
 
 from actor.link import ActorLink
 from actor.writer import Row, SequenceWriter
-from common import algorithms, messages, runtime, specs, tables, trajectory
+from common import algorithms, messages, runtime, tables
 from common.clocks import Every
 from common.environments.batch import MID
 from common.experiment import Experiment
 from common.messages import Addresses
+from common.models import specs, trajectory
 from common.tables import Weights
 from learner.dataset import Prefetcher
 from learner.link import LearnerLink

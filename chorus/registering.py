@@ -7,9 +7,10 @@ from typing import Any
 
 import gymnasium
 
-from common import algorithms, foreign_agent, registry
+from common import algorithms, registry
 from common.environments import adapters
 from common.errors import UsageError
+from common.models import foreign_agent
 
 # Each call so far, by what it named, so that `train` can repeat it in the run's own processes.
 calls: dict[tuple[str, str], Callable[[], None]] = {}

@@ -10,7 +10,7 @@ from tf_agents.policies import PolicySaver
 
 from common import algorithms, storage
 from common.experiment import Experiment
-from common.policies import FunctionPolicy
+from common.models.policies import FunctionPolicy
 from common.run_folder import PREVIOUS
 from common.spaces import Dict, Tuple
 from common.tables import Weights

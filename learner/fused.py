@@ -10,7 +10,7 @@ from tf_agents.trajectories import Trajectory
 
 from common import algorithms
 from common.config import Config
-from common.normalizer import Normalizer
+from common.models.normalizer import Normalizer
 from learner import strategy, transitions
 
 Columns = Sequence[tf.Tensor]

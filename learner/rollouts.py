@@ -8,10 +8,11 @@ import numpy as np
 import reverb
 import tensorflow as tf
 
-from common import tables, trajectory
+from common import tables
 from common.algorithms import RolloutSettings
 from common.connection import Connection, ServerLost, lost_on_error
 from common.experiment import Experiment
+from common.models import trajectory
 
 _RETRY_SECONDS = 0.5
 

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from common import algorithms, logs, networks, seeds, specs, tables, trajectory
+from common import algorithms, logs, seeds, tables
 from common.errors import GaveUp, UsageError
 from common.experiment import Experiment
+from common.models import networks, specs, trajectory
 from common.tables import Weights
 from learner import fused, strategy
 

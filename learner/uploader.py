@@ -8,12 +8,13 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from common import health, lease, signals
+from common import health, signals
 from common.clocks import Every, Wait
 from common.errors import ChorusError
 from common.mirror import Mirror
 from common.object_store import ObjectStore
 from common.run_folder import RunFolder
+from learner import lease
 
 _log = logging.getLogger(__name__)
 

@@ -6,9 +6,10 @@ from typing import Any
 import reverb
 import tensorflow as tf
 
-from common import algorithms, messages, specs, tables, trajectory
+from common import algorithms, messages, tables
 from common.config import Config
 from common.experiment import Experiment
+from common.models import specs, trajectory
 
 _QUEUED_REPORTS = 4096
 _QUEUED_EVALUATIONS = 8

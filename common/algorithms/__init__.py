@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import tensorflow as tf
     from tf_agents.agents.tf_agent import LossInfo
 
-    from common.policies import Policies
+    from common.models.policies import Policies
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,7 +68,7 @@ class RolloutSettings(Settings):
     rollout_steps: int = setting(128, "Steps in a rollout.", at_least=1, at_most=4096, fixed=True)
     rollouts: int = setting(
         0,
-        "Rollouts in each call; 0 is one from each of an actor's environments, or enough for a batch.",
+        "Rollouts in each call; 0 is `actor.num_envs`, or enough for a batch.",
         at_least=0,
     )
     epochs: int = setting(8, "Passes over them, in batches of steps.", at_least=1, at_most=1000)

@@ -10,7 +10,7 @@ from common.settings import setting
 from common.spaces import MASK, Discrete, Spaces
 
 if TYPE_CHECKING:
-    from common.policies import Policies
+    from common.models.policies import Policies
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +45,7 @@ def make_q_network(
 ) -> Any:
     import tensorflow as tf
 
-    from common import networks
+    from common.models import networks
 
     assert isinstance(spaces.action, Discrete)
 
@@ -60,8 +60,8 @@ def make_q_network(
 def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
     import tensorflow as tf
 
-    from common import networks, policies
-    from common.choices import Choices
+    from common.models import networks, policies
+    from common.models.choices import Choices
 
     choices, normalizer = Choices(spaces), networks.make_normalizer(settings, spaces)
     q_network = make_q_network(settings, spaces, seed, "q", normalizer)
@@ -98,8 +98,8 @@ def make_agent(
     from tf_agents.agents.dqn import dqn_agent
     from tf_agents.utils import common as losses
 
-    from common import optimizers, specs
-    from common.choices import Choices
+    from common.models import optimizers, specs
+    from common.models.choices import Choices
 
     def split(observation: Any) -> tuple[Any, tf.Tensor]:
         if isinstance(observation[MASK], tf.TensorSpec):  # The agent splits its spec too.

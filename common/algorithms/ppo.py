@@ -16,7 +16,7 @@ from common.spaces import Box, Discrete, MultiDiscrete, Spaces
 if TYPE_CHECKING:
     import tensorflow as tf
 
-    from common.policies import Policies
+    from common.models.policies import Policies
 
 _LARGEST_CORRECTION = 2.0
 _VALUE_MEMORY = 20_000.0  # Steps. Returns grow as the policy learns, and their scale must follow.
@@ -33,7 +33,7 @@ class Settings(algorithms.RolloutSettings):
 
 class _Categorical:
     def __init__(self, spaces: Spaces) -> None:
-        from common.choices import Choices
+        from common.models.choices import Choices
 
         self._choices = choices = Choices(spaces)
         self.outputs, self.variables = choices.total, ()
@@ -63,7 +63,7 @@ class _Gaussian:
     def sample(self, mean: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         import tensorflow as tf
 
-        from common import policies
+        from common.models import policies
 
         return mean + tf.exp(self._log_std) * policies.normal(tf.shape(mean), seed)
 
@@ -80,7 +80,7 @@ class _Gaussian:
         return tf.reduce_sum(each + tf.zeros_like(mean), axis=1)
 
     def action(self, draw: tf.Tensor) -> tf.Tensor:
-        from common import networks
+        from common.models import networks
 
         return networks.from_unit(self._space, draw)
 
@@ -92,7 +92,7 @@ def policy_info(spaces: Spaces) -> dict[str, tuple[int, ...]]:
 
 
 def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
-    from common import networks, policies
+    from common.models import networks, policies
 
     space, normalizer = spaces.action, networks.make_normalizer(settings, spaces)
     kind: Any = (
@@ -157,8 +157,8 @@ def make_agent(
     from tf_agents.agents.tf_agent import LossInfo
     from tf_agents.trajectories import StepType, Trajectory
 
-    from common import networks, optimizers
-    from common.normalizer import Moments
+    from common.models import networks, optimizers
+    from common.models.normalizer import Moments
 
     (actor, kind), seed = policies.network, seeds.derive(training.seed, "critic")
     critic = networks.Network(

@@ -8,14 +8,14 @@ from common import algorithms
 from common.spaces import Box, Discrete, MultiDiscrete, Spaces
 
 if TYPE_CHECKING:
-    from common.policies import Policies
+    from common.models.policies import Policies
 
 
 def make_policies(settings: algorithms.Settings, spaces: Spaces, seed: int) -> Policies:
     import tensorflow as tf
 
-    from common import networks, policies
-    from common.choices import Choices
+    from common.models import networks, policies
+    from common.models.choices import Choices
 
     def act(observation: Any, seed: tf.Tensor) -> tf.Tensor:
         if not isinstance(space := spaces.action, Box):
@@ -31,7 +31,7 @@ def make_agent(
 ) -> algorithms.Agent:
     from tf_agents.agents.random import random_agent
 
-    from common import specs
+    from common.models import specs
 
     agent = random_agent.RandomAgent(
         specs.time_step_spec(spaces),

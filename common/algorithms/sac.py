@@ -16,7 +16,7 @@ from common.spaces import Box, Spaces
 if TYPE_CHECKING:
     import tensorflow as tf
 
-    from common.policies import Policies
+    from common.models.policies import Policies
 
 _LOG_STD_RANGE = (-20.0, 2.0)
 _DRAWS_PER_UPDATE = 3  # For the critics' target, the actor's loss and the temperature's.
@@ -39,7 +39,7 @@ def to_action(space: Box, pre_tanh: tf.Tensor) -> tf.Tensor:
     """`[batch, size]` unbounded values as `[batch, ...]` actions within the space's bounds."""
     import tensorflow as tf
 
-    from common import networks
+    from common.models import networks
 
     return networks.from_unit(space, tf.tanh(pre_tanh))
 
@@ -48,7 +48,7 @@ def sample(space: Box, actor: Any, observation: Any, seed: Any) -> tuple[tf.Tens
     """Actions, and their `[batch]` log-densities in the space scaled to [-1, 1]."""
     import tensorflow as tf
 
-    from common import policies
+    from common.models import policies
 
     (mean, log_std), _ = actor(observation)
     noise = policies.normal(tf.shape(mean), seed)
@@ -61,7 +61,7 @@ def sample(space: Box, actor: Any, observation: Any, seed: Any) -> tuple[tf.Tens
 def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
     import tensorflow as tf
 
-    from common import networks, policies
+    from common.models import networks, policies
 
     space = spaces.action
     assert isinstance(space, Box)
@@ -93,7 +93,7 @@ def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
 def make_critic(
     settings: Settings, spaces: Spaces, seed: int, name: str, normalizer: Any = None
 ) -> Any:
-    from common import networks
+    from common.models import networks
 
     own = seeds.derive(seed, name)
     return networks.Network(
@@ -107,8 +107,8 @@ def make_agent(
     import tensorflow as tf
     from tf_agents.agents.sac import sac_agent
 
-    from common import optimizers, specs
-    from common.policies import FunctionPolicy
+    from common.models import optimizers, specs
+    from common.models.policies import FunctionPolicy
 
     assert isinstance(spaces.action, Box)
     space: Box = spaces.action

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from common import algorithms, runtime, spaces, specs
+from common import algorithms, runtime, spaces
 from common.experiment import Experiment
+from common.models import specs
 from common.spaces import Box, Leaf, Spaces
 from common.tables import Weights
 

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from common import algorithms, settings, trajectory
+from common import algorithms, settings
 from common.errors import UsageError
 from common.experiment import Experiment
+from common.models import trajectory
 from common.spaces import Box, Discrete, Spaces
 from learner import strategy
 from learner.trainer import Trainer

@@ -10,8 +10,9 @@ from tf_agents.policies import TFPolicy
 from tf_agents.trajectories import PolicyStep, Trajectory
 from tf_agents.utils import common
 
-from common import policies, seeds, specs
+from common import seeds
 from common.algorithms import dqn, sac
+from common.models import policies, specs
 from common.spaces import Box, Spaces
 from learner import transitions
 from learner.trainer import Diverged, Trainer

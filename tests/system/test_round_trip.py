@@ -9,9 +9,10 @@ from gymnasium import spaces as gym
 import chorus
 from actor.policy import BatchPolicy
 from actor.writer import Row, SequenceWriter
-from common import actions, algorithms, spaces, tables, trajectory
+from common import actions, algorithms, spaces, tables
 from common.environments import factory
 from common.environments.batch import LAST
+from common.models import trajectory
 from common.spaces import Box
 from launch.results import exported
 from launch.results.stored_run import Chosen

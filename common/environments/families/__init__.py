@@ -18,8 +18,8 @@ class Family:
     make: Callable[[str, Mapping[str, Any], bool], Any]  # (name, kwargs, to be rendered)
     extra: str = ""  # Of chorus-rl, which installs `module`.
     module: str = ""
-    # (name, kwargs, size, seed): a seeded vector environment that is faster and gives the same data,
-    # with each reset on the step after an episode's last; or None.
+    # (name, kwargs, size, seed): a seeded vector environment that is faster and gives the same
+    # data, with each reset on the step after an episode's last; or None.
     native: Callable[[str, Mapping[str, Any], int, int], Any] = lambda *_: None
     # What its constructor is, to see if that takes a worker index.
     constructor: Callable[[str], Any] = lambda _: None

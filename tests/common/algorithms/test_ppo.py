@@ -4,7 +4,7 @@ import tensorflow as tf
 import tensorflow_probability as tfp
 
 from common.algorithms import ppo
-from common.choices import Choices
+from common.models.choices import Choices
 from common.spaces import Box, Dict, MultiDiscrete, Spaces
 
 

@@ -22,8 +22,8 @@ def own_registry(monkeypatch):
 
 def test_stock_ddpg_whose_noise_has_variables_acts_trains_and_is_published(tmp_path):
     def make(step_spec, action_spec, train_step, settings):
-        actor = ActorNetwork(step_spec.observation, action_spec, [4])
-        critic = CriticNetwork((step_spec.observation, action_spec), joint_fc_layer_params=[4])
+        actor = ActorNetwork(step_spec.observation, action_spec, [32])
+        critic = CriticNetwork((step_spec.observation, action_spec), joint_fc_layer_params=[32])
         adams = [tf.compat.v1.train.AdamOptimizer() for _ in range(2)]
         return DdpgAgent(
             step_spec, action_spec, actor, critic, *adams, train_step_counter=train_step
@@ -31,11 +31,12 @@ def test_stock_ddpg_whose_noise_has_variables_acts_trains_and_is_published(tmp_p
 
     chorus.register_algorithm("theirs", make)
     chosen = experiments.make("Pendulum-v1", "theirs", "learner.updates_per_call=2")
-    trainer, policy = Trainer(chosen), BatchPolicy(chosen, "collect", 1, 0)
+    trainer = Trainer(chosen)
     before = trainer.weights()
     trainer.compile()
     trainer.train([tf.ones(spec.shape, spec.dtype) for spec in trainer.item_specs], 2)
     assert not np.array_equal(before.variables[0], trainer.weights().variables[0])
+    policy = BatchPolicy(chosen, "collect", 1, 0)
     policy.load(trainer.weights())
     assert len({policy(np.zeros((1, 3), np.float32)).item() for _ in range(9)}) > 1
     Exporter(chosen).write_model("collect_policy", tmp_path / "policy")

@@ -9,9 +9,10 @@ import numpy as np
 import tensorflow as tf
 from tf_agents import networks
 
-from common import algorithms, registry, specs
+from common import algorithms, registry
 from common.errors import UsageError
-from common.normalizer import Normalizer
+from common.models import specs
+from common.models.normalizer import Normalizer
 from common.spaces import Box, Leaf, Spaces, leaves
 
 _MOST_ONE_HOT, _EMBEDDING_SIZE = 1024, 32

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tf_agents import trajectories
 from tf_agents.policies import TFPolicy
 
-from common import specs
+from common.models import specs
 from common.spaces import Spaces
 
 # (`[batch, ...]` observations, a stateless seed of shape `[2]`) -> `[batch, ...]` actions

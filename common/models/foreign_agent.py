@@ -10,7 +10,7 @@ from common.errors import UsageError
 from common.spaces import Box, Discrete, MultiDiscrete, Spaces
 
 if TYPE_CHECKING:
-    from common.policies import Policies
+    from common.models.policies import Policies
 
 # (time_step_spec, action_spec, train_step, settings) -> TFAgent
 Build = Callable[[Any, Any, Any, algorithms.Settings], Any]
@@ -35,7 +35,7 @@ def _make_policies(
     from tf_agents import trajectories
     from tf_agents.policies import greedy_policy
 
-    from common import networks, policies, specs
+    from common.models import networks, policies, specs
 
     tf.keras.utils.set_random_seed(seed)
     # It travels with the weights, since an agent's exploration may depend on it.
@@ -112,7 +112,7 @@ def _make_agent(
     import tensorflow as tf
     from tf_agents import trajectories
 
-    from common import specs
+    from common.models import specs
 
     agent = policies.network
     agent.initialize()

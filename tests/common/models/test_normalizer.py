@@ -1,6 +1,6 @@
 import numpy as np
 
-from common.normalizer import Normalizer
+from common.models.normalizer import Normalizer
 from common.spaces import Box, Dict, Discrete, Spaces
 
 

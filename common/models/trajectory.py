@@ -3,8 +3,9 @@
 import tensorflow as tf
 from tf_agents import trajectories
 
-from common import algorithms, specs, tables
+from common import algorithms, tables
 from common.experiment import Experiment
+from common.models import specs
 
 
 def row_spec(experiment: Experiment) -> trajectories.Trajectory:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from common import actions, policies
+from common import actions
+from common.models import policies
 from common.spaces import MASK, Box, Spaces
 
 _FORBIDDEN = -1e30  # Finite, so that a forbidden choice adds 0 to an entropy and not NaN.
