@@ -1,10 +1,12 @@
 """`dm_control:DOMAIN-TASK`: the DeepMind Control Suite, from states or from pixels."""
 
 import collections
+import importlib.util
 import inspect
 import os
 import warnings
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,24 +19,31 @@ from common.errors import UsageError, suggest
 _VIDEO_SIDE = 240
 
 
-def _suite() -> Any:
-    if "MUJOCO_GL" not in os.environ:  # The import settles the renderer, needed or not.
-        try:
-            mujoco.pick_renderer()
-        except UsageError:
-            os.environ["MUJOCO_GL"] = "off"
+def resolve(name: str) -> str:
+    """Also takes `_`, `/` or `.` between the two. It imports nothing: see `_load`."""
+    spec: Any = importlib.util.find_spec("dm_control")
+    domains = [path.stem for path in Path(spec.origin).with_name("suite").glob("*.xml")]
+    plain = name.casefold().translate(str.maketrans("-/.", "___"))
+    fits = [domain for domain in domains if plain.startswith(f"{domain.casefold()}_")]
+    if not fits:
+        raise UsageError(f"Unknown dm_control domain in {name[:100]!r}. {suggest(name, domains)}")
+    domain = max(fits, key=len)
+    return f"{domain}-{plain[len(domain) + 1 :]}"
+
+
+def _load(name: str, kwargs: Mapping[str, Any], *, rendered: bool) -> Any:
+    # The first import settles the renderer, and fails if that one does not work here.
+    if rendered:
+        mujoco.pick_renderer()
+    else:
+        os.environ.setdefault("MUJOCO_GL", "off")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         from dm_control import suite
-    return suite
-
-
-def resolve(name: str) -> str:
-    known = [f"{domain}-{task}" for domain, task in _suite().ALL_TASKS]
-    for each in known:
-        if each.replace("-", "_") == name.casefold().translate(str.maketrans("-/.", "___")):
-            return each
-    raise UsageError(f"Unknown dm_control task {name[:100]!r}. {suggest(name, known)}")
+    known = [f"{domain}-{task}" for domain, task in suite.ALL_TASKS]
+    if name not in known:
+        raise UsageError(f"Unknown dm_control task {name[:100]!r}. {suggest(name, known)}")
+    return suite.load(*name.split("-"), task_kwargs=kwargs)
 
 
 class Task(adapters.FromTimeSteps):
@@ -43,6 +52,7 @@ class Task(adapters.FromTimeSteps):
     def __init__(
         self,
         name: str,
+        rendered: bool,
         pixels: bool = False,
         action_repeat: int = 1,
         frame_stack: int = 3,
@@ -52,12 +62,11 @@ class Task(adapters.FromTimeSteps):
     ) -> None:
         if not all(isinstance(n, int) and n >= 1 for n in (action_repeat, frame_stack, size)):
             raise ValueError("action_repeat, frame_stack and size must be whole numbers above 0")
-        super().__init__(_suite().load(*name.split("-"), task_kwargs=task_kwargs))
+        super().__init__(_load(name, task_kwargs, rendered=rendered or pixels))
         self._repeat, self._size, self._camera = action_repeat, size, camera_id
         self._frames: collections.deque | None = None
         self.metadata["render_fps"] = 1 / (self.env.control_timestep() * action_repeat)
         if pixels:
-            _check_renderer()
             self._frames = collections.deque(maxlen=frame_stack)
             self.observation_space = spaces.Box(0, 255, (size, size, 3 * frame_stack), np.uint8)
 
@@ -77,7 +86,6 @@ class Task(adapters.FromTimeSteps):
         return self._observe(observation, first=False), total, terminated, truncated, info
 
     def render(self) -> np.ndarray:
-        _check_renderer()
         return self.env.physics.render(_VIDEO_SIDE, _VIDEO_SIDE, self._camera)
 
     def _observe(self, state: Any, *, first: bool) -> Any:
@@ -88,18 +96,12 @@ class Task(adapters.FromTimeSteps):
         return np.concatenate(self._frames, axis=2)
 
 
-def _check_renderer() -> None:
-    if os.environ.get("MUJOCO_GL") == "off":
-        del os.environ["MUJOCO_GL"]
-        mujoco.pick_renderer()
-
-
 def make(name: str, kwargs: Mapping[str, Any], rendered: bool) -> Task:
-    return Task(name, **kwargs)
+    return Task(name, rendered, **kwargs)
 
 
 def preprocessing(kwargs: Mapping[str, Any]) -> list[str]:
-    given = inspect.signature(Task).bind("", **kwargs)
+    given = inspect.signature(Task).bind("", False, **kwargs)
     given.apply_defaults()
     steps = ["Apply each action {action_repeat} times."] * (given.arguments["action_repeat"] > 1)
     if given.arguments["pixels"]:
