@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 _REPORT_SECONDS = 0.5
 _STATE_SECONDS = 0.5
 # A poll, with its report and its state, costs as much as many items. A fleet shares these.
-_FLEET_POLLS_PER_SECOND = 30
+_FLEET_POLLS_PER_SECOND = 100
 _LONGEST_REST_SECONDS = 5.0  # The learner takes an actor for gone after twice that.
 _FEW_ACTORS = 4
 
@@ -158,7 +158,7 @@ class ActorLink(Link):
         return time.monotonic() - when >= self._jitter * megabytes / budget
 
     def _rest_seconds(self) -> float:
-        shared = min((self._fleet() - 1) / _FLEET_POLLS_PER_SECOND, _LONGEST_REST_SECONDS)
+        shared = min(self._fleet() / _FLEET_POLLS_PER_SECOND, _LONGEST_REST_SECONDS)
         return max(self.experiment.config.actor.pull_interval_seconds, shared)
 
     def _pull(self, connection: Connection, info: Info) -> None:

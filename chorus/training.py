@@ -19,6 +19,7 @@ from chorus import loading, registering
 from common import command_line, experiment
 from common.errors import ChorusError, UsageError
 
+_SESSION_FILE = "chorus_session.py"
 # Its text never changes, so a resume does not take it for an edited --imports file.
 _SESSION = """import os, pickle, sys
 with open(os.environ["CHORUS_SESSION"], "rb") as file:
@@ -76,7 +77,7 @@ def train(
     data = experiment.gather(preset, str(config) if config else None, env, assignments=assignments)
     files = [str(imports)] if isinstance(imports, str | os.PathLike) else list(map(str, imports))
     with tempfile.TemporaryDirectory(prefix="chorus-") as scratch:
-        session, pickled = Path(scratch, "chorus_session.py"), Path(scratch, "session.pickle")
+        session, pickled = Path(scratch, _SESSION_FILE), Path(scratch, "session.pickle")
         if calls := _registrations(str(data.get("env", {}).get("id"))):
             session.write_text(_SESSION)
             pickled.write_bytes(_pickled(calls))
@@ -139,7 +140,7 @@ def _run(flags: Sequence[str], environment: Mapping[str, str], quiet: bool) -> N
         try:
             for line in process.stdout:
                 lines = [*lines[-200:], line]
-                if not quiet:
+                if not quiet and _SESSION_FILE not in line:  # No later command could use that file.
                     print(line, end="", flush=True)
         except KeyboardInterrupt:
             process.send_signal(signal.SIGTERM)

@@ -43,7 +43,7 @@ class Actor:
         1000, "Actors act at random until the run has this many steps.", at_least=0
     )
     pull_interval_seconds: float = setting(
-        0.05, "How often to look for new weights. Many actors share 30 looks a second.", above=0
+        0.05, "How often to look for new weights. Many actors share 100 looks a second.", above=0
     )
     pull_megabytes_per_second: float = setting(
         50.0,

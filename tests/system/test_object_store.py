@@ -63,7 +63,9 @@ def checkpointed_steps(s3):
     return steps
 
 
-def test_a_run_is_published_whole_and_goes_on_from_another_machine(s3, train, download, tmp_path):
+def test_a_run_is_published_whole_and_goes_on_from_another_machine(
+    s3, train, download, tmp_path, start, node
+):
     train("a", "--set=stop.train_steps=2000").ends_with(0, f"{URI}/policies/best_policy")
     mine = f"{RUN}/policies/best_policy/notes.txt"
     s3.files.pipe_file(mine, b"mine")
@@ -90,6 +92,8 @@ def test_a_run_is_published_whole_and_goes_on_from_another_machine(s3, train, do
     assert list(last.glob("events.out.tfevents.*")) and not list(last.rglob("replay*"))
     assert not list(last.glob("config.edited*"))
 
+    scored = start("chorus", "eval", f"--root_dir={URI}", "--follow", env=node("d"))
+    scored.ends_with(0, "At update 4,100")
     seeded = train("c", f"--init_from={URI}", "--set=stop.train_steps=8", uri="s3://bucket/second")
     seeded.ends_with(0)
     assert b"from the weights in s3://" in s3.files.cat_file("bucket/second/logs/learner.log")
