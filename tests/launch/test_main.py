@@ -11,7 +11,7 @@ from tests.support.processes import BIN
     [
         ("chorus --help", 0, "train"),
         ("chorus train --help", 0, "--num_actors"),
-        ("chorus presets", 0, "pendulum_sac  SAC"),
+        ("chorus presets", 0, "pendulum_sac     SAC"),
         ("chorus presets --show=cartpole_dqn", 0, 'id = "CartPole-v1"'),
         ("chorus trian", 2, "Did you mean train?"),
         ("chorus train --prest=cartpole_dqn", 2, "Did you mean --preset?"),
@@ -24,9 +24,9 @@ from tests.support.processes import BIN
         ("chorus status", 2, "Give either"),
         (
             "chorus-actor --replay_buffer_server_address=localhost:1 "
-            "--variable_container_server_address=localhost:2",
+            "--variable_container_server_address=localhost",
             2,
-            "lives on the replay server",
+            "HOST:PORT",
         ),
         ("chorus-actor --help", 0, "--task"),
         ("chorus-actor --replay_buffer_server_address=localhost", 2, "HOST:PORT"),

@@ -43,13 +43,14 @@ def load(folder, name):
 
 def test_the_terminal_shows_progress_and_what_to_do_next_and_nothing_else(finished):
     command, _ = finished
-    first, *progress, reached, policy, curves, further = command.output.splitlines()
+    first, *progress, reached, policy, score, export, curves, further = command.output.splitlines()
     assert first.startswith("Training")
     assert progress and all(
         re.match(r"steps .* updates .* return .* eval .* time ", line) for line in progress
     )
     assert "Reached stop.train_steps" in reached and "3,001 updates" in reached
-    assert "best_policy" in policy and "tensorboard" in curves and "train_steps=6002" in further
+    assert "best_policy" in policy and "train_steps=6002" in further
+    assert "chorus eval" in score and "chorus export" in export and "chorus plot" in curves
     assert not command.family()
 
 

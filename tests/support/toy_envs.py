@@ -142,6 +142,9 @@ class Spaced(gymnasium.Env):
         elif kind == "images":
             self.observation_space = spaces.Box(0, 255, (1000, 1000, 3), np.uint8)
 
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(self.observation_space.shape, self.observation_space.dtype), {}
+
 
 for toy in (Ring, Match, Reach, Numbered, Spaced):
     if f"{toy.__name__}-v0" not in gymnasium.registry:

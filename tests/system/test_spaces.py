@@ -8,15 +8,14 @@ import chorus
 from tests.support import space_envs
 from tests.support.processes import CUES, rows, sets, summary
 
-# Between them, these have every kind of observation, action and mask.
 MIXED = [
     ("dict", "discrete", "info", "dqn"),
     ("channels_last", "multi_binary", None, "ppo"),
-    ("large", "box", None, "sac"),
     ("multi_discrete", "multi_discrete", "info", "ppo"),
     ("tuple", "discrete", "observation", "dqn"),
 ]
 EACH = [(sees, "discrete", None, "dqn") for sees in space_envs.OBSERVATIONS]
+EACH += [("large", "box", None, "sac")]
 EACH += [("multi_binary", "whole", None, "sac"), ("channels_first", "multi_discrete", None, "ppo")]
 
 

@@ -50,7 +50,7 @@ def test_dqn_learns_the_values_solved_by_hand(tmp_path, n_step, states, steps, t
         for row in rows_of(chosen, 200):
             writer.append(row._replace(action=np.arange(16) % 2))
         assert writer.flush(30)
-        prefetcher = Prefetcher(connection, trainer.item_specs)
+        prefetcher = Prefetcher(connection, trainer.item_specs, trainer.stage)
         for _ in range(30):
             trainer.train(prefetcher.get(30), 32)
         prefetcher.close()
