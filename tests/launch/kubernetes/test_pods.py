@@ -1,6 +1,8 @@
 """Each pod's exact command, environment and files, on a host of its own."""
 
 import signal
+import stat
+import subprocess
 
 import pytest
 
@@ -8,7 +10,7 @@ from tests.support import network as networks
 from tests.support import tools
 from tests.support.manifests import parsed, printed
 from tests.support.pods import Nodes
-from tests.support.processes import ROOT, assert_rows_go_forward, summary, trains_on, until
+from tests.support.processes import BIN, ROOT, assert_rows_go_forward, summary, trains_on, until
 
 CARTPOLE = "--preset=cartpole_dqn"
 PATIENCE = 400
@@ -16,7 +18,12 @@ PATIENCE = 400
 
 @pytest.fixture
 def network():
-    tools.need("bwrap"), tools.need("setpriv")
+    sandbox = [tools.need("bwrap"), "--unshare-pid", "--ro-bind", "/", "/", "--proc", "/proc"]
+    nobody = [tools.need("setpriv"), "--reuid=10001", "true"]
+    if subprocess.run([*sandbox, *nobody], capture_output=True).returncode:
+        pytest.skip("running a pod as its own user, with its own process ids, needs root")
+    if not all(path.stat().st_mode & stat.S_IROTH for path in (ROOT, ROOT / "setup.py", BIN)):
+        pytest.skip("a pod's user cannot read this checkout")
     with networks.routed(4) as made:
         yield made
 
