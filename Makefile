@@ -22,8 +22,9 @@ endef
 demo: .venv/core
 	@$(BIN)/chorus train --preset=cartpole_dqn --root_dir=runs/demo-$$(date +%Y%m%d-%H%M%S)
 
+# Three at a time even on two cores, since many tests wait on timeouts.
 test: .venv/everything
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 3 --dist worksteal
 
 test-learning: .venv/everything
 	$(BIN)/pytest -m learning

@@ -29,7 +29,7 @@ def test_a_users_network_or_agent_learns_resumes_and_exports(start, tmp_path, fi
     imports = f"{TOYS},{EXAMPLES / file}.py"
     own = [imports, *SMALL, *flags, *sets("algorithm.learning_rate=0.01", "eval.episodes=16")]
     own += sets("algorithm.normalize_observations=true")
-    start(*TRAIN, *own, *sets("stop.train_steps=16")).ends_with(0)
+    start(*TRAIN, *own, *sets("stop.train_steps=16", "eval.episodes=0")).ends_with(0)
     start(*TRAIN, *own, *sets("stop.eval_return=-0.2", "stop.train_steps=3e4")).ends_with(
         0, "Resuming", "Solved"
     )

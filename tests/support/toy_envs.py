@@ -145,6 +145,9 @@ class Spaced(gymnasium.Env):
     def reset(self, *, seed=None, options=None):
         return np.zeros(self.observation_space.shape, self.observation_space.dtype), {}
 
+    def step(self, action):
+        return self.reset()[0], 0.0, True, False, {}
+
 
 for toy in (Ring, Match, Reach, Numbered, Spaced):
     if f"{toy.__name__}-v0" not in gymnasium.registry:

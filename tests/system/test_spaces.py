@@ -11,11 +11,10 @@ from tests.support.processes import CUES, rows, sets, summary
 MIXED = [
     ("dict", "discrete", "info", "dqn"),
     ("channels_last", "multi_binary", None, "ppo"),
-    ("multi_discrete", "multi_discrete", "info", "ppo"),
     ("tuple", "discrete", "observation", "dqn"),
 ]
 EACH = [(sees, "discrete", None, "dqn") for sees in space_envs.OBSERVATIONS]
-EACH += [("large", "box", None, "sac")]
+EACH += [("large", "box", None, "sac"), ("multi_discrete", "multi_discrete", "info", "ppo")]
 EACH += [("multi_binary", "whole", None, "sac"), ("channels_first", "multi_discrete", None, "ppo")]
 
 
@@ -51,8 +50,9 @@ def test_a_slow_simulator_gets_workers_and_each_copy_its_own_index(start, tmp_pa
 def test_info_is_logged_and_picks_the_best_policy_on_held_out_settings(start, tmp_path):
     own = sets("eval.best_by=-right", "eval.env_kwargs.bonus=10", "env.info_keys=note")
     own += sets("stop.env_steps=8000", "eval.interval_env_steps=1", "eval.episodes=50")
-    own += sets("algorithm.learning_rate=1e-4", "metrics.interval_seconds=0.1")
-    start("chorus", "train", CUES, "--env=Cue-v0", "--root_dir=run", *own).ends_with(0)
+    train = ["chorus", "train", CUES, "--env=Cue-v0", "--root_dir=run", *own]
+    start(*train, *sets("algorithm.learning_rate=1e-12", "stop.env_steps=2000")).ends_with(0)
+    start(*train, *sets("metrics.interval_seconds=0.1")).ends_with(0)
     found = rows(tmp_path / "run")
     scored = [row for row in found if "eval_return" in row]
     assert all(20 <= row["eval_return"] <= 22 for row in scored)
