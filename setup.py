@@ -36,6 +36,8 @@ setup(
         "tomli-w>=1.0",
     ],
     extras_require={
+        "atari": ["ale-py>=0.11", "opencv-python-headless>=4.8"],
+        "atari-py": ["atari-py==0.2.9", "opencv-python-headless>=4.8"],
         "box2d": ["box2d>=2.3.10"],
         "bsuite": ["bsuite>=0.3.5"],
         "classic-control": ["pygame"],

@@ -12,7 +12,7 @@ from actor.link import ActorLink
 from actor.policy import BatchPolicy
 from actor.writer import Row, SequenceWriter
 from common import actions, signals, tables
-from common.clocks import CHECK_LEARNER, Every, Stopwatch, Wait
+from common.clocks import CHECK_LEARNER, Stopwatch, Wait
 from common.connection import Connection, ServerLost
 from common.environments import factory
 from common.environments.batch import FIRST, LAST, Step
@@ -55,7 +55,7 @@ class _Collector:
         self._returns = np.zeros(config.actor.num_envs)
         self._lengths = np.zeros(config.actor.num_envs, np.int64)
         self._unreported_resets, self._rollouts_written = 0, False
-        self._flush_due = Every(_FLUSH_SECONDS)
+        self._flushed_at = 0.0
         self._room = Wait("the learner to sample", link.deadline_seconds, CHECK_LEARNER)
 
     def run(self) -> None:
@@ -66,7 +66,7 @@ class _Collector:
         seed = link.seed()
         self._known_steps = link.inserted_items * self._config.replay.sequences_per_item
         random = np.random.default_rng(seed)
-        policy = BatchPolicy(self._experiment, "collect", size, seed)
+        policy = BatchPolicy(self._experiment, "collect", size, seed, link.task * size)
         spaces = self._experiment.spaces
         first = factory.first_worker_index(self._config, link.task, evaluating=False)
         envs = factory.make_batch(self._config.env, spaces, size, seed, first, native=True)
@@ -162,7 +162,11 @@ class _Collector:
         """Blocks while the rate limiter, or a missing server, holds back what is written."""
         link, wait = self._link, self._room
         wait.reset()
-        if self._flush_due.due():  # A slow environment's rows must not sit in an open chunk.
+        # A slow environment's rows must not sit in an open chunk. Time spent held back does not
+        # count, or a slow learner would fill replay with short chunks, which take more memory.
+        stepping = self._stopwatch.seconds.get("environment", 0.0)
+        if stepping - self._flushed_at >= _FLUSH_SECONDS:
+            self._flushed_at = stepping
             self._with_writer(lambda writer: writer.flush(0))
         train_steps = None
         while True:
@@ -188,7 +192,7 @@ class _Collector:
                 if old is not None:
                     old.close()
                 self._writer = SequenceWriter(
-                    connection.client, self._config, old.unwritten if old else ()
+                    connection.client, self._experiment, old.unwritten if old else ()
                 )
             return use(self._writer)
         except ServerLost as error:
@@ -199,6 +203,8 @@ class _Collector:
 
     def _write(self, row: Row) -> None:
         assert self._writer is not None
+        if (state := self._link.state) is not None:
+            self._writer.priority = state.top_priority
         try:
             passed = self._writer.append(row)
         except ServerLost:

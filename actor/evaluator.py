@@ -33,7 +33,7 @@ def evaluate(link: ActorLink) -> None:
         link.wait_until(lambda: not go_on())
         return
     size, seed = factory.evaluation_size(config), link.seed()
-    policy = BatchPolicy(experiment, "greedy", size, seed)
+    policy = BatchPolicy(experiment, "evaluation", size, seed)
     schedule = _Schedule(link, config.eval.interval_env_steps)
 
     def act(observations: Any) -> np.ndarray:

@@ -28,8 +28,14 @@ class BatchPolicy:
     """
 
     def __init__(
-        self, experiment: Experiment, kind: Literal["collect", "greedy"], size: int, seed: int
+        self,
+        experiment: Experiment,
+        kind: Literal["collect", "evaluation"],
+        size: int,
+        seed: int,
+        first: int = 0,
     ) -> None:
+        """`first` is the number of its first environment among all that collect for the run."""
         settings, spaces = experiment.config.algorithm, experiment.spaces
         self.weights: Weights | None = None
         self._pulled: tuple | None = None
@@ -45,7 +51,12 @@ class BatchPolicy:
             if kind == "collect" and policies.collect_with_info:
                 actions, info = build(policies.collect_with_info)(observation, noise)
             else:
-                actions, info = build(getattr(policies, kind))(observation, noise), {}
+                act = policies.evaluation or policies.greedy
+                if kind == "collect":
+                    act = (
+                        policies.collect_from(first) if policies.collect_from else policies.collect
+                    )
+                actions, info = build(act)(observation, noise), {}
             self._info_names = list(info)
             outputs = [tf.identity(each).name for each in (actions, *info.values())]
             self._variables = policies.variables

@@ -2,6 +2,7 @@
 
 import itertools
 import time
+import types
 
 import numpy as np
 import tensorflow as tf
@@ -49,7 +50,7 @@ def write(addresses: Addresses, task: int) -> None:
     link.start()
     rows = _rows(link.experiment, np.random.default_rng(task))
     assert link.connection is not None
-    writer = SequenceWriter(link.connection.client, link.experiment.config)
+    writer = SequenceWriter(link.connection.client, link.experiment)
     link.wait_until(lambda: link.state is not None and link.state.train_steps > 0)
     for row in itertools.cycle(rows):
         while not writer.has_room(0.1):
@@ -66,11 +67,14 @@ def learn(addresses: Addresses, writers: int, *, sampling: bool) -> None:
     config, spaces = link.experiment.config, link.experiment.spaces
     policies = algorithms.get(config.algorithm.name).make_policies(config.algorithm, spaces, 0)
     variables = [np.asarray(each.numpy()) for each in policies.variables]
-    outer = (config.items_per_call, *tables.item_shape(config))
+    outer = (config.items_per_call, *tables.item_shape(link.experiment))
     row = tf.nest.flatten(trajectory.row_spec(link.experiment))
     item_specs = [specs.with_outer_shape(each, *outer) for each in row]
     assert link.connection is not None
-    prefetcher = Prefetcher(link.connection, item_specs, lambda items: items) if sampling else None
+    sink = types.SimpleNamespace(item_specs=item_specs, stage=lambda items: items)
+    prefetcher = (
+        Prefetcher(link.connection, link.experiment, sink, Progress()) if sampling else None
+    )
     push, status = Every(config.learner.push_interval_seconds), Every(0.5)
     while True:
         link.check()

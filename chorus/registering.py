@@ -7,10 +7,13 @@ from typing import Any
 
 import gymnasium
 
-from common import algorithms, registry
+from common import registry
 from common.environments import adapters
 from common.errors import UsageError
 from common.models import foreign_agent
+
+# A user's agent may have had any later built-in's name first, and so takes its place.
+_RESERVED_ALGORITHMS = ("dqn", "ppo", "random", "sac")
 
 # Each call so far, by what it named, so that `train` can repeat it in the run's own processes.
 calls: dict[tuple[str, str], Callable[[], None]] = {}
@@ -53,7 +56,7 @@ def register_algorithm(
 
     `defaults` holds its own config defaults, by section.
     """
-    _check(name, make, "algorithm", algorithms.built_in())
+    _check(name, make, "algorithm", _RESERVED_ALGORITHMS)
     key = name.casefold()
     registry.algorithms[key] = foreign_agent.as_algorithm(key, make, defaults or {})
     calls["algorithm", key] = functools.partial(register_algorithm, name, make, defaults=defaults)

@@ -109,6 +109,7 @@ def from_data(data: Mapping[str, Any]) -> Config:
         registry.network(network)
     config = _resolve_replay(_resolve_rollouts(_resolve_info(Config(seed=seed, **sections))))
     _check_consistency(config)
+    _check_priorities(config, algorithm)
     if len(config.to_toml().encode()) > limits.CONFIG_BYTES:
         raise UsageError(f"The config is over the limit of {limits.CONFIG_BYTES} bytes.")
     return config
@@ -196,7 +197,8 @@ def _resolve_rollouts(config: Config) -> Config:
 def _resolve_replay(config: Config) -> Config:
     replay, own = config.replay, config.algorithm
     batch = config.sequences_per_call if own.on_policy else own.batch_size
-    pack = replay.sequences_per_item or math.gcd(config.actor.num_envs, batch, LARGEST_PACK)
+    largest = 1 if replay.prioritized else LARGEST_PACK
+    pack = replay.sequences_per_item or math.gcd(config.actor.num_envs, batch, largest)
     ratio = replay.samples_per_insert or None
     replay = dataclasses.replace(replay, sequences_per_item=pack, samples_per_insert=ratio)
     return dataclasses.replace(config, replay=replay)
@@ -236,6 +238,20 @@ def _check_consistency(config: Config) -> None:
         raise UsageError(
             "stop.eval_return is the only stop condition, but eval.episodes=0 turns evaluation "
             "off. Turn it on, or set stop.env_steps."
+        )
+
+
+def _check_priorities(config: Config, algorithm: algorithms.Algorithm) -> None:
+    if config.replay.prioritized and not algorithm.gives_errors:
+        able = [name for name in algorithms.built_in() if algorithms.get(name).gives_errors]
+        raise UsageError(
+            f"{algorithm.name} gives no errors to prioritise by. Set replay.prioritized=false, or "
+            f"use {', '.join(able)}."
+        )
+    if config.replay.prioritized and config.replay.sequences_per_item > 1:
+        raise UsageError(
+            "replay.prioritized needs a priority, and so an item, for each sequence. Set "
+            f"replay.sequences_per_item to 1, not {config.replay.sequences_per_item}."
         )
 
 

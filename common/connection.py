@@ -155,15 +155,8 @@ class Connection:
 
     def sample(self, table: str, count: int = 1) -> list[list[np.ndarray]]:
         """The columns of `count` items, which the table must be known to hold."""
-
-        def read() -> list[list[np.ndarray]]:
-            # Client.sample would make a round trip for each item.
-            sampler = self.client._client.NewSampler(table, count, count)
-            skipped = len(reverb.SampleInfo._fields)
-            return [sampler.GetNextTrajectory()[skipped:] for _ in range(count)]
-
         future: concurrent.futures.Future = concurrent.futures.Future()
-        self._jobs.put((read, future))
+        self._jobs.put((lambda: self.sample_blocking(table, count), future))
         self._until(lambda: bool(concurrent.futures.wait([future], 1.0).done), _TRANSFER_SECONDS)
         try:
             with lost_on_error():
@@ -173,6 +166,13 @@ class Connection:
                 f"An item in the server's `{table}` table does not fit its signature: "
                 + messages.printable(f"{error!s:.200}")
             ) from None
+
+    def sample_blocking(self, table: str, count: int) -> list[list[np.ndarray]]:
+        """For any thread that can be left behind, since it may never return."""
+        # Client.sample would make a round trip for each item.
+        sampler = self.client._client.NewSampler(table, count, count)
+        skipped = len(reverb.SampleInfo._fields)
+        return [sampler.GetNextTrajectory()[skipped:] for _ in range(count)]
 
     def read(self, table: str, kind: type[T]) -> T:
         """The message in a one-slot table."""

@@ -25,17 +25,18 @@ _LARGE_IMAGES = {
 }
 
 
-def fitted(name: str, spaces: Spaces, *, slow: bool, large_values: bool) -> dict[str, Any]:
+def fitted(
+    name: str, spaces: Spaces, *, slow: bool, large_values: bool, frames_once: bool
+) -> dict[str, Any]:
     algorithm = algorithms.get(name)
-    layers: list[Any] = []
+    layers: list[Any] = [{"replay": {"frames_once": frames_once}}]
     if large_values and not algorithm.foreign:
         layers.append({"algorithm": {"normalize_observations": True}})
-    if (fits := max(2000, _REPLAY_BYTES // spaces.row_bytes)) < Replay().capacity:
+    fits = max(2000, _REPLAY_BYTES // spaces.row_bytes(frames_once=frames_once))
+    if fits < Replay().capacity:
         layers.append({"replay": {"capacity": int(float(f"{fits:.1g}"))}})
     if slow:
         layers += [_SLOW, algorithm.slow_defaults]
-    if spaces.images:  # On a CPU, oneDNN's convolutions are much faster than XLA's.
-        layers.append({"learner": {"xla": False}})
     if any(image.size >= _LARGE_IMAGE_SIZE for image in spaces.images):
         layers += [_LARGE_IMAGES, algorithm.image_defaults]
     data: dict[str, Any] = {}

@@ -10,12 +10,16 @@ from common import algorithms, config, config_text, defaults, settings
 from common.config import Config
 from common.environments import factory, probe
 from common.errors import UsageError, suggest
+from common.frames import Stack
+from common.sections import Replay
 from common.spaces import Spaces
 
 _log = logging.getLogger(__name__)
 
 _PRESETS = Path(__file__).with_name("presets")
 DEFAULT_ENV_STEPS = 1_000_000
+# Their defaults follow the environment, and what a run has stored or learned depends on them.
+_INHERITED = {"env": ["raw"], "algorithm": ["shared_encoder", "random_shift", "reward_clipping"]}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,6 +27,17 @@ class Experiment:
     config: Config
     spaces: Spaces
     imports: Mapping[str, str]  # A digest of each module that --imports ran.
+
+    @property
+    def stored_stack(self) -> Stack | None:
+        """The observation's stack, if replay holds its frames once."""
+        return self.spaces.stack if self.config.replay.frames_once and self.spaces.frame else None
+
+    @property
+    def item_rows(self) -> int:
+        """A sequence's rows, and before them those that hold the older frames of its first."""
+        stack = self.stored_stack
+        return self.config.algorithm.sequence_length + (stack.count - 1 if stack else 0)
 
 
 def presets() -> dict[str, Path]:
@@ -82,8 +97,11 @@ def resolve(
     digests: Mapping[str, str],
     deadline_seconds: float,
     resumed: Experiment | None = None,
+    init_from: Experiment | None = None,
 ) -> Experiment:
     """Checks the settings, looks at the environment once, and fills in what depends on it."""
+    if (parent := resumed or init_from) is not None:
+        data = config_text.merge(_inherited(parent.config, data), data)
     named = config.section_data(data, "algorithm").get("name")
     # Everything that needs no environment is checked first, since making one may be slow.
     env = config.from_data(data).env if named else config.read_env(data)
@@ -108,7 +126,9 @@ def resolve(
     }
     if not config.section_data(data, "stop"):
         settled["stop"] = {"env_steps": DEFAULT_ENV_STEPS, "eval_return": found.reward_threshold}
-    fitted = defaults.fitted(algorithm, spaces, slow=slow, large_values=large)
+    once = resumed.config.replay.frames_once if resumed else _stores_frames_once(data, spaces)
+    fitted = defaults.fitted(algorithm, spaces, slow=slow, large_values=large, frames_once=once)
+    fitted = config_text.merge(fitted, found.defaults)
     resolved = config.from_data(config_text.merge(config_text.merge(fitted, data), settled))
     if resumed is not None and not config.section_data(data, "replay").get("sequences_per_item"):
         resolved = _with_pack(resolved, resumed.config.replay.sequences_per_item)
@@ -117,6 +137,30 @@ def resolve(
     if (resolved.stop.env_steps or resolved.replay.min_size) < resolved.replay.min_size:
         _log.warning("stop.env_steps is below replay.min_size: the run may end before it trains.")
     return Experiment(resolved, spaces, {**digests, **found.imports})
+
+
+def _inherited(parent: Config, data: Mapping[str, Any]) -> dict[str, Any]:
+    """What a run takes from its own last start, or from the run whose weights it starts with."""
+    stored, name = parent.to_data(), config.section_data(data, "algorithm").get("name")
+    same = {
+        "env": str(config.section_data(data, "env").get("id")).casefold()
+        == parent.env.id.casefold(),
+        "algorithm": str(name or parent.algorithm.name).casefold() == parent.algorithm.name,
+    }
+    return {
+        section: {key: stored[section][key] for key in keys if key in stored[section]}
+        for section, keys in _INHERITED.items()
+        if same[section]
+    }
+
+
+def _stores_frames_once(data: Mapping[str, Any], spaces: Spaces) -> bool:
+    """Stock clients, which `sequences_per_item = 1` is for, read and write whole observations."""
+    replay = config.section_data(data, "replay")
+    given = settings.read_section(Replay, "replay", replay)
+    if "frames_once" in replay:
+        return given.frames_once
+    return spaces.frame is not None and (given.sequences_per_item != 1 or given.prioritized)
 
 
 def _check_evaluation(chosen: Config, spaces: Spaces, deadline_seconds: float) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 from common.errors import UsageError
 
 CONFIG_BYTES = 1 << 20
+STACKED_FRAMES = 64
 NESTING = 16
 SPACE_ELEMENTS = 1 << 24
 SPACE_RANK = 8

@@ -18,6 +18,7 @@ PROTOCOL = 1
 T = TypeVar("T")
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 Amount = Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]
+Priority = Annotated[float, msgspec.Meta(gt=0, le=1e39)]
 Token = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{0,32}\Z")]
 Role = Literal["collect", "evaluate"]
 # finishing: no more training, but the last weights await evaluation. paused: the learner left.
@@ -47,7 +48,9 @@ class ExperimentRecord(msgspec.Struct, frozen=True):
 
     def read(self, source: str) -> Experiment:
         try:
-            checked = config.from_data(config_text.parse(self.config, "It"))
+            # A record without env.raw is of a release that took Atari games as they come.
+            data = config_text.merge({"env": {"raw": True}}, config_text.parse(self.config, "It"))
+            checked = config.from_data(data)
             algorithms.get(checked.algorithm.name).check_fits(self.spaces)
         except UsageError as error:
             raise MalformedMessage(f"The config in {source} cannot be used. {error}") from None
@@ -76,6 +79,7 @@ class RunState(msgspec.Struct, frozen=True):
     failure: str = ""
     weights_apart: bool = False  # They go to another server than this state does.
     actors: Count = 0  # Collectors and evaluators heard from lately.
+    top_priority: Priority = 1.0  # New sequences get it, so that each is soon sampled.
 
     @property
     def ended(self) -> bool:

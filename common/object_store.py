@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from common import storage
+from common import extras, storage
 from common.errors import UsageError
 
 _EXTRAS = {"s3": "s3", "gs": "gcs"}
@@ -53,9 +53,7 @@ class ObjectStore:
             with self._errors(allow=ImportError):
                 self._files = fsspec.filesystem(scheme, use_listings_cache=False, **options)
         except ImportError:
-            raise UsageError(
-                f"{uri} needs an extra. In Chorus's folder, run: pip install '.[{_EXTRAS[scheme]}]'"
-            ) from None
+            raise extras.missing(uri, _EXTRAS[scheme]) from None
         self._files.retries = _ATTEMPTS
 
     def names(self, folder: str) -> list[str]:

@@ -32,6 +32,8 @@ def load(*, tpu: bool = False) -> None:
     if not tpu:
         keep_off_tpu()
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # By itself TensorFlow uses oneDNN, which is much faster at convolutions, on few processors.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     # gRPC would send even loopback traffic to $https_proxy.
     bypass = os.environ.get("no_grpc_proxy") or os.environ.get("no_proxy")  # noqa: SIM112
     os.environ["no_grpc_proxy"] = ",".join(filter(None, [bypass, "127.0.0.1,localhost"]))  # noqa: SIM112

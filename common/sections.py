@@ -17,6 +17,7 @@ class Env:
         fixed=True,
     )
     kwargs: dict[str, Any] = setting({}, "Keyword arguments of the environment.", fixed=True)
+    raw: bool = setting(False, "Take an Atari game as ale-py gives it, without the protocol.")
     step_timeout_seconds: float | None = setting(
         None,
         "Run the environments in a worker process, and replace it if one step or reset takes "
@@ -69,7 +70,30 @@ class Replay:
         at_least=0,
         fixed=True,
     )
+    frames_once: bool = setting(
+        False,
+        "Store each frame of a stacked observation once. A new run turns it on where there is a "
+        "stack, unless `sequences_per_item = 1` asks for the stock layout outside Atari.",
+        fixed=True,
+    )
     check_memory: bool = setting(True, "Refuse a capacity whose estimate exceeds the memory.")
+    prioritized: bool = setting(
+        False, "Sample sequences by their last error. It needs one sequence an item."
+    )
+    priority_exponent: float = setting(
+        0.5, "A sequence's chance is its error to this power.", above=0, at_most=2
+    )
+    importance_start: float = setting(
+        0.4, "The first exponent of the weights that undo that bias.", at_least=0, at_most=1
+    )
+    importance_end: float = setting(1.0, "The last one.", at_least=0, at_most=1)
+    importance_steps: int = setting(
+        1_000_000, "The run's steps over which it rises in a line.", at_least=1
+    )
+
+    def importance_exponent(self, env_steps: int) -> float:
+        progress = min(1.0, env_steps / self.importance_steps)
+        return self.importance_start + progress * (self.importance_end - self.importance_start)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,7 +101,14 @@ class Learner:
     updates_per_call: int = setting(
         32, "Updates fused into one compiled call.", at_least=1, at_most=MOST_UPDATES
     )
-    xla: bool = setting(True, "Compile the fused call with XLA, if it runs on one device.")
+    xla: bool | None = setting(
+        None,
+        "Compile the fused call with XLA, if it runs on one device. `none` does, except for "
+        "convolutions on a CPU, where oneDNN's are several times faster.",
+    )
+    threads: int = setting(
+        0, "Under `chorus train`, the learner's threads; 0 picks.", at_least=0, at_most=1024
+    )
     mixed_precision: bool = setting(False, "Train the hidden layers in bfloat16.")
     push_interval_seconds: float = setting(0.05, "How often to push new weights.", above=0)
 

@@ -60,7 +60,8 @@ def read_value(key: str, value: Any, hint: Any, bounds: Mapping[str, Any]) -> An
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     word = value.strip().casefold() if isinstance(value, str) else None
     if origin in (types.UnionType, typing.Union):
-        if value is None or word in _NONE_WORDS:
+        is_boolean = arguments[0] is bool and word in _BOOLEAN_WORDS
+        if value is None or (word in _NONE_WORDS and not is_boolean):
             return None
         return read_value(key, value, arguments[0], bounds)
     if origin is Literal:

@@ -9,6 +9,7 @@ import numpy as np
 
 from common import limits
 from common.errors import UsageError
+from common.frames import Stack
 
 MASK = "action_mask"
 
@@ -196,6 +197,8 @@ class Spaces(msgspec.Struct, frozen=True):
     observation: Space
     action: Leaf
     mask_in_info: bool = False
+    stack: Stack | None = None
+    frames_per_step: Size | None = None  # Of the simulator, where a step skips some.
 
     def __post_init__(self) -> None:
         if isinstance(self.action, Box) and not self.action.low:
@@ -226,9 +229,19 @@ class Spaces(msgspec.Struct, frozen=True):
         return [s for _, s in leaves(self.observation) if isinstance(s, Box) and s.image_axes]
 
     @property
-    def row_bytes(self) -> int:
+    def frame(self) -> Box | None:
+        """One frame of the observation, if that is a stack of images in bytes."""
+        own, stack = self.observation, self.stack
+        if stack is None or not isinstance(own, Box) or own.stored_dtype != np.uint8:
+            return None
+        if not stack.fits(own.shape):
+            return None
+        return msgspec.structs.replace(own, shape=stack.frame_shape(own.shape))
+
+    def row_bytes(self, *, frames_once: bool) -> int:
         """Of one observation and one action in replay."""
-        parts = [self.action, *(leaf for _, leaf in leaves(self.observation))]
+        stored = (frames_once and self.frame) or self.observation
+        parts = [self.action, *(leaf for _, leaf in leaves(stored))]
         return sum(math.prod(part.shape) * part.stored_dtype.itemsize for part in parts)
 
     def declared(self) -> "Spaces":

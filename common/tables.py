@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from common.config import Config
+from common.experiment import Experiment
 from common.messages import MalformedMessage
 
 EXPERIENCE = "uniform_table"
@@ -64,7 +64,7 @@ class Weights:
         return cls(list(columns[:-1]), int(columns[-1]))
 
 
-def item_shape(config: Config) -> tuple[int, ...]:
+def item_shape(experiment: Experiment) -> tuple[int, ...]:
     """The leading axes of an experience item: `[time, pack]`, or the stock `[time]`."""
-    length, pack = config.algorithm.sequence_length, config.replay.sequences_per_item
+    length, pack = experiment.item_rows, experiment.config.replay.sequences_per_item
     return (length,) if pack == 1 else (length, pack)

@@ -44,7 +44,7 @@ def run(arguments: Sequence[str]) -> None:
         if f.follow:
             following.await_start(stored, f.deadline_seconds)
         experiment = stored.experiment()
-        families.find(experiment.config.env.id)
+        families.find(experiment.config.env)
         runtime.load()
         runtime.use_cpu(threads=1)
         from launch.results import scoring
@@ -73,6 +73,6 @@ def run(arguments: Sequence[str]) -> None:
 def _film(stored: stored_run.StoredRun, chosen: stored_run.Chosen, seed: int, path: Path) -> None:
     from actor.policy import BatchPolicy
 
-    policy = BatchPolicy(stored.experiment(), "greedy", 1, seed)
+    policy = BatchPolicy(stored.experiment(), "evaluation", 1, seed)
     policy.load(chosen.weights)
     video.record(stored.experiment(), policy, seed, path)

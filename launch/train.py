@@ -43,7 +43,7 @@ def run(arguments: Sequence[str]) -> None:
     if folder.uri is not None:
         run_folder.lock(folder.root, "launcher")
         _in_child("chorus-fetch", lambda: _fetch(folder, f.deadline_seconds))
-    chosen = command_line.resolve(data, f, folder)
+    chosen = command_line.resolve(data, f, folder, source)
     if summary := folder.finished(chosen.config.stop):
         announcements.already_finished(folder, summary, f.imports)
         return
@@ -100,6 +100,7 @@ def _roles(
     addresses = Addresses(f"127.0.0.1:{number}")
     # The server and each actor keep a core, as far as there are enough.
     threads = max(1, machine.cores() - f.num_actors - 1)
+    threads = chosen.config.learner.threads or threads
 
     def serve() -> None:
         port.claim(number)

@@ -113,6 +113,9 @@ class Bookkeeper:
             **self.roster.take_metrics(),
             **time_shares("learner", self.stopwatch.seconds),
         }
+        if skip := self._link.experiment.spaces.frames_per_step:
+            metrics["env_frames"] = progress.env_steps * skip
+            metrics["env_frames_per_second"] = metrics["env_steps_per_second"] * skip
         if self.new_score and progress.last and progress.best:
             metrics["eval_return"] = progress.last.mean_return
             metrics["eval_return_std"] = progress.last.std_return

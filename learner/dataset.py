@@ -4,14 +4,19 @@ import logging
 import queue
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
+import numpy as np
 import reverb
 import tensorflow as tf
 
 from common import messages, tables
 from common.connection import Connection
+from common.experiment import Experiment
 from learner import strategy
+from learner.priorities import PriorityWriter, importance
+from learner.progress import Progress
+from learner.trainer import Trainer
 
 _log = logging.getLogger(__name__)
 
@@ -29,25 +34,37 @@ class Prefetcher:
     def __init__(
         self,
         connection: Connection,
-        item_specs: Sequence[tf.TensorSpec],
-        stage: Callable[[Sequence[tf.Tensor]], Sequence[tf.Tensor]],
+        experiment: Experiment,
+        trainer: Trainer,
+        progress: Progress,
     ) -> None:
-        """`item_specs` give one call's `[items, time, ...]`; `stage` takes them to the devices."""
-        self.connection, self._stage = connection, stage
-        self._specs = tuple(item_specs)
+        self.connection, self._config, self._progress = connection, experiment.config, progress
+        self._stage, self._specs = trainer.stage, tuple(trainer.item_specs)
+        self.gauges: dict[str, float] = {}
+        self._keys = np.zeros(0, np.uint64)  # Of the items last handed over.
+        self._priorities = PriorityWriter(connection) if self._config.replay.prioritized else None
         self._ready: queue.Queue = queue.Queue(maxsize=1)
         self._closed = False
         threading.Thread(target=self._run, name="prefetch", daemon=True).start()
 
     def get(self, timeout_seconds: float) -> Sequence[tf.Tensor] | None:
         try:
-            return self._ready.get(timeout=timeout_seconds)
+            staged, self._keys, self.gauges = self._ready.get(timeout=timeout_seconds)
         except queue.Empty:
             return None
+        return staged
+
+    def rescore(self, errors: np.ndarray) -> None:
+        """Gives the first of the items last handed over their new priorities."""
+        assert self._priorities is not None
+        self._progress.top_priority = max(self._progress.top_priority, float(errors.max()))
+        self._priorities.send(self._keys[: len(errors)], errors)
 
     def close(self) -> None:
         self._closed = True
         self.get(0)  # Frees the thread, if it is waiting to hand over.
+        if self._priorities is not None:
+            self._priorities.close()
 
     def _run(self) -> None:
         noticed = -_NOTICE_SECONDS
@@ -71,9 +88,19 @@ class Prefetcher:
     def _hand_over(self, samples: tf.data.Dataset) -> None:
         for sample in samples:
             if not self._closed:
-                self._ready.put(self._stage(sample.data))
+                self._ready.put(self._prepare(sample))
             if self._closed:
                 return
+
+    def _prepare(self, sample: reverb.ReplaySample) -> tuple:
+        if self._priorities is None:
+            return self._stage(sample.data), None, {}
+        exponent = self._config.replay.importance_exponent(self._progress.env_steps)
+        weights = importance(
+            sample.info.probability.numpy(), exponent, self._config.algorithm.batch_size
+        )
+        gauges = {"importance_exponent": exponent, "importance_weight": float(weights.mean())}
+        return self._stage(sample.data, tf.constant(weights)), sample.info.key.numpy(), gauges
 
     def _request_size(self) -> int:
         count = self._specs[0].shape[0]

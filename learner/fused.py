@@ -10,10 +10,14 @@ from tf_agents.trajectories import Trajectory
 
 from common import algorithms
 from common.config import Config
+from common.frames import Stack
 from common.models.normalizer import Normalizer
-from learner import strategy, transitions
+from learner import stacks, strategy, transitions
 
+# With prioritised replay, each item's importance weight follows them.
 Columns = Sequence[tf.Tensor]
+
+_LEAST_ERROR = 1e-6  # So that any step can be sampled again.
 
 
 class Updates(Protocol):
@@ -21,7 +25,10 @@ class Updates(Protocol):
         """Puts one call's `[items, time, ...]` on the devices, in the types that replay stores."""
 
     def run(self, count: tf.Tensor, staged: Columns) -> tf.Tensor:
-        """Does the first `count` updates. Returns the sum of each loss, then of each metric."""
+        """Does the first `count` updates. Returns the sum of each loss, then of each metric.
+
+        With prioritised replay, each sequence's error follows.
+        """
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,12 +37,27 @@ class Parts:
     normalizer: Normalizer | None
     config: Config
     row: Trajectory  # The spec of one row of experience.
+    stack: Stack | None  # If a row holds only the newest frame.
     devices: strategy.Devices
     training: algorithms.Training
 
+    def lazy_sequences(self, items: Columns) -> tuple[Trajectory, Callable[[Any], Any]]:
+        """`[sequences, time, ...]`, and what turns any of its observations into real ones."""
+        rows = tf.nest.pack_sequence_as(self.row, items[: len(tf.nest.flatten(self.row))])
+        if (most := self.config.algorithm.reward_clipping) is not None:
+            rows = rows._replace(reward=tf.clip_by_value(rows.reward, -most, most))
+        pack = self.config.replay.sequences_per_item
+        if (stack := self.stack) is None:
+            return transitions.unpack(rows, pack), lambda observation: observation
+        rows, pool = stacks.number(rows, stack)
+        return transitions.unpack(rows, pack), lambda numbers: stacks.rebuild(numbers, pool, stack)
+
     def sequences(self, items: Columns) -> Trajectory:
-        nested = tf.nest.pack_sequence_as(self.row, items)
-        return transitions.unpack(nested, self.config.replay.sequences_per_item)
+        sequences, observe = self.lazy_sequences(items)
+        return sequences._replace(observation=observe(sequences.observation))
+
+    def importance(self, items: Columns) -> tuple[tf.Tensor, ...]:
+        return (items[-1],) if self.config.replay.prioritized else ()
 
 
 def make(parts: Parts) -> Updates:
@@ -56,13 +78,24 @@ class _OnOneDevice:
 
     def run(self, count: tf.Tensor, staged: Columns) -> tf.Tensor:
         parts, config = self._parts, self._parts.config
-        sequences = parts.sequences(staged)
+        sequences, observe = parts.lazy_sequences(staged)
         batches = _fold(
-            transitions.n_step(sequences, config.algorithm.gamma),
+            (*transitions.n_step(sequences, config.algorithm.gamma), *parts.importance(staged)),
             config.learner.updates_per_call,
             config.algorithm.batch_size,
         )
-        sums = _repeat(lambda index: _train(parts, *_pick(batches, index)), count, parts)
+
+        def update(index: tf.Tensor) -> tf.Tensor:
+            batch, *weights = _pick(batches, index)
+            before, after = (
+                step._replace(observation=observe(step.observation))
+                for step in (batch.time_step, batch.next_time_step)
+            )
+            return _train(
+                parts, index, batch._replace(time_step=before, next_time_step=after), *weights
+            )
+
+        sums = _repeat(update, count, parts)
         _observe(parts, sequences.observation)
         return sums
 
@@ -79,25 +112,27 @@ class _Replicated:
             slices = self._split(items)
         return tf.nest.flatten(list(map(_copy, slices, self._names)))
 
-    def _slices(self, items: Columns) -> list[Trajectory]:
-        """For each device, `[K, its share of the batch, time, ...]`."""
+    def _slices(self, items: Columns) -> list[tuple]:
+        """For each device, `[K, its share of the batch, time, ...]`, and any importance."""
         config, count = self._parts.config, len(self._names)
         share = config.algorithm.batch_size // count
-        batches = _fold(self._parts.sequences(items), config.learner.updates_per_call, count, share)
+        whole = (self._parts.sequences(items), *self._parts.importance(items))
+        batches = _fold(whole, config.learner.updates_per_call, count, share)
         return [_pick(batches, index, axis=1) for index in range(count)]
 
     def run(self, count: tf.Tensor, staged: Columns) -> tf.Tensor:
         parts = self._parts
-        slices = tf.nest.pack_sequence_as([parts.row] * len(self._names), staged)
+        layout = (parts.row, *parts.importance(staged))
+        slices = tf.nest.pack_sequence_as([layout] * len(self._names), staged)
 
-        def on_device(index: tf.Tensor, own: Trajectory) -> tf.Tensor:
-            return _train(
-                parts, *transitions.n_step(_pick(own, index), parts.config.algorithm.gamma)
-            )
+        def on_device(index: tf.Tensor, own: tuple) -> tf.Tensor:
+            sequences, *importance = _pick(own, index)
+            batch = transitions.n_step(sequences, parts.config.algorithm.gamma)
+            return _train(parts, index, *batch, *importance)
 
         sums = _repeat(_on_each_device(on_device, slices, parts), count, parts)
         if parts.normalizer is not None and parts.normalizer.variables:
-            observations = [each.observation for each in slices]
+            observations = [each[0].observation for each in slices]
             _observe(parts, tf.nest.map_structure(lambda *x: tf.concat(x, 1), *observations))
         return sums
 
@@ -121,7 +156,7 @@ class _OnRollouts:
 
         def on_device(index: tf.Tensor, own: tuple) -> tf.Tensor:
             order, all_steps = own
-            return _train(parts, *_pick(all_steps, _pick(order, index)))
+            return _train(parts, index, *_pick(all_steps, _pick(order, index)))
 
         shares = [(order, steps) for order in orders]
         sums = _repeat(_on_each_device(on_device, shares, parts), count, parts)
@@ -160,13 +195,22 @@ def _observe(parts: Parts, observation: Any) -> None:
         parts.normalizer.update(observation)
 
 
-def _train(parts: Parts, *batch_and_weights: Any) -> tf.Tensor:
-    """One update. Returns this device's part of each figure."""
+def _train(
+    parts: Parts, index: tf.Tensor, batch: Any, is_step: tf.Tensor, importance: Any = None
+) -> tf.Tensor:
+    """The call's update number `index`. Returns this device's part of what `run` does."""
     agent = parts.agent
-    info = agent.train(*batch_and_weights)
+    info = agent.train(batch, is_step if importance is None else is_step * importance)
     figures = [loss(info) for loss in agent.losses.values()]
     figures += [metric(info) / len(parts.devices.names) for metric in agent.metrics.values()]
-    return tf.convert_to_tensor(figures, tf.float32)
+    if importance is None:
+        return tf.convert_to_tensor(figures, tf.float32)
+    assert agent.errors is not None
+    errors = is_step * tf.maximum(agent.errors(info), _LEAST_ERROR)
+    devices, replica = len(parts.devices.names), tf.distribute.get_replica_context()
+    turn = index * devices + tf.cast(replica.replica_id_in_sync_group, tf.int32)
+    place = tf.one_hot(turn, parts.config.learner.updates_per_call * devices)
+    return tf.concat([figures, tf.reshape(place[:, None] * errors, [-1])], 0)
 
 
 def _repeat(update: Callable[[tf.Tensor], tf.Tensor], count: tf.Tensor, parts: Parts) -> tf.Tensor:
@@ -174,7 +218,8 @@ def _repeat(update: Callable[[tf.Tensor], tf.Tensor], count: tf.Tensor, parts: P
         with tf.summary.record_if(parts.training.debug and bool(index == 0)):
             return index + 1, sums + update(index)
 
-    start = (tf.constant(0), tf.zeros(len(parts.agent.figures)))
+    errors = parts.config.sequences_per_call * parts.config.replay.prioritized
+    start = (tf.constant(0), tf.zeros(len(parts.agent.figures) + errors))
     return tf.while_loop(lambda index, _: index < count, body, start, parallel_iterations=1)[1]
 
 

@@ -41,6 +41,7 @@ class LearnerLink(Holder):
             failure=failure,
             weights_apart=self.weights_apart,
             actors=len(self.status.actors) if self.status else 0,
+            top_priority=progress.top_priority,
         )
 
     def news(self) -> Iterator[News]:

@@ -65,9 +65,7 @@ class Loop:
                 items = self._next_items()
                 lap("wait" if books.starved or link.connection is None else "sample")
                 if items is not None:
-                    left = (config.stop.train_steps or 2**62) - progress.train_steps
-                    updates = min(config.learner.updates_per_call, left)
-                    books.add_updates(updates, self.trainer.train(items, updates))
+                    self._train_on(items)
                     lap("train")
                 if items is not None or progress.env_steps != steps_seen:
                     steps_seen = progress.env_steps
@@ -151,14 +149,16 @@ class Loop:
         if connection is None:
             time.sleep(_POLL_SECONDS)
             return None
-        trainer, progress = self.trainer, self._books.progress
-        if self._reader is None and self._config.algorithm.on_policy:
-            self._reader = RolloutReader(
-                connection, self._experiment, trainer.stage, lambda: progress.train_steps
-            )
-        elif self._reader is None:
-            self._reader = Prefetcher(connection, trainer.item_specs, trainer.stage)
+        if self._reader is None:
+            kind = RolloutReader if self._config.algorithm.on_policy else Prefetcher
+            self._reader = kind(connection, self._experiment, self.trainer, self._books.progress)
         items = self._reader.get(_POLL_SECONDS)
-        if isinstance(self._reader, RolloutReader):
-            self._books.add_gauges(self._reader.gauges)
+        self._books.add_gauges(self._reader.gauges)
         return items
+
+    def _train_on(self, items: Sequence) -> None:
+        config, progress = self._config, self._books.progress
+        left = (config.stop.train_steps or 2**62) - progress.train_steps
+        updates = min(config.learner.updates_per_call, left)
+        assert self._reader is not None
+        self._books.add_updates(updates, self.trainer.train(items, updates, self._reader.rescore))

@@ -30,6 +30,7 @@ class Progress(msgspec.Struct, kw_only=True):
     wall_seconds: float = 0.0
     best: Evaluation | None = None
     last: Evaluation | None = None
+    top_priority: float = 1.0  # The highest that any sequence has had.
     metrics_bytes: int = 0  # The length of metrics.jsonl at the checkpoint.
     # How env_steps is worked out for the present start of the server.
     server: str = ""

@@ -2,10 +2,9 @@
 
 import queue
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-import reverb
 import tensorflow as tf
 
 from common import tables
@@ -13,6 +12,8 @@ from common.algorithms import RolloutSettings
 from common.connection import Connection, ServerLost, lost_on_error
 from common.experiment import Experiment
 from common.models import trajectory
+from learner.progress import Progress
+from learner.trainer import Trainer
 
 _RETRY_SECONDS = 0.5
 
@@ -20,14 +21,16 @@ _RETRY_SECONDS = 0.5
 class RolloutReader:
     """Unlike a `Prefetcher` it never reads ahead, since the queue's length paces the actors."""
 
+    rescore = None  # A queue has no priorities.
+
     def __init__(
         self,
         connection: Connection,
         experiment: Experiment,
-        stage: Callable[[Sequence[tf.Tensor]], Sequence[tf.Tensor]],
-        train_steps: Callable[[], int],
+        trainer: Trainer,
+        progress: Progress,
     ) -> None:
-        self.connection, self._stage, self._train_steps = connection, stage, train_steps
+        self.connection, self._stage, self._progress = connection, trainer.stage, progress
         self._config = experiment.config
         names = [spec.name for spec in tf.nest.flatten(trajectory.row_spec(experiment))]
         self._version_column = names.index(tables.WEIGHTS_STEP)
@@ -65,9 +68,7 @@ class RolloutReader:
 
     def _take(self, count: int) -> list[list[np.ndarray]]:
         with lost_on_error():
-            sampler = self.connection.client._client.NewSampler(tables.EXPERIENCE, count, count)
-            skipped = len(reverb.SampleInfo._fields)
-            return [sampler.GetNextTrajectory()[skipped:] for _ in range(count)]
+            return self.connection.sample_blocking(tables.EXPERIENCE, count)
 
     def _fresh(self, items: list[list[np.ndarray]]) -> list[list[np.ndarray]]:
         settings = self._config.algorithm
@@ -79,5 +80,5 @@ class RolloutReader:
 
     def _lag(self, item: Sequence[np.ndarray]) -> float:
         """In calls. Weights can be ahead too, if a resume lost the updates that made them."""
-        updates = np.abs(self._train_steps() - item[self._version_column][1:]).max()
+        updates = np.abs(self._progress.train_steps - item[self._version_column][1:]).max()
         return float(updates) / self._config.learner.updates_per_call

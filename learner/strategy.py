@@ -46,8 +46,12 @@ class Devices:
                 f"Make it a multiple of {len(self.names)}."
             )
 
+    @property
+    def kind(self) -> str:
+        return tf.DeviceSpec.from_string(self.names[0]).device_type
+
     def __str__(self) -> str:
-        kind, count = tf.DeviceSpec.from_string(self.names[0]).device_type, len(self.names)
+        kind, count = self.kind, len(self.names)
         if count == 1:
             return "the CPU" if kind == "CPU" else f"1 {kind}"
         return f"{count} {kind} devices"

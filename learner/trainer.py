@@ -17,6 +17,8 @@ from learner import fused, strategy
 
 _log = logging.getLogger(__name__)
 
+_LARGE_VARIABLE = 100_000
+
 
 class Diverged(GaveUp):
     """Training has made a weight NaN or infinite."""
@@ -50,12 +52,23 @@ class Trainer:
         self.variables = self._name_variables()
         row_spec = trajectory.row_spec(experiment)
         self._updates = fused.make(
-            fused.Parts(self.agent, self.policies.normalizer, config, row_spec, devices, training)
+            fused.Parts(
+                self.agent,
+                self.policies.normalizer,
+                config,
+                row_spec,
+                experiment.stored_stack,
+                devices,
+                training,
+            )
         )
-        outer = (config.items_per_call, *tables.item_shape(config))
+        outer = (config.items_per_call, *tables.item_shape(experiment))
         self.item_specs = [specs.with_outer_shape(s, *outer) for s in tf.nest.flatten(row_spec)]
+        xla = config.learner.xla
+        if xla is None:
+            xla = not (devices.kind == "CPU" and networks.convolves(config.algorithm, spaces))
         # MirroredStrategy cannot run under XLA, and a TPU compiles each update by itself.
-        xla = config.learner.xla and devices.strategy is None
+        self.xla = xla = xla and devices.strategy is None
         # autograph=False alone still lets Keras convert each layer's `call`, which takes seconds.
         plain = tf.autograph.experimental.do_not_convert(self._fused)
         self.function = tf.function(plain, autograph=False, jit_compile=xla)
@@ -102,12 +115,25 @@ class Trainer:
                 _log.log(level, "The agent will not compile, so it trains %s: %.200s", way, cause)
         self.restore(before)  # The normaliser has seen those zeros.
 
-    def stage(self, items: Sequence[tf.Tensor]) -> Sequence[tf.Tensor]:
+    def stage(
+        self, items: Sequence[tf.Tensor], importance: tf.Tensor | None = None
+    ) -> Sequence[tf.Tensor]:
         """Takes sampled columns to where `train` needs them. Any thread may call it."""
+        if self._config.replay.prioritized:
+            weights = tf.ones(self._config.items_per_call) if importance is None else importance
+            items = [*items, weights]
         return self._updates.stage(items)
 
-    def train(self, staged: Sequence[tf.Tensor], updates: int) -> dict[str, float]:
-        """Does the first `updates` of the K updates that were staged. Returns mean figures."""
+    def train(
+        self,
+        staged: Sequence[tf.Tensor],
+        updates: int,
+        rescore: Callable[[np.ndarray], None] | None = None,
+    ) -> dict[str, float]:
+        """Does the first `updates` of the K updates that were staged. Returns mean figures.
+
+        With prioritised replay, `rescore` gets the error of each sequence that they used.
+        """
         try:
             results = self._run(updates, staged)
         except tf.errors.InvalidArgumentError as error:
@@ -120,7 +146,10 @@ class Trainer:
                 "was published or checkpointed. Lower algorithm.learning_rate or "
                 "algorithm.reward_scale, or set algorithm.gradient_clipping, and run it again."
             )
-        return dict(zip(self.agent.figures, (results[1:] / updates).tolist(), strict=True))
+        sums, errors = np.split(results[1:], [len(self.agent.figures)])
+        if rescore is not None and errors.size:
+            rescore(errors[: updates * self._config.algorithm.batch_size])
+        return dict(zip(self.agent.figures, (sums / updates).tolist(), strict=True))
 
     def _run(self, updates: int, staged: Sequence[tf.Tensor]) -> np.ndarray:
         try:
@@ -133,9 +162,11 @@ class Trainer:
             ) from None
 
     def _fused(self, updates: tf.Tensor, *staged: tf.Tensor) -> tf.Tensor:
-        """Returns whether all is finite, and then the sum of each figure."""
+        """Returns whether all is finite, and then what `Updates.run` does."""
         sums = self._updates.run(updates, staged)
         floats = [tf.reshape(v, [-1]) for v in self.variables.values() if v.dtype.is_floating]
+        # Copying a large variable would cost as much as an update. Its sum tells as much.
+        floats = [tf.reduce_sum(v)[None] if v.shape[0] > _LARGE_VARIABLE else v for v in floats]
         finite = tf.reduce_all(tf.math.is_finite(tf.concat([sums, *floats, [0.0]], 0)))
         return tf.concat([[tf.cast(finite, tf.float32)], sums], 0)
 

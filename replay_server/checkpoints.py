@@ -100,6 +100,11 @@ class ReplayCheckpoints:
         stored = map(checkpoint_pb2.PriorityTableCheckpoint.FromString, _read(source / _TABLES))
         table = next(each for each in stored if each.table_name == tables.EXPERIENCE)
         table.max_size = layout.capacity_items(self._experiment.config)
+        replay = self._experiment.config.replay
+        if replay.prioritized:
+            table.sampler.prioritized.priority_exponent = replay.priority_exponent
+        elif table.sampler.HasField("prioritized"):
+            table.sampler.uniform = True
         new = layout.rate_limiter(self._experiment.config)
         # The counters start level, or a new ratio would stall one side to make up for the past.
         level = new._samples_per_insert * max(0, size - new._min_size_to_sample)

@@ -30,6 +30,12 @@ def rate_limiter(config: Config) -> reverb.rate_limiters.RateLimiter:
     return reverb.rate_limiters.SampleToInsertRatio(ratio, min_items, float(slack))
 
 
+def sampler(config: Config) -> Any:
+    if config.replay.prioritized:
+        return reverb.selectors.Prioritized(config.replay.priority_exponent)
+    return reverb.selectors.Fifo() if config.algorithm.on_policy else reverb.selectors.Uniform()
+
+
 def capacity_items(config: Config) -> int:
     # Rounded up like the minimum size, which it must never fall below.
     return math.ceil(config.replay.capacity / config.replay.sequences_per_item)
@@ -40,13 +46,13 @@ def make_tables(experiment: Experiment, instance: str) -> list[reverb.Table]:
     queue = config.algorithm.on_policy
     experience = reverb.Table(
         tables.EXPERIENCE,
-        sampler=reverb.selectors.Fifo() if queue else reverb.selectors.Uniform(),
+        sampler=sampler(config),
         remover=reverb.selectors.Fifo(),
         max_size=capacity_items(config),
         rate_limiter=rate_limiter(config),
         max_times_sampled=int(queue),
         signature=specs.with_outer_shape(
-            trajectory.row_spec(experiment), *tables.item_shape(config)
+            trajectory.row_spec(experiment), *tables.item_shape(experiment)
         ),
     )
     policies = algorithms.get(config.algorithm.name).make_policies(config.algorithm, spaces, 0)

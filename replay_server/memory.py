@@ -3,7 +3,7 @@
 from common import machine, tables
 from common.errors import UsageError
 from common.experiment import Experiment
-from common.spaces import Spaces, leaves
+from common.spaces import leaves
 
 _PROCESS_BYTES = 500 << 20  # TensorFlow, loaded.
 _NEIGHBOUR_BYTES = 150 << 20  # What a forked process does not share.
@@ -13,13 +13,14 @@ _ITEM_BYTES = 2000
 _CHUNK_BYTES = 900
 
 
-def row_bytes(spaces: Spaces) -> int:
-    return _SCALAR_COLUMN_BYTES + spaces.row_bytes
+def row_bytes(experiment: Experiment) -> int:
+    once = experiment.config.replay.frames_once
+    return _SCALAR_COLUMN_BYTES + experiment.spaces.row_bytes(frames_once=once)
 
 
 def table_bytes(experiment: Experiment) -> int:
     """A full table, if Reverb can compress nothing."""
-    replay, row = experiment.config.replay, row_bytes(experiment.spaces)
+    replay, row = experiment.config.replay, row_bytes(experiment)
     columns = _OTHER_COLUMNS + len(leaves(experiment.spaces.observation))
     item = _ITEM_BYTES + columns * _CHUNK_BYTES // tables.CHUNK_ROWS
     rows = replay.capacity * experiment.config.algorithm.stride

@@ -10,7 +10,7 @@ import dataclasses
 import importlib
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from common import registry
 from common.errors import UsageError, suggest
@@ -41,6 +41,14 @@ class Settings:
         "What comes before those layers: `auto` encodes each part of the observation to suit it, "
         "`flat` does so without convolutions, and any other name is one that you registered.",
         fixed=True,
+    )
+    convolutions: Literal["nature", "small"] = setting(
+        "nature",
+        "For images of 36 x 36 or more: the Nature DQN's, or ones with a seventh of the work.",
+        fixed=True,
+    )
+    reward_clipping: float | None = setting(
+        None, "For learning only, each reward is kept within this of 0. Atari sets 1.", above=0
     )
     normalize_observations: bool = setting(
         False,
@@ -109,6 +117,7 @@ class Agent:
     metrics: Mapping[str, Callable[[LossInfo], tf.Tensor]]  # Averaged over devices.
     # On-policy, it makes a call's rollouts into `[steps, ...]` of what `train` takes, and weights.
     prepare: Callable[[Any], tuple[Any, tf.Tensor]] | None = None
+    errors: Callable[[LossInfo], tf.Tensor] | None = None  # `[batch]`, at least 0: priorities.
 
     @property
     def figures(self) -> list[str]:
@@ -128,6 +137,7 @@ class Algorithm:
     image_defaults: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
     # The shapes of the floats that `collect_with_info` adds to each row.
     policy_info: Callable[[Spaces], Mapping[str, tuple[int, ...]]] = lambda _: {}
+    gives_errors: bool = False  # Its agent has `errors`, and so can use prioritised replay.
     foreign: bool = False  # A user's, which may not compile.
 
     def check_fits(self, spaces: Spaces) -> None:
@@ -142,7 +152,7 @@ def built_in() -> list[str]:
 
 
 def names() -> list[str]:
-    return [*built_in(), *registry.algorithms]
+    return list(dict.fromkeys([*built_in(), *registry.algorithms]))
 
 
 def get(name: str) -> Algorithm:

@@ -3,18 +3,28 @@
 from __future__ import annotations
 
 import dataclasses
+import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
 
 from common import algorithms
 from common.settings import setting
-from common.spaces import MASK, Discrete, Spaces
+from common.spaces import Discrete, Spaces
 
 if TYPE_CHECKING:
+    import tensorflow as tf
+
     from common.models.policies import Policies
+
+_LADDER_POWER = 8
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings(algorithms.Settings):
+class QSettings(algorithms.Settings):
+    """What all Q-learners have."""
+
     double: bool = setting(True, "The online network picks the target's action.")
     dueling: bool = setting(False, "Split the output into a value and advantages.", fixed=True)
     target_update_period: int = setting(128, "Updates between target updates.", at_least=1)
@@ -28,67 +38,149 @@ class Settings(algorithms.Settings):
     epsilon_decay_steps: int = setting(
         20_000, "The run's steps over which it falls in a line.", at_least=1
     )
+    epsilon_ladder: int = setting(
+        0,
+        "Rungs of Ape-X's ladder, from `epsilon_ladder_top` down to its eighth power, in place "
+        "of `epsilon_end`. The run's environment i has rung i modulo this. 0 is no ladder.",
+        at_least=0,
+        at_most=65_536,
+    )
+    epsilon_ladder_top: float = setting(0.4, "The highest rung.", above=0, at_most=1)
+    eval_epsilon: float = setting(
+        0.0, "The chance of a random action in evaluations.", at_least=0, at_most=1
+    )
     gradient_clipping: float | None = setting(10.0, "The largest norm of a gradient.", above=0)
     reward_scale: float = setting(1.0, "Multiplies rewards, for learning only.", above=0)
-    loss: Literal["squared", "huber"] = setting("squared", "The loss on the TD error.")
     optimizer: Literal["adam", "rmsprop", "sgd"] = setting(
         "adam", "`rmsprop` is centred, with decay 0.95.", fixed=True
     )
+    optimizer_epsilon: float | None = setting(
+        None,
+        "Added to Adam's root, and under RMSProp's. `none` is 1e-7 and 1e-10.",
+        above=0,
+    )
+
+    def rungs(self) -> np.ndarray:
+        return self.epsilon_ladder_top ** np.linspace(1, _LADDER_POWER, self.epsilon_ladder)
 
     def epsilon(self, env_steps: int) -> float:
+        """With a ladder, an environment's own stops falling when it reaches its rung."""
+        end = float(self.rungs()[-1]) if self.epsilon_ladder else self.epsilon_end
         progress = min(1.0, env_steps / self.epsilon_decay_steps)
-        return self.epsilon_start + progress * (self.epsilon_end - self.epsilon_start)
+        return self.epsilon_start + progress * (end - self.epsilon_start)
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings(QSettings):
+    loss: Literal["squared", "huber"] = setting("squared", "The loss on the TD error.")
 
 
 def make_q_network(
-    settings: Settings, spaces: Spaces, seed: int, name: str, normalizer: Any = None
+    settings: QSettings,
+    spaces: Spaces,
+    seed: int,
+    name: str,
+    normalizer: Any = None,
+    each: tuple[int, ...] = (),
 ) -> Any:
+    """Its output is `[batch, actions, *each]`."""
     import tensorflow as tf
 
     from common.models import networks
 
     assert isinstance(spaces.action, Discrete)
+    rows = spaces.action.n + settings.dueling
 
-    def dueling(outputs: tf.Tensor) -> tf.Tensor:
+    def head(outputs: tf.Tensor) -> tf.Tensor:
+        outputs = tf.reshape(outputs, [-1, rows, *each]) if each else outputs
+        if not settings.dueling:
+            return outputs
         value, advantages = outputs[:, :1], outputs[:, 1:]
         return value + advantages - tf.reduce_mean(advantages, axis=1, keepdims=True)
 
-    outputs, head = spaces.action.n + settings.dueling, dueling if settings.dueling else tf.identity
-    return networks.Network(settings, spaces, normalizer, outputs, head, seed, name)
+    return networks.Network(settings, spaces, normalizer, rows * math.prod(each), head, seed, name)
 
 
-def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
+def best_action(spaces: Spaces, q: tf.Tensor, observation: Any) -> tf.Tensor:
     import tensorflow as tf
 
-    from common.models import networks, policies
     from common.models.choices import Choices
 
-    choices, normalizer = Choices(spaces), networks.make_normalizer(settings, spaces)
-    q_network = make_q_network(settings, spaces, seed, "q", normalizer)
+    choices = Choices(spaces)
+    return tf.argmax(q, 1) if spaces.mask is None else choices.best(choices.scores(q, observation))
+
+
+def epsilon_greedy_policies(
+    settings: QSettings,
+    spaces: Spaces,
+    network: Any,
+    normalizer: Any,
+    to_q: Callable[[tf.Tensor], tf.Tensor] = lambda outputs: outputs,
+) -> Policies:
+    import tensorflow as tf
+
+    from common.models import policies
+    from common.models.choices import Choices
+
+    choices = Choices(spaces)
     epsilon = tf.Variable(settings.epsilon_start, trainable=False, name="epsilon")
 
     def greedy(observation: Any, _seed: tf.Tensor) -> tf.Tensor:
-        q, _ = q_network(observation)
-        return (
-            tf.argmax(q, 1) if spaces.mask is None else choices.best(choices.scores(q, observation))
-        )
+        return best_action(spaces, to_q(network(observation)[0]), observation)
 
-    def epsilon_greedy(observation: Any, seed: tf.Tensor) -> tf.Tensor:
+    def explore(chance: Any, observation: Any, seed: tf.Tensor) -> tf.Tensor:
         best = greedy(observation, seed)
-        explore, pick = tf.unstack(policies.uniform([2, tf.size(best)], seed))
+        draw, pick = tf.unstack(policies.uniform([2, tf.size(best)], seed))
         if spaces.mask is None:
-            return tf.where(explore < epsilon, policies.choose(pick, choices.total), best)
-        return tf.where(explore < epsilon, choices.at_random(observation, -1 - seed), best)
+            return tf.where(draw < chance, policies.choose(pick, choices.total), best)
+        return tf.where(draw < chance, choices.at_random(observation, -1 - seed), best)
+
+    def on_ladder(first: int, observation: Any, seed: tf.Tensor) -> tf.Tensor:
+        size = settings.epsilon_ladder
+        places = (first % size + tf.range(policies.batch_size(observation))) % size
+        rungs = tf.gather(settings.rungs().astype(np.float32), places)
+        return explore(tf.maximum(epsilon, rungs), observation, seed)
+
+    def collect_from(first: int) -> policies.Act:
+        if settings.epsilon_ladder:
+            return lambda observation, seed: on_ladder(first, observation, seed)
+        return lambda observation, seed: explore(epsilon, observation, seed)
+
+    def nearly_greedy(observation: Any, seed: tf.Tensor) -> tf.Tensor:
+        return explore(settings.eval_epsilon, observation, seed)
 
     return policies.Policies(
-        variables=(*q_network.variables, epsilon, *normalizer.variables),
+        variables=(*network.variables, epsilon, *normalizer.variables),
         policy=greedy,
         greedy=greedy,
-        collect=epsilon_greedy,
-        network=q_network,
+        collect=collect_from(0),
+        collect_from=collect_from,
+        evaluation=nearly_greedy if settings.eval_epsilon else None,
+        network=network,
         normalizer=normalizer,
         schedules=[(epsilon, settings.epsilon)],
     )
+
+
+def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
+    from common.models import networks
+
+    normalizer = networks.make_normalizer(settings, spaces)
+    q_network = make_q_network(settings, spaces, seed, "q", normalizer)
+    return epsilon_greedy_policies(settings, spaces, q_network, normalizer)
+
+
+def make_optimizer(settings: QSettings, network: Any) -> Any:
+    from common.models import optimizers
+
+    optimizer = optimizers.make(
+        settings.optimizer,
+        settings.learning_rate,
+        settings.gradient_clipping,
+        settings.optimizer_epsilon,
+    )
+    optimizers.build(optimizer, network.trainable_variables)
+    return optimizer
 
 
 def make_agent(
@@ -98,25 +190,25 @@ def make_agent(
     from tf_agents.agents.dqn import dqn_agent
     from tf_agents.utils import common as losses
 
-    from common.models import optimizers, specs
-    from common.models.choices import Choices
+    from common.models import specs
 
-    def split(observation: Any) -> tuple[Any, tf.Tensor]:
-        if isinstance(observation[MASK], tf.TensorSpec):  # The agent splits its spec too.
-            return observation, observation[MASK]
-        return observation, tf.cast(Choices(spaces).allowed(observation)[:, 0], tf.int32)
+    class DqnAgent(dqn_agent.DqnAgent):
+        """The stock one runs its target network twice, which only XLA would notice."""
 
-    optimizer = optimizers.make(
-        settings.optimizer, settings.learning_rate, settings.gradient_clipping
-    )
-    agent = (dqn_agent.DdqnAgent if settings.double else dqn_agent.DqnAgent)(
+        def _compute_next_q_values(self, next_time_steps: Any, info: Any) -> tf.Tensor:
+            o_t = next_time_steps.observation
+            q_t, _ = self._target_q_network(o_t)
+            a_t = best_action(spaces, self._q_network(o_t)[0] if settings.double else q_t, o_t)
+            return tf.stop_gradient(tf.gather(q_t, a_t, batch_dims=1))
+
+    optimizer = make_optimizer(settings, policies.network)
+    agent = DqnAgent(
         specs.time_step_spec(spaces),
         specs.action_spec(spaces),
         q_network=policies.network,
         target_q_network=make_q_network(
             settings, spaces, training.seed, "target_q", policies.normalizer
         ),
-        observation_and_action_constraint_splitter=split if spaces.mask is not None else None,
         optimizer=optimizer,
         n_step_update=settings.n_step,
         target_update_tau=settings.target_update_tau,
@@ -132,7 +224,6 @@ def make_agent(
         summarize_grads_and_vars=training.debug,
         train_step_counter=training.train_step,
     )
-    optimizers.build(optimizer, policies.network.trainable_variables)
     agent.initialize()
     return algorithms.Agent(
         agent.train,
@@ -140,6 +231,7 @@ def make_agent(
         [optimizer],
         losses={"loss": lambda info: info.loss},
         metrics={"td_error": lambda info: tf.reduce_mean(tf.abs(info.extra.td_error))},
+        errors=lambda info: tf.abs(info.extra.td_error),
     )
 
 
@@ -151,4 +243,5 @@ ALGORITHM = algorithms.Algorithm(
     make_agent=make_agent,
     defaults={"algorithm": {"n_step": 3}, "actor": {"num_envs": 32}},
     slow_defaults={"replay": {"samples_per_insert": 128}},
+    gives_errors=True,
 )

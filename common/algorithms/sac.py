@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from common.models.policies import Policies
 
 _LOG_STD_RANGE = (-20.0, 2.0)
+_FEATURES = 50
 _DRAWS_PER_UPDATE = 3  # For the critics' target, the actor's loss and the temperature's.
 
 
@@ -33,6 +34,15 @@ class Settings(algorithms.Settings):
     )
     gradient_clipping: float | None = setting(None, "The largest norm of a gradient.", above=0)
     reward_scale: float = setting(1.0, "Multiplies rewards, for learning only.", above=0)
+    shared_encoder: bool = setting(
+        False,
+        "The actor and the critics see one encoder's features, and only the critics train it. A "
+        "new run with large images turns it on.",
+        fixed=True,
+    )
+    random_shift: int = setting(
+        0, "Shift each image that is trained on by up to this many pixels.", at_least=0, at_most=64
+    )
 
 
 def to_action(space: Box, pre_tanh: tf.Tensor) -> tf.Tensor:
@@ -58,6 +68,27 @@ def sample(space: Box, actor: Any, observation: Any, seed: Any) -> tuple[tf.Tens
     return to_action(space, u), tf.reduce_sum(log_normal - log_slope, axis=1)
 
 
+def behind_encoder(settings: Settings, spaces: Spaces) -> tuple[Settings, Spaces]:
+    """The task as the actor and the critics see it."""
+    if not settings.shared_encoder:
+        return settings, spaces
+    features = Spaces(Box((_FEATURES,), "float32"), spaces.action)
+    return dataclasses.replace(settings, network="flat"), features
+
+
+def make_encoder(settings: Settings, spaces: Spaces, seed: int, normalizer: Any) -> Any:
+    import tensorflow as tf
+
+    from common.models import networks
+
+    def squash(features: tf.Tensor) -> tf.Tensor:
+        mean, variance = tf.nn.moments(features, [1], keepdims=True)
+        return tf.tanh((features - mean) * tf.math.rsqrt(variance + 1e-5))
+
+    shallow, own = dataclasses.replace(settings, hidden_sizes=()), seeds.derive(seed, "encoder")
+    return networks.Network(shallow, spaces, normalizer, _FEATURES, squash, own, "encoder")
+
+
 def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
     import tensorflow as tf
 
@@ -71,21 +102,33 @@ def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
         return mean, tf.clip_by_value(log_std, *_LOG_STD_RANGE)
 
     normalizer = networks.make_normalizer(settings, spaces)
-    actor = networks.Network(settings, spaces, normalizer, 2 * space.size, gaussian, seed, "actor")
+    encoder = make_encoder(settings, spaces, seed, normalizer) if settings.shared_encoder else None
+    actor = networks.Network(
+        *behind_encoder(settings, spaces),
+        None if encoder else normalizer,
+        2 * space.size,
+        gaussian,
+        seed,
+        "actor",
+    )
+
+    def encode(observation: Any) -> Any:
+        return encoder(observation)[0] if encoder else observation
 
     def stochastic(observation: Any, seed: tf.Tensor) -> tf.Tensor:
-        return sample(space, actor, observation, seed)[0]
+        return sample(space, actor, encode(observation), seed)[0]
 
     def greedy(observation: Any, _seed: tf.Tensor) -> tf.Tensor:
-        (mean, _), _ = actor(observation)
+        (mean, _), _ = actor(encode(observation))
         return to_action(space, mean)
 
     return policies.Policies(
-        (*actor.variables, *normalizer.variables),
+        (*actor.variables, *(encoder.variables if encoder else ()), *normalizer.variables),
         policy=stochastic,
         greedy=greedy,
         collect=stochastic,
         network=actor,
+        encoder=encoder,
         normalizer=normalizer,
     )
 
@@ -102,6 +145,52 @@ def make_critic(
 
 
 def make_agent(
+    settings: Settings, spaces: Spaces, policies: Policies, training: algorithms.Training
+) -> algorithms.Agent:
+    """SAC, behind random shifts and a shared encoder if it has them, as in DrQ."""
+    import tensorflow as tf
+
+    from common.models import images, optimizers
+
+    encoder = policies.encoder
+    inner = dataclasses.replace(policies, normalizer=None) if encoder else policies
+    agent = _make_plain_agent(*behind_encoder(settings, spaces), inner, training)
+    adam = optimizers.make("adam", settings.learning_rate, settings.gradient_clipping)
+    if encoder:
+        optimizers.build(adam, encoder.trainable_variables)
+
+    def shifted(observation: Any, which: int) -> Any:
+        draw = -1 - 2 * training.train_step - which  # The other draws count up from 0.
+        seed = tf.stack([tf.constant(training.noise_seed, tf.int64), draw])
+        return images.shift(spaces.observation, observation, settings.random_shift, seed)
+
+    def train(batch: Any, weights: tf.Tensor) -> Any:
+        def train_on(o_tm1: Any, o_t: Any) -> Any:
+            seen = batch._replace(
+                time_step=batch.time_step._replace(observation=o_tm1),
+                next_time_step=batch.next_time_step._replace(observation=o_t),
+            )
+            return agent.train(seen, weights)
+
+        o_tm1, o_t = batch.time_step.observation, batch.next_time_step.observation
+        if settings.random_shift:
+            o_tm1, o_t = shifted(o_tm1, 0), shifted(o_t, 1)
+        if not encoder:
+            return train_on(o_tm1, o_t)
+        features_t, trained = encoder(o_t)[0], encoder.trainable_variables
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(trained)
+            info = train_on(encoder(o_tm1, training=True)[0], features_t)
+        gradients = tape.gradient(info.extra.critic_loss, trained)
+        adam.apply_gradients(zip(gradients, trained, strict=True))
+        return info
+
+    return dataclasses.replace(
+        agent, train=train, optimizers=[*agent.optimizers, *[adam] * bool(encoder)]
+    )
+
+
+def _make_plain_agent(
     settings: Settings, spaces: Spaces, policies: Policies, training: algorithms.Training
 ) -> algorithms.Agent:
     import tensorflow as tf
@@ -124,6 +213,9 @@ def make_agent(
             seed = tf.stack([tf.constant(training.noise_seed, tf.int64), draw])
             return sample(space, policies.network, time_steps.observation, seed)
 
+    def act(observation: Any, seed: tf.Tensor) -> tf.Tensor:
+        return sample(space, policies.network, observation, seed)[0]
+
     names = ["critic_1", "critic_2", "target_critic_1", "target_critic_2"]
     critics = [
         make_critic(settings, spaces, training.seed, name, policies.normalizer) for name in names
@@ -137,7 +229,7 @@ def make_agent(
         specs.time_step_spec(spaces),
         specs.action_spec(spaces),
         actor_network=policies.network,
-        actor_policy_ctor=lambda **_: FunctionPolicy(spaces, policies.policy, policies.variables),
+        actor_policy_ctor=lambda **_: FunctionPolicy(spaces, act, policies.network.variables),
         critic_network=critics[0],
         critic_network_2=critics[1],
         target_critic_network=critics[2],
@@ -179,4 +271,12 @@ ALGORITHM = algorithms.Algorithm(
         "eval": {"interval_env_steps": 2000},
     },
     slow_defaults={"replay": {"samples_per_insert": 512}},
+    image_defaults={
+        "algorithm": {
+            "shared_encoder": True,
+            "random_shift": 4,
+            "initial_alpha": 0.1,
+        },
+        "replay": {"samples_per_insert": 32},
+    },
 )

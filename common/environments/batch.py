@@ -22,6 +22,8 @@ from common.spaces import Spaces
 _log = logging.getLogger(__name__)
 
 FIRST, MID, LAST = 0, 1, 2  # TF-Agents' step types.
+# In a step's info: targets stop here, as at a termination, but the episode goes on.
+LEARNING_ENDS = "chorus.learning_ends"
 _LARGEST_REWARD = float(np.finfo(np.float32).max)
 _RESET_ATTEMPTS = 10
 _FIRST_PAUSE_SECONDS = 0.01  # It doubles, so that the attempts outlast an outage of 5 s.
@@ -43,7 +45,7 @@ class Step(NamedTuple):
 
     step_type: np.ndarray
     reward: np.ndarray
-    discount: np.ndarray  # 0 where the episode terminated; 1 elsewhere, truncations included.
+    discount: np.ndarray  # 0 at a termination or LEARNING_ENDS; 1 elsewhere, truncations included.
     observation: Any  # Nested as its space is.
     info: np.ndarray  # The episode's latest value of each of env.info_keys, or NaN.
 
@@ -129,6 +131,8 @@ class Batch:
                 if terminated or truncated:
                     step.step_type[index], step.discount[index] = LAST, not terminated
                     self._needs_reset[index] = True
+                if type(info) is dict and LEARNING_ENDS in info:
+                    step.discount[index] = 0.0
             except Exception:
                 self._streak.failed(traceback.format_exc().rstrip())
                 self._discard(index)

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from gymnasium import spaces as theirs
 
-from common import limits, spaces
+from common import frames, limits, spaces
 from common.errors import UsageError
 
 _TAKEN = "Box, Discrete, MultiDiscrete or MultiBinary"
@@ -24,6 +24,23 @@ def describe(env: gymnasium.Env) -> spaces.Spaces:
         if getattr(env, name, None) is None:
             raise UsageError(f"The environment has no {name}. Set it in its constructor.")
     return checked(_observation(env.observation_space, ()), _action(env.action_space))
+
+
+def with_frames(described: spaces.Spaces, env: gymnasium.Env) -> spaces.Spaces:
+    """Adds how the environment stacks and skips frames, as far as that is certain."""
+    wrappers = gymnasium.wrappers
+    while type(env) in (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker):
+        env = env.env  # type: ignore[attr-defined]
+    # Any other wrapper passes the metadata on, but may change the observation.
+    metadata = {} if isinstance(env, gymnasium.Wrapper) else env.metadata or {}
+    stack = metadata.get(frames.STACK)
+    if type(env) is wrappers.FrameStackObservation and env.padding_type == "reset":
+        stack = frames.Stack(0, env.stack_size)
+    return msgspec.structs.replace(
+        described,
+        stack=stack if stack and 1 < stack.count <= limits.STACKED_FRAMES else None,
+        frames_per_step=metadata.get(frames.FRAMES_PER_STEP),
+    )
 
 
 def checked(observation: spaces.Space, action: spaces.Leaf, **more: bool) -> spaces.Spaces:

@@ -34,7 +34,7 @@ def first_worker_index(config: Config, task: int, *, evaluating: bool) -> int:
 
 def worker_index_kwarg(settings: Env) -> str | None:
     """The argument that takes it: the config's, or `worker_index` if the constructor has that."""
-    family, name = families.find(settings.id)
+    family, name = families.find(settings)
     with contextlib.suppress(TypeError, ValueError):
         if "worker_index" in inspect.signature(family.constructor(name)).parameters:
             return settings.worker_index_kwarg or "worker_index"
@@ -42,7 +42,7 @@ def worker_index_kwarg(settings: Env) -> str | None:
 
 
 def make(settings: Env, worker_index: int = 0, *, rendered: bool = False) -> gymnasium.Env:
-    family, name = families.find(settings.id)
+    family, name = families.find(settings)
     key = worker_index_kwarg(settings)
     return family.make(name, settings.kwargs | ({key: worker_index} if key else {}), rendered)
 
@@ -70,7 +70,7 @@ def make_batch(
         workers = min(size, settings.workers or 1)
         return WorkerBatch(make_part, spaces, size, seed, workers, settings.step_timeout_seconds)
     if native and not settings.info_keys:
-        family, name = families.find(settings.id)
+        family, name = families.find(settings)
         if (vector := family.native(name, settings.kwargs, size, seed)) is not None:
             return NativeBatch(vector, spaces, size)
     return Batch(make_one, spaces, size, seed, settings.info_keys)

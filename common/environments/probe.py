@@ -36,6 +36,7 @@ class Probe:
     spaces: Spaces
     reward_threshold: float | None
     large_values: bool  # Some observations are far from the size that networks like.
+    defaults: Mapping[str, Mapping[str, Any]]  # Its family's.
     has_reset: bool = False
     step_seconds: float | None = None
     imports: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Loaded late.
@@ -78,9 +79,17 @@ def findings(settings: Env, *, timed: bool = False) -> Iterator[Probe]:
     """What is known after making the environment, after a reset, and after a few steps."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        settings = dataclasses.replace(settings, id=families.exact_id(settings.id))
+        settings = dataclasses.replace(settings, id=families.exact_id(settings))
         with contextlib.closing(make(settings)) as env:
-            found = Probe(settings.id, describe.describe(env), _threshold(env), _large_bounds(env))
+            described = describe.describe(env)
+            family, _ = families.find(settings)
+            found = Probe(
+                settings.id,
+                describe.with_frames(described, env),
+                _threshold(env),
+                _large_bounds(env, described),
+                family.defaults,
+            )
             yield found
             first = _reset(env)
             if first is None:
@@ -117,8 +126,8 @@ def _threshold(env: Any) -> float | None:
     return None if threshold is None else float(threshold)
 
 
-def _large_bounds(env: gymnasium.Env) -> bool:
-    for path, leaf in spaces.leaves(describe.describe(env).observation):
+def _large_bounds(env: gymnasium.Env, described: Spaces) -> bool:
+    for path, leaf in spaces.leaves(described.observation):
         space: Any = env.observation_space
         for key in path:
             space = space[key]

@@ -11,15 +11,11 @@ from tf_agents import networks
 
 from common import algorithms, registry
 from common.errors import UsageError
-from common.models import specs
+from common.models import images, specs
 from common.models.normalizer import Normalizer
 from common.spaces import Box, Leaf, Spaces, leaves
 
 _MOST_ONE_HOT, _EMBEDDING_SIZE = 1024, 32
-# (filters, size, stride). The first is the Nature DQN's, which needs this many pixels a side.
-_LARGE_CONVOLUTIONS, _LARGE_SIDE = ((32, 8, 4), (64, 4, 2), (64, 3, 1)), 36
-_SMALL_CONVOLUTIONS = ((16, 3, 2), (32, 3, 1))
-_MOST_CELLS = 256
 
 
 @contextlib.contextmanager
@@ -73,7 +69,7 @@ class Network(networks.Network):
         if settings.network not in registry.BUILT_IN_NETWORKS:
             self.own = _users(settings.network, spec, seed)
         self.encoders = [
-            _layers_for(leaf, f"part_{index}", seeded, convolve=settings.network == "auto")
+            _layers_for(leaf, f"part_{index}", seeded, settings)
             for index, (_, leaf) in enumerate(
                 leaves(spaces.observation) if self.own is None else []
             )
@@ -102,6 +98,11 @@ class Network(networks.Network):
         return self._head(hidden), network_state
 
 
+def convolves(settings: algorithms.Settings, spaces: Spaces) -> bool:
+    """A user's network for images is taken to."""
+    return bool(spaces.images) and settings.network != "flat"
+
+
 def to_unit(space: Box, action: tf.Tensor) -> tf.Tensor:
     """Actions scaled to [-1, 1]."""
     low, high = space.bounds()
@@ -123,36 +124,23 @@ def _users(name: str, spec: Any, seed: int) -> tf.keras.layers.Layer:
     return layer
 
 
-def _layers_for(space: Leaf, name: str, seeded: dict, *, convolve: bool) -> list[Any]:
+def _layers_for(space: Leaf, name: str, seeded: dict, settings: algorithms.Settings) -> list[Any]:
     keras = tf.keras.layers
     if not isinstance(space, Box):
         if max(space.counts) <= _MOST_ONE_HOT:
             return []
         size, initial = sum(space.counts), seeded["bias_initializer"]
         return [keras.Embedding(size, _EMBEDDING_SIZE, initial, name=f"{name}_embedding")]
-    if not (convolve and space.image_axes):
-        return []
-    sides = [space.shape[axis] for axis in space.image_axes]
-    plan = list(_LARGE_CONVOLUTIONS if min(sides) >= _LARGE_SIDE else _SMALL_CONVOLUTIONS)
-    for _, size, stride in plan:
-        sides = [(side - size) // stride + 1 for side in sides]
-    while min(sides) >= 3 and math.prod(sides) > _MOST_CELLS:
-        plan.append((64, 3, 2))  # Or a large image would make a vast dense layer.
-        sides = [(side - 3) // 2 + 1 for side in sides]
-    return [
-        keras.Conv2D(*each, activation="relu", name=f"{name}_conv_{index}", **seeded)
-        for index, each in enumerate(plan)
-    ]
+    if settings.network == "auto" and space.image_axes:
+        return images.convolutions(space, settings.convolutions, name, seeded)
+    return []
 
 
 def _encode(space: Leaf, layers: Sequence[Any], value: tf.Tensor) -> tf.Tensor:
     """`[batch, ...]` values as `[batch, features]` floats."""
     if isinstance(space, Box):
-        if layers and (axes := space.image_axes):
-            rest = [axis for axis in range(len(space.shape)) if axis not in axes]
-            value = tf.transpose(value, [0, *(axis + 1 for axis in (*axes, *rest))])
-            height, width = (space.shape[axis] for axis in axes)
-            value = tf.reshape(value, [-1, height, width, space.size // (height * width)])
+        if layers:
+            value = images.channels_last(space, value)
     else:
         value = tf.cast(tf.reshape(value, [-1, len(space.counts)]), tf.int32)
         if layers:

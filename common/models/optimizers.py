@@ -1,12 +1,33 @@
 """Optimisers that trace quickly and take their learning rate from the config on a resume."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 
-def make(name: str, learning_rate: float, clipping: float | None) -> Any:
+class RMSprop(tf.keras.optimizers.legacy.RMSprop):
+    """Centred, with epsilon under the root as in the DQN papers, and in one op.
+
+    Keras does both only with momentum, so this has a momentum of 0, whose slots are no state.
+    """
+
+    def __init__(self, rate: Callable[[], float], epsilon: float, clipnorm: float | None) -> None:
+        super().__init__(rate, 0.95, lambda: 0.0, epsilon, centered=True, clipnorm=clipnorm)
+
+    def variables(self) -> list[tf.Variable]:
+        return [each for each in super().variables() if "/momentum" not in each.name]
+
+    def _resource_apply_sparse(
+        self, grad: Any, var: Any, indices: Any, apply_state: Any = None
+    ) -> Any:
+        dense = tf.math.unsorted_segment_sum(grad, indices, var.shape[0])  # XLA has no sparse op.
+        return self._resource_apply_dense(dense, var, apply_state)
+
+
+def make(
+    name: str, learning_rate: float, clipping: float | None, epsilon: float | None = None
+) -> Any:
     """It clips each variable's gradient. An agent would do so before the devices' are summed."""
     # The legacy classes apply one fused op a variable, and SacAgent converts to them anyway.
     legacy = tf.keras.optimizers.legacy
@@ -16,8 +37,10 @@ def make(name: str, learning_rate: float, clipping: float | None) -> Any:
         return learning_rate
 
     if name == "rmsprop":
-        return legacy.RMSprop(rate, rho=0.95, epsilon=1e-5, centered=True, clipnorm=clipping)
-    return {"adam": legacy.Adam, "sgd": legacy.SGD}[name](rate, clipnorm=clipping)
+        return RMSprop(rate, epsilon or 1e-10, clipping)
+    if name == "adam":
+        return legacy.Adam(rate, epsilon=epsilon or 1e-7, clipnorm=clipping)
+    return legacy.SGD(rate, clipnorm=clipping)
 
 
 def build(optimizer: Any, variables: Sequence[tf.Variable]) -> None:

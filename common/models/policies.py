@@ -21,11 +21,15 @@ class Policies:
 
     variables: tuple[tf.Variable, ...]
     policy: Act  # What the algorithm learns.
-    greedy: Act  # What is evaluated.
+    greedy: Act  # What is exported.
     collect: Act  # What explores.
     # `collect`, with the algorithm's policy_info beside the action.
     collect_with_info: Callable[[Any, tf.Tensor], tuple[tf.Tensor, Any]] | None = None
+    # `collect`, for a batch that starts at this number among all the run's environments.
+    collect_from: Callable[[int], Act] | None = None
+    evaluation: Act | None = None  # What is evaluated, if that is not `greedy`.
     network: Any = None
+    encoder: Any = None  # If `network` takes its features, and not observations.
     unshared: tuple[tf.Variable, ...] = ()  # Acting needs these too, but each actor has its own.
     normalizer: Any = None  # The learner updates it after each call.
     # Variables that follow the run's progress: each with its value at a number of steps.

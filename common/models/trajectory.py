@@ -15,6 +15,9 @@ def row_spec(experiment: Experiment) -> trajectories.Trajectory:
     if settings.on_policy:
         info[tables.WEIGHTS_STEP] = tf.TensorSpec((), tf.int64, tables.WEIGHTS_STEP)
     step = specs.time_step_spec(spaces)
+    if experiment.stored_stack is not None:
+        assert spaces.frame is not None
+        step = step._replace(observation=tf.TensorSpec(spaces.frame.shape, tf.uint8, "frame"))
     return trajectories.Trajectory(
         step_type=step.step_type,
         observation=step.observation,

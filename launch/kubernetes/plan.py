@@ -60,8 +60,8 @@ def object_name(title: str) -> str:
 def resources(experiment: Experiment, changes: Sequence[str] = ()) -> dict[str, str]:
     """The sizes that fit the experiment, with each ROLE.KIND=QUANTITY in `changes` put in."""
     config = experiment.config
-    rows = config.sequences_per_call * config.algorithm.sequence_length
-    calls = _CALLS_IN_MEMORY * rows * memory.row_bytes(experiment.spaces)
+    rows = config.sequences_per_call * experiment.item_rows
+    calls = _CALLS_IN_MEMORY * rows * memory.row_bytes(experiment)
     # Beside those that are kept, one checkpoint is being written.
     checkpoints = (config.checkpoint.keep + 1) * memory.table_bytes(experiment)
     sizes = {

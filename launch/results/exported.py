@@ -96,5 +96,4 @@ def _preprocessing(experiment: Experiment) -> list[str]:
     steps = ["Add a batch axis. Scaling and normalisation are inside the model."]
     if experiment.spaces.mask_in_info:
         steps.append("Join the parts of a mask that has several into one row.")
-    prefix, _, _ = env.id.rpartition(":")
-    return steps + (families.load(prefix).preprocessing(env.kwargs) if prefix else [])
+    return steps + families.preprocessing(env, experiment.spaces)

@@ -26,7 +26,7 @@ class Scorer:
         alone = factory.worker_index_kwarg(self._settings) is not None
         self._size = 1 if alone else min(episodes, config.actor.num_envs)
         self._envs = factory.make_batch(self._settings, experiment.spaces, self._size, seed)
-        self._policy = BatchPolicy(experiment, "greedy", self._size, seed)
+        self._policy = BatchPolicy(experiment, "evaluation", self._size, seed)
 
     def score(self, weights: Weights) -> dict[str, Any]:
         """Episode i is reset with the seed plus i."""

@@ -1,7 +1,6 @@
 """Films one episode, as a GIF or an MP4."""
 
 import contextlib
-import importlib.util
 import itertools
 import warnings
 from collections.abc import Callable, Iterator
@@ -11,7 +10,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from common import storage
+from common import extras, storage
 from common.environments import factory, probe
 from common.environments.batch import LAST, Batch
 from common.errors import UsageError
@@ -25,11 +24,8 @@ _SMALLEST_SIDE = 200
 def check_path(path: Path) -> None:
     if path.suffix.lower() not in (".gif", ".mp4"):
         raise UsageError(f"--video must end in .gif or .mp4, not {path.name!r}.")
-    if path.suffix.lower() == ".mp4" and importlib.util.find_spec("imageio_ffmpeg") is None:
-        raise UsageError(
-            "An MP4 needs an extra. In Chorus's folder, run: pip install '.[video]'. "
-            "Or name a .gif."
-        )
+    if path.suffix.lower() == ".mp4":
+        extras.require("An MP4", "video", "imageio_ffmpeg", otherwise="Or name a .gif.")
 
 
 def record(experiment: Experiment, act: Callable[[Any], np.ndarray], seed: int, path: Path) -> None:

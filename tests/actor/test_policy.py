@@ -19,7 +19,7 @@ OBSERVATIONS = np.arange(3000) % 3
 
 
 def test_only_the_collect_policy_explores_and_as_often_as_epsilon_says():
-    assert (policy("greedy", 1.0)(OBSERVATIONS) == OBSERVATIONS).all()
+    assert (policy("evaluation", 1.0)(OBSERVATIONS) == OBSERVATIONS).all()
     assert (policy("collect", 0.0)(OBSERVATIONS) == OBSERVATIONS).all()
     assert np.mean(policy("collect", 0.3)(OBSERVATIONS) != OBSERVATIONS) == pytest.approx(
         0.2, abs=0.03

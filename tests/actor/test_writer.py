@@ -38,7 +38,7 @@ def test_every_row_starts_exactly_one_sequence_across_a_change_of_writer(tmp_pat
     with experiments.serving(chosen, tmp_path) as connection:
         earlier = ()
         for part in (rows[:23], rows[23:]):
-            writer = SequenceWriter(connection.client, chosen.config, earlier)
+            writer = SequenceWriter(connection.client, chosen, earlier)
             for row in part:
                 writer.append(row)
             assert writer.flush(30)
@@ -65,7 +65,7 @@ def test_a_blocked_table_stops_the_writer_after_a_few_rows(tmp_path):
     ]
     chosen = experiments.make("Numbered-v0", "dqn", *small)
     with experiments.serving(chosen, tmp_path) as connection:
-        writer, written = SequenceWriter(connection.client, chosen.config), 0
+        writer, written = SequenceWriter(connection.client, chosen), 0
         for row in rows_of(chosen, 1000):
             if not writer.has_room(2):
                 break

@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 
 from actor.writer import Row, SequenceWriter
 from common import tables
 from common.environments import factory
+from learner.progress import Progress
 from learner.rollouts import RolloutReader
 from tests.support import experiments
 from tests.support.processes import TOYS, rows, sets, summary, until
@@ -17,14 +20,16 @@ def test_each_rollout_is_used_once_in_order_unless_it_is_stale(tmp_path):
     envs = factory.make_batch(chosen.config.env, chosen.spaces, 2, 0)
     versions = [100, 79, 80, 121, 100]  # The learner is at 100, and a call is 10 updates.
     with experiments.serving(chosen, tmp_path) as connection:
-        writer, step = SequenceWriter(connection.client, chosen.config), envs.reset()
+        writer, step = SequenceWriter(connection.client, chosen), envs.reset()
         for t in range(4 * len(versions) + 1):
             version = np.full(2, versions[max(0, t - 1) // 4])
             info = {"log_prob": np.full(2, t, np.float32), tables.WEIGHTS_STEP: version}
             action = np.zeros(2, np.int64)
             writer.append(Row.between(step, action, step := envs.step(action), info))
         assert not writer.flush(0.5)  # The queue is full.
-        reader = RolloutReader(connection, chosen, list, lambda: 100)
+        reader = RolloutReader(
+            connection, chosen, SimpleNamespace(stage=list), Progress(train_steps=100)
+        )
         taken = [until(lambda: reader.get(1))[3].numpy()[0, :, 0].tolist() for _ in range(3)]
         assert taken == [[0, 1, 2, 3, 4], [8, 9, 10, 11, 12], [16, 17, 18, 19, 20]]
         assert reader.gauges["stale_rollouts"] == 4

@@ -24,7 +24,7 @@ def written(tmp_path):
     chosen, checkpoints = checkpoints_for(tmp_path)
     rows = list(rows_of(chosen, 101))
     with experiments.serving(chosen, tmp_path, checkpoints.checkpointer) as connection:
-        writer = SequenceWriter(connection.client, chosen.config)
+        writer = SequenceWriter(connection.client, chosen)
         for row in rows:
             writer.append(row)
         assert writer.flush(30)

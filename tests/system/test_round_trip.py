@@ -135,7 +135,7 @@ def test_the_round_trip(tmp_path, caplog, number):
 
     envs = factory.make_batch(chosen.config.env, chosen.spaces, 2, 0)
     with experiments.serving(chosen, tmp_path) as connection:
-        writer, step = SequenceWriter(connection.client, chosen.config), envs.reset()
+        writer, step = SequenceWriter(connection.client, chosen), envs.reset()
         for _ in range(7):
             action, info = policy.with_info(step.observation)
             info |= {tables.WEIGHTS_STEP: np.zeros(2, np.int64)} if name == "ppo" else {}
@@ -153,7 +153,7 @@ def test_the_round_trip(tmp_path, caplog, number):
     trainer.train([tf.constant(np.stack(column)) for column in zip(*items, strict=True)], 1)
     if number % 3 == 1:
         Exporter(chosen).write_model("policy", tmp_path / "published")
-    greedy = BatchPolicy(chosen, "greedy", 1, 0)
+    greedy = BatchPolicy(chosen, "evaluation", 1, 0)
     greedy.load(trainer.weights())
     exported.write(chosen, Chosen("latest", trainer.weights()), tmp_path / "export", tflite=False)
     shipped, env = chorus.load_policy(tmp_path / "export"), Generated(number, journal)

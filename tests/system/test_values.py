@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from actor.writer import SequenceWriter
 from learner.dataset import Prefetcher
+from learner.progress import Progress
 from learner.trainer import Trainer
 from tests.actor.test_writer import rows_of
 from tests.support import experiments
@@ -46,11 +47,11 @@ def test_dqn_learns_the_values_solved_by_hand(tmp_path, n_step, states, steps, t
     trainer = Trainer(chosen)
     trainer.compile()
     with experiments.serving(chosen, tmp_path) as connection:
-        writer = SequenceWriter(connection.client, chosen.config)
+        writer = SequenceWriter(connection.client, chosen)
         for row in rows_of(chosen, 200):
             writer.append(row._replace(action=np.arange(16) % 2))
         assert writer.flush(30)
-        prefetcher = Prefetcher(connection, trainer.item_specs, trainer.stage)
+        prefetcher = Prefetcher(connection, chosen, trainer, Progress())
         for _ in range(30):
             trainer.train(prefetcher.get(30), 32)
         prefetcher.close()

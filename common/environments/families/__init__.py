@@ -1,23 +1,32 @@
 """Where environments come from. Each other file here is one family, exported as `FAMILY`."""
 
+import contextlib
 import dataclasses
 import importlib
 import importlib.util
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from common import extras
 from common.errors import UsageError
+from common.sections import Env
+from common.spaces import Spaces
 
 PREFIXED = ("gym", "dm_control", "bsuite", "procgen")  # Their ids begin with the name and a colon.
-_WITHIN_GYMNASIUM = ("classic_control", "box2d", "mujoco")
+_BY_ENTRY_POINT = {
+    "gymnasium.envs.classic_control.": "classic_control",
+    "gymnasium.envs.box2d.": "box2d",
+    "gymnasium.envs.mujoco.": "mujoco",
+    "ale_py.env:": "atari",
+}
 
 
 @dataclasses.dataclass(frozen=True)
 class Family:
     resolve: Callable[[str], str]  # The exact name that a user's means, or a refusal.
     make: Callable[[str, Mapping[str, Any], bool], Any]  # (name, kwargs, to be rendered)
-    extra: str = ""  # Of chorus-rl, which installs `module`.
-    module: str = ""
+    extra: str = ""  # Of chorus-rl, which installs `modules`.
+    modules: tuple[str, ...] = ()
     # (name, kwargs, size, seed): a seeded vector environment that is faster and gives the same
     # data, with each reset on the step after an episode's last; or None.
     native: Callable[[str, Mapping[str, Any], int, int], Any] = lambda *_: None
@@ -25,35 +34,70 @@ class Family:
     constructor: Callable[[str], Any] = lambda _: None
     # Given its kwargs, what Chorus does to the raw environment, and an export's caller must too.
     preprocessing: Callable[[Mapping[str, Any]], list[str]] = lambda _: []
+    # Where its defaults differ from the general ones, by config section.
+    defaults: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
 
 
-def find(env_id: str) -> tuple[Family, str]:
+def find(settings: Env) -> tuple[Family, str]:
     """The family of an id, and the exact name within it."""
-    prefix, colon, name = env_id.rpartition(":")
-    if not colon:
-        base = load("gymnasium")
-        name = base.resolve(name)
-        if name.startswith("gym:"):
-            return find(name)
-        entry = str(importlib.import_module("gymnasium").registry[name].entry_point)
-        inner = [each for each in _WITHIN_GYMNASIUM if entry.startswith(f"gymnasium.envs.{each}.")]
-        prefix = inner[0] if inner else "gymnasium"
-    elif prefix not in PREFIXED:  # The id may come from the server, and must not pick the import.
-        raise UsageError(f"Unknown family of environments {prefix[:100]!r}.")
-    family = load(prefix)
-    if family.module and importlib.util.find_spec(family.module) is None:
-        raise UsageError(
-            f"{env_id[:100]} needs an extra. In Chorus's folder, run: "
-            f"pip install '.[{family.extra}]'"
-        )
+    kind, name = _locate(settings)
+    family = load(kind)
+    extras.require(settings.id[:100], family.extra, *family.modules)
     return family, family.resolve(name)
 
 
-def exact_id(env_id: str) -> str:
-    family, name = find(env_id)
-    prefix = env_id.rpartition(":")[0] or ("gym" if family is load("gym") else "")
-    return f"{prefix}:{name}" if prefix else name
+def exact_id(settings: Env) -> str:
+    kind, _ = _locate(settings)
+    prefix = "gym" if kind == "atari_py" else kind
+    return f"{prefix}:" * (prefix in PREFIXED) + find(settings)[1]
+
+
+def preprocessing(settings: Env, spaces: Spaces) -> list[str]:
+    """What Chorus does to a run's raw environment, which need not be installed here."""
+    prefix = settings.id.rpartition(":")[0]
+    if prefix in ("", "gym") and spaces.frames_per_step:
+        prefix = "atari"
+    return load(prefix).preprocessing(settings.kwargs) if prefix else []
 
 
 def load(name: str) -> Family:
-    return importlib.import_module(f"{__name__}.{name}").FAMILY
+    return _module(name).FAMILY
+
+
+def _module(name: str) -> Any:
+    return importlib.import_module(f"{__name__}.{name}")
+
+
+def _locate(settings: Env) -> tuple[str, str]:
+    prefix, colon, name = settings.id.rpartition(":")
+    if colon and prefix not in PREFIXED:  # The id may come from the server: it picks no import.
+        raise UsageError(f"Unknown family of environments {prefix[:100]!r}.")
+    if prefix == "gym" and _is_atari(name, "gym", "atari_py"):
+        return "atari_py", name
+    if colon:
+        return prefix, name
+    if _is_atari(name, "gymnasium", "ale_py"):
+        extras.require(name[:100], "atari", "ale_py")
+        name = load("atari").resolve(name)
+    name = load("gymnasium").resolve(name)
+    if name.startswith("gym:"):
+        return "gym", name.removeprefix("gym:")
+    entry = str(importlib.import_module("gymnasium").registry[name].entry_point)
+    kind = next((v for k, v in _BY_ENTRY_POINT.items() if entry.startswith(k)), "gymnasium")
+    raw = kind == "atari" and (settings.raw or settings.kwargs.keys() & {"obs_type", "continuous"})
+    return "gymnasium" if raw else kind, name
+
+
+def _is_atari(name: str, registry: str, emulator: str) -> bool:
+    """Whether an id that `registry` lacks is for an emulator, which has its own list."""
+    atari = _module("atari")
+    if not atari.game_in(name):
+        return False
+    with contextlib.suppress(UsageError):
+        load(registry).resolve(name)
+        return False
+    if atari.surely_atari(name):
+        return True
+    return importlib.util.find_spec(emulator) is not None and (
+        emulator == "ale_py" or _module(emulator).has_rom(name)
+    )

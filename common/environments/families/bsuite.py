@@ -26,4 +26,4 @@ def make(name: str, kwargs: Mapping[str, Any], rendered: bool) -> adapters.FromT
         return adapters.FromTimeSteps(bsuite.load_from_id(name, **kwargs))
 
 
-FAMILY = Family(resolve, make, extra="bsuite", module="bsuite")
+FAMILY = Family(resolve, make, extra="bsuite", modules=("bsuite",))

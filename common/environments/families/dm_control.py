@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from common import frames
 from common.environments import adapters
 from common.environments.families import Family, mujoco
 from common.errors import UsageError, suggest
@@ -58,6 +59,7 @@ class Task(adapters.FromTimeSteps):
         frame_stack: int = 3,
         size: int = 84,
         camera_id: int = 0,
+        plain_rendering: bool = False,
         **task_kwargs: Any,
     ) -> None:
         if not all(isinstance(n, int) and n >= 1 for n in (action_repeat, frame_stack, size)):
@@ -66,7 +68,12 @@ class Task(adapters.FromTimeSteps):
         self._repeat, self._size, self._camera = action_repeat, size, camera_id
         self._frames: collections.deque | None = None
         self.metadata["render_fps"] = 1 / (self.env.control_timestep() * action_repeat)
+        if plain_rendering:  # Without a GPU, these two take nearly all of a frame's time.
+            quality = self.env.physics.model.vis.quality
+            quality.shadowsize = quality.offsamples = 0
         if pixels:
+            self.metadata[frames.STACK] = frames.Stack(2, frame_stack)
+            self.metadata[frames.FRAMES_PER_STEP] = action_repeat
             self._frames = collections.deque(maxlen=frame_stack)
             self.observation_space = spaces.Box(0, 255, (size, size, 3 * frame_stack), np.uint8)
 
@@ -109,7 +116,9 @@ def preprocessing(kwargs: Mapping[str, Any]) -> list[str]:
             "Render camera {camera_id} at {size} x {size}, and join the last {frame_stack} frames "
             "along the channels, oldest first. At an episode's start, repeat its first frame."
         )
+    if given.arguments["pixels"] and given.arguments["plain_rendering"]:
+        steps.append("Render with the model's vis.quality.shadowsize and offsamples at 0.")
     return [step.format(**given.arguments) for step in steps]
 
 
-FAMILY = Family(resolve, make, "dm-control", "dm_control", preprocessing=preprocessing)
+FAMILY = Family(resolve, make, "dm-control", ("dm_control",), preprocessing=preprocessing)

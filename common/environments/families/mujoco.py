@@ -43,5 +43,5 @@ def make(name: str, kwargs: Mapping[str, Any], rendered: bool) -> gymnasium.Env:
 
 
 FAMILY = dataclasses.replace(
-    registry.FAMILY, make=make, extra="mujoco", module="mujoco", constructor=lambda _: None
+    registry.FAMILY, make=make, extra="mujoco", modules=("mujoco",), constructor=lambda _: None
 )

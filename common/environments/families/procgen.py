@@ -67,5 +67,5 @@ def _first(info: Mapping[str, Any]) -> dict[str, Any]:
 
 
 FAMILY = Family(
-    resolve, lambda name, kwargs, _: Game(name, kwargs), "procgen", "envpool", native=native
+    resolve, lambda name, kwargs, _: Game(name, kwargs), "procgen", ("envpool",), native=native
 )

@@ -10,6 +10,7 @@ from common.environments import adapters, factory, families
 from common.environments.batch import FIRST, LAST
 from common.environments.native import NativeBatch
 from common.errors import UsageError
+from common.sections import Env
 from tests.support import experiments
 from tests.support.processes import SMALL, sets, summary
 
@@ -63,7 +64,7 @@ def test_each_family_checks_and_trains(start, tmp_path, env, flags, observation)
 def test_a_missing_extra_gets_the_command_that_installs_it(monkeypatch, env, extra):
     monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
     with pytest.raises(UsageError, match=rf"pip install '\.\[{extra}\]'"):
-        families.find(env)
+        families.find(Env(env))
 
 
 def test_the_native_cartpole_gives_what_gymnasiums_single_one_does():

@@ -1,0 +1,139 @@
+"""Categorical DQN (Bellemare et al., 2017): Q-learning on the distribution of returns.
+
+The loss is written here because TF-Agents' ignores sample weights and gives no priorities.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+from common import algorithms
+from common.algorithms import dqn
+from common.errors import UsageError
+from common.settings import setting
+from common.spaces import Spaces
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+    from common.models.policies import Policies
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings(dqn.QSettings):
+    atoms: int = setting(51, "Points of the distribution.", at_least=2, at_most=1024, fixed=True)
+    min_return: float = setting(
+        -100.0, "The lowest discounted return, after `reward_scale`.", fixed=True
+    )
+    max_return: float = setting(100.0, "The highest.", fixed=True)
+
+    def __post_init__(self) -> None:
+        if self.min_return >= self.max_return:
+            raise UsageError(
+                f"algorithm.min_return ({self.min_return}) must be below algorithm.max_return "
+                f"({self.max_return})."
+            )
+
+    def support(self) -> tf.Tensor:
+        import tensorflow as tf
+
+        return tf.linspace(self.min_return, self.max_return, self.atoms)
+
+
+def project(returns: tf.Tensor, p: tf.Tensor, support: tf.Tensor) -> tf.Tensor:
+    """Shares the mass `p` at each of `[batch, atoms]` returns between its two nearest atoms."""
+    import tensorflow as tf
+
+    returns = tf.clip_by_value(returns, support[0], support[-1])
+    distance = tf.abs(returns[:, None, :] - support[None, :, None]) / (support[1] - support[0])
+    return tf.reduce_sum(tf.nn.relu(1 - distance) * p[:, None, :], axis=2)
+
+
+def means(logits: tf.Tensor, support: tf.Tensor) -> tf.Tensor:
+    """`[batch, actions, atoms]` logits as `[batch, actions]` Q-values."""
+    import tensorflow as tf
+
+    return tf.reduce_sum(tf.nn.softmax(logits) * support, axis=2)
+
+
+def make_network(
+    settings: Settings, spaces: Spaces, seed: int, name: str, normalizer: Any = None
+) -> Any:
+    return dqn.make_q_network(settings, spaces, seed, name, normalizer, (settings.atoms,))
+
+
+def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
+    from common.models import networks
+
+    normalizer = networks.make_normalizer(settings, spaces)
+    network = make_network(settings, spaces, seed, "q", normalizer)
+    return dqn.epsilon_greedy_policies(
+        settings, spaces, network, normalizer, lambda logits: means(logits, settings.support())
+    )
+
+
+def make_agent(
+    settings: Settings, spaces: Spaces, policies: Policies, training: algorithms.Training
+) -> algorithms.Agent:
+    import tensorflow as tf
+    from tf_agents.agents.tf_agent import LossInfo
+    from tf_agents.trajectories import Transition
+    from tf_agents.utils import common
+
+    online = policies.network
+    target = make_network(settings, spaces, training.seed, "target_q", policies.normalizer)
+    common.soft_variables_update(online.variables, target.variables, 1.0)
+    update_target = common.Periodically(
+        lambda: common.soft_variables_update(
+            online.variables, target.variables, settings.target_update_tau
+        ),
+        settings.target_update_period,
+        "update_target",
+    )
+    optimizer = dqn.make_optimizer(settings, online)
+
+    def of_action(logits: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(logits * tf.one_hot(action, logits.shape[1])[:, :, None], axis=1)
+
+    def train(transition: Transition, weights: tf.Tensor) -> LossInfo:
+        (o_tm1, a_tm1), after = (
+            (transition.time_step.observation, transition.action_step.action),
+            transition.next_time_step,
+        )
+        z, logits_t = settings.support(), target(after.observation)[0]
+        chooser = online(after.observation)[0] if settings.double else logits_t
+        a_t = dqn.best_action(spaces, means(chooser, z), after.observation)
+        r_t, discount_t = settings.reward_scale * after.reward, settings.gamma * after.discount
+        wanted = project(
+            r_t[:, None] + discount_t[:, None] * z, tf.nn.softmax(of_action(logits_t, a_t)), z
+        )
+        with tf.GradientTape() as tape:
+            log_p = tf.nn.log_softmax(of_action(online(o_tm1, training=True)[0], a_tm1))
+            cross_entropy = -tf.reduce_sum(wanted * log_p, axis=1)
+            loss = tf.nn.compute_average_loss(cross_entropy * weights)
+        trained = online.trainable_variables
+        optimizer.apply_gradients(zip(tape.gradient(loss, trained), trained, strict=True))
+        training.train_step.assign_add(1)
+        update_target()
+        entropy = -tf.reduce_sum(wanted * tf.math.log(tf.maximum(wanted, 1e-30)), axis=1)
+        return LossInfo(loss, tf.nn.relu(cross_entropy - entropy))  # The KL divergence.
+
+    return algorithms.Agent(
+        train,
+        [*target.variables, *update_target.variables, training.train_step],
+        [optimizer],
+        losses={"loss": lambda info: info.loss},
+        metrics={"kl": lambda info: tf.reduce_mean(info.extra)},
+        errors=lambda info: info.extra,
+    )
+
+
+ALGORITHM = dataclasses.replace(
+    dqn.ALGORITHM,
+    name="c51",
+    settings=Settings,
+    make_policies=make_policies,
+    make_agent=make_agent,
+    image_defaults={"algorithm": {"min_return": -10.0, "max_return": 10.0}},
+)

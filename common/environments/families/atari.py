@@ -1,0 +1,87 @@
+"""Atari games on ale-py, by Gymnasium's ids: `ALE/Pong-v5`, `PongNoFrameskip-v4` and the like."""
+
+import functools
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+
+from common import settings
+from common.environments.atari_protocol import Game, Protocol
+from common.environments.families import Family
+from common.environments.families import gymnasium as registry
+from common.errors import UsageError, suggest
+
+_ID = re.compile(
+    r"ALE/(?P<new>\w+)(-v5)?|(?P<old>[a-z]+?)(NoFrameskip|Deterministic)?-v(?P<version>[04])", re.I
+)
+_IGNORED = ("render_mode",)
+_DEFAULTS = {
+    "algorithm": {"reward_clipping": 1.0},
+    "replay": {"frames_once": True},
+    "eval": {"episodes": 4, "interval_env_steps": 50_000},  # A game takes thousands of steps.
+}
+
+
+def game_in(name: str) -> str | None:
+    """The game that an id of Atari's form would name."""
+    match = _ID.fullmatch(name)
+    return (match["new"] or match["old"]) if match else None
+
+
+def surely_atari(name: str) -> bool:
+    return name.casefold().startswith("ale/") or "noframeskip-v" in name.casefold()
+
+
+def resolve(name: str) -> str:
+    import ale_py  # noqa: F401 (it registers the ids)
+
+    return registry.resolve(name)
+
+
+def protocol(name: str, kwargs: Mapping[str, Any]) -> Protocol:
+    known = settings.fields(Protocol)
+    for key in kwargs:
+        if key not in known and key not in _IGNORED:
+            raise UsageError(
+                f"Unknown Atari setting env.kwargs.{key[:100]}. {suggest(key, known)} "
+                "To pass it to ale-py's own environment, set env.raw=true."
+            )
+    given = {"repeat_action_probability": 0.0} if name.endswith("-v4") else {}
+    given |= {key: value for key, value in kwargs.items() if key in known}
+    return settings.read_section(Protocol, "env.kwargs", given)
+
+
+def _load(game: str, chosen: Protocol, seed: int) -> Any:
+    import ale_py
+
+    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+    ale = ale_py.ALEInterface()
+    ale.setInt("random_seed", seed)
+    ale.setFloat("repeat_action_probability", chosen.repeat_action_probability)
+    ale.loadROM(ale_py.roms.get_rom_path(game))
+    for key, known, choose in [
+        ("mode", ale.getAvailableModes(), ale.setMode),
+        ("difficulty", ale.getAvailableDifficulties(), ale.setDifficulty),
+    ]:
+        if (value := getattr(chosen, key)) is not None:
+            if value not in known:
+                raise UsageError(f"env.kwargs.{key} must be one of {known}, not {value}.")
+            choose(value)
+    return ale
+
+
+def make(name: str, kwargs: Mapping[str, Any], rendered: bool) -> Game:
+    chosen, game = protocol(name, kwargs), gymnasium.registry[name].kwargs["game"]
+    return Game(functools.partial(_load, game, chosen), chosen)
+
+
+FAMILY = Family(
+    resolve,
+    make,
+    "atari",
+    ("ale_py", "cv2"),
+    preprocessing=lambda kwargs: protocol("", kwargs).steps(),
+    defaults=_DEFAULTS,
+)
