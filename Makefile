@@ -46,6 +46,9 @@ benchmark: .venv/everything .venv-peers/ready
 	$(BIN)/python -m benchmarks.chaos
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.presets
+	$(BIN)/python -m benchmarks.atari_speed
+	$(BIN)/python -m benchmarks.atari_memory
+	$(BIN)/python -m benchmarks.pixels
 
 tools:
 	@command -v micromamba >/dev/null || { echo "make tools needs micromamba. Install it."; exit 1; }

@@ -50,6 +50,10 @@ def running(*command: object) -> Iterator[subprocess.Popen]:
             process.wait()
 
 
+def peer(script: str) -> list[Path]:
+    return [ROOT / ".venv-peers" / "bin" / "python", ROOT / "benchmarks" / "peers" / f"{script}.py"]
+
+
 def timed(*command: object) -> float:
     """The seconds that a whole command takes."""
     began = time.monotonic()
@@ -95,6 +99,25 @@ def solve(name: str, seed: int) -> dict[str, Any]:
             "env_steps": summary["env_steps"],
             "rescored": round(rescore(folder / "policies" / "best_policy", preset(name).env.id), 1),
         }
+
+
+def train_and_score(
+    name: str, seed: int, folder: Path, episodes: int, *settings: str
+) -> dict[str, Any]:
+    """Trains or resumes unless the run has ended, and has `chorus eval` score its best policy."""
+    if not (folder / "summary.json").exists() or "stopped" in (folder / "summary.json").read_text():
+        timed(*train_command(name, folder, seed, *settings))
+    summary = json.loads((folder / "summary.json").read_text())
+    flags = [f"--root_dir={folder}", f"--episodes={episodes}", "--json"]
+    score = json.loads(subprocess.check_output([BIN / "chorus", "eval", *flags]))
+    return {
+        "seed": seed,
+        "env_steps": summary["env_steps"],
+        "train_steps": summary["train_steps"],
+        "stopped_at": round(summary["eval_return"], 1),
+        "rescored": round(score["mean_return"], 1),
+        "interval": [round(each, 1) for each in score["interval"]],
+    }
 
 
 def rescore(policy_path: Path, env_id: str) -> float:

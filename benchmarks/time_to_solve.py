@@ -7,10 +7,7 @@ from typing import Any
 from benchmarks import harness
 
 SEEDS = range(100, 105)
-PEER = [
-    harness.ROOT / ".venv-peers" / "bin" / "python",
-    harness.ROOT / "benchmarks" / "peers" / "sb3_solve.py",
-]
+PEER = harness.peer("sb3_solve")
 # Torch's threads: on two cores, the faster choice for each task.
 PEER_THREADS = {"cartpole_dqn": 1, "pendulum_sac": 2}
 

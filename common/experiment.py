@@ -29,6 +29,11 @@ class Experiment:
     imports: Mapping[str, str]  # A digest of each module that --imports ran.
 
     @property
+    def convolves(self) -> bool:
+        """A user's own network for images is taken to."""
+        return bool(self.spaces.images) and self.config.algorithm.network != "flat"
+
+    @property
     def stored_stack(self) -> Stack | None:
         """The observation's stack, if replay holds its frames once."""
         return self.spaces.stack if self.config.replay.frames_once and self.spaces.frame else None

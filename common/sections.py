@@ -106,9 +106,6 @@ class Learner:
         "Compile the fused call with XLA, if it runs on one device. `none` does, except for "
         "convolutions on a CPU, where oneDNN's are several times faster.",
     )
-    threads: int = setting(
-        0, "Under `chorus train`, the learner's threads; 0 picks.", at_least=0, at_most=1024
-    )
     mixed_precision: bool = setting(False, "Train the hidden layers in bfloat16.")
     push_interval_seconds: float = setting(0.05, "How often to push new weights.", above=0)
 

@@ -32,6 +32,8 @@ def run(arguments: Sequence[str]) -> None:
     defined.add_experiment()
     defined.add_root_dir("The run's folder; it may be gs:// or s3://.")
     defined.add(flags.DEFINE_integer, "num_actors", 1, "Actor processes.", lower_bound=0)
+    doc = "Threads for training; by default, the cores that the other roles can spare."
+    defined.add(flags.DEFINE_integer, "threads", None, doc, lower_bound=1)
     defined.add_learning()
     defined.add_imports()
     defined.add_deadline()
@@ -98,9 +100,7 @@ def _roles(
 
     number = port.pick_free()
     addresses = Addresses(f"127.0.0.1:{number}")
-    # The server and each actor keep a core, as far as there are enough.
-    threads = max(1, machine.cores() - f.num_actors - 1)
-    threads = chosen.config.learner.threads or threads
+    threads = f.threads or machine.learner_threads(chosen.convolves, f.num_actors)
 
     def serve() -> None:
         port.claim(number)

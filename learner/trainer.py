@@ -66,7 +66,7 @@ class Trainer:
         self.item_specs = [specs.with_outer_shape(s, *outer) for s in tf.nest.flatten(row_spec)]
         xla = config.learner.xla
         if xla is None:
-            xla = not (devices.kind == "CPU" and networks.convolves(config.algorithm, spaces))
+            xla = not (devices.kind == "CPU" and experiment.convolves)
         # MirroredStrategy cannot run under XLA, and a TPU compiles each update by itself.
         self.xla = xla = xla and devices.strategy is None
         # autograph=False alone still lets Keras convert each layer's `call`, which takes seconds.

@@ -98,11 +98,6 @@ class Network(networks.Network):
         return self._head(hidden), network_state
 
 
-def convolves(settings: algorithms.Settings, spaces: Spaces) -> bool:
-    """A user's network for images is taken to."""
-    return bool(spaces.images) and settings.network != "flat"
-
-
 def to_unit(space: Box, action: tf.Tensor) -> tf.Tensor:
     """Actions scaled to [-1, 1]."""
     low, high = space.bounds()

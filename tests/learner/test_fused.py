@@ -10,6 +10,7 @@ import tensorflow as tf
 from common import algorithms, settings
 from common.errors import UsageError
 from common.experiment import Experiment
+from common.frames import Stack
 from common.models import trajectory
 from common.spaces import Box, Discrete, Spaces
 from learner import strategy
@@ -150,6 +151,34 @@ def test_images_reach_the_devices_as_bytes(several):
     assert [each.backing_device[-5:] for each in images] == ["CPU:0", "CPU:1"][not several :]
     assert trainer.train(staged, K)["loss"] > 0
     assert several or {v.device[-5:] for v in trainer.variables.values()} == {"CPU:1"}
+
+
+@pytest.mark.parametrize(
+    ("name", "own"),
+    [("c51", "replay.prioritized=true"), ("sac", "algorithm={shared_encoder=true,random_shift=2}")],
+)
+def test_stacks_priorities_and_shifts_are_the_same_on_two_devices(name, own):
+    plain = experiment(name, own, "replay={frames_once = true, sequences_per_item = 1}")
+    screen = Box((2, 8, 8), "uint8", peak=2)
+    chosen = Experiment(plain.config, Spaces(screen, plain.spaces.action, stack=Stack(0, 2)), {})
+    one, two, errors = compiled(chosen), compiled(chosen, two_devices()), []
+    weights = tf.linspace(0.1, 1.0, chosen.config.items_per_call)
+    for trainer in (one, two):
+        trainer.train(trainer.stage(some_items(chosen, trainer), weights), K - 1, errors.append)
+    assert_same_state(one, two, 1e-4)
+    if name == "c51":
+        assert errors[0].shape == ((K - 1) * 16,) and errors[0].any()
+        np.testing.assert_allclose(*errors, atol=1e-4)
+
+
+def test_xla_is_left_out_only_for_convolutions_on_a_cpu_unless_it_is_set():
+    def xla(observation, setting):
+        config = experiment("dqn", f"learner.xla={setting}").config
+        return Trainer(Experiment(config, Spaces(observation, Discrete(2)), {})).xla
+
+    image, vector = Box((8, 8, 3), "uint8"), Box((4,), "float32")
+    cases = [(image, "none"), (image, "true"), (vector, "none"), (vector, "off")]
+    assert [xla(*case) for case in cases] == [False, True, True, False]
 
 
 def test_a_batch_that_does_not_split_evenly_is_refused():

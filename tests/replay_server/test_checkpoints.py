@@ -57,6 +57,23 @@ def test_under_a_new_ratio_neither_side_starts_in_debt(tmp_path, written, ratio)
     assert connections.can_insert(table) and connections.can_sample(table)
 
 
+def test_a_restore_takes_todays_sampler_and_keeps_the_priorities(tmp_path):
+    found = []
+    for sampler in ("prioritized=true", "priority_exponent=1", "prioritized=false"):
+        own = ["replay={sequences_per_item = 1, prioritized = true}", f"replay.{sampler}"]
+        chosen, checkpoints = checkpoints_for(tmp_path, *own)
+        restored = checkpoints.stage_newest()
+        with experiments.serving(chosen, tmp_path, checkpoints.checkpointer) as connection:
+            writer = SequenceWriter(connection.client, chosen)
+            for index, row in enumerate(rows_of(chosen, 0 if restored.items else 3)):
+                writer.priority = 9.0**index
+                writer.append(row)
+            assert writer.flush(30) and checkpoints.save(connection.client, "abc")
+            items = connection.client.sample(tables.EXPERIENCE, 50, emit_timesteps=False)
+            found.append(next(4 * i.info.probability for i in items if i.info.priority == 81))
+    assert found == pytest.approx([0.75, 0.9, 0.5])
+
+
 def test_another_runs_replay_is_refused(tmp_path, written):
     with pytest.raises(UsageError, match=r"replay of another run: algorithm\.n_step"):
         checkpoints_for(tmp_path, "algorithm.n_step=2")[1].stage_newest()

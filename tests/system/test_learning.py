@@ -4,7 +4,8 @@ from tests.support.processes import SMALL, TOYS, sets, summary
 
 
 @pytest.mark.parametrize(
-    ("env", "algorithm", "goal"), [("Match-v0", "dqn", 1.0), ("Reach-v0", "sac", -0.1)]
+    ("env", "algorithm", "goal"),
+    [("Match-v0", "dqn", 1.0), ("Match-v0", "c51", 1.0), ("Reach-v0", "sac", -0.1)],
 )
 def test_each_algorithm_solves_a_toy_task(start, tmp_path, env, algorithm, goal):
     settings = sets(
@@ -14,6 +15,8 @@ def test_each_algorithm_solves_a_toy_task(start, tmp_path, env, algorithm, goal)
         "algorithm.learning_rate=0.01",
     )
     command = ["chorus", "train", f"--env={env}", TOYS, "--root_dir=run", *SMALL, *settings]
+    if algorithm == "c51":
+        command += ["--algorithm=c51", *sets("replay.prioritized=true")]
     start(*command).ends_with(0, f"Training {algorithm}", "Solved")
     assert summary(tmp_path / "run")["eval_return"] >= goal
 

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from actor.policy import BatchPolicy
 from common.algorithms import dqn
+from common.tables import Weights
 from learner.trainer import Trainer
 from tests.support import experiments
 
@@ -74,3 +76,37 @@ def test_a_dueling_head_adds_centred_advantages_to_the_value():
 def test_epsilon_falls_in_a_line_and_stays():
     settings = dqn.Settings(epsilon_start=1.0, epsilon_end=0.2, epsilon_decay_steps=100)
     assert [settings.epsilon(n) for n in (0, 50, 100, 999)] == pytest.approx([1, 0.6, 0.2, 0.2])
+
+
+def test_rewards_are_clipped_for_learning():
+    metrics, _ = one_update("algorithm.reward_clipping=1")
+    assert metrics["loss"] == pytest.approx(4.0)  # 1 + 0.5 * 4 - 1 = 2.
+
+
+def test_rmsprop_is_centred_with_epsilon_under_the_root():
+    _, state = one_update("algorithm.optimizer=rmsprop", "algorithm.optimizer_epsilon=2.29")
+    # The gradient is -6: the root is of 0.05 * 36 - (0.05 * 6)^2 + 2.29 = 4.
+    assert state["agent/q/dense_0/kernel"][0, 0] == pytest.approx(1 + 0.1 * 6 / 2)
+    slots = {name.rpartition("/")[2] for name in state if name.startswith("optimizer")}
+    assert slots == {"iter", "rms", "mg"}  # What released checkpoints hold.
+
+
+def test_the_ladder_is_apexs_and_each_environment_keeps_its_rung():
+    chosen = experiments.make(
+        "Ring-v0",
+        "dqn",
+        *TINY,
+        "algorithm={epsilon_ladder = 8, epsilon_ladder_top = 0.8, eval_epsilon = 0.5}",
+    )
+    rungs = 0.8 ** (1 + 7 * np.arange(8) / 7)
+    weights = Weights([np.float32(ONLINE), np.zeros(2, np.float32), np.float32(rungs[-1])], 0)
+    assert chosen.config.algorithm.epsilon(10**9) == pytest.approx(rungs[-1])
+
+    def random_share(kind, first):
+        policy = BatchPolicy(chosen, kind, 4, 0, first)
+        policy.load(weights)
+        return 2 * np.mean([policy(np.zeros(4, np.int64)) for _ in range(3000)], axis=0)
+
+    assert random_share("collect", 0) == pytest.approx(rungs[:4], abs=0.05)
+    assert random_share("collect", 14) == pytest.approx(rungs[[6, 7, 0, 1]], abs=0.05)
+    assert random_share("evaluation", 0) == pytest.approx([0.5] * 4, abs=0.05)

@@ -4,7 +4,11 @@ import tensorflow_probability as tfp
 
 from common.algorithms import sac
 from common.spaces import Box
+from learner.trainer import Trainer
+from tests.learner.test_fused import some_items
+from tests.support import experiments
 
+SMALL_CALL = ["algorithm.batch_size=16", "learner.updates_per_call=1", "learner.xla=false"]
 SPACE = Box((2,), "float32", (0.0, -10.0), (4.0, 10.0))
 
 
@@ -26,3 +30,19 @@ def test_a_saturated_policy_stays_finite_and_in_bounds():
     actions, log_pi = sample([100.0, -100.0], [2.0, 2.0])
     assert np.isfinite(log_pi).all()
     assert np.unique(actions, axis=0).tolist() == [[4, -10]]
+
+
+def test_only_the_critics_train_the_shared_encoder():
+    chosen = experiments.make("Pendulum-v1", "sac", "algorithm.shared_encoder=true", *SMALL_CALL)
+    trainer = Trainer(chosen)
+    fresh = trainer.state()
+
+    def moved(start):
+        trainer.restore(start)
+        trainer.train(some_items(chosen, trainer), 1)
+        changed = [k for k, v in trainer.state().items() if not np.array_equal(v, start[k])]
+        return {name.split("/")[1] for name in changed if name.startswith("agent/")}
+
+    assert {"encoder", "actor", "critic_1", "critic_2"} <= moved(fresh)
+    blind = {k: v * 0 if "critic" in k and "kernel" in k else v for k, v in fresh.items()}
+    assert {"encoder", "actor"} & moved(blind) == {"actor"}

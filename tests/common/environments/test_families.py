@@ -59,6 +59,8 @@ def test_each_family_checks_and_trains(start, tmp_path, env, flags, observation)
         ("dm_control:cheetah-run", "dm-control"),
         ("bsuite:catch/0", "bsuite"),
         ("procgen:coinrun", "procgen"),
+        ("ALE/Pong-v5", "atari"),
+        ("gym:PongNoFrameskip-v4", "atari-py"),
     ],
 )
 def test_a_missing_extra_gets_the_command_that_installs_it(monkeypatch, env, extra):

@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from common.algorithms import dqn
+from common.models import images
+from common.spaces import Box, Discrete, Spaces
+
+ATARI = Spaces(Box((4, 84, 84), "uint8", peak=255), Discrete(6))
+
+
+@pytest.mark.parametrize(
+    ("kind", "hidden", "weights"), [("nature", 512, 1_687_206), ("small", 256, 154_966)]
+)
+def test_the_networks_have_their_sizes(kind, hidden, weights):
+    settings = dqn.Settings(convolutions=kind, hidden_sizes=(hidden,))
+    assert dqn.make_q_network(settings, ATARI, 0, "q").count_params() == weights
+
+
+def test_the_small_network_ignores_a_plain_background_and_sees_each_corner():
+    network = dqn.make_q_network(dqn.Settings(convolutions="small"), ATARI, 0, "q")
+    screens = np.zeros((4, 4, 84, 84), np.uint8)
+    screens[1], screens[2, -1, 0, 0], screens[3, -1, -1, -1] = 87, 255, 255
+    black, grey, *corners = network(screens)[0].numpy()
+    np.testing.assert_allclose(grey, black, atol=1e-5)
+    assert all(np.abs(each - black).max() > 1e-4 for each in corners)
+
+
+@pytest.mark.parametrize("channels_first", [False, True])
+def test_a_shift_is_a_crop_of_the_image_with_its_edges_repeated(channels_first):
+    image = np.random.default_rng(0).integers(256, size=(9, 9, 3), dtype=np.uint8)
+    padded = np.pad(image, [(2, 2), (2, 2), (0, 0)], "edge")
+    crops = {padded[y : y + 9, x : x + 9].tobytes() for y in range(5) for x in range(5)}
+    given = np.moveaxis(image, 2, 0) if channels_first else image
+    shifted = images.shift(Box(given.shape, "uint8"), tf.constant([given] * 300), 2, [1, 2]).numpy()
+    shifted = np.moveaxis(shifted, 1, 3) if channels_first else shifted
+    assert {each.tobytes() for each in shifted} == crops
