@@ -10,7 +10,7 @@ import time
 import numpy as np
 
 from benchmarks import harness
-from common import config, experiment, machine, runtime
+from common import config, defaults, experiment, machine, runtime
 
 PRESETS = ("atari_dqn", "pong_fast")
 ROUNDS, SECONDS = 3, 15
@@ -51,7 +51,7 @@ def bare_step(name: str) -> float:
     """Updates/s on one batch in memory, with the threads that `chorus train` gives the learner."""
     chosen = experiment.resolve(experiment.gather(name, assignments=STEADY), {}, 60)
     runtime.load()
-    runtime.use_cpu(machine.learner_threads(chosen.convolves, actors=1))
+    runtime.use_cpu(defaults.learner_threads(chosen.config.algorithm, chosen.spaces, actors=1))
     import tensorflow as tf
 
     from learner.trainer import Trainer

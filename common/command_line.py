@@ -177,16 +177,10 @@ def gather(parsed: flags.FlagValues, *more: str) -> dict[str, Any]:
     return experiment.gather(f.preset, f.config, f.env, f.algorithm, f.seed, [*f.set, *more])
 
 
-def resolve(
-    data: Mapping[str, Any],
-    parsed: flags.FlagValues,
-    folder: RunFolder,
-    init_from: RunFolder | None = None,
-) -> Experiment:
+def resolve(data: Mapping[str, Any], parsed: flags.FlagValues, folder: RunFolder) -> Experiment:
     """The experiment that `data` and the `--imports` make, if it may run in `folder`."""
     digests, resumed = imports.load(parsed.imports), folder.stored_experiment()
-    source = init_from.stored_experiment() if init_from and init_from.uri is None else None
-    chosen = experiment.resolve(data, digests, parsed.deadline_seconds, resumed, source)
+    chosen = experiment.resolve(data, digests, parsed.deadline_seconds, resumed)
     folder.check_resume(chosen, allow_changed_imports=parsed.allow_changed_imports)
     return chosen
 

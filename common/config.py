@@ -115,6 +115,15 @@ def from_data(data: Mapping[str, Any]) -> Config:
     return config
 
 
+def migrated(data: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A resolved config without env.raw is of a release that took Atari games as they come."""
+    env = section_data(data, "env")
+    resolved = "format" in data and "worker_index_kwarg" in env
+    if resolved and "raw" not in env and families.may_be_atari(str(env.get("id"))):
+        return {**data, "env": {**env, "raw": True}}
+    return data
+
+
 def read_env(data: Mapping[str, Any]) -> Env:
     """The `env` section alone, which is needed to pick a default algorithm."""
     others = {name: value for name, value in data.items() if name != "algorithm"}

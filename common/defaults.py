@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from common import algorithms, config_text
+from common import algorithms, config_text, machine
 from common.sections import Replay
 from common.spaces import Spaces
 
@@ -25,21 +25,36 @@ _LARGE_IMAGES = {
 }
 
 
-def fitted(
-    name: str, spaces: Spaces, *, slow: bool, large_values: bool, frames_once: bool
-) -> dict[str, Any]:
+def fitted(name: str, spaces: Spaces, *, slow: bool, large_values: bool) -> dict[str, Any]:
     algorithm = algorithms.get(name)
-    layers: list[Any] = [{"replay": {"frames_once": frames_once}}]
+    layers: list[Any] = []
     if large_values and not algorithm.foreign:
         layers.append({"algorithm": {"normalize_observations": True}})
-    fits = max(2000, _REPLAY_BYTES // spaces.row_bytes(frames_once=frames_once))
-    if fits < Replay().capacity:
+    if (
+        fits := max(2000, _REPLAY_BYTES // spaces.row_bytes(frames_once=False))
+    ) < Replay().capacity:
         layers.append({"replay": {"capacity": int(float(f"{fits:.1g}"))}})
     if slow:
         layers += [_SLOW, algorithm.slow_defaults]
-    if any(image.size >= _LARGE_IMAGE_SIZE for image in spaces.images):
+    if _has_large_images(spaces):
         layers += [_LARGE_IMAGES, algorithm.image_defaults]
     data: dict[str, Any] = {}
     for layer in layers:
         data = config_text.merge(data, layer)
     return data
+
+
+def learner_threads(settings: algorithms.Settings, spaces: Spaces, actors: int) -> int:
+    """For a learner that shares this machine with the server and the actors.
+
+    Each of those keeps a core, but beside the Nature network the server and one actor mostly wait.
+    """
+    heavy = _has_large_images(spaces) and (settings.network, settings.convolutions) == (
+        "auto",
+        "nature",
+    )
+    return max(1, machine.cores() - (max(0, actors - 1) if heavy else actors + 1))
+
+
+def _has_large_images(spaces: Spaces) -> bool:
+    return any(image.size >= _LARGE_IMAGE_SIZE for image in spaces.images)

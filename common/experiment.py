@@ -18,8 +18,6 @@ _log = logging.getLogger(__name__)
 
 _PRESETS = Path(__file__).with_name("presets")
 DEFAULT_ENV_STEPS = 1_000_000
-# Their defaults follow the environment, and what a run has stored or learned depends on them.
-_INHERITED = {"env": ["raw"], "algorithm": ["shared_encoder", "random_shift", "reward_clipping"]}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,7 +70,7 @@ def gather(
     if preset is not None:
         layers.append(config_text.read_file(preset_path(preset)))
     if config_file is not None:
-        layers.append(config_text.read_file(Path(config_file).expanduser()))
+        layers.append(config.migrated(config_text.read_file(Path(config_file).expanduser())))
     if env is not None:
         layers.append({"env": {"id": env}})
     if algorithm is not None:
@@ -102,11 +100,10 @@ def resolve(
     digests: Mapping[str, str],
     deadline_seconds: float,
     resumed: Experiment | None = None,
-    init_from: Experiment | None = None,
 ) -> Experiment:
     """Checks the settings, looks at the environment once, and fills in what depends on it."""
-    if (parent := resumed or init_from) is not None:
-        data = config_text.merge(_inherited(parent.config, data), data)
+    if resumed is not None and resumed.config.env.raw:
+        data = config_text.merge({"env": {"raw": True}}, data)
     named = config.section_data(data, "algorithm").get("name")
     # Everything that needs no environment is checked first, since making one may be slow.
     env = config.from_data(data).env if named else config.read_env(data)
@@ -131,9 +128,10 @@ def resolve(
     }
     if not config.section_data(data, "stop"):
         settled["stop"] = {"env_steps": DEFAULT_ENV_STEPS, "eval_return": found.reward_threshold}
+    fitted = defaults.fitted(algorithm, spaces, slow=slow, large_values=large)
     once = resumed.config.replay.frames_once if resumed else _stores_frames_once(data, spaces)
-    fitted = defaults.fitted(algorithm, spaces, slow=slow, large_values=large, frames_once=once)
-    fitted = config_text.merge(fitted, found.defaults)
+    for layer in ({"replay": {"frames_once": once}}, found.defaults):
+        fitted = config_text.merge(fitted, layer)
     resolved = config.from_data(config_text.merge(config_text.merge(fitted, data), settled))
     if resumed is not None and not config.section_data(data, "replay").get("sequences_per_item"):
         resolved = _with_pack(resolved, resumed.config.replay.sequences_per_item)
@@ -144,27 +142,9 @@ def resolve(
     return Experiment(resolved, spaces, {**digests, **found.imports})
 
 
-def _inherited(parent: Config, data: Mapping[str, Any]) -> dict[str, Any]:
-    """What a run takes from its own last start, or from the run whose weights it starts with."""
-    stored, name = parent.to_data(), config.section_data(data, "algorithm").get("name")
-    same = {
-        "env": str(config.section_data(data, "env").get("id")).casefold()
-        == parent.env.id.casefold(),
-        "algorithm": str(name or parent.algorithm.name).casefold() == parent.algorithm.name,
-    }
-    return {
-        section: {key: stored[section][key] for key in keys if key in stored[section]}
-        for section, keys in _INHERITED.items()
-        if same[section]
-    }
-
-
 def _stores_frames_once(data: Mapping[str, Any], spaces: Spaces) -> bool:
     """Stock clients, which `sequences_per_item = 1` is for, read and write whole observations."""
-    replay = config.section_data(data, "replay")
-    given = settings.read_section(Replay, "replay", replay)
-    if "frames_once" in replay:
-        return given.frames_once
+    given = settings.read_section(Replay, "replay", config.section_data(data, "replay"))
     return spaces.frame is not None and (given.sequences_per_item != 1 or given.prioritized)
 
 
@@ -178,7 +158,11 @@ def _check_evaluation(chosen: Config, spaces: Spaces, deadline_seconds: float) -
 
 def _with_pack(chosen: Config, pack: int) -> Config:
     """Keeps the pack size of stored experience wherever it still fits."""
-    if chosen.actor.num_envs % pack or chosen.sequences_per_call % pack:
+    if (
+        chosen.actor.num_envs % pack
+        or chosen.sequences_per_call % pack
+        or chosen.replay.prioritized
+    ):
         return chosen
     replay = dataclasses.replace(chosen.replay, sequences_per_item=pack)
     return dataclasses.replace(chosen, replay=replay)

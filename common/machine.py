@@ -43,11 +43,3 @@ def _numbers(path: Path) -> list[int]:
         return [int(word) for word in path.read_text().split() if word.isdigit()]
     except OSError:
         return []
-
-
-def learner_threads(convolves: bool, actors: int) -> int:
-    """For a learner that shares this machine with the server and the actors.
-
-    Each of those keeps a core. But beside convolutions, the server and one actor mostly wait.
-    """
-    return max(1, cores() - max(0, actors - 1) if convolves else cores() - actors - 1)

@@ -48,9 +48,7 @@ class ExperimentRecord(msgspec.Struct, frozen=True):
 
     def read(self, source: str) -> Experiment:
         try:
-            # A record without env.raw is of a release that took Atari games as they come.
-            data = config_text.merge({"env": {"raw": True}}, config_text.parse(self.config, "It"))
-            checked = config.from_data(data)
+            checked = config.from_data(config.migrated(config_text.parse(self.config, "It")))
             algorithms.get(checked.algorithm.name).check_fits(self.spaces)
         except UsageError as error:
             raise MalformedMessage(f"The config in {source} cannot be used. {error}") from None

@@ -175,6 +175,8 @@ class RunFolder:
         if changes := config.fixed_changes(old.config, new.config):
             if changes[0].startswith("replay.sequences_per_item"):
                 changes[0] += ", and must divide actor.num_envs and the sequences in a call"
+                if new.config.replay.prioritized:
+                    changes[0] = "replay.prioritized needs one sequence an item, and it has more"
             raise UsageError(
                 f"{self} holds another run: {'; '.join(changes)}. "
                 "Put that back to resume it, or pick a new --root_dir."

@@ -73,10 +73,13 @@ class Replay:
     frames_once: bool = setting(
         False,
         "Store each frame of a stacked observation once. A new run turns it on where there is a "
-        "stack, unless `sequences_per_item = 1` asks for the stock layout outside Atari.",
-        fixed=True,
+        "stack, unless `sequences_per_item = 1` asks for the stock layout outside Atari. Replay "
+        "that is restored keeps the layout that it has.",
     )
     check_memory: bool = setting(True, "Refuse a capacity whose estimate exceeds the memory.")
+    compression: float = setting(
+        1.0, "That estimate takes Reverb to shrink observations by this. Atari sets 3.", at_least=1
+    )
     prioritized: bool = setting(
         False, "Sample sequences by their last error. It needs one sequence an item."
     )

@@ -234,7 +234,7 @@ class Spaces(msgspec.Struct, frozen=True):
         own, stack = self.observation, self.stack
         if stack is None or not isinstance(own, Box) or own.stored_dtype != np.uint8:
             return None
-        if not stack.fits(own.shape):
+        if not (own.image_axes and stack.fits(own.shape)):
             return None
         return msgspec.structs.replace(own, shape=stack.frame_shape(own.shape))
 

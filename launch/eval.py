@@ -7,6 +7,7 @@ import contextlib
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 
@@ -51,7 +52,7 @@ def run(arguments: Sequence[str]) -> None:
 
         chosen = None if f.follow else stored.choose(f.policy)
         if chosen is not None and film is not None:
-            _film(stored, chosen, f.seed, film)
+            _film(stored, chosen, f.episodes, f.seed, film)
         scored = [chosen.weights] if chosen else following.checkpoints(stored, f.deadline_seconds)
         with contextlib.closing(scoring.Scorer(experiment, f.episodes, f.seed)) as scorer:
             for weights in scored:
@@ -70,9 +71,20 @@ def run(arguments: Sequence[str]) -> None:
             print(f"Its first episode is in {film}.", file=output)
 
 
-def _film(stored: stored_run.StoredRun, chosen: stored_run.Chosen, seed: int, path: Path) -> None:
-    from actor.policy import BatchPolicy
+def _film(
+    stored: stored_run.StoredRun, chosen: stored_run.Chosen, episodes: int, seed: int, path: Path
+) -> None:
+    """The policy has the scorer's batch size, and so draws the noise of its first episode."""
+    import tensorflow as tf
 
-    policy = BatchPolicy(stored.experiment(), "evaluation", 1, seed)
+    from actor.policy import BatchPolicy
+    from launch.results import scoring
+
+    size = scoring.batch_size(stored.experiment(), episodes)
+    policy = BatchPolicy(stored.experiment(), "evaluation", size, seed)
     policy.load(chosen.weights)
-    video.record(stored.experiment(), policy, seed, path)
+
+    def act(observation: Any) -> Any:
+        return policy(tf.nest.map_structure(lambda one: one.repeat(size, 0), observation))[:1]
+
+    video.record(stored.experiment(), act, seed, path)

@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 
 from absl import flags
 
-from common import command_line, machine, processes, run_folder, runtime, signals
+from common import command_line, defaults, processes, run_folder, runtime, signals
 from common.errors import Stopped
 from common.experiment import Experiment
 from common.messages import Addresses
@@ -45,7 +45,7 @@ def run(arguments: Sequence[str]) -> None:
     if folder.uri is not None:
         run_folder.lock(folder.root, "launcher")
         _in_child("chorus-fetch", lambda: _fetch(folder, f.deadline_seconds))
-    chosen = command_line.resolve(data, f, folder, source)
+    chosen = command_line.resolve(data, f, folder)
     if summary := folder.finished(chosen.config.stop):
         announcements.already_finished(folder, summary, f.imports)
         return
@@ -100,7 +100,9 @@ def _roles(
 
     number = port.pick_free()
     addresses = Addresses(f"127.0.0.1:{number}")
-    threads = f.threads or machine.learner_threads(chosen.convolves, f.num_actors)
+    threads = f.threads or defaults.learner_threads(
+        chosen.config.algorithm, chosen.spaces, f.num_actors
+    )
 
     def serve() -> None:
         port.claim(number)

@@ -80,5 +80,6 @@ class RolloutReader:
 
     def _lag(self, item: Sequence[np.ndarray]) -> float:
         """In calls. Weights can be ahead too, if a resume lost the updates that made them."""
-        updates = np.abs(self._progress.train_steps - item[self._version_column][1:]).max()
+        own = item[self._version_column][-self._config.algorithm.stride :]  # The rest overlap.
+        updates = np.abs(self._progress.train_steps - own).max()
         return float(updates) / self._config.learner.updates_per_call

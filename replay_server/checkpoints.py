@@ -47,7 +47,8 @@ class Restored:
 class ReplayCheckpoints:
     def __init__(self, folder: Path, scratch: Path, experiment: Experiment) -> None:
         self._series = storage.Series(folder, "replay_")
-        self._scratch, self._experiment = scratch, experiment
+        self._scratch = scratch
+        self.experiment = experiment  # A restore may change how it stores frames.
         # Reverb reads its folder's name as a glob, and finds nothing under a name like `run[1]`.
         alias = f"/proc/self/fd/{os.open(scratch, os.O_RDONLY)}"
         self.checkpointer = reverb.checkpointers.DefaultCheckpointer(alias)
@@ -61,8 +62,9 @@ class ReplayCheckpoints:
             return Restored()
         owner = run_folder.read_record(source / _OWNER, _Owner)
         assert owner is not None
-        config = self._experiment.config
-        self._check_owner(owner.experiment.read(str(source)), source, allow_changed_imports)
+        config, old = self.experiment.config, owner.experiment.read(str(source))
+        self._check_owner(old, source, allow_changed_imports)
+        self._keep_layout(old)
         _log.info("Restoring replay from %s.", source)
         staged = self._scratch / "restored"
         staged.mkdir()
@@ -84,7 +86,7 @@ class ReplayCheckpoints:
         return Restored(owner.run_id, len(items))
 
     def _check_owner(self, old: Experiment, source: Path, allow_changed_imports: bool) -> None:
-        new = self._experiment
+        new = self.experiment
         changes = configs.fixed_changes(old.config, new.config)
         if not allow_changed_imports:
             edited = imports.changed(old.imports, new.imports)
@@ -96,16 +98,28 @@ class ReplayCheckpoints:
             )
         old.spaces.check_same(new.spaces, f"that of the replay in {source}")
 
+    def _keep_layout(self, old: Experiment) -> None:
+        new = self.experiment
+        if old.stored_stack == new.stored_stack:
+            return
+        replay = dataclasses.replace(new.config.replay, frames_once=old.stored_stack is not None)
+        _log.warning("Restored replay keeps its layout: replay.frames_once=%s.", replay.frames_once)
+        self.experiment = dataclasses.replace(
+            new,
+            config=dataclasses.replace(new.config, replay=replay),
+            spaces=msgspec.structs.replace(new.spaces, stack=old.spaces.stack),
+        )
+
     def _updated_table(self, source: Path, size: int) -> checkpoint_pb2.PriorityTableCheckpoint:
         stored = map(checkpoint_pb2.PriorityTableCheckpoint.FromString, _read(source / _TABLES))
         table = next(each for each in stored if each.table_name == tables.EXPERIENCE)
-        table.max_size = layout.capacity_items(self._experiment.config)
-        replay = self._experiment.config.replay
+        table.max_size = layout.capacity_items(self.experiment.config)
+        replay = self.experiment.config.replay
         if replay.prioritized:
             table.sampler.prioritized.priority_exponent = replay.priority_exponent
         elif table.sampler.HasField("prioritized"):
             table.sampler.uniform = True
-        new = layout.rate_limiter(self._experiment.config)
+        new = layout.rate_limiter(self.experiment.config)
         # The counters start level, or a new ratio would stall one side to make up for the past.
         level = new._samples_per_insert * max(0, size - new._min_size_to_sample)
         table.rate_limiter.CopyFrom(
@@ -132,9 +146,9 @@ class ReplayCheckpoints:
             with storage.publishing(destination) as staging:
                 for name in (_TABLES, _ITEMS, _CHUNKS):
                     (written / name).rename(staging / name)
-                owner = _Owner(run_id, ExperimentRecord.of(self._experiment))
+                owner = _Owner(run_id, ExperimentRecord.of(self.experiment))
                 run_folder.write_record(staging / _OWNER, owner)
-            self._series.prune(self._experiment.config.checkpoint.keep)
+            self._series.prune(self.experiment.config.checkpoint.keep)
         except (OSError, RuntimeError, IndexError) as error:  # Reverb's word for a full disk.
             _log.warning("Could not checkpoint replay, so the last good one stands: %s", error)
             return False

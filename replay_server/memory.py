@@ -19,12 +19,14 @@ def row_bytes(experiment: Experiment) -> int:
 
 
 def table_bytes(experiment: Experiment) -> int:
-    """A full table, if Reverb can compress nothing."""
+    """A full table, if Reverb compresses only as much as replay.compression says."""
     replay, row = experiment.config.replay, row_bytes(experiment)
     columns = _OTHER_COLUMNS + len(leaves(experiment.spaces.observation))
     item = _ITEM_BYTES + columns * _CHUNK_BYTES // tables.CHUNK_ROWS
     rows = replay.capacity * experiment.config.algorithm.stride
-    return rows * row + replay.capacity // replay.sequences_per_item * item
+    return (
+        int(rows * row / replay.compression) + replay.capacity // replay.sequences_per_item * item
+    )
 
 
 def estimate_bytes(experiment: Experiment) -> int:
@@ -43,5 +45,6 @@ def check(experiment: Experiment, neighbours: int = 0) -> None:
         raise UsageError(
             f"replay.capacity={replay.capacity} needs an estimated {needed / 2**30:.1f} GiB of "
             f"memory, and there is {available / 2**30:.1f} GiB here. Keep it well under {fits}. "
-            "If the observations compress well, as drawn images do, set replay.check_memory=false."
+            "If the observations compress well, as drawn images do, set replay.compression, "
+            "or replay.check_memory=false."
         )

@@ -54,6 +54,7 @@ def run(
         vouched = options.allow_changed_imports or folder.stored_experiment() is not None
         with health.excused():
             restored = checkpoints.stage_newest(allow_changed_imports=vouched)
+        experiment = checkpoints.experiment
         folder.record(experiment)
         on_start()
         with logs.silenced_stderr(), health.excused():

@@ -81,6 +81,8 @@ def make_agent(
     from tf_agents.trajectories import Transition
     from tf_agents.utils import common
 
+    from common.models import networks
+
     online = policies.network
     target = make_network(settings, spaces, training.seed, "target_q", policies.normalizer)
     common.soft_variables_update(online.variables, target.variables, 1.0)
@@ -111,7 +113,7 @@ def make_agent(
         with tf.GradientTape() as tape:
             log_p = tf.nn.log_softmax(of_action(online(o_tm1, training=True)[0], a_tm1))
             cross_entropy = -tf.reduce_sum(wanted * log_p, axis=1)
-            loss = tf.nn.compute_average_loss(cross_entropy * weights)
+            loss = tf.nn.compute_average_loss(cross_entropy * weights) + networks.penalty(online)
         trained = online.trainable_variables
         optimizer.apply_gradients(zip(tape.gradient(loss, trained), trained, strict=True))
         training.train_step.assign_add(1)

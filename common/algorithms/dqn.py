@@ -135,16 +135,15 @@ def epsilon_greedy_policies(
             return tf.where(draw < chance, policies.choose(pick, choices.total), best)
         return tf.where(draw < chance, choices.at_random(observation, -1 - seed), best)
 
-    def on_ladder(first: int, observation: Any, seed: tf.Tensor) -> tf.Tensor:
-        size = settings.epsilon_ladder
-        places = (first % size + tf.range(policies.batch_size(observation))) % size
-        rungs = tf.gather(settings.rungs().astype(np.float32), places)
-        return explore(tf.maximum(epsilon, rungs), observation, seed)
-
     def collect_from(first: int) -> policies.Act:
-        if settings.epsilon_ladder:
-            return lambda observation, seed: on_ladder(first, observation, seed)
-        return lambda observation, seed: explore(epsilon, observation, seed)
+        def collect(observation: Any, seed: tf.Tensor) -> tf.Tensor:
+            if not (size := settings.epsilon_ladder):
+                return explore(epsilon, observation, seed)
+            places = (first % size + tf.range(policies.batch_size(observation))) % size
+            rungs = tf.gather(settings.rungs().astype(np.float32), places)
+            return explore(tf.maximum(epsilon, rungs), observation, seed)
+
+        return collect
 
     def nearly_greedy(observation: Any, seed: tf.Tensor) -> tf.Tensor:
         return explore(settings.eval_epsilon, observation, seed)

@@ -36,8 +36,7 @@ class Settings(algorithms.Settings):
     reward_scale: float = setting(1.0, "Multiplies rewards, for learning only.", above=0)
     shared_encoder: bool = setting(
         False,
-        "The actor and the critics see one encoder's features, and only the critics train it. A "
-        "new run with large images turns it on.",
+        "The actor and the critics see one encoder's features, and only the critics train it.",
         fixed=True,
     )
     random_shift: int = setting(
@@ -150,7 +149,7 @@ def make_agent(
     """SAC, behind random shifts and a shared encoder if it has them, as in DrQ."""
     import tensorflow as tf
 
-    from common.models import images, optimizers
+    from common.models import images, networks, optimizers
 
     encoder = policies.encoder
     inner = dataclasses.replace(policies, normalizer=None) if encoder else policies
@@ -181,7 +180,8 @@ def make_agent(
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(trained)
             info = train_on(encoder(o_tm1, training=True)[0], features_t)
-        gradients = tape.gradient(info.extra.critic_loss, trained)
+            loss = info.extra.critic_loss + networks.penalty(encoder)
+        gradients = tape.gradient(loss, trained)
         adam.apply_gradients(zip(gradients, trained, strict=True))
         return info
 
@@ -271,12 +271,4 @@ ALGORITHM = algorithms.Algorithm(
         "eval": {"interval_env_steps": 2000},
     },
     slow_defaults={"replay": {"samples_per_insert": 512}},
-    image_defaults={
-        "algorithm": {
-            "shared_encoder": True,
-            "random_shift": 4,
-            "initial_alpha": 0.1,
-        },
-        "replay": {"samples_per_insert": 32},
-    },
 )

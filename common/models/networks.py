@@ -98,6 +98,11 @@ class Network(networks.Network):
         return self._head(hidden), network_state
 
 
+def penalty(network: Network) -> tf.Tensor:
+    """This device's share of the regularisation losses that a user's layers declare."""
+    return tf.nn.scale_regularization_loss(tf.add_n([tf.zeros(()), *network.losses]))
+
+
 def to_unit(space: Box, action: tf.Tensor) -> tf.Tensor:
     """Actions scaled to [-1, 1]."""
     low, high = space.bounds()

@@ -14,6 +14,12 @@ from common.tables import Weights
 _RESAMPLES = 2000
 
 
+def batch_size(experiment: Experiment, episodes: int) -> int:
+    # Only worker index 0 is sure to be free while the run is live.
+    alone = factory.worker_index_kwarg(factory.for_evaluation(experiment.config)) is not None
+    return 1 if alone else min(episodes, experiment.config.actor.num_envs)
+
+
 class Scorer:
     def __init__(self, experiment: Experiment, episodes: int, seed: int) -> None:
         config = experiment.config
@@ -22,9 +28,7 @@ class Scorer:
             config.eval.max_episode_steps,
         )
         self._episodes, self._seed = episodes, seed
-        # Only worker index 0 is sure to be free while the run is live.
-        alone = factory.worker_index_kwarg(self._settings) is not None
-        self._size = 1 if alone else min(episodes, config.actor.num_envs)
+        self._size = batch_size(experiment, episodes)
         self._envs = factory.make_batch(self._settings, experiment.spaces, self._size, seed)
         self._policy = BatchPolicy(experiment, "evaluation", self._size, seed)
 

@@ -5,9 +5,10 @@ import pytest
 import tensorflow as tf
 
 from actor.writer import SequenceWriter
-from common import tables
+from common import experiment, tables
 from common.environments.batch import LAST
 from common.errors import UsageError
+from common.run_folder import RunFolder
 from learner.dataset import Prefetcher
 from learner.priorities import importance
 from learner.progress import Progress
@@ -87,3 +88,11 @@ def test_what_cannot_be_prioritised_is_refused(algorithm, pack, advice):
         experiments.make(
             "Ring-v0", algorithm, "replay.prioritized=true", f"replay.sequences_per_item={pack}"
         )
+
+
+def test_turning_priorities_on_in_a_packed_run_is_refused_before_anything_is_written(tmp_path):
+    folder, old = RunFolder(tmp_path), experiments.make("CartPole-v1", "dqn")
+    folder.record(old)
+    data = experiment.gather(env="CartPole-v1", assignments=["replay.prioritized=true"])
+    with pytest.raises(UsageError, match="needs one sequence an item"):
+        folder.check_resume(experiment.resolve(data, {}, 60, old), allow_changed_imports=False)

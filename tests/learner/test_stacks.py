@@ -11,6 +11,8 @@ from common.environments import factory
 from common.environments.batch import LAST
 from common.models import trajectory
 from learner import fused
+from replay_server.checkpoints import ReplayCheckpoints
+from tests.actor.test_writer import rows_of
 from tests.support import experiments
 
 
@@ -58,6 +60,12 @@ gymnasium.register("Stacked-v0", stacked)
 gymnasium.register("Channels-v0", Channels)
 gymnasium.register(
     "Inverted-v0", lambda: gymnasium.wrappers.TransformObservation(Channels(), np.flip, None)
+)
+gymnasium.register(
+    "Bytes-v0",
+    lambda: gymnasium.wrappers.FrameStackObservation(
+        gymnasium.wrappers.FlattenObservation(Noise()), 4
+    ),
 )
 LIVES = "env.kwargs={terminal_on_life_loss = true, screen_size = 42}"
 
@@ -122,6 +130,7 @@ def test_the_learner_rebuilds_the_stacks_that_the_actor_saw(
         ("Stacked-v0", ["replay.sequences_per_item=1"], False),
         ("Stacked-v0", ["env.kwargs.padding=zero"], False),
         ("Inverted-v0", [], False),
+        ("Bytes-v0", [], False),
     ],
 )
 def test_frames_are_stored_once_only_where_the_stack_is_certain(env, assignments, once):
@@ -133,3 +142,21 @@ def test_a_run_that_stored_whole_stacks_resumes_with_them():
     old = experiments.make("Channels-v0", "dqn", "replay.frames_once=false")
     resumed = experiment.resolve(experiment.gather(env="Channels-v0"), {}, 60, old)
     assert resumed.stored_stack is None and resumed.item_rows == old.item_rows
+
+
+@pytest.mark.parametrize("stored_once", [False, True])
+def test_restored_replay_keeps_its_layout_whatever_the_config_says(tmp_path, stored_once):
+    for once in (stored_once, not stored_once):
+        own = f"replay={{frames_once = {str(once).lower()}, samples_per_insert = 0, min_size = 1}}"
+        (scratch := tmp_path / str(once)).mkdir()
+        asked = experiments.make("Channels-v0", "dqn", "actor.num_envs=2", own)
+        checkpoints = ReplayCheckpoints(tmp_path / "replay", scratch, asked)
+        checkpoints.stage_newest()
+        chosen = checkpoints.experiment
+        with experiments.serving(chosen, tmp_path, checkpoints.checkpointer) as connection:
+            writer = SequenceWriter(connection.client, chosen)
+            for row in rows_of(chosen, 8):
+                writer.append(row)
+            assert writer.flush(30) and checkpoints.save(connection.client, "abc")
+            shapes = [item[1].shape for item in experiments.all_items(connection)]
+    assert shapes == [(6, 2, 8, 8, 2) if stored_once else (4, 2, 8, 8, 6)] * 10

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import importlib
 import importlib.util
+import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,12 +13,13 @@ from common.errors import UsageError
 from common.sections import Env
 from common.spaces import Spaces
 
+_log = logging.getLogger(__name__)
+
 PREFIXED = ("gym", "dm_control", "bsuite", "procgen")  # Their ids begin with the name and a colon.
 _BY_ENTRY_POINT = {
     "gymnasium.envs.classic_control.": "classic_control",
     "gymnasium.envs.box2d.": "box2d",
     "gymnasium.envs.mujoco.": "mujoco",
-    "ale_py.env:": "atari",
 }
 
 
@@ -48,16 +50,25 @@ def find(settings: Env) -> tuple[Family, str]:
 
 def exact_id(settings: Env) -> str:
     kind, _ = _locate(settings)
+    without = dataclasses.replace(settings, kwargs={})
+    if kind == "gymnasium" and _locate(without)[0] == "atari":
+        keys = ", ".join(sorted(settings.kwargs.keys() & _module("atari").RAW_KWARGS))
+        _log.warning("env.kwargs has %s, so the game is ale-py's own, without the protocol.", keys)
     prefix = "gym" if kind == "atari_py" else kind
     return f"{prefix}:" * (prefix in PREFIXED) + find(settings)[1]
 
 
 def preprocessing(settings: Env, spaces: Spaces) -> list[str]:
     """What Chorus does to a run's raw environment, which need not be installed here."""
-    prefix = settings.id.rpartition(":")[0]
-    if prefix in ("", "gym") and spaces.frames_per_step:
+    prefix, _, name = settings.id.rpartition(":")
+    if prefix in ("", "gym") and spaces.frames_per_step and may_be_atari(name):
         prefix = "atari"
     return load(prefix).preprocessing(settings.kwargs) if prefix else []
+
+
+def may_be_atari(env_id: str) -> bool:
+    """By its form alone."""
+    return _module("atari").game_in(env_id) is not None
 
 
 def load(name: str) -> Family:
@@ -82,10 +93,13 @@ def _locate(settings: Env) -> tuple[str, str]:
     name = load("gymnasium").resolve(name)
     if name.startswith("gym:"):
         return "gym", name.removeprefix("gym:")
-    entry = str(importlib.import_module("gymnasium").registry[name].entry_point)
-    kind = next((v for k, v in _BY_ENTRY_POINT.items() if entry.startswith(k)), "gymnasium")
-    raw = kind == "atari" and (settings.raw or settings.kwargs.keys() & {"obs_type", "continuous"})
-    return "gymnasium" if raw else kind, name
+    spec, atari = importlib.import_module("gymnasium").registry[name], _module("atari")
+    if atari.is_stock(spec) and not (settings.raw or settings.kwargs.keys() & atari.RAW_KWARGS):
+        return "atari", name
+    inner = [
+        kind for start, kind in _BY_ENTRY_POINT.items() if str(spec.entry_point).startswith(start)
+    ]
+    return inner[0] if inner else "gymnasium", name
 
 
 def _is_atari(name: str, registry: str, emulator: str) -> bool:

@@ -16,11 +16,28 @@ from common.errors import UsageError, suggest
 _ID = re.compile(
     r"ALE/(?P<new>\w+)(-v5)?|(?P<old>[a-z]+?)(NoFrameskip|Deterministic)?-v(?P<version>[04])", re.I
 )
+_STOCK_KWARGS = {
+    "game",
+    "repeat_action_probability",
+    "full_action_space",
+    "frameskip",
+    "max_num_frames_per_episode",
+}
+# What only ale-py's own environment, or gymnasium.make, takes.
+RAW_KWARGS = {
+    "obs_type",
+    "continuous",
+    "continuous_action_threshold",
+    "sound_obs",
+    "max_episode_steps",
+    "disable_env_checker",
+}
 _IGNORED = ("render_mode",)
 _DEFAULTS = {
     "algorithm": {"reward_clipping": 1.0},
-    "replay": {"frames_once": True},
-    "eval": {"episodes": 4, "interval_env_steps": 50_000},  # A game takes thousands of steps.
+    "replay": {"frames_once": True, "compression": 3.0, "capacity": 300_000},
+    # A game takes thousands of steps, and the protocol has its own limit.
+    "eval": {"episodes": 4, "interval_env_steps": 50_000, "max_episode_steps": 108_000},
 }
 
 
@@ -32,6 +49,17 @@ def game_in(name: str) -> str | None:
 
 def surely_atari(name: str) -> bool:
     return name.casefold().startswith("ale/") or "noframeskip-v" in name.casefold()
+
+
+def is_stock(spec: gymnasium.envs.registration.EnvSpec) -> bool:
+    """Whether this is one of ale-py's own ids, and not a user's with settings of its own."""
+    plain = not spec.max_episode_steps and not spec.additional_wrappers
+    own = spec.entry_point == "ale_py.env:AtariEnv" and spec.kwargs.keys() == _STOCK_KWARGS
+    return (
+        plain
+        and own
+        and (game_in(spec.id) or "").casefold() == spec.kwargs["game"].replace("_", "")
+    )
 
 
 def resolve(name: str) -> str:

@@ -119,6 +119,11 @@ def test_a_run_stored_before_the_protocol_keeps_its_raw_game():
     assert resumed.spaces == old.spaces and old.spaces.observation.shape == (210, 160, 3)
     assert resumed.config.algorithm.reward_clipping is None
     assert families.preprocessing(resumed.config.env, resumed.spaces) == []
+
+
+def test_a_users_own_id_and_ale_pys_own_settings_get_its_own_environment():
+    gymnasium.register("MyPong-v0", "ale_py.env:AtariEnv", kwargs={"game": "pong"})
+    assert game("MyPong-v0").observation_space.shape == (210, 160, 3)
     assert game("ALE/Pong-v5", obs_type="ram").observation_space.shape == (128,)
 
 
