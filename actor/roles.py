@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 
 from actor import collector, evaluator
 from actor.link import ActorLink
-from common import imports, messages, runtime, signals
+from common import imports, machine, messages, runtime, signals
 from common.environments.batch import EnvironmentFailure
 from common.errors import GaveUp, UsageError
 from common.processes import Child
@@ -26,6 +26,7 @@ class Options:
     role: str | None = None
     initial_collect_steps: int | None = None
     imports: Mapping[str, str] = dataclasses.field(default_factory=dict)  # To match the server's.
+    cores: frozenset[int] = frozenset()  # To collect on, if not all.
 
 
 def run(options: Options) -> None:
@@ -40,6 +41,8 @@ def run(options: Options) -> None:
         helper = Child(
             "chorus-evaluator", lambda _: _serve(options, "evaluate", evaluator.evaluate)
         )
+
+    machine.confine(options.cores)
 
     def check_helper() -> None:
         if helper is not None and helper.poll():

@@ -8,7 +8,7 @@ from typing import Any
 from benchmarks import harness
 
 RUNS = {  # By folder: the preset, the seed and what is changed.
-    "pong-0": ("pong_fast", 0, "stop.eval_return=19.5"),
+    "pong-0": ("pong_fast", 0),
     "breakout-0": ("pong_fast", 0, "env.id=BreakoutNoFrameskip-v4"),
     "swingup-0": ("pixels_sac", 0),
     "starpilot-0": ("procgen_ppo", 0),

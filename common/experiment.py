@@ -9,6 +9,7 @@ from typing import Any
 from common import algorithms, config, config_text, defaults, settings
 from common.config import Config
 from common.environments import factory, probe
+from common.environments.families import atari
 from common.errors import UsageError, suggest
 from common.frames import Stack
 from common.sections import Replay
@@ -77,10 +78,24 @@ def gather(
         layers.append({"algorithm": {"name": algorithm}})
     if seed is not None:
         layers.append({"seed": seed})
+    layers += map(config_text.parse_assignment, assignments)
+    if preset is not None:
+        layers[0] = _without_other_games_goal(layers)
     data: dict[str, Any] = {}
-    for layer in [*layers, *map(config_text.parse_assignment, assignments)]:
+    for layer in layers:
         data = config_text.merge(_without_old_algorithm(data, layer), layer)
     return data
+
+
+def _without_other_games_goal(layers: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:
+    """The first layer, a preset. An Atari preset is for any game, but its goal is not."""
+    envs = [config.section_data(layer, "env") for layer in layers]
+    ids = [str(env["id"]) for env in envs if "id" in env]
+    if not atari.surely_atari(ids[0]) or atari.game_in(ids[0].lower()) == atari.game_in(
+        ids[-1].lower()
+    ):
+        return layers[0]
+    return config_text.merge(layers[0], {"stop": {"eval_return": settings.NONE}})
 
 
 def _without_old_algorithm(data: dict[str, Any], layer: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,9 @@
 """The cores and memory that this process may really use, container limits included."""
 
+import contextlib
 import math
 import os
+import random
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -43,3 +45,23 @@ def _numbers(path: Path) -> list[int]:
         return [int(word) for word in path.read_text().split() if word.isdigit()]
     except OSError:
         return []
+
+
+def cores_beside(threads: int, actors: int) -> frozenset[int]:
+    """Those left when a learner's threads get one each, or none if the actors would be crowded.
+
+    Linux wakes a server's or a sampler's threads on the core that woke them, even if another is
+    idle. Training then loses a sixth of its own.
+    """
+    own = sorted(os.sched_getaffinity(0))
+    if len(own) != cores() or len(own) - threads < max(1, actors):
+        return frozenset()
+    # At random, so that several runs on one machine do not all crowd the same cores.
+    return frozenset(random.Random().sample(own, len(own) - threads))
+
+
+def confine(allowed: frozenset[int]) -> None:
+    """Keeps this thread, and those that it starts from now on, to these cores, if there are any."""
+    if allowed:
+        with contextlib.suppress(OSError):  # It is only for speed.
+            os.sched_setaffinity(0, allowed)

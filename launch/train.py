@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 
 from absl import flags
 
-from common import command_line, defaults, processes, run_folder, runtime, signals
+from common import command_line, defaults, machine, processes, run_folder, runtime, signals
 from common.errors import Stopped
 from common.experiment import Experiment
 from common.messages import Addresses
@@ -103,13 +103,17 @@ def _roles(
     threads = f.threads or defaults.learner_threads(
         chosen.config.algorithm, chosen.spaces, f.num_actors
     )
+    # Dense networks and slow simulators wait for the actors, which then need every core.
+    apart = chosen.convolves and not chosen.config.env.workers and not f.use_gpu
+    shared = machine.cores_beside(threads, f.num_actors) if apart else frozenset()
 
     def serve() -> None:
+        machine.confine(shared)
         port.claim(number)
         options = server.Options(number, f.deadline_seconds, port.LOOPBACK, linger_seconds=math.inf)
         server.run(chosen, folder, options, on_start=lambda: None)
 
-    devices = strategy.Request(threads, f.use_gpu, cpu_devices=f.cpu_devices)
+    devices = strategy.Request(threads, f.use_gpu, cpu_devices=f.cpu_devices, other_cores=shared)
     options = learner.Options(addresses, f.deadline_seconds, devices, source, f.debug)
 
     def learn() -> None:
@@ -121,6 +125,8 @@ def _roles(
         Role("learner", "chorus-learner", learn),
     ]
     for task in range(f.num_actors):
-        act = functools.partial(actor.run, actor.Options(addresses, task, f.deadline_seconds))
+        act = functools.partial(
+            actor.run, actor.Options(addresses, task, f.deadline_seconds, cores=shared)
+        )
         roles.append(Role(f"actor-{task}", f"chorus-actor --task={task}", act))
     return roles

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from common import runtime
+from common import machine, runtime
 from common.errors import UsageError
 
 # Reverb's dataset ops have no other kernel. Named in full, since a TPU's job can be remote.
@@ -22,6 +22,7 @@ class Request:
     use_gpu: bool = False
     tpu: str | None = None
     cpu_devices: int = 1
+    other_cores: frozenset[int] = frozenset()  # For all but TensorFlow's own threads.
 
     def __post_init__(self) -> None:
         if self.use_gpu + (self.tpu is not None) + (self.cpu_devices > 1) > 1:
@@ -66,6 +67,8 @@ def acquire(request: Request) -> Devices:
         return _gpus()
     runtime.hide_accelerators()
     if request.cpu_devices == 1:
+        tf.config.list_logical_devices()  # Starts those threads, while they may have any core.
+        machine.confine(request.other_cores)
         return Devices()
     split_cpu(request.cpu_devices)
     return mirrored("CPU")

@@ -31,3 +31,15 @@ def test_without_limits_the_machine_counts(tmp_path):
     where = control_groups(tmp_path, "0::/", {"cpu.max": "max 100000", "memory.max": "max"})
     assert machine.cores(*where) == len(os.sched_getaffinity(0))
     assert machine.memory_bytes(*where) > 2**29
+
+
+@pytest.mark.parametrize(
+    ("quota", "threads", "actors", "left"), [(8, 6, 1, 2), (8, 8, 1, 0), (8, 1, 9, 0), (2, 1, 1, 0)]
+)
+def test_a_learner_gets_its_own_cores_only_where_the_rest_have_room(
+    monkeypatch, quota, threads, actors, left
+):
+    monkeypatch.setattr(machine.os, "sched_getaffinity", lambda _: set(range(10, 18)))
+    monkeypatch.setattr(machine, "cores", lambda: quota)
+    shared = machine.cores_beside(threads, actors)
+    assert len(shared) == left and shared <= set(range(10, 18))

@@ -144,3 +144,15 @@ def test_rainbow_trains_on_any_game_and_reports_frames_and_whole_scores(start, t
     assert any(0 < row.get("importance_weight", 0) < 1 for row in found)
     # An invader is worth at least 5, so clipped rewards would sum to less.
     assert summary(tmp_path / "run")["eval_return"] >= (12 if "Invaders" in name else 0)
+
+
+@pytest.mark.parametrize(
+    ("assignments", "goal"),
+    [
+        (["env.id=ALE/Pong-v5"], 19.5),
+        (["env.id=ALE/Breakout-v5"], "none"),
+        (["stop.eval_return=300", "env.id=ALE/Breakout-v5"], 300),
+    ],
+)
+def test_a_presets_goal_is_for_its_own_game(assignments, goal):
+    assert experiment.gather("pong_fast", assignments=assignments)["stop"]["eval_return"] == goal
