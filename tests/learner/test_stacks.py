@@ -30,7 +30,7 @@ class Noise(gymnasium.Env):
         return self.np_random.integers(256, size=(8, 8, 2), dtype=np.uint8), {}
 
     def step(self, action):
-        if self.np_random.random() < self._fault_rate:
+        if self.np_random_seed and self.np_random.random() < self._fault_rate:  # Not in the probe.
             raise RuntimeError("A fault.")
         return self.reset()[0], 0.0, *(self.np_random.random(2) < 0.1), {}
 
@@ -154,6 +154,7 @@ def test_restored_replay_keeps_its_layout_whatever_the_config_says(tmp_path, sto
         checkpoints.stage_newest()
         chosen = checkpoints.experiment
         with experiments.serving(chosen, tmp_path, checkpoints.checkpointer) as connection:
+            checkpoints.clear_scratch()
             writer = SequenceWriter(connection.client, chosen)
             for row in rows_of(chosen, 8):
                 writer.append(row)

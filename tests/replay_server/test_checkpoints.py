@@ -64,6 +64,7 @@ def test_a_restore_takes_todays_sampler_and_keeps_the_priorities(tmp_path):
         chosen, checkpoints = checkpoints_for(tmp_path, *own)
         restored = checkpoints.stage_newest()
         with experiments.serving(chosen, tmp_path, checkpoints.checkpointer) as connection:
+            checkpoints.clear_scratch()
             writer = SequenceWriter(connection.client, chosen)
             for index, row in enumerate(rows_of(chosen, 0 if restored.items else 3)):
                 writer.priority = 9.0**index

@@ -32,6 +32,8 @@ def test_a_shift_is_a_crop_of_the_image_with_its_edges_repeated(channels_first):
     padded = np.pad(image, [(2, 2), (2, 2), (0, 0)], "edge")
     crops = {padded[y : y + 9, x : x + 9].tobytes() for y in range(5) for x in range(5)}
     given = np.moveaxis(image, 2, 0) if channels_first else image
-    shifted = images.shift(Box(given.shape, "uint8"), tf.constant([given] * 300), 2, [1, 2]).numpy()
+    shifted = images.shift(
+        Box(given.shape, "uint8"), tf.constant(np.stack([given] * 300)), 2, [1, 2]
+    ).numpy()
     shifted = np.moveaxis(shifted, 1, 3) if channels_first else shifted
     assert {each.tobytes() for each in shifted} == crops
