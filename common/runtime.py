@@ -41,10 +41,26 @@ def load(*, tpu: bool = False) -> None:
         warnings.simplefilter("ignore")
         import reverb  # noqa: F401
         import tensorflow as tf
-        import tf_agents  # noqa: F401
         from tensorflow.python import pywrap_tfe
+
+        _import_tf_agents()
     tf.get_logger().setLevel("ERROR")
     pywrap_tfe.TFE_Py_SetEagerTensorProfiler(_TensorLeakPlug())
+
+
+def _import_tf_agents() -> None:
+    """Without its optional suites, of which it imports each in turn until one fails.
+
+    With OpenCV installed it would get as far as dm_control, and settle on a renderer that needs a
+    screen. Anyone may still import a suite later.
+    """
+    first = "tf_agents.environments.suite_atari"
+    sys.modules.setdefault(first, None)  # type: ignore[arg-type]
+    try:
+        import tf_agents  # noqa: F401
+    finally:
+        if sys.modules[first] is None:
+            del sys.modules[first]
 
 
 class _TensorLeakPlug:

@@ -150,8 +150,9 @@ class Loop:
             time.sleep(_POLL_SECONDS)
             return None
         if self._reader is None:
-            kind = RolloutReader if self._config.algorithm.on_policy else Prefetcher
-            self._reader = kind(connection, self._experiment, self.trainer, self._books.progress)
+            parts = (connection, self._experiment, self.trainer, self._books.progress)
+            on_policy = self._config.algorithm.on_policy
+            self._reader = RolloutReader(*parts) if on_policy else Prefetcher(*parts)
         items = self._reader.get(_POLL_SECONDS)
         self._books.add_gauges(self._reader.gauges)
         return items

@@ -43,7 +43,7 @@ def with_frames(described: spaces.Spaces, env: gymnasium.Env) -> spaces.Spaces:
     )
 
 
-def checked(observation: spaces.Space, action: spaces.Leaf, **more: bool) -> spaces.Spaces:
+def checked(observation: spaces.Space, action: spaces.Leaf, **more: Any) -> spaces.Spaces:
     try:
         return spaces.Spaces(observation, action, **more)
     except ValueError as error:

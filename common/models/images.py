@@ -1,7 +1,6 @@
 """What is done to images: the convolutions that encode them, and random shifts."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -33,7 +32,7 @@ class _Centred(tf.keras.layers.Conv2D):
         return super().convolution_op(inputs, centred)
 
 
-def convolutions(space: Box, kind: str, name: str, initializers: dict[str, Callable]) -> list[Any]:
+def convolutions(space: Box, kind: str, name: str, initializers: dict[str, Any]) -> list[Any]:
     assert space.image_axes
     sides = [space.shape[axis] for axis in space.image_axes]
     large = min(sides) >= _LARGE_SIDE

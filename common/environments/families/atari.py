@@ -33,7 +33,7 @@ RAW_KWARGS = {
     "disable_env_checker",
 }
 _IGNORED = ("render_mode",)
-_DEFAULTS = {
+_DEFAULTS: dict[str, dict] = {
     "algorithm": {"reward_clipping": 1.0},
     "replay": {"frames_once": True, "compression": 3.0, "capacity": 300_000},
     # A game takes thousands of steps, and the protocol has its own limit.
@@ -85,7 +85,7 @@ def _load(game: str, chosen: Protocol, seed: int) -> Any:
     import ale_py
 
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
-    ale = ale_py.ALEInterface()
+    ale: Any = ale_py.ALEInterface()
     ale.setInt("random_seed", seed)
     ale.setFloat("repeat_action_probability", chosen.repeat_action_probability)
     ale.loadROM(ale_py.roms.get_rom_path(game))

@@ -4,6 +4,7 @@ import ctypes.util
 import dataclasses
 import logging
 import os
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,6 +24,11 @@ def pick_renderer() -> None:
         raise UsageError(
             "Rendering MuJoCo without a screen needs EGL. On Debian or Ubuntu, run: "
             "apt-get install libegl1 libgl1 libgl1-mesa-dri"
+        )
+    if "dm_control._render" in sys.modules:
+        raise UsageError(
+            "dm_control was imported before a renderer was picked, perhaps by an import of "
+            "TF-Agents. Set MUJOCO_GL=egl in the environment."
         )
     os.environ["MUJOCO_GL"] = "egl"
 
