@@ -16,6 +16,7 @@ _PLANS = {
     "small": ((16, 4, 4), (32, 3, 2), (32, 4, 2)),  # It leaves out no pixel of 84 x 84.
 }
 _LARGE_SIDE = 36
+_THIRD_LAYER_SIDE = 68  # Below this, the small plan's third layer would leave only 2 x 2 cells.
 _TINY_PLAN = ((16, 3, 2), (32, 3, 1))
 _MOST_CELLS = 256
 _CONTRAST = 6.0
@@ -37,6 +38,8 @@ def convolutions(space: Box, kind: str, name: str, initializers: dict[str, Any])
     sides = [space.shape[axis] for axis in space.image_axes]
     large = min(sides) >= _LARGE_SIDE
     plan = list(_PLANS[kind] if large else _TINY_PLAN)
+    if large and kind == "small" and min(sides) < _THIRD_LAYER_SIDE:
+        plan.pop()
     for _, size, stride in plan:
         sides = [(side - size) // stride + 1 for side in sides]
     while min(sides) >= 3 and math.prod(sides) > _MOST_CELLS:
