@@ -35,7 +35,7 @@ lint: .venv/everything
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-install: .venv/everything
+install: .venv/everything .venv/atari-py
 
 benchmark: .venv/everything .venv-peers/ready
 	$(BIN)/python -m benchmarks.throughput
@@ -81,6 +81,12 @@ $(BIN)/uv:
 .venv/everything: setup.py requirements.lock | $(BIN)/uv
 	$(call install,Chorus and its development tools,.[$(EXTRAS)])
 	@touch .venv/core
+
+# It builds from source, for two minutes. Its tests skip without it.
+.venv/atari-py: | .venv/everything
+	@$(BIN)/uv pip install --quiet --python $(BIN)/python -c requirements.lock atari-py 2>/dev/null \
+		&& touch $@ \
+		|| echo "Left out atari-py, which needs CMake, a C++ compiler and zlib's headers."
 
 .venv-peers/ready: benchmarks/peers/requirements.txt | $(BIN)/uv
 	$(PYTHON) -m venv .venv-peers

@@ -1,12 +1,16 @@
-"""Rewrites the tables of docs/config.md from the settings' own declarations."""
+"""Rewrites the tables of docs/config.md and docs/pixels.md from the settings' own declarations."""
 
 import json
 import typing
 from pathlib import Path
 
 from common import algorithms, config, settings
+from common.algorithms import dqn
+from common.environments.atari_protocol import Protocol
 
 PAGE = Path(__file__).with_name("config.md")
+PIXELS_PAGE = PAGE.with_name("pixels.md")
+END = "<!-- End of what is generated. -->\n"
 MARK = "<!-- Generated below this line: edit the settings, then run `make docs`. -->\n"
 
 
@@ -32,6 +36,9 @@ def _algorithm(name: str) -> list[str]:
         for key, value in values.items()
     ]
     own = _table("algorithm", algorithm.settings, skip=settings.fields(algorithms.Settings))
+    if name == "c51":
+        own = ["It has `dqn`'s settings but `loss`, and:", ""]
+        own += _table("algorithm", algorithm.settings, settings.fields(dqn.Settings))
     return ["", f"#### {name}", "", *own, "", f"Its other defaults: {', '.join(changed)}."]
 
 
@@ -44,5 +51,11 @@ def render() -> str:
     return PAGE.read_text().partition(MARK)[0] + MARK + "\n".join(lines) + "\n"
 
 
+def render_pixels() -> str:
+    text, table = PIXELS_PAGE.read_text(), "\n".join(_table("env.kwargs", Protocol))
+    return f"{text.partition(MARK)[0]}{MARK}\n{table}\n\n{END}{text.partition(END)[2]}"
+
+
 if __name__ == "__main__":
     PAGE.write_text(render())
+    PIXELS_PAGE.write_text(render_pixels())

@@ -9,6 +9,7 @@ from tests.support.processes import ROOT
 def test_the_config_page_lists_todays_settings():
     script = runpy.run_path(str(ROOT / "docs" / "update_config_page.py"))
     assert script["render"]() == script["PAGE"].read_text(), "Run `make docs`."
+    assert script["render_pixels"]() == script["PIXELS_PAGE"].read_text(), "Run `make docs`."
 
 
 @pytest.mark.parametrize(
