@@ -19,6 +19,7 @@ from replay_server import port
 CASES = (
     ("atari_dqn", "ALE/Pong-v5"),
     ("atari_dqn", "ALE/Breakout-v5"),
+    ("atari_dqn", "ALE/MsPacman-v5"),  # A busy screen.
     ("atari_rainbow", "ALE/Pong-v5"),
 )
 RECORDED_ROWS = 2000  # For each environment: about two games of Pong.

@@ -74,3 +74,18 @@ def test_a_blocked_table_stops_the_writer_after_a_few_rows(tmp_path):
         assert not writer.flush(0)
         writer.close()
     assert 18 <= written <= 40  # 10 items to the minimum size, 8 of slack, and two chunks.
+
+
+def test_many_single_sequences_all_arrive_and_draw_no_warning_from_reverb(tmp_path, capfd):
+    single = ["replay={sequences_per_item = 1, samples_per_insert = 0, min_size = 1}"]
+    chosen = experiments.make("Numbered-v0", "dqn", "algorithm.n_step=1", *single)
+    rows = list(rows_of(chosen, 21))
+    with experiments.serving(chosen, tmp_path) as connection:
+        writer = SequenceWriter(connection.client, chosen)
+        for row in rows:
+            assert writer.has_room(30)
+            writer.append(row)
+        assert writer.flush(30)
+        items = experiments.all_items(connection)
+    assert labels([item[1][0] for item in items]) == labels([r.observation for r in rows[:-1]])
+    assert "pending items" not in capfd.readouterr().err
