@@ -65,7 +65,9 @@ def is_stock(spec: gymnasium.envs.registration.EnvSpec) -> bool:
 def resolve(name: str) -> str:
     import ale_py  # noqa: F401 (it registers the ids)
 
-    return registry.resolve(name)
+    # ale-py has dropped these ids, which differed only in a frame skip that the protocol sets.
+    retired = name not in gymnasium.registry
+    return registry.resolve(re.sub("(?i)deterministic-", "NoFrameskip-", name) if retired else name)
 
 
 def protocol(name: str, kwargs: Mapping[str, Any]) -> Protocol:

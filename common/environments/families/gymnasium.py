@@ -26,7 +26,7 @@ def resolve(name: str) -> str:
         return f"gym:{name}"  # The user registered it with the old gym.
     advice = f"Did you mean {versions[-1]}?" if versions else suggest(name, gymnasium.registry)
     if not advice.startswith("Did"):
-        advice = "`gymnasium.pprint_registry()` lists the known ones. Atari's need an extra."
+        advice = "`gymnasium.pprint_registry()` lists the known ones. Atari's are like ALE/Pong-v5."
     raise UsageError(
         f"Unknown environment {name[:100]!r}. {advice} "
         "For one of your own, pass the file that registers it to --imports."

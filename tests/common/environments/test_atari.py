@@ -43,7 +43,12 @@ def test_it_shows_what_gymnasiums_wrappers_show():
 
 @pytest.mark.parametrize(
     ("name", "sticky"),
-    [("ALE/Pong-v5", 0.25), ("pongnoframeskip-v4", 0), ("Pong-v4", 0), ("Pong-v0", 0.25)],
+    [
+        ("ALE/Pong-v5", 0.25),
+        ("pongnoframeskip-v4", 0),
+        ("PongDeterministic-v4", 0),
+        ("Pong-v0", 0.25),
+    ],
 )
 def test_a_step_is_four_frames_whatever_the_id(name, sticky):
     env = game(name)
