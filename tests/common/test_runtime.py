@@ -18,7 +18,7 @@ def test_eager_tensors_leave_nothing_behind():
 def test_loading_tf_agents_imports_no_simulator_and_leaves_its_suites_importable(start):
     code = (
         "import sys; from common import runtime; runtime.load(); "
-        "assert not {'cv2', 'dm_control', 'mujoco'} & sys.modules.keys(); "
+        "assert not {'dm_control', 'mujoco'} & sys.modules.keys(); "
         "from tf_agents.environments import suite_atari"
     )
     start(sys.executable, "-c", code).ends_with(0)

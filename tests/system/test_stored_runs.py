@@ -1,5 +1,6 @@
 """Run folders from each released format must resume whole. Add archives; never remake one."""
 
+import ctypes.util
 import tarfile
 
 import numpy as np
@@ -18,6 +19,8 @@ def test_a_stored_run_resumes_whole(start, tmp_path, archive, name):
     with tarfile.open(archive) as stored:
         stored.extractall(tmp_path)
     run = tmp_path / name
+    if "pixels = true" in (run / "config.toml").read_text() and not ctypes.util.find_library("EGL"):
+        pytest.skip("libEGL is missing")
     old, old_rows, best = checkpoints.load(RunFolder(run)), rows(run), summary(run)["eval_return"]
     further = sets("stop.train_steps=101", "algorithm.learning_rate=1e-12")
     command = start(
