@@ -91,9 +91,8 @@ def _without_other_games_goal(layers: Sequence[Mapping[str, Any]]) -> Mapping[st
     """The first layer, a preset. An Atari preset is for any game, but its goal is not."""
     envs = [config.section_data(layer, "env") for layer in layers]
     ids = [str(env["id"]) for env in envs if "id" in env]
-    if not atari.surely_atari(ids[0]) or atari.game_in(ids[0].lower()) == atari.game_in(
-        ids[-1].lower()
-    ):
+    own, played = atari.game_in(ids[0].lower()), atari.game_in(ids[-1].lower())
+    if not atari.surely_atari(ids[0]) or own == played:
         return layers[0]
     return config_text.merge(layers[0], {"stop": {"eval_return": settings.NONE}})
 

@@ -125,8 +125,7 @@ def _roles(
         Role("learner", "chorus-learner", learn),
     ]
     for task in range(f.num_actors):
-        act = functools.partial(
-            actor.run, actor.Options(addresses, task, f.deadline_seconds, cores=shared)
-        )
+        own = actor.Options(addresses, task, f.deadline_seconds, cores=shared)
+        act = functools.partial(actor.run, own)
         roles.append(Role(f"actor-{task}", f"chorus-actor --task={task}", act))
     return roles

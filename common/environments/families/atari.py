@@ -13,9 +13,7 @@ from common.environments.families import Family
 from common.environments.families import gymnasium as registry
 from common.errors import UsageError, suggest
 
-_ID = re.compile(
-    r"ALE/(?P<new>\w+)(-v5)?|(?P<old>[a-z]+?)(NoFrameskip|Deterministic)?-v(?P<version>[04])", re.I
-)
+_ID = re.compile(r"ALE/(?P<new>\w+)(-v5)?|(?P<old>[a-z]+?)(NoFrameskip|Deterministic)?-v[04]", re.I)
 _STOCK_KWARGS = {
     "game",
     "repeat_action_probability",
