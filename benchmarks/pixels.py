@@ -9,6 +9,7 @@ from benchmarks import harness
 
 RUNS = {  # By folder: the preset, the seed and what is changed.
     "pong-0": ("pong_fast", 0),
+    "pong-1": ("pong_fast", 1),
     "breakout-0": ("pong_fast", 0, "env.id=BreakoutNoFrameskip-v4"),
     "swingup-0": ("pixels_sac", 0),
     "starpilot-0": ("procgen_ppo", 0),
