@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+from common import schedules
 from common.settings import setting
 
 LARGEST_PACK = 64
@@ -95,8 +96,9 @@ class Replay:
     )
 
     def importance_exponent(self, env_steps: int) -> float:
-        progress = min(1.0, env_steps / self.importance_steps)
-        return self.importance_start + progress * (self.importance_end - self.importance_start)
+        return schedules.linear(
+            self.importance_start, self.importance_end, self.importance_steps, env_steps
+        )
 
 
 @dataclasses.dataclass(frozen=True)

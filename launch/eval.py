@@ -14,6 +14,7 @@ from absl import flags
 from common import command_line, imports, logs, runtime
 from common.environments import families
 from common.errors import UsageError
+from common.experiment import Experiment
 from launch.results import following, stored_run, video
 
 
@@ -52,7 +53,7 @@ def run(arguments: Sequence[str]) -> None:
 
         chosen = None if f.follow else stored.choose(f.policy)
         if chosen is not None and film is not None:
-            _film(stored, chosen, f.episodes, f.seed, film)
+            _film(experiment, chosen, f.episodes, f.seed, film)
         scored = [chosen.weights] if chosen else following.checkpoints(stored, f.deadline_seconds)
         with contextlib.closing(scoring.Scorer(experiment, f.episodes, f.seed)) as scorer:
             for weights in scored:
@@ -72,7 +73,7 @@ def run(arguments: Sequence[str]) -> None:
 
 
 def _film(
-    stored: stored_run.StoredRun, chosen: stored_run.Chosen, episodes: int, seed: int, path: Path
+    experiment: Experiment, chosen: stored_run.Chosen, episodes: int, seed: int, path: Path
 ) -> None:
     """The policy has the scorer's batch size, and so draws the noise of its first episode."""
     import tensorflow as tf
@@ -80,11 +81,11 @@ def _film(
     from actor.policy import BatchPolicy
     from launch.results import scoring
 
-    size = scoring.batch_size(stored.experiment(), episodes)
-    policy = BatchPolicy(stored.experiment(), "evaluation", size, seed)
+    size = scoring.batch_size(experiment, episodes)
+    policy = BatchPolicy(experiment, "evaluation", size, seed)
     policy.load(chosen.weights)
 
     def act(observation: Any) -> Any:
         return policy(tf.nest.map_structure(lambda one: one.repeat(size, 0), observation))[:1]
 
-    video.record(stored.experiment(), act, seed, path)
+    video.record(experiment, act, seed, path)

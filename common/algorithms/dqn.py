@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from common import algorithms
+from common import algorithms, schedules
 from common.settings import setting
 from common.spaces import Discrete, Spaces
 
@@ -66,8 +66,7 @@ class QSettings(algorithms.Settings):
     def epsilon(self, env_steps: int) -> float:
         """With a ladder, an environment's own stops falling when it reaches its rung."""
         end = float(self.rungs()[-1]) if self.epsilon_ladder else self.epsilon_end
-        progress = min(1.0, env_steps / self.epsilon_decay_steps)
-        return self.epsilon_start + progress * (end - self.epsilon_start)
+        return schedules.linear(self.epsilon_start, end, self.epsilon_decay_steps, env_steps)
 
 
 @dataclasses.dataclass(frozen=True)
