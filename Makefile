@@ -17,7 +17,7 @@ define install
 	@echo "Installing $(1) into .venv"
 	@$(BIN)/uv pip install --quiet --python $(BIN)/python -c requirements.lock -e '$(2)' \
 		|| $(BIN)/python -m pip install --quiet -c requirements.lock -e '$(2)'
-	@$(BIN)/python -c 'from common import runtime; runtime.load()'
+	@$(BIN)/python -c 'from common.process import runtime; runtime.load()'
 	@touch $@
 endef
 

@@ -23,12 +23,12 @@ from typing import Any
 
 import setproctitle
 
-from common import logs, signals
 from common.archive.archive import SHARD_BYTES, Archive
 from common.archive.cutter import Cutter
 from common.archive.episode import Episode, Layout
-from common.errors import ChorusError, GaveUp, UsageError
-from common.sections import Archiving
+from common.base.errors import ChorusError, GaveUp, UsageError
+from common.config.sections import Archiving
+from common.process import logs, signals
 from common.spaces import Spaces
 
 _log = logging.getLogger("actor.archiver")

@@ -3,31 +3,29 @@
 import contextlib
 import logging
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
+from actor.episode_counter import EpisodeCounter
 from actor.link import ActorLink
-from actor.outlet import Outlet
 from actor.policy import BatchPolicy
 from actor.recorder import Recorder
-from actor.tally import Tally
-from common import actions, signals, tables
+from common import flows
 from common.archive.episode import NO_TRAIN_STEP
-from common.clocks import CHECK_LEARNER, Every, Stopwatch, Wait
+from common.base.errors import Stopped
 from common.environments import factory
-from common.environments.batch import Step
-from common.errors import Stopped
-from common.run_folder import RunFolder
-from common.step_types import FIRST
-from common.writer import Row
+from common.process import signals
+from common.process.clocks import CHECK_LEARNER, Every, Stopwatch, Wait
+from common.specs import actions
+from common.specs.rows import Step
+from common.storage.run_folder import RunFolder
 
 _log = logging.getLogger(__name__)
 
 _BLOCK_SECONDS = 0.1
 _FLUSH_SECONDS = 1.0
 _ARCHIVE_NOTICE_SECONDS = 60.0
-_LAST_STEP_SECONDS, _LAST_FLUSH_SECONDS = 1.0, 2.0  # After a signal.
+_LAST_STEP_SECONDS = 1.0  # After a signal.
 
 
 class _Interrupted(Exception):
@@ -42,12 +40,6 @@ def collect(
 ) -> None:
     """Collects until the run ends or its settings change. `check` may raise to end it sooner."""
     experiment = link.experiment
-    if experiment.config.dataset.offline:
-        _log.info("The run is offline, so there is nothing to collect.")
-        link.wants_weights, link.report.leaving = False, True
-        link.wait_until(lambda: bool(check() or link.ended or link.experiment is not experiment))
-        link.wants_weights, link.report.leaving = True, False
-        return
     with contextlib.ExitStack() as stack:
         stack.enter_context(contextlib.suppress(_Interrupted))
         recorder = None
@@ -55,8 +47,17 @@ def collect(
             spare = folder.undelivered_episodes if folder else None
             recorder = Recorder(experiment, link.deadline_seconds, spare)
             stack.callback(recorder.close)
-        tally = Tally(link, folder.episode_log(link.task) if folder else None)
-        _Collector(link, initial_steps, check, tally, recorder).run()
+        episodes = EpisodeCounter(link, folder.episode_log(link.task) if folder else None)
+        _Collector(link, initial_steps, check, episodes, recorder).run()
+
+
+def stand_by(link: ActorLink, check: Callable[[], None]) -> None:
+    """In place of `collect`, for a run that takes no steps."""
+    experiment = link.experiment
+    _log.info("The run is offline, so there is nothing to collect.")
+    link.wants_weights, link.report.leaving = False, True
+    link.wait_until(lambda: bool(check() or link.ended or link.experiment is not experiment))
+    link.wants_weights, link.report.leaving = True, False
 
 
 class _Collector:
@@ -65,24 +66,27 @@ class _Collector:
         link: ActorLink,
         initial_steps: int | None,
         check: Callable[[], None],
-        tally: Tally,
+        episodes: EpisodeCounter,
         recorder: Recorder | None,
     ) -> None:
-        self._link, self._extra_check, self._tally, self._recorder = link, check, tally, recorder
+        self._link, self._extra_check, self._episodes, self._recorder = (
+            link,
+            check,
+            episodes,
+            recorder,
+        )
         self._experiment = link.experiment
         self._config = config = self._experiment.config
-        self._random_until = (
-            config.actor.initial_collect_steps
-            if initial_steps is None or config.algorithm.on_policy
-            else initial_steps
-        )
-        self._outlet = Outlet(link)
+        flow = flows.of(self._experiment)
+        assert flow.writer is not None
+        self._writer = flow.writer(link)
+        asked = config.actor.initial_collect_steps if initial_steps is None else initial_steps
+        self._random_until = asked * flow.warms_up
         self._stopwatch = Stopwatch()
         self._no_info = {
             name: np.zeros((config.actor.num_envs, *shape), np.float32)
             for name, shape in self._experiment.policy_info.items()
         }
-        self._rollouts_written = False
         self._flushed_at, self._archive_notice = 0.0, Every(_ARCHIVE_NOTICE_SECONDS, at_once=True)
         self._room = Wait("the learner to sample", link.deadline_seconds, CHECK_LEARNER)
 
@@ -101,38 +105,36 @@ class _Collector:
         _log.info("Collecting from %d x %s, with seed %d.", size, self._config.env.id, seed)
         with contextlib.closing(envs):
             step, action, info = envs.reset(), None, self._no_info
-            self._record(
-                step, np.zeros((size, *spaces.action.shape), spaces.action.stored_dtype), policy
-            )
+            nothing = np.zeros((size, *spaces.action.shape), spaces.action.stored_dtype)
+            self._record(step, nothing, NO_TRAIN_STEP)
             self._stopwatch.restart()
             try:
                 while True:
-                    if self._tally.spent():
+                    if self._episodes.spent():
                         self._await_end()
                     self._make_room()
-                    if self._rollouts_written:
-                        self._await_turn()
+                    self._writer.await_turn(self._wait_for)
                     if self._warming_up():
                         action = actions.sample(spaces, step.observation, size, random)
+                        version = NO_TRAIN_STEP
                     else:
-                        self._refresh(policy)
-                        action, info = self._act(policy, step)
+                        version = self._refresh(policy)
+                        action, info = policy.with_info(step.observation, step.step_type)
                     self._stopwatch.lap("policy")
                     with signals.deferred(at_most_seconds=_LAST_STEP_SECONDS):
                         after = envs.step(action)
                         self._stopwatch.lap("environment")
-                        completed = self._outlet.write(Row.between(step, action, after, info))
-                        self._rollouts_written = completed and self._config.algorithm.on_policy
-                        self._tally.add(step, after)
-                        self._record(after, action, policy)
+                        self._writer.write(step, action, after, info, version)
+                        self._episodes.add(step, after)
+                        self._record(after, action, version)
                         step = after
                     self._stopwatch.lap("write")
             except Stopped:
                 if self._recorder is not None:
                     self._recorder.close()  # First: replay can spare a few steps more easily.
                 link.catch_up()
-                if action is not None and not link.ended and not self._config.algorithm.on_policy:
-                    self._write_out(step, action)
+                if action is not None and not link.ended:
+                    self._writer.write_out(step, action, self._no_info)
                 raise
 
     def _check(self) -> None:
@@ -151,6 +153,7 @@ class _Collector:
         self._link.wait_until(
             checked, Wait(what, self._link.deadline_seconds, CHECK_LEARNER), **options
         )
+        self._stopwatch.lap("wait")
 
     def _warming_up(self) -> bool:
         """Warm-up is the run's: every actor's steps count towards it, and it happens once."""
@@ -164,42 +167,24 @@ class _Collector:
         self._known_steps += self._config.actor.num_envs
         return warming
 
-    def _refresh(self, policy: BatchPolicy) -> None:
+    def _refresh(self, policy: BatchPolicy) -> int:
+        """Loads the newest weights, and returns their train step."""
+
         def has_weights() -> bool:
             policy.refresh(self._link)
             return policy.weights is not None
 
         if not has_weights():
-            self._outlet.flush(_BLOCK_SECONDS)
+            self._writer.flush(_BLOCK_SECONDS)
             self._wait_for("the learner's first weights", has_weights)
         assert policy.weights is not None
         self._link.report.weights_train_step = policy.weights.train_step
         self._link.report.weights_age_seconds = policy.age_seconds()
+        return policy.weights.train_step
 
-    def _act(self, policy: BatchPolicy, step: Step) -> tuple[np.ndarray, Any]:
-        action, info = policy.with_info(step.observation, step.step_type)
-        if self._config.algorithm.on_policy:
-            assert policy.weights is not None
-            info[tables.WEIGHTS_STEP] = np.full(len(action), policy.weights.train_step)
-        return action, info
-
-    def _await_turn(self) -> None:
-        """Begins no rollout while a whole call's are queued: it would only grow stale."""
-        link = self._link
-
-        def turn() -> bool:
-            flushed = self._outlet.flush(_BLOCK_SECONDS)
-            return flushed and link.look_again() < self._config.items_per_call
-
-        self._wait_for("the learner to take the queued rollouts", turn, poll_seconds=0.001)
-        self._rollouts_written = False
-        self._stopwatch.lap("wait")
-
-    def _record(self, step: Step, action: np.ndarray, policy: BatchPolicy) -> None:
+    def _record(self, step: Step, action: np.ndarray, version: int) -> None:
         if self._recorder is not None:
-            self._recorder.add(
-                step, action, policy.weights.train_step if policy.weights else NO_TRAIN_STEP
-            )
+            self._recorder.add(step, action, version)
 
     def _await_archive(self) -> None:
         """The archiver gives up at the deadline, and says why."""
@@ -209,9 +194,9 @@ class _Collector:
         self._check()
 
     def _await_end(self) -> None:
-        self._outlet.flush(_BLOCK_SECONDS)
+        self._writer.flush(_BLOCK_SECONDS)
         self._link.report_now()
-        self._wait_for("the learner to end the run", lambda: not self._tally.spent())
+        self._wait_for("the learner to end the run", lambda: not self._episodes.spent())
 
     def _make_room(self) -> None:
         """Blocks while the rate limiter, or a missing server, holds back what is written."""
@@ -224,11 +209,11 @@ class _Collector:
         stepping = self._stopwatch.seconds.get("environment", 0.0)
         if stepping - self._flushed_at >= _FLUSH_SECONDS:
             self._flushed_at = stepping
-            self._outlet.flush(0)
+            self._writer.flush(0)
         train_steps = None
         while True:
             self._check()
-            ready = self._outlet.has_room(_BLOCK_SECONDS)
+            ready = self._writer.has_room(_BLOCK_SECONDS)
             self._stopwatch.lap("wait")
             if ready:
                 return
@@ -236,15 +221,3 @@ class _Collector:
                 train_steps = link.state.train_steps
                 wait.reset()  # With many actors, one's turn may be long in coming.
             link.tick(wait)
-
-    def _write_out(self, step: Step, action: np.ndarray) -> None:
-        """Closes the episodes in flight as truncated, so that their last steps reach replay."""
-        closed = step._replace(
-            step_type=np.full_like(step.step_type, FIRST), reward=step.reward * 0
-        )
-        if self._outlet.opened:
-            for _ in range(self._config.algorithm.sequence_length - 1):
-                self._outlet.write(Row.between(step, action, closed, self._no_info))
-            if not self._outlet.flush(_LAST_FLUSH_SECONDS):
-                _log.info("The server did not take this actor's last few steps in time.")
-            self._link.report_now()  # The environments may be slow to close.

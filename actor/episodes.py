@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from common.environments.batch import Environments
-from common.step_types import FIRST, LAST
+from common.specs.step_types import FIRST, LAST
 
 _RETRIES = 2  # An episode that fails starts again, until a round has lasted this much longer.
 

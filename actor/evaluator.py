@@ -10,10 +10,10 @@ import numpy as np
 from actor.episodes import play
 from actor.link import ActorLink
 from actor.policy import BatchPolicy
-from common import messages
-from common.clocks import CHECK_LEARNER, Stopwatch, Wait
+from common.config.sections import Eval
 from common.environments import factory
-from common.sections import Eval
+from common.process.clocks import CHECK_LEARNER, Stopwatch, Wait
+from common.wire import messages
 
 _log = logging.getLogger(__name__)
 

@@ -10,13 +10,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from common import health, messages, seeds, tables
-from common.clocks import Every
-from common.connection import Connection, Info, ServerLost, inserts
-from common.errors import UsageError
-from common.link import Link
-from common.messages import Addresses
-from common.tables import Weights
+from common import flows
+from common.base import seeds
+from common.base.errors import MalformedMessage, UsageError
+from common.process import health
+from common.process.clocks import Every
+from common.wire import messages, tables
+from common.wire.connection import Connection, Info, ServerLost, inserts
+from common.wire.link import Link
+from common.wire.messages import Addresses
+from common.wire.weights import Weights
 
 _log = logging.getLogger(__name__)
 
@@ -149,11 +152,11 @@ class ActorLink(Link):
         return self.state.actors if self.state and self.role == "collect" else 0
 
     def _has_turn(self) -> bool:
-        if self._pulled is None or self.experiment.config.algorithm.on_policy:
+        if self._pulled is None:
             return True
         columns, when = self._pulled
         megabytes = self._fleet() * sum(column.nbytes for column in columns) / 1e6
-        budget = self.experiment.config.actor.pull_megabytes_per_second
+        budget = flows.of(self.experiment).weight_megabytes_per_second
         # Without the jitter, actors that started together would always pull together.
         return time.monotonic() - when >= self._jitter * megabytes / budget
 
@@ -167,7 +170,7 @@ class ActorLink(Link):
             self._jitter = self._random.uniform(0.5, 1.5)
             try:
                 self._pulled = connection.sample(tables.VARIABLES)[0], time.monotonic()
-            except messages.MalformedMessage as error:
+            except MalformedMessage as error:
                 _log.warning("Skipped: %s", error)
             self._seen_weights = inserts(info, tables.VARIABLES)
 
@@ -181,7 +184,7 @@ class ActorLink(Link):
     def _read_state(self, connection: Connection) -> messages.RunState | None:
         try:
             state = connection.read(tables.STATE, messages.RunState)
-        except messages.MalformedMessage as error:
+        except MalformedMessage as error:
             _log.warning("Skipped: %s", error)
             return None
         self._check_run(state.run_id)

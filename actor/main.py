@@ -8,7 +8,8 @@ from typing import NoReturn
 
 from absl import flags
 
-from common import command_line, imports, logs, runtime
+from common.assembly import command_line
+from common.process import imports, logs, runtime
 
 
 def act(arguments: Sequence[str]) -> None:

@@ -10,14 +10,15 @@ import tensorflow as tf
 from tensorflow.core.protobuf import config_pb2
 
 from actor.link import ActorLink
-from common import algorithms, runtime
-from common.experiment import Experiment
-from common.messages import MalformedMessage
+from common import algorithms
+from common.base.errors import MalformedMessage
+from common.config.experiment import Experiment
 from common.models import specs
 from common.models.policies import Behaviour, Situation
+from common.process import runtime
 from common.spaces import flatten
-from common.step_types import FIRST
-from common.tables import Weights
+from common.specs.step_types import FIRST
+from common.wire.weights import Weights
 
 _log = logging.getLogger(__name__)
 

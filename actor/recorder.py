@@ -18,10 +18,11 @@ from pathlib import Path
 import numpy as np
 
 from actor import archiver
-from common import signals, spaces
-from common.environments.batch import Step
-from common.errors import ChorusError, GaveUp, UsageError
-from common.experiment import Experiment
+from common import spaces
+from common.base.errors import ChorusError, GaveUp, UsageError
+from common.config.experiment import Experiment
+from common.process import signals
+from common.specs.rows import Step
 
 _log = logging.getLogger(__name__)
 
@@ -51,7 +52,7 @@ class Recorder:
         """`spare` is a local folder for what the archive will not take in time."""
         config = experiment.config
         assert config.archive.uri is not None
-        steps = min(_BLOCK_STEPS, _BLOCK_BYTES // experiment.spaces.row_bytes(frames_once=False))
+        steps = min(_BLOCK_STEPS, _BLOCK_BYTES // experiment.spaces.step_bytes)
         self._block_rows = max(1, steps // config.actor.num_envs)
         self._rows: list[tuple] = []
         self._closed, self._failing = False, threading.Event()

@@ -7,11 +7,13 @@ from collections.abc import Callable, Mapping
 
 from actor import collector, evaluator
 from actor.link import ActorLink
-from common import imports, machine, messages, runtime, signals
+from common import flows
+from common.base.errors import UsageError
 from common.environments.batch import EnvironmentFailure
-from common.errors import UsageError
-from common.processes import Child
-from common.run_folder import RunFolder
+from common.process import imports, machine, runtime, signals
+from common.process.children import Child
+from common.storage.run_folder import RunFolder
+from common.wire import messages
 
 _log = logging.getLogger(__name__)
 
@@ -50,14 +52,14 @@ def run(options: Options) -> None:
         if helper is not None and helper.poll():
             raise helper.failure()
 
+    def collect(link: ActorLink) -> None:
+        if flows.of(link.experiment).collects:
+            collector.collect(link, options.initial_collect_steps, check_helper, options.folder)
+        else:
+            collector.stand_by(link, check_helper)
+
     try:
-        _serve(
-            options,
-            "collect",
-            lambda link: collector.collect(
-                link, options.initial_collect_steps, check_helper, options.folder
-            ),
-        )
+        _serve(options, "collect", collect)
     finally:
         if helper is not None:
             helper.stop(grace_seconds=0.5)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import harness
-from common import runtime
+from common.process import runtime
 
 SEEDS = "3-5"  # The presets were tuned on others.
 _PENDULUM = ["stop.eval_return=none", "stop.env_steps=19500"]  # It overshoots, but not to 20,000.

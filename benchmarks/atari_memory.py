@@ -12,8 +12,11 @@ from typing import Any
 import numpy as np
 
 from benchmarks import harness
-from common import experiment, gathering, resolving, runtime, tables
+from common.assembly import layers, resolving
+from common.config import experiment
 from common.environments import factory
+from common.process import runtime
+from common.wire import tables
 from replay_server import port
 
 CASES = (
@@ -31,7 +34,7 @@ def mebibytes(pid: int, field: str) -> int:
 
 
 def record(chosen: experiment.Experiment) -> list[Any]:
-    from common.writer import Row
+    from common.specs.rows import Row
 
     size, random = chosen.config.actor.num_envs, np.random.default_rng(0)
     envs = factory.make_batch(chosen.config.env, chosen.spaces, size, 0)
@@ -42,11 +45,11 @@ def record(chosen: experiment.Experiment) -> list[Any]:
 
 
 def measure(name: str, game: str) -> dict[str, Any]:
-    from common.connection import Connection, ServerLost
-    from common.writer import SequenceWriter
+    from common.flows.parts.sequence_writer import SequenceWriter
+    from common.wire.connection import Connection, ServerLost
 
     settings = [f"env.id={game}", "replay.samples_per_insert=0"]
-    chosen = resolving.resolve(gathering.gather(name, assignments=settings), {}, 60)
+    chosen = resolving.resolve(layers.gather(name, assignments=settings), {}, 60)
     number, replay = port.pick_free(), chosen.config.replay
     flags = [f"--preset={name}", f"--port={number}", "--interface=lo"]
     flags += [f"--set={each}" for each in settings]

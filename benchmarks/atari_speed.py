@@ -3,7 +3,7 @@
 import statistics
 
 from benchmarks import bare, harness, peer
-from common import machine
+from common.process import machine
 
 PRESETS = ("atari_dqn", "pong_fast")
 ROUNDS, SECONDS = 3, 15

@@ -9,7 +9,8 @@ import time
 
 import numpy as np
 
-from common import defaults, gathering, resolving, runtime
+from common.assembly import defaults, layers, resolving
+from common.process import runtime
 
 
 def rate(seconds: float, name: str, *settings: str) -> float:
@@ -20,12 +21,12 @@ def rate(seconds: float, name: str, *settings: str) -> float:
 
 def _measure(seconds: float, name: str, *settings: str) -> float:
     """With the threads that `chorus train` gives the learner."""
-    chosen = resolving.resolve(gathering.gather(name, assignments=settings), {}, 60)
+    chosen = resolving.resolve(layers.gather(name, assignments=settings), {}, 60)
     runtime.load()
     runtime.use_cpu(defaults.learner_threads(chosen.config.algorithm, chosen.spaces, actors=1))
     import tensorflow as tf
 
-    from learner.trainer import Trainer
+    from learner.training.trainer import Trainer
 
     trainer, random = Trainer(chosen), np.random.default_rng(0)
     trainer.compile()

@@ -14,8 +14,11 @@ from typing import Any
 import psutil
 
 from benchmarks.peers import job
-from common import config, config_reader, gathering, runtime
-from common.run_folder import RunFolder
+from common import config
+from common.assembly import layers
+from common.config import reading
+from common.process import runtime
+from common.storage.run_folder import RunFolder
 
 ROOT = Path(__file__).resolve().parent.parent
 BIN = Path(sys.executable).parent
@@ -29,7 +32,7 @@ RESCORE_SEED = 1_000_000
 
 
 def preset(name: str) -> config.Config:
-    return config_reader.from_data(gathering.gather(name))
+    return reading.from_data(layers.gather(name))
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ import statistics
 from typing import Any
 
 from benchmarks import harness, peer
-from common import machine
+from common.process import machine
 
 ROUNDS, SECONDS = 3, 8
 PEERS = ("sbx", "sb3", "rllib")

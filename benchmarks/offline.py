@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import algorithms, harness
-from common import runtime
+from common.process import runtime
 
 EPISODES = 100  # In an expert dataset. A mixed one has half as many, and as many random steps.
 TASKS = {  # The expert's preset, the algorithms, and the settings that they share.

@@ -10,9 +10,10 @@ from typing import Any
 import psutil
 
 from benchmarks import harness
-from common import runtime, tables
-from common.messages import Addresses
-from common.processes import Child, call_in_child
+from common.process import runtime
+from common.process.children import Child, call_in_child
+from common.wire import tables
+from common.wire.messages import Addresses
 from replay_server import port
 
 WRITERS = (1, 4, 16, 64)
@@ -36,8 +37,8 @@ WORKLOADS = {
 
 
 def _watch(address: str, pid: int) -> dict[str, float]:
-    from common import messages
-    from common.connection import Connection, ServerLost, inserts
+    from common.wire import messages
+    from common.wire.connection import Connection, ServerLost, inserts
 
     while True:
         with contextlib.suppress(ServerLost):

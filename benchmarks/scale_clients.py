@@ -8,18 +8,20 @@ import numpy as np
 import tensorflow as tf
 
 from actor.link import ActorLink
-from common import algorithms, messages, runtime, tables
-from common.clocks import Every
-from common.experiment import Experiment
-from common.messages import Addresses
-from common.models import specs, trajectory
-from common.step_types import MID
-from common.tables import Weights
-from common.writer import Row, SequenceWriter
-from learner.dataset import Prefetcher
-from learner.link import LearnerLink
+from common import algorithms, flows
+from common.config.experiment import Experiment
+from common.flows.parts.sequence_writer import SequenceWriter
+from common.models import specs
+from common.process import runtime
+from common.process.clocks import Every
+from common.specs.rows import Row
+from common.specs.step_types import MID
+from common.wire import messages
+from common.wire.messages import Addresses
+from common.wire.weights import Weights
+from learner.metrics.actor_reports import ActorReports
 from learner.progress import Progress
-from learner.roster import Roster
+from learner.wire.link import LearnerLink
 
 _DEADLINE_SECONDS = 600.0
 _ROWS = 32
@@ -61,19 +63,19 @@ def write(addresses: Addresses, task: int) -> None:
 def learn(addresses: Addresses, writers: int, *, sampling: bool) -> None:
     """Pushes new weights at the configured interval, once every writer is there, and samples."""
     runtime.use_cpu(threads=1)
-    link, progress, roster = LearnerLink(addresses, _DEADLINE_SECONDS), Progress(), Roster()
+    link, progress, actors = LearnerLink(addresses, _DEADLINE_SECONDS), Progress(), ActorReports()
     link.start()
     link.claim("0" * 32, progress)
     config, spaces = link.experiment.config, link.experiment.spaces
     policies = algorithms.get(config.algorithm.name).make_policies(config.algorithm, spaces, 0)
     variables = [np.asarray(each.numpy()) for each in policies.variables]
-    outer = (config.items_per_call, *tables.item_shape(link.experiment))
-    row = tf.nest.flatten(trajectory.row_spec(link.experiment))
+    outer = (config.items_per_call, *link.experiment.item_shape)
+    row = tf.nest.flatten(flows.of(link.experiment).row_spec())
     item_specs = [specs.with_outer_shape(each, *outer) for each in row]
     assert link.connection is not None
     sink = types.SimpleNamespace(item_specs=item_specs, stage=lambda items: items)
     prefetcher = (
-        Prefetcher(link.connection, link.experiment, sink, Progress()) if sampling else None
+        flows.of(link.experiment).reader(link.connection, sink, Progress()) if sampling else None
     )
     push, status = Every(config.learner.push_interval_seconds), Every(0.5)
     while True:
@@ -81,10 +83,10 @@ def learn(addresses: Addresses, writers: int, *, sampling: bool) -> None:
         prefetcher.get(0.01) if prefetcher else time.sleep(0.01)
         for news in link.news():
             for report in news.reports:
-                roster.add(report, progress.train_steps)
+                actors.add(report, progress.train_steps)
         if status.due():
-            link.status = messages.Status(roster.statuses(), {})
-        if push.due() and (progress.train_steps or len(roster.present()) == writers):
+            link.status = messages.Status(actors.statuses(), {})
+        if push.due() and (progress.train_steps or len(actors.present()) == writers):
             progress.train_steps += 1
             link.outbox.weights = Weights(variables, progress.train_steps)
             link.announce(progress)

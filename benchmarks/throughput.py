@@ -13,7 +13,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks import harness
-from common import config_reader, gathering, runtime, tables
+from common.assembly import layers
+from common.config import reading
+from common.process import runtime
+from common.wire import tables
 from replay_server import port as ports
 
 PRESET = "cartpole_dqn"
@@ -24,7 +27,7 @@ FREE_RUNNING = ["replay.samples_per_insert=0"]
 
 @contextlib.contextmanager
 def stock(folder: Path, port: int, settings: list[str], *, learning: bool) -> Iterator[None]:
-    data = config_reader.from_data(gathering.gather(PRESET, assignments=settings)).to_data()
+    data = reading.from_data(layers.gather(PRESET, assignments=settings)).to_data()
     script = harness.ROOT / "benchmarks" / "peers" / "stock_loop.py"
     with contextlib.ExitStack() as stack:
         for role in ["server", "actor"] + ["learner"] * learning:

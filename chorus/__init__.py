@@ -3,7 +3,7 @@
 from chorus.loading import Policy, load_policy
 from chorus.registering import register_algorithm, register_environment, register_network
 from chorus.training import Result, train
-from common.errors import ChorusError
+from common.base.errors import ChorusError
 
 __all__ = [
     "ChorusError",

@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from common import command_line, records, runtime, spaces
+from common import spaces
+from common.assembly import command_line
+from common.base.errors import UsageError
 from common.environments import observations
-from common.errors import UsageError
+from common.process import runtime
 from common.spaces import MASK, Discrete, Spaces
+from common.storage import records
 from launch.results import stored_run
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import gymnasium
 
-from common import registry
+from common.algorithms import _registered
+from common.base import registry
+from common.base.errors import UsageError
 from common.environments import adapters
-from common.errors import UsageError
-from common.models import foreign_agent
 
 # A user's agent may have had any later built-in's name first, and so takes its place.
 _RESERVED_ALGORITHMS = ("dqn", "ppo", "random", "sac")
@@ -50,7 +50,7 @@ def register_network(name: str, make: Callable[[Any], Any]) -> None:
 
 
 def register_algorithm(
-    name: str, make: foreign_agent.Build, *, defaults: Mapping[str, Mapping[str, Any]] | None = None
+    name: str, make: _registered.Build, *, defaults: Mapping[str, Mapping[str, Any]] | None = None
 ) -> None:
     """`make(time_step_spec, action_spec, train_step, settings)` returns a new TF-Agents agent.
 
@@ -58,7 +58,7 @@ def register_algorithm(
     """
     _check(name, make, "algorithm", _RESERVED_ALGORITHMS)
     key = name.casefold()
-    registry.algorithms[key] = foreign_agent.as_algorithm(key, make, defaults or {})
+    registry.algorithms[key] = _registered.as_algorithm(key, make, defaults or {})
     calls["algorithm", key] = functools.partial(register_algorithm, name, make, defaults=defaults)
 
 

@@ -17,8 +17,8 @@ import gymnasium
 import tomli_w
 
 from chorus import loading, registering
-from common import command_line, gathering
-from common.errors import ChorusError, UsageError
+from common.assembly import command_line, layers
+from common.base.errors import ChorusError, UsageError
 
 _SESSION_FILE = "chorus_session.py"
 # Its text never changes, so a resume does not take it for an edited --imports file.
@@ -75,7 +75,7 @@ def train(
     assignments = [_assignment(key, value) for key, value in (settings or {}).items()]
     flags += [f"--set={each}" for each in assignments]
     flags += [f"--root_dir={root_dir}", f"--num_actors={num_actors}", *["--use_gpu"] * use_gpu]
-    data = gathering.gather(preset, str(config) if config else None, env, assignments=assignments)
+    data = layers.gather(preset, str(config) if config else None, env, assignments=assignments)
     files = [str(imports)] if isinstance(imports, str | os.PathLike) else list(map(str, imports))
     with tempfile.TemporaryDirectory(prefix="chorus-") as scratch:
         session, pickled = Path(scratch, _SESSION_FILE), Path(scratch, "session.pickle")

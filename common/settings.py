@@ -8,7 +8,7 @@ import typing
 from collections.abc import Mapping
 from typing import Any, Literal, TypeVar
 
-from common.errors import UsageError, suggest
+from common.base.errors import UsageError, suggest
 
 T = TypeVar("T")
 

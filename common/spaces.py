@@ -7,9 +7,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 import numpy as np
 
-from common import limits
-from common.errors import UsageError
-from common.frames import Stack
+from common.base import limits
+from common.base.errors import UsageError
 
 MASK = "action_mask"
 
@@ -158,6 +157,10 @@ def leaves(space: Space, path: Path = ()) -> list[tuple[Path, Leaf]]:
     return [leaf for key, part in parts for leaf in leaves(part, (*path, key))]
 
 
+def stored_bytes(space: Space) -> int:
+    return sum(math.prod(leaf.shape) * leaf.stored_dtype.itemsize for _, leaf in leaves(space))
+
+
 def pack(space: Space, values: Iterable[Any]) -> Any:
     """One value for each leaf, nested as `space` is."""
 
@@ -189,6 +192,29 @@ def replace_leaves(space: Space, new: Iterable[Leaf]) -> Space:
         return next(rest)
 
     return take(space, iter(new))
+
+
+class Stack(msgspec.Struct, frozen=True):
+    """The observation is the last `count` frames, joined along `axis`, oldest first.
+
+    At an episode's start, its first frame stands in for those before it.
+    """
+
+    axis: Annotated[int, msgspec.Meta(ge=0, lt=limits.SPACE_RANK)]
+    count: Annotated[int, msgspec.Meta(ge=2, le=limits.STACKED_FRAMES)]
+
+    def fits(self, shape: tuple[int, ...]) -> bool:
+        return self.axis < len(shape) and shape[self.axis] % self.count == 0
+
+    def frame_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        return (*shape[: self.axis], shape[self.axis] // self.count, *shape[self.axis + 1 :])
+
+    def frame(self, observations: np.ndarray, age: int) -> np.ndarray:
+        """From `[batch, ...]` stacks, the frames that are `age` steps older than the newest."""
+        width = observations.shape[self.axis + 1] // self.count
+        start = (self.count - 1 - age) * width
+        part = observations[(slice(None),) * (self.axis + 1) + (slice(start, start + width),)]
+        return np.ascontiguousarray(part)
 
 
 class Spaces(msgspec.Struct, frozen=True):
@@ -238,11 +264,10 @@ class Spaces(msgspec.Struct, frozen=True):
             return None
         return msgspec.structs.replace(own, shape=stack.frame_shape(own.shape))
 
-    def row_bytes(self, *, frames_once: bool) -> int:
-        """Of one observation and one action in replay."""
-        stored = (frames_once and self.frame) or self.observation
-        parts = [self.action, *(leaf for _, leaf in leaves(stored))]
-        return sum(math.prod(part.shape) * part.stored_dtype.itemsize for part in parts)
+    @property
+    def step_bytes(self) -> int:
+        """Of one whole observation and one action, in the types that replay stores."""
+        return stored_bytes(self.observation) + stored_bytes(self.action)
 
     def describe(self) -> str:
         return f"observations {self.observation} and actions {self.action}"

@@ -24,8 +24,8 @@ import importlib.metadata
 from collections.abc import Sequence
 from typing import NoReturn
 
-from common import command_line
-from common.errors import UsageError, suggest
+from common.assembly import command_line
+from common.base.errors import UsageError, suggest
 
 _COMMANDS = (
     "train",
@@ -49,7 +49,7 @@ def dispatch(arguments: Sequence[str]) -> None:
     elif command == "--version":
         print(importlib.metadata.version("chorus-rl"))
     elif command in _COMMANDS:
-        importlib.import_module(f"launch.{command}").run(rest)
+        importlib.import_module(f"launch.commands.{command}").run(rest)
     else:
         raise UsageError(f"Unknown command {command!r}. {suggest(command, _COMMANDS)}")
 

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 import msgspec
 import numpy as np
 
-from common import records, storage
-from common.errors import ChorusError
-from common.run_folder import Identity, RunFolder
-from common.tables import Weights
+from common.base.errors import ChorusError
+from common.storage import atomic, records
+from common.storage.run_folder import Identity, RunFolder
+from common.wire.weights import Weights
 from learner.progress import Progress
 
 _log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def next_identity(folder: RunFolder) -> Identity:
 def save(folder: RunFolder, checkpoint: Checkpoint, keep: int) -> None:
     series = folder.learner_checkpoints
     destination = series.next_path()
-    with storage.publishing(destination) as staging:
+    with atomic.publishing(destination) as staging:
         np.savez(staging / _VARIABLES, **checkpoint.variables)
         if checkpoint.best_weights is not None:
             (staging / _BEST).write_bytes(checkpoint.best_weights.to_npz())

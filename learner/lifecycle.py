@@ -9,21 +9,25 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from common import health, locks, records, run_folder, runtime, signals, storage
-from common.clocks import Wait
-from common.errors import ChorusError, Stopped
-from common.messages import Addresses, RunStatus
-from common.run_folder import RunFolder, Summary
-from common.tables import Weights
-from learner import checkpoints, policy_writer, strategy
-from learner.bookkeeper import ActorsFailed, Bookkeeper
-from learner.link import LearnerLink
+from common import config
+from common.base.errors import ChorusError, Stopped
+from common.process import health, runtime, signals
+from common.process.clocks import Wait
+from common.storage import atomic, locks, records, run_folder
+from common.storage.run_folder import RunFolder, Summary
+from common.wire.messages import Addresses, RunStatus
+from common.wire.weights import Weights
+from learner import checkpoints
 from learner.loop import Loop
-from learner.metrics import MetricsLog
+from learner.metrics.log import MetricsLog
+from learner.metrics.tracker import ActorsFailed, Tracker
 from learner.progress import Progress
-from learner.publisher import Publisher
-from learner.trainer import Diverged, Trainer
-from learner.uploader import Uploader, fetched
+from learner.publishing import process
+from learner.publishing.publisher import Publisher
+from learner.training import strategy
+from learner.training.trainer import Diverged, Trainer
+from learner.uploading.uploader import Uploader, fetched
+from learner.wire.link import LearnerLink
 
 _log = logging.getLogger(__name__)
 
@@ -55,7 +59,8 @@ def run(
         link = LearnerLink(options.addresses, options.deadline_seconds)
         link.start(ended=lambda: bool(folder.finished(link.experiment.config.stop)))
         # The server answers for changes to the environment's code.
-        folder.check_resume(link.experiment, allow_changed_imports=True)
+        advice = f"Start the server with --config={folder.show(folder.config)}"
+        folder.check_resume(link.experiment, allow_changed_imports=True, advice=advice)
         folder.check_checkpoints_kept()
         devices.check_batch(link.experiment.config.algorithm.batch_size)
         with health.excused():
@@ -75,6 +80,10 @@ def run(
             _announce_end(link, progress, "finished")
             return
         on_start()
+        if (old := folder.stored_experiment()) and (
+            changes := config.changes(old.config, link.experiment.config)
+        ):
+            _log.warning("The server has other settings than the run had: %s.", "; ".join(changes))
         if saved is not None:
             _log.info("Resuming at update %d, step %d.", progress.train_steps, progress.env_steps)
         elif identity.starts:
@@ -116,10 +125,10 @@ class _Learner:
         self._publisher.start(link.experiment, progress.train_steps)
         folder.record(link.experiment)
         folder.summary.unlink(missing_ok=True)
-        storage.clear_staging(folder.learner_checkpoints.parent)
+        atomic.clear_staging(folder.learner_checkpoints.parent)
         best_weights = self._resume_best(saved, progress)
         log = MetricsLog(folder, progress)
-        self._books = Bookkeeper(link, self._publisher, log, progress, best_weights)
+        self._tracker = Tracker(link, self._publisher, log, progress, best_weights)
         self._loop = self._build(saved.variables if saved else None, seed)
         summaries = (
             log.tensorboard.as_default() if self._options.debug else contextlib.nullcontext()
@@ -146,7 +155,7 @@ class _Learner:
     ) -> Weights | None:
         """A kill may have left best_policy ahead of the checkpoint, or behind it."""
         weights = saved.best_weights if saved else None
-        published = policy_writer.published_best(self._folder)
+        published = process.published_best(self._folder)
         by = self._link.experiment.config.eval.best_by
         if published and (progress.best is None or published[0].rank(by) >= progress.best.rank(by)):
             progress.best, weights = published
@@ -168,7 +177,7 @@ class _Learner:
                 trainer.adopt_networks(seed.variables)
                 _log.info("Starting from the weights in %s.", options.init_from)
             loop = Loop(
-                self._folder, self._link, self._publisher, self._books, trainer, self._uploader
+                self._folder, self._link, self._publisher, self._tracker, trainer, self._uploader
             )
             loop.publish()  # Actors can go on while the train step compiles.
             trainer.compile()
@@ -176,7 +185,7 @@ class _Learner:
         return loop
 
     def _finish(self, reason: str) -> None:
-        self._books.write_row(final=True)
+        self._tracker.write_row(final=True)
         self._loop.publish()
         self._publisher.poll()
         self._checkpoint()
@@ -190,20 +199,20 @@ class _Learner:
             raise ChorusError(f"Could not write the policies: {error}. Mend that and run it again.")
         self._summarise("solved" if reason == "eval_return" else "finished", f"stop.{reason}")
         self._uploader.flush()
-        _announce_end(self._link, self._books.progress, "finished")
+        _announce_end(self._link, self._tracker.progress, "finished")
 
     def _pause(self, cause: BaseException) -> None:
         """Leaves in a way that loses nothing, so that another start can go on."""
         self._link.flush()
         with contextlib.suppress(ChorusError):
-            self._books.catch_up(self._loop.trainer.policies.variables)
-        self._books.write_row(final=True)
+            self._tracker.catch_up(self._loop.trainer.policies.variables)
+        self._tracker.write_row(final=True)
         self._checkpoint()
         number = signals.received()
         self._summarise("stopped", signal.Signals(number).name if number else str(cause))
         self._loop.publish()
         self._drain_publisher(_LAST_PUBLISH_SECONDS)
-        self._link.announce(self._books.progress, "paused")
+        self._link.announce(self._tracker.progress, "paused")
         self._link.flush()
         self._uploader.flush()
 
@@ -214,7 +223,7 @@ class _Learner:
         self._drain_publisher(_LAST_PUBLISH_SECONDS)
         self._summarise("failed", str(error))
         self._uploader.flush()
-        _announce_end(self._link, self._books.progress, "failed", str(error))
+        _announce_end(self._link, self._tracker.progress, "failed", str(error))
 
     def _drain_publisher(self, seconds: float) -> None:
         end = time.monotonic() + seconds
@@ -232,7 +241,7 @@ class _Learner:
             ) from None
 
     def _summarise(self, status: run_folder.Outcome, reason: str) -> None:
-        progress = self._books.progress
+        progress = self._tracker.progress
         # A run that has ended keeps the count that it was judged by.
         env_steps = progress.settled_env_steps if status == "stopped" else progress.env_steps
         summary = Summary(

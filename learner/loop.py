@@ -4,22 +4,22 @@ import logging
 import time
 from collections.abc import Sequence
 
-from common import health
-from common.clocks import Every, Wait
-from common.run_folder import RunFolder
+from common import flows
+from common.flows.flow import Reader
+from common.process import health
+from common.process.clocks import Every, Wait
+from common.storage.run_folder import RunFolder
 from learner import checkpoints
-from learner.bookkeeper import Bookkeeper
-from learner.dataset import Prefetcher
-from learner.link import LearnerLink
-from learner.publisher import Publisher
-from learner.rollouts import RolloutReader
-from learner.trainer import Trainer
-from learner.uploader import Uploader
-from learner.watchdog import Watchdog
+from learner.metrics.tracker import Tracker
+from learner.metrics.watchdog import Watchdog
+from learner.publishing.publisher import Publisher
+from learner.training.trainer import Trainer
+from learner.uploading.uploader import Uploader
+from learner.wire.link import LearnerLink
 
 _log = logging.getLogger(__name__)
 
-_POLL_SECONDS, _EVALUATOR_SECONDS = 0.05, 20.0
+_POLL_SECONDS = 0.05
 _LAST_EVALUATION_ADVICE = "Check the actor that evaluates, or set eval.episodes=0"
 
 
@@ -29,54 +29,48 @@ class Loop:
         folder: RunFolder,
         link: LearnerLink,
         publisher: Publisher,
-        books: Bookkeeper,
+        tracker: Tracker,
         trainer: Trainer,
         uploader: Uploader,
     ) -> None:
         self._folder, self._link, self._publisher = folder, link, publisher
-        self._books, self.trainer, self._uploader = books, trainer, uploader
+        self._tracker, self.trainer, self._uploader = tracker, trainer, uploader
         self._experiment = link.experiment
-        self._config = self._experiment.config
-        self._reader: Prefetcher | RolloutReader | None = None
+        self._config, self._flow = self._experiment.config, flows.of(self._experiment)
+        self._reader: Reader | None = None
         self._pushed: tuple | None = None
 
     def train(self) -> str | None:
         """Trains until a stop condition, and names it. None means that the settings changed."""
-        config, link, books = self._config, self._link, self._books
-        progress, lap = books.progress, books.stopwatch.lap
+        config, link, tracker = self._config, self._link, self._tracker
+        progress, lap = tracker.progress, tracker.stopwatch.lap
         push = Every(config.learner.push_interval_seconds)
         publish = Every(config.publish.interval_seconds)
         checkpoint = Every(config.checkpoint.interval_seconds)
         row = Every(config.metrics.interval_seconds)
-        source, advice = "the actors", "Check that one is running"
-        if config.dataset.offline:
-            source, advice = "the dataset", "Check the server's log"
-        wait = Wait(f"experience from {source}", link.deadline_seconds, advice)
+        flow = self._flow
+        wait = Wait(f"experience from {flow.source}", link.deadline_seconds, flow.source_advice)
         steps_seen = progress.env_steps
         watchdog = Watchdog(config, link.deadline_seconds)
         self._catch_up()
-        books.start_rates()
+        tracker.start_rates()
         try:
             while link.experiment is self._experiment:
                 self._catch_up()
                 if reason := progress.stop_reason(config.stop):
                     return reason
-                if row.due() or books.new_score:
-                    books.write_row()
+                if row.due() or tracker.new_score:
+                    tracker.write_row()
                 items = self._next_items()
-                lap("wait" if books.starved or link.connection is None else "sample")
+                lap("wait" if tracker.starved or link.connection is None else "sample")
                 if items is not None:
                     self._train_on(items)
-                    lap("train")
                 if items is not None or progress.env_steps != steps_seen:
                     steps_seen = progress.env_steps
                     wait.reset()
                 link.tick(wait)
-                watchdog.check(books.roster, progress)
-                if items is not None and config.algorithm.on_policy:
-                    self.push()
-                    link.flush()  # So that the rollouts which the next take sets off have them.
-                elif push.due():
+                watchdog.check(tracker.actors, progress)
+                if push.due():
                     self.push()
                 if publish.due():
                     self.publish()
@@ -92,15 +86,15 @@ class Loop:
 
     def evaluate_last_weights(self) -> None:
         """Waits for a score of the final weights, for as long as an evaluator is there."""
-        link, progress = self._link, self._books.progress
+        link, progress = self._link, self._tracker.progress
 
         def done() -> bool:
             self._catch_up()
             scored = progress.last is not None and progress.last.train_steps == progress.train_steps
-            return scored or "evaluate" not in self._books.roster.roles()
+            return scored or "evaluate" not in self._tracker.actors.roles()
 
         if self._config.eval.episodes:
-            if self._config.dataset.offline and progress.last is None:
+            if self._flow.evaluator_grace_seconds and progress.last is None:
                 self._await_evaluator()
             self.push()
             link.announce(progress, "finishing")
@@ -109,12 +103,13 @@ class Loop:
             )
 
     def _await_evaluator(self) -> None:
-        """Nothing else makes an offline run wait for an actor, so none may have joined yet."""
-        end = time.monotonic() + min(self._link.deadline_seconds, _EVALUATOR_SECONDS)
+        end = time.monotonic() + min(
+            self._link.deadline_seconds, self._flow.evaluator_grace_seconds
+        )
 
         def joined() -> bool:
             self._catch_up()
-            return "evaluate" in self._books.roster.roles()
+            return "evaluate" in self._tracker.actors.roles()
 
         self._link.wait_until(lambda: joined() or time.monotonic() >= end)
         if not joined():
@@ -122,9 +117,9 @@ class Loop:
 
     def push(self) -> None:
         """Offers the weights to the link, if they have changed."""
-        link, progress = self._link, self._books.progress
+        link, progress = self._link, self._tracker.progress
         gauges = self.trainer.follow_schedules(progress.env_steps)
-        self._books.add_gauges(gauges)
+        self._tracker.add_gauges(gauges)
         version = (progress.train_steps, gauges)
         if version != self._pushed:
             self._pushed, link.outbox.weights = version, self.trainer.weights()
@@ -133,18 +128,18 @@ class Loop:
 
     def publish(self) -> None:
         self.push()
-        weights, env_steps = self._link.outbox.weights, self._books.progress.env_steps
+        weights, env_steps = self._link.outbox.weights, self._tracker.progress.env_steps
         assert weights is not None
         self._publisher.publish(weights, env_steps, self._config.publish.keep)
 
     def checkpoint(self) -> None:
-        books = self._books
-        saved = checkpoints.Checkpoint(books.progress, self.trainer.state(), books.best_weights)
+        tracker = self._tracker
+        saved = checkpoints.Checkpoint(tracker.progress, self.trainer.state(), tracker.best_weights)
         with health.excused():
             checkpoints.save(self._folder, saved, self._config.checkpoint.keep)
 
     def _try_checkpoint(self) -> None:
-        self._books.write_row()  # So that a resume finds the metrics ending where it begins.
+        self._tracker.write_row()  # So that a resume finds the metrics ending where it begins.
         try:
             self.checkpoint()
         except OSError as error:
@@ -153,7 +148,7 @@ class Loop:
     def _catch_up(self) -> None:
         self._link.check()
         self._uploader.check()
-        self._books.catch_up(self.trainer.policies.variables)
+        self._tracker.catch_up(self.trainer.policies.variables)
         self._publisher.poll()
 
     def _next_items(self) -> Sequence | None:
@@ -165,16 +160,21 @@ class Loop:
             time.sleep(_POLL_SECONDS)
             return None
         if self._reader is None:
-            parts = (connection, self._experiment, self.trainer, self._books.progress)
-            on_policy = self._config.algorithm.on_policy
-            self._reader = RolloutReader(*parts) if on_policy else Prefetcher(*parts)
+            self._reader = self._flow.reader(connection, self.trainer, self._tracker.progress)
         items = self._reader.get(_POLL_SECONDS)
-        self._books.add_gauges(self._reader.gauges)
+        self._tracker.add_gauges(self._reader.gauges)
         return items
 
     def _train_on(self, items: Sequence) -> None:
-        config, progress = self._config, self._books.progress
+        config, progress = self._config, self._tracker.progress
         left = (config.stop.train_steps or 2**62) - progress.train_steps
         updates = min(config.learner.updates_per_call, left)
+        figures, errors = self.trainer.train_with_errors(items, updates)
+        self._tracker.add_updates(updates, figures)
+        self._tracker.stopwatch.lap("train")
         assert self._reader is not None
-        self._books.add_updates(updates, self.trainer.train(items, updates, self._reader.rescore))
+        self._reader.trained(errors, self._share_weights)
+
+    def _share_weights(self) -> None:
+        self.push()
+        self._link.flush()

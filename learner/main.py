@@ -9,9 +9,10 @@ from typing import NoReturn
 
 from absl import flags
 
-from common import command_line, imports, logs, machine, runtime
-from common.errors import UsageError
-from learner.publisher import Publisher
+from common.assembly import command_line
+from common.base.errors import UsageError
+from common.process import imports, logs, machine, runtime
+from learner.publishing.publisher import Publisher
 
 
 def learn(arguments: Sequence[str]) -> None:
@@ -31,7 +32,7 @@ def learn(arguments: Sequence[str]) -> None:
     f = defined.parse(arguments)
 
     addresses, folder = command_line.addresses(f), command_line.run_folder(f.root_dir)
-    source = command_line.run_folder(f.init_from, "init_from") if f.init_from else None
+    source = command_line.init_source(f)
     if f.tpu is not None and f.debug:
         raise UsageError("A TPU cannot train eagerly. Leave out --debug or --tpu.")
     with command_line.supervised(f, "learner"):
@@ -40,7 +41,8 @@ def learn(arguments: Sequence[str]) -> None:
             runtime.load()
         with contextlib.closing(Publisher(folder, f.deadline_seconds)) as publisher:
             runtime.load(tpu=f.tpu is not None)
-            from learner import lifecycle, strategy
+            from learner import lifecycle
+            from learner.training import strategy
 
             devices = strategy.Request(
                 f.threads or machine.cores(), f.use_gpu, f.tpu, f.cpu_devices

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from common import records
-from common.messages import Evaluation, Report
-from common.sections import Stop
+from common.config.sections import Stop
+from common.storage import records
+from common.wire.messages import Evaluation, Report
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,6 +12,7 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import reverb
@@ -20,11 +21,14 @@ from reverb.cc import schema_pb2
 from reverb.cc.checkpointing import checkpoint_pb2
 
 from common import config as configs
-from common import imports, records, storage, tables
-from common.errors import ChorusError, UsageError
-from common.experiment import Experiment
-from common.messages import ExperimentRecord
-from replay_server import layout
+from common import flows
+from common.base.errors import ChorusError, UsageError
+from common.config.experiment import Experiment
+from common.config.stored import ExperimentRecord
+from common.flows.flow import NO_FILL
+from common.process import imports
+from common.storage import atomic, records
+from common.wire import tables
 
 _log = logging.getLogger(__name__)
 
@@ -46,7 +50,7 @@ class Restored:
 
 class ReplayCheckpoints:
     def __init__(self, folder: Path, scratch: Path, experiment: Experiment) -> None:
-        self._series = storage.Series(folder, "replay_")
+        self._series = atomic.Series(folder, "replay_")
         self._scratch = scratch
         self.experiment = experiment  # A restore may change how it stores frames.
         # Reverb reads its folder's name as a glob, and finds nothing under a name like `run[1]`.
@@ -74,7 +78,7 @@ class ReplayCheckpoints:
                 for record in _read(source / _ITEMS)
                 if schema_pb2.PrioritizedItem.FromString(record).table == tables.EXPERIENCE
             ),
-            maxlen=layout.capacity_items(config),  # Oldest first, so the newest stay.
+            maxlen=config.capacity_items,  # Oldest first, so the newest stay.
         )
         _write(staged / _ITEMS, items)
         _write(staged / _TABLES, [self._updated_table(source, len(items)).SerializeToString()])
@@ -99,27 +103,18 @@ class ReplayCheckpoints:
         old.spaces.check_same(new.spaces, f"that of the replay in {source}")
 
     def _keep_layout(self, old: Experiment) -> None:
-        new = self.experiment
-        if old.stored_stack == new.stored_stack:
-            return
-        replay = dataclasses.replace(new.config.replay, frames_once=old.stored_stack is not None)
-        _log.warning("Restored replay keeps its layout: replay.frames_once=%s.", replay.frames_once)
-        self.experiment = dataclasses.replace(
-            new,
-            config=dataclasses.replace(new.config, replay=replay),
-            spaces=msgspec.structs.replace(new.spaces, stack=old.spaces.stack),
-        )
+        if old.stored_stack != self.experiment.stored_stack:
+            self.experiment = self.experiment.with_frames_of(old)
+            once = old.stored_stack is not None
+            _log.warning("Restored replay keeps its layout: replay.frames_once=%s.", once)
 
     def _updated_table(self, source: Path, size: int) -> checkpoint_pb2.PriorityTableCheckpoint:
         stored = map(checkpoint_pb2.PriorityTableCheckpoint.FromString, _read(source / _TABLES))
         table = next(each for each in stored if each.table_name == tables.EXPERIENCE)
-        table.max_size = layout.capacity_items(self.experiment.config)
-        replay = self.experiment.config.replay
-        if replay.prioritized:
-            table.sampler.prioritized.priority_exponent = replay.priority_exponent
-        elif table.sampler.HasField("prioritized"):
-            table.sampler.uniform = True
-        new = layout.rate_limiter(self.experiment.config)
+        flow = flows.of(self.experiment)
+        table.max_size = self.experiment.config.capacity_items
+        table.sampler.ParseFromString(_serialized(flow.sampler()))
+        new = flow.rate_limiter(NO_FILL)
         # The counters start level, or a new ratio would stall one side to make up for the past.
         level = new._samples_per_insert * max(0, size - new._min_size_to_sample)
         table.rate_limiter.CopyFrom(
@@ -143,7 +138,7 @@ class ReplayCheckpoints:
         destination = self._series.next_path()
         try:
             written = Path(client.checkpoint())
-            with storage.publishing(destination) as staging:
+            with atomic.publishing(destination) as staging:
                 for name in (_TABLES, _ITEMS, _CHUNKS):
                     (written / name).rename(staging / name)
                 owner = _Owner(run_id, ExperimentRecord.of(self.experiment))
@@ -156,6 +151,13 @@ class ReplayCheckpoints:
             self.clear_scratch()
         _log.info("Checkpointed replay to %s.", destination)
         return True
+
+
+def _serialized(sampler: Any) -> bytes:
+    """Reverb gives a selector's options only through a table that has it."""
+    limiter = reverb.rate_limiters.MinSize(1)
+    table = reverb.Table("options", sampler, reverb.selectors.Fifo(), 1, limiter)
+    return table.info.sampler_options.SerializeToString()
 
 
 def _read(path: Path) -> Iterator[bytes]:

@@ -1,71 +1,30 @@
 """Builds the server's tables for an experiment."""
 
-import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import reverb
 import tensorflow as tf
 
-from common import messages, tables
-from common.config import Config
-from common.experiment import Experiment
-from common.models import specs, trajectory
+from common import flows
+from common.config.experiment import Experiment
+from common.flows.flow import NO_FILL, Fill
+from common.models import specs
+from common.wire import messages, tables
 
 _QUEUED_REPORTS = 4096
 _QUEUED_EVALUATIONS = 8
 
 
-class Fill(NamedTuple):
-    """What a dataset puts into replay before anything is sampled."""
-
-    items: int = 0
-    goes_on: bool = True  # More will be inserted later.
-
-
-NO_FILL = Fill()
-
-
-def rate_limiter(config: Config, fill: Fill = NO_FILL) -> reverb.rate_limiters.RateLimiter:
-    """The config's limiter, converted from sequences to items."""
-    replay, pack = config.replay, config.replay.sequences_per_item
-    min_items = max(
-        fill.items, 0 if config.dataset.offline else math.ceil(replay.min_size / pack), 1
-    )
-    ratio = replay.samples_per_insert if fill.goes_on else None
-    if config.algorithm.on_policy:
-        return reverb.rate_limiters.Queue(capacity_items(config))
-    if ratio is None:
-        return reverb.rate_limiters.MinSize(min_items)
-    # Room for one turn of either side, so that both can work at the same time.
-    actor_turn = tables.CHUNK_ROWS * config.actor.num_envs / pack
-    slack = max(1.0, config.items_per_call, ratio * actor_turn)
-    return reverb.rate_limiters.SampleToInsertRatio(ratio, min_items, float(slack))
-
-
-def sampler(config: Config) -> Any:
-    if config.replay.prioritized:
-        return reverb.selectors.Prioritized(config.replay.priority_exponent)
-    return reverb.selectors.Fifo() if config.algorithm.on_policy else reverb.selectors.Uniform()
-
-
-def capacity_items(config: Config) -> int:
-    # Rounded up like the minimum size, which it must never fall below.
-    return math.ceil(config.replay.capacity / config.replay.sequences_per_item)
-
-
 def make_tables(experiment: Experiment, instance: str, fill: Fill = NO_FILL) -> list[reverb.Table]:
-    config = experiment.config
-    queue = config.algorithm.on_policy
+    flow = flows.of(experiment)
     experience = reverb.Table(
         tables.EXPERIENCE,
-        sampler=sampler(config),
+        sampler=flow.sampler(),
         remover=reverb.selectors.Fifo(),
-        max_size=capacity_items(config),
-        rate_limiter=rate_limiter(config, fill),
-        max_times_sampled=int(queue),
-        signature=specs.with_outer_shape(
-            trajectory.row_spec(experiment), *tables.item_shape(experiment)
-        ),
+        max_size=experiment.config.capacity_items,
+        rate_limiter=flow.rate_limiter(fill),
+        max_times_sampled=flow.max_times_sampled,
+        signature=specs.with_outer_shape(flow.row_spec(), *experiment.item_shape),
     )
     policies = experiment.make_policies()
     variables = {

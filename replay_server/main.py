@@ -9,9 +9,10 @@ from typing import NoReturn
 
 from absl import flags
 
-from common import command_line, logs, runtime
-from common.errors import UsageError
-from common.run_folder import RunFolder
+from common.assembly import command_line
+from common.base.errors import UsageError
+from common.process import logs, runtime
+from common.storage.run_folder import RunFolder
 from replay_server import memory, port
 
 _SHORTHANDS = {
@@ -36,6 +37,7 @@ def serve(arguments: Sequence[str]) -> None:
     defined.add(flags.DEFINE_bool, "variables_only", False, doc)
     for name, key in _SHORTHANDS.items():
         defined.add(flags.DEFINE_string, name, None, f"Sets {key}.")
+    defined.add_init_from("The learner's --init_from, so that a new run gets networks that fit it.")
     defined.add_imports()
     defined.add_deadline()
     defined.add_supervision()
@@ -43,11 +45,11 @@ def serve(arguments: Sequence[str]) -> None:
 
     folder, checkpoints = _folders(f.root_dir, f.checkpoint_dir)
     short = [f"{key}={f[name].value}" for name, key in _SHORTHANDS.items() if f[name].present]
-    data = command_line.gather(f, *short)
+    given = command_line.given(f, *short)
     port.check_interface(f.interface)
     with command_line.supervised(f, "variables" if f.variables_only else "server", f.interface):
         runtime.keep_off_tpu()
-        chosen = command_line.resolve(data, f, folder)
+        chosen = command_line.resolve(given, f, folder)
         if not f.variables_only:
             memory.check(chosen)
         port.claim(f.port)

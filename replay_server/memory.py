@@ -1,9 +1,11 @@
 """Whether a full replay table fits in memory."""
 
-from common import algorithms, machine, tables
-from common.errors import UsageError
-from common.experiment import Experiment
-from common.spaces import leaves
+from common import algorithms
+from common.base.errors import UsageError
+from common.config.experiment import Experiment
+from common.process import machine
+from common.spaces import leaves, stored_bytes
+from common.wire import tables
 
 _PROCESS_BYTES = 500 << 20  # TensorFlow, loaded.
 _NEIGHBOUR_BYTES = 150 << 20  # What a forked process does not share.
@@ -15,9 +17,9 @@ _REFERENCE_BYTES = 100  # From a long item to each further chunk.
 
 
 def row_bytes(experiment: Experiment) -> int:
-    once, own = experiment.config.replay.frames_once, experiment.config.algorithm
-    info = algorithms.get(own.name).info_bytes(own, experiment.spaces)
-    return _SCALAR_COLUMN_BYTES + info + experiment.spaces.row_bytes(frames_once=once)
+    own, spaces = experiment.config.algorithm, experiment.spaces
+    arrays = stored_bytes(experiment.stored_observation) + stored_bytes(spaces.action)
+    return _SCALAR_COLUMN_BYTES + arrays + algorithms.get(own.name).info_bytes(own, spaces)
 
 
 def table_bytes(experiment: Experiment) -> int:

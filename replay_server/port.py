@@ -8,7 +8,7 @@ import random
 import socket
 from collections.abc import Iterator
 
-from common.errors import ChorusError, UsageError
+from common.base.errors import ChorusError, UsageError
 
 _log = logging.getLogger(__name__)
 
@@ -48,11 +48,8 @@ def pick_free() -> int:
 
 def _bind_once(port: int) -> None:
     both = socket.has_dualstack_ipv6()
-    with socket.socket(socket.AF_INET6 if both else socket.AF_INET) as probe:
-        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        if both:
-            probe.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
-        probe.bind(("", port))
+    family = socket.AF_INET6 if both else socket.AF_INET
+    socket.create_server(("", port), family=family, dualstack_ipv6=both).close()
 
 
 def check_interface(interface: str | None) -> None:

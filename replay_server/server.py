@@ -9,24 +9,18 @@ from pathlib import Path
 import msgspec
 import reverb
 
-from common import (
-    health,
-    locks,
-    logs,
-    messages,
-    records,
-    runtime,
-    signals,
-    storage,
-    tables,
-)
-from common.connection import Connection
-from common.experiment import Experiment
-from common.run_folder import RunFolder
+from common import flows
+from common.config.experiment import Experiment
+from common.config.stored import ExperimentRecord
+from common.flows.flow import NO_FILL
+from common.process import health, logs, runtime, signals
+from common.storage import atomic, locks, records
+from common.storage.run_folder import RunFolder
+from common.wire import messages, tables
+from common.wire.connection import Connection
 from replay_server import layout, port
 from replay_server.checkpoints import ReplayCheckpoints, Restored
-from replay_server.feeder import Feeder
-from replay_server.keeper import Keeper
+from replay_server.loop import Loop
 
 _log = logging.getLogger(__name__)
 
@@ -59,20 +53,20 @@ def run(
     checkpoint_dir = options.checkpoint_dir or folder.replay_checkpoints
     locks.take(folder.root, "server")
     locks.take(checkpoint_dir, "replay")
-    storage.clear_staging(checkpoint_dir)
-    with storage.scratch(checkpoint_dir) as scratch:
+    atomic.clear_staging(checkpoint_dir)
+    with atomic.scratch(checkpoint_dir) as scratch:
         checkpoints = ReplayCheckpoints(checkpoint_dir, scratch, experiment)
         # A folder that knows the run has already answered for changes to the environment's code.
         vouched = options.allow_changed_imports or folder.stored_experiment() is not None
         with health.excused():
-            offline = experiment.config.dataset.offline
-            restored = (
-                Restored() if offline else checkpoints.stage_newest(allow_changed_imports=vouched)
-            )
-            experiment, feeder = checkpoints.experiment, None
-            if experiment.config.dataset.uri and not (restored.items or options.variables_only):
-                feeder = Feeder(experiment, options.deadline_seconds, _starts(checkpoint_dir))
-        fill = feeder.fill if feeder else layout.NO_FILL
+            restored, loader = Restored(), None
+            if flows.of(experiment).checkpointed:
+                restored = checkpoints.stage_newest(allow_changed_imports=vouched)
+            experiment = checkpoints.experiment
+            flow = flows.of(experiment)
+            if flow.loader and not (restored.items or options.variables_only):
+                loader = flow.loader(options.deadline_seconds, _starts(checkpoint_dir))
+        fill = loader.fill if loader else NO_FILL
         folder.record(experiment)
         on_start()
         with logs.silenced_stderr(), health.excused():
@@ -84,7 +78,7 @@ def run(
         _NEVER_STOPPED.append(server)
         address = f"127.0.0.1:{server.port}"
         description = messages.Description(
-            messages.ExperimentRecord.of(experiment),
+            ExperimentRecord.of(experiment),
             restored.run_id,
             starts=_count_start(checkpoint_dir),
             restored_items=restored.items + fill.items,
@@ -94,10 +88,10 @@ def run(
             connection = Connection(address)
             port.fence(server.port, options.interface)
             checkpoints.clear_scratch()
-            if feeder is not None:  # Before any actor can join, and take its room.
+            if loader is not None:  # Before any actor can join, and take its room.
                 with health.excused():
-                    feeder.load(connection.client, signals.check)
-                feeder.start(connection.client)
+                    loader.load(connection.client, signals.check)
+                loader.start(connection.client)
             connection.send(tables.DESCRIPTION, description)
             if options.interface in (None, port.LOOPBACK):
                 folder.note_server(address, connection.instance)
@@ -108,9 +102,9 @@ def run(
                 description.restored_items * pack,
             )
             ending = checkpoint_dir / "ending.json" if options.await_farewell else None
-            keeper = Keeper(connection, checkpoints, description, experiment.config, ending)
-            check = feeder.check if feeder else lambda: None
-            keeper.serve(options.deadline_seconds, options.linger_seconds, check)
+            loop = Loop(connection, checkpoints, description, experiment, ending)
+            check = loader.check if loader else lambda: None
+            loop.serve(options.deadline_seconds, options.linger_seconds, check)
 
 
 def _starts(folder: Path) -> int:

@@ -2,14 +2,14 @@ import itertools
 
 import pytest
 
-from common import runtime
+from common.process import runtime
 from tests.support.processes import Command
 
 runtime.load()
 
 import tensorflow as tf  # noqa: E402
 
-from learner import strategy  # noqa: E402
+from learner.training import strategy  # noqa: E402
 
 runtime.hide_accelerators()
 strategy.split_cpu(2)

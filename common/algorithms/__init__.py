@@ -14,10 +14,11 @@ import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
-from common import registry
-from common.errors import UsageError, suggest
+from common.base import registry
+from common.base.errors import UsageError, suggest
 from common.settings import fields, setting
 from common.spaces import Box, Discrete, Spaces
+from common.specs.rows import STATE
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -25,8 +26,6 @@ if TYPE_CHECKING:
     from tf_agents.trajectories import Trajectory, Transition
 
     from common.models.policies import Policies
-
-STATE = "state"  # In a row's policy_info: a recurrent network's, before it saw that row.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from common import algorithms, schedules
+from common import algorithms
+from common.base import schedules
 from common.settings import setting
 from common.spaces import Discrete, Spaces
 

@@ -8,8 +8,9 @@ from __future__ import annotations
 import dataclasses
 from typing import TYPE_CHECKING
 
-from common import algorithms, seeds
+from common import algorithms
 from common.algorithms import _offline as offline
+from common.base import seeds
 from common.settings import setting
 from common.spaces import Box, Discrete, MultiDiscrete, Spaces
 

@@ -9,8 +9,9 @@ from __future__ import annotations
 import dataclasses
 from typing import TYPE_CHECKING, Any
 
-from common import algorithms, seeds
+from common import algorithms
 from common.algorithms import _q_learning as q_learning
+from common.base import seeds
 from common.settings import setting
 from common.spaces import Discrete, Spaces
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from common import algorithms
 from common.algorithms import _q_learning as q_learning
-from common.errors import UsageError
+from common.base.errors import UsageError
 from common.settings import setting
 from common.spaces import Discrete, Spaces
 

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from common import algorithms, seeds
+from common import algorithms
 from common.algorithms import _q_learning as q_learning
+from common.base import seeds
 from common.settings import setting
 from common.spaces import Discrete, Spaces
 

@@ -9,7 +9,8 @@ import math
 import threading
 from typing import TYPE_CHECKING, Any
 
-from common import algorithms, seeds
+from common import algorithms
+from common.base import seeds
 from common.settings import setting
 from common.spaces import Box, Spaces
 

@@ -10,12 +10,14 @@ from typing import TypeVar
 import msgspec
 import numpy as np
 
-from common import signals, storage
 from common.archive import bigtable, files, store
 from common.archive.episode import Episode, Field, Layout
-from common.clocks import Every
-from common.errors import GaveUp, UsageError
+from common.base import uris
+from common.base.errors import GaveUp, UsageError
+from common.process import signals
+from common.process.clocks import Every
 from common.spaces import Spaces
+from common.storage import atomic
 
 _log = logging.getLogger(__name__)
 
@@ -38,7 +40,7 @@ class Spec(msgspec.Struct, kw_only=True):
 
 
 def _open_store(uri: str) -> store.Store:
-    if store.BIGTABLE.fullmatch(uri):
+    if uris.BIGTABLE.fullmatch(uri):
         return bigtable.Bigtable(uri)
     return files.Files(uri)
 
@@ -54,7 +56,7 @@ class Archive:
     def spec_if_any(self) -> Spec | None:
         if self._spec is None and (raw := self._patiently(self._store.read_spec)) is not None:
             try:
-                self._spec = storage.decode_versioned(raw, Spec, self.uri, FORMAT)
+                self._spec = atomic.decode_versioned(raw, Spec, self.uri, FORMAT)
             except msgspec.DecodeError as error:
                 raise Damaged(f"The spec of {self.uri} is damaged ({error}). Restore it.") from None
         return self._spec

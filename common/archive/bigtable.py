@@ -15,9 +15,8 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from common import extras
-from common.archive import store
-from common.errors import UsageError
+from common.base import extras, uris
+from common.base.errors import UsageError
 
 # Google advises at most 10 MB a cell and 100 MB a row. A request may have 100,000 mutations.
 INLINE_BYTES, PIECE_BYTES = 1 << 16, 1 << 20
@@ -40,7 +39,7 @@ class Bigtable:
                 from google.cloud import bigtable
         except ImportError:
             raise extras.missing(uri, "bigtable") from None
-        names = store.BIGTABLE.fullmatch(uri)
+        names = uris.BIGTABLE.fullmatch(uri)
         assert names is not None
         self._uri = uri
         with self._errors():

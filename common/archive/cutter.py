@@ -9,7 +9,7 @@ import numpy as np
 
 from common.archive import episode
 from common.archive.episode import Episode, Layout
-from common.step_types import FIRST, MID
+from common.specs.step_types import FIRST, MID
 
 _log = logging.getLogger(__name__)
 

@@ -7,9 +7,10 @@ import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from common import object_store, storage
 from common.archive import episode, tfrecord
-from common.errors import UsageError
+from common.base import uris
+from common.base.errors import UsageError
+from common.storage import atomic, object_store
 
 SPEC, SUFFIX = "spec.json", ".tfrecord.gz"
 
@@ -31,14 +32,14 @@ class _Folder:
 
     def write(self, name: str, content: bytes) -> None:
         self._root.mkdir(parents=True, exist_ok=True)
-        storage.write_file(self._root / name, content)
+        atomic.write_file(self._root / name, content)
 
 
 class Files:
     def __init__(self, uri: str) -> None:
         self._uri = uri
         self._objects: object_store.ObjectStore | _Folder = (
-            object_store.ObjectStore(uri) if object_store.is_uri(uri) else _Folder(uri)
+            object_store.ObjectStore(uri) if uris.is_uri(uri) else _Folder(uri)
         )
 
     def read_spec(self) -> bytes | None:

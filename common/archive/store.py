@@ -1,14 +1,7 @@
-"""What an archive needs of the place that holds it, and which place a URI names."""
+"""What an archive needs of the place that holds it."""
 
-import os
-import re
 from collections.abc import Iterator, Mapping
 from typing import Protocol
-
-from common import object_store
-from common.errors import UsageError
-
-BIGTABLE = re.compile(r"bigtable://([\w.:-]+)/([\w-]+)/(\w[\w.-]{0,49})/?", re.ASCII)
 
 
 class Store(Protocol):
@@ -29,20 +22,3 @@ class Store(Protocol):
 
     def show(self, part: str) -> str:
         """Where a part is, for a message."""
-
-
-def check_uri(text: str, name: str) -> str:
-    """`text` in its one spelling. `name` is the flag or setting that gave it."""
-    if BIGTABLE.fullmatch(text):
-        return text.rstrip("/")
-    try:
-        if object_store.is_uri(text):
-            return object_store.check_uri(text, name)
-        if text and "\0" not in text:
-            return os.path.abspath(os.path.expanduser(text))
-    except UsageError:
-        pass
-    raise UsageError(
-        f"{name} must be a local folder, s3://BUCKET/PATH, gs://BUCKET/PATH or "
-        f"bigtable://PROJECT/INSTANCE/TABLE, not {text[:200]!r}."
-    )

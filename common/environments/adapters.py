@@ -9,8 +9,8 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from common.errors import UsageError
-from common.step_types import LAST
+from common.base.errors import UsageError
+from common.specs.step_types import LAST
 
 
 def adapt(env: Any) -> gymnasium.Env:

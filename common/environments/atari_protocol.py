@@ -7,9 +7,10 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from common import frames, limits
-from common.environments.batch import LEARNING_ENDS
+from common.base import limits
+from common.environments.metadata import FRAMES_PER_STEP, LEARNING_ENDS, STACK
 from common.settings import setting
+from common.spaces import Stack
 
 _NOOP = 0
 _FRAMES_PER_SECOND = 60
@@ -17,7 +18,10 @@ _FRAMES_PER_SECOND = 60
 
 @dataclasses.dataclass(frozen=True)
 class Protocol:
-    """An Atari game's env.kwargs. Where ale-py or Gymnasium has a name for one, it is used."""
+    """An Atari game's env.kwargs. Where ale-py or Gymnasium has a name for one, it is used.
+
+    A stored run holds only the kwargs that it was given, so these defaults must never change.
+    """
 
     frameskip: int = setting(4, "Frames for each action, whatever the id.", at_least=1)
     max_pool: bool = setting(True, "Observe the brighter of each pixel in the last two frames.")
@@ -81,8 +85,8 @@ class Game(gymnasium.Env):
         self.metadata = {
             "render_modes": ["rgb_array"],
             "render_fps": _FRAMES_PER_SECOND / protocol.frameskip,
-            frames.FRAMES_PER_STEP: protocol.frameskip,
-            frames.STACK: frames.Stack(0, protocol.frame_stack),
+            FRAMES_PER_STEP: protocol.frameskip,
+            STACK: Stack(0, protocol.frame_stack),
         }
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:

@@ -7,23 +7,23 @@ import random
 import time
 import traceback
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import gymnasium
 import numpy as np
 
-from common import seeds
-from common.actions import one_by_one
-from common.clocks import Every
+from common.base import seeds
+from common.base.errors import ChorusError
+from common.environments.metadata import LEARNING_ENDS
 from common.environments.observations import Observations
-from common.errors import ChorusError
+from common.process.clocks import Every
 from common.spaces import Spaces
-from common.step_types import FIRST, LAST, MID
+from common.specs.actions import one_by_one
+from common.specs.rows import Step
+from common.specs.step_types import FIRST, LAST, MID
 
 _log = logging.getLogger(__name__)
 
-# In a step's info: targets stop here, as at a termination, but the episode goes on.
-LEARNING_ENDS = "chorus.learning_ends"
 _LARGEST_REWARD = float(np.finfo(np.float32).max)
 _RESET_ATTEMPTS = 10
 _FIRST_PAUSE_SECONDS = 0.01  # It doubles, so that the attempts outlast an outage of 5 s.
@@ -34,20 +34,6 @@ Make = Callable[[int], gymnasium.Env]  # From its place in the batch.
 
 class EnvironmentFailure(ChorusError):
     """The environment fails every time. The message holds its traceback."""
-
-
-class Step(NamedTuple):
-    """A TF-Agents time step for each environment; every field is `[num_envs, ...]`.
-
-    After LAST, the action is ignored and the next step is FIRST, so the real final observation
-    is always seen. FIRST after any other type means that the episode in flight failed.
-    """
-
-    step_type: np.ndarray
-    reward: np.ndarray
-    discount: np.ndarray  # 0 at a termination or LEARNING_ENDS; 1 elsewhere, truncations included.
-    observation: Any  # Nested as its space is.
-    info: np.ndarray  # The episode's latest value of each of env.info_keys, or NaN.
 
 
 class Environments(Protocol):

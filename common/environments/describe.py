@@ -7,8 +7,11 @@ import msgspec
 import numpy as np
 from gymnasium import spaces as theirs
 
-from common import frames, limits, spaces
-from common.errors import UsageError
+from common import spaces
+from common.base import limits
+from common.base.errors import UsageError
+from common.environments.metadata import FRAMES_PER_STEP, STACK
+from common.spaces import Stack
 
 _TAKEN = "Box, Discrete, MultiDiscrete or MultiBinary"
 _WAYS_OUT = {
@@ -33,13 +36,13 @@ def with_frames(described: spaces.Spaces, env: gymnasium.Env) -> spaces.Spaces:
         env = env.env  # type: ignore[attr-defined]
     # Any other wrapper passes the metadata on, but may change the observation.
     metadata = {} if isinstance(env, gymnasium.Wrapper) else env.metadata or {}
-    stack = metadata.get(frames.STACK)
+    stack = metadata.get(STACK)
     if type(env) is wrappers.FrameStackObservation and env.padding_type == "reset":
-        stack = frames.Stack(0, env.stack_size)
+        stack = Stack(0, env.stack_size)
     return msgspec.structs.replace(
         described,
         stack=stack if stack and 1 < stack.count <= limits.STACKED_FRAMES else None,
-        frames_per_step=metadata.get(frames.FRAMES_PER_STEP),
+        frames_per_step=metadata.get(FRAMES_PER_STEP),
     )
 
 

@@ -7,18 +7,17 @@ from collections.abc import Callable
 
 import gymnasium
 
-from common import config_text
-from common.config import Config
+from common.config import Config, toml_text
+from common.config.sections import Env
 from common.environments import describe, families
 from common.environments.batch import Batch, Environments
 from common.environments.native import NativeBatch
 from common.environments.worker import WorkerBatch
-from common.sections import Env
 from common.spaces import Spaces
 
 
 def for_evaluation(config: Config) -> Env:
-    kwargs = config_text.merge(config.env.kwargs, config.eval.env_kwargs)
+    kwargs = toml_text.merge(config.env.kwargs, config.eval.env_kwargs)
     return dataclasses.replace(config.env, kwargs=kwargs)
 
 
@@ -39,7 +38,10 @@ def first_worker_index(config: Config, task: int, *, evaluating: bool) -> int:
 
 def worker_index_kwarg(settings: Env) -> str | None:
     """The argument that takes it: the config's, or `worker_index` if the constructor has that."""
-    family, name = families.find(settings)
+    return _index_kwarg(settings, *families.find(settings))
+
+
+def _index_kwarg(settings: Env, family: families.Family, name: str) -> str | None:
     with contextlib.suppress(TypeError, ValueError):
         if "worker_index" in inspect.signature(family.constructor(name)).parameters:
             return settings.worker_index_kwarg or "worker_index"
@@ -48,7 +50,7 @@ def worker_index_kwarg(settings: Env) -> str | None:
 
 def make(settings: Env, worker_index: int = 0, *, rendered: bool = False) -> gymnasium.Env:
     family, name = families.find(settings)
-    key = worker_index_kwarg(settings)
+    key = _index_kwarg(settings, family, name)
     return family.make(name, settings.kwargs | ({key: worker_index} if key else {}), rendered)
 
 

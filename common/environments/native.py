@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from common import actions as action_values
-from common.environments.batch import Step
 from common.spaces import Box, Spaces
-from common.step_types import FIRST, LAST, MID
+from common.specs import actions as action_values
+from common.specs.rows import Step
+from common.specs.step_types import FIRST, LAST, MID
 
 
 class NativeBatch:

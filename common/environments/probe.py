@@ -14,13 +14,15 @@ import gymnasium
 import msgspec
 import numpy as np
 
-from common import actions, imports, spaces
-from common.clocks import Wait
+from common import spaces
+from common.base.errors import ChorusError, UsageError
+from common.config.sections import Env
 from common.environments import adapters, describe, factory, families, observations
-from common.errors import ChorusError, UsageError
-from common.processes import Child
-from common.sections import Env
+from common.process import imports
+from common.process.children import Child
+from common.process.clocks import Wait
 from common.spaces import MASK, Box, Spaces
+from common.specs import actions
 
 _log = logging.getLogger(__name__)
 
@@ -80,6 +82,7 @@ def findings(settings: Env, *, timed: bool = False) -> Iterator[Probe]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         settings = dataclasses.replace(settings, id=families.exact_id(settings))
+        families.warn_if_raw(settings)
         with contextlib.closing(make(settings)) as env:
             described = describe.describe(env)
             family, _ = families.find(settings)

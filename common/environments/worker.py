@@ -13,10 +13,12 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from common import seeds, spaces
-from common.environments.batch import Batch, FailureStreak, Make, Step
-from common.errors import ChorusError
-from common.processes import Child
+from common import spaces
+from common.base import seeds
+from common.base.errors import ChorusError
+from common.environments.batch import Batch, FailureStreak, Make
+from common.process.children import Child
+from common.specs.rows import Step
 
 _REPLACEMENTS = 5
 _MAKE_SECONDS = 60.0  # Starting a simulator may take far longer than stepping it.

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from common import algorithms, seeds
+from common.base import seeds
 from common.models import networks, policies
 from common.models.choices import Choices
 from common.models.normalizer import Normalizer
@@ -68,7 +68,7 @@ class Actor:
 
     def __init__(
         self,
-        settings: algorithms.Settings,
+        settings: networks.Architecture,
         spaces: Spaces,
         seed: int,
         name: str,

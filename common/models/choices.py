@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from common import actions
 from common.models import policies
 from common.spaces import MASK, Box, Spaces
+from common.specs import actions
 
 FORBIDDEN = -1e30  # Finite, so that a forbidden choice adds 0 to an entropy and not NaN.
 

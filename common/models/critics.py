@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from common import algorithms, seeds
+from common.base import seeds
 from common.models import networks
 from common.models.normalizer import Normalizer
 from common.spaces import Box, Discrete, Spaces
@@ -15,7 +15,7 @@ class Critics:
 
     def __init__(
         self,
-        settings: algorithms.Settings,
+        settings: networks.Architecture,
         spaces: Spaces,
         seed: int,
         name: str,

@@ -6,12 +6,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from common import algorithms
 from common.models import networks, policies
 from common.models.choices import Choices
 from common.models.normalizer import Normalizer
 from common.models.policies import Behaviour, Decision, Policies, Situation
 from common.spaces import Box, Spaces
+from common.specs.rows import STATE
 
 
 class Categorical:
@@ -73,7 +73,7 @@ def policies_of(
         parameters = kind.parameters(outputs, now.observation)
         draw = kind.sample(parameters, now.seed)
         info = {"log_prob": kind.log_prob(parameters, draw), "draw": draw}
-        return Decision(kind.action(draw), state, {**info, algorithms.STATE: now.state})
+        return Decision(kind.action(draw), state, {**info, STATE: now.state})
 
     def greedy(now: Situation) -> Decision:
         outputs, state = step(now.observation, now.state)

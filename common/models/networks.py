@@ -3,20 +3,36 @@
 import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import tensorflow as tf
 from tf_agents import networks
 
-from common import algorithms, registry, seeds
-from common.errors import UsageError
+from common.base import registry, seeds
+from common.base.errors import UsageError
 from common.models import images, specs
 from common.models.dense import Dense
 from common.models.normalizer import Normalizer
 from common.spaces import Box, Leaf, Spaces, leaves
 
 _MOST_ONE_HOT, _EMBEDDING_SIZE = 1024, 32
+
+
+class Architecture(Protocol):
+    """The settings of an algorithm that shape its networks."""
+
+    @property
+    def hidden_sizes(self) -> tuple[int, ...]: ...
+
+    @property
+    def network(self) -> str: ...
+
+    @property
+    def convolutions(self) -> str: ...
+
+    @property
+    def normalize_observations(self) -> bool: ...
 
 
 @contextlib.contextmanager
@@ -32,7 +48,7 @@ def precision(*, mixed: bool) -> Iterator[None]:
         tf.keras.mixed_precision.set_global_policy("float32")
 
 
-def make_normalizer(settings: algorithms.Settings, spaces: Spaces) -> Normalizer:
+def make_normalizer(settings: Architecture, spaces: Spaces) -> Normalizer:
     return Normalizer(spaces, running=settings.normalize_observations)
 
 
@@ -44,7 +60,7 @@ class Network(networks.Network):
 
     def __init__(
         self,
-        settings: algorithms.Settings,
+        settings: Architecture,
         spaces: Spaces,
         normalizer: Normalizer | None,
         outputs: int,
@@ -131,7 +147,7 @@ def _side_by_side(
 
 
 def make_critic(
-    settings: algorithms.Settings, spaces: Spaces, seed: int, name: str, normalizer: Any
+    settings: Architecture, spaces: Spaces, seed: int, name: str, normalizer: Any
 ) -> Network:
     """From an observation and a Box action to `[batch]` values."""
     own = seeds.derive(seed, name)
@@ -164,7 +180,7 @@ def _users(name: str, spec: Any, seed: int) -> tf.keras.layers.Layer:
     return layer
 
 
-def _layers_for(space: Leaf, name: str, seeded: dict, settings: algorithms.Settings) -> list[Any]:
+def _layers_for(space: Leaf, name: str, seeded: dict, settings: Architecture) -> list[Any]:
     keras = tf.keras.layers
     if not isinstance(space, Box):
         if max(space.counts) <= _MOST_ONE_HOT:

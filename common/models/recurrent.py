@@ -7,11 +7,11 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.trajectories import StepType, Trajectory
 
-from common import seeds
-from common.algorithms import STATE
+from common.base import seeds
 from common.models import networks
 from common.models.normalizer import Normalizer
 from common.spaces import Spaces
+from common.specs.rows import STATE
 
 
 class SequenceNetwork(tf.keras.layers.Layer):

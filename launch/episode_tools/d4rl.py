@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from common.errors import UsageError
+from common.base.errors import UsageError
 from common.spaces import Box, Discrete, DtypeName, Leaf, Spaces
 from launch.episode_tools.sources import Played
 

@@ -9,8 +9,8 @@ import numpy as np
 from common import spaces
 from common.archive import episode
 from common.archive.episode import Episode, Layout
+from common.base.errors import UsageError
 from common.environments import describe
-from common.errors import UsageError
 from common.spaces import Box, Leaf, Spaces
 from launch.episode_tools import d4rl, minari
 from launch.episode_tools.sources import Played, Source

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from common import extras, spaces
+from common import spaces
+from common.base import extras
+from common.base.errors import UsageError
 from common.environments import describe
-from common.errors import UsageError
 from common.spaces import Spaces
 from launch.episode_tools.sources import Played
 

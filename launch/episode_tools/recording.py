@@ -8,14 +8,14 @@ import numpy as np
 
 from actor.episodes import play
 from actor.recorder import as_columns
-from common import actions
 from common.archive import cutter, episode
 from common.archive.episode import Episode, Layout
+from common.base.errors import ChorusError
+from common.config.experiment import Experiment
 from common.environments import factory
-from common.environments.batch import Step
-from common.errors import ChorusError
-from common.experiment import Experiment
-from common.tables import Weights
+from common.specs import actions
+from common.specs.rows import Step
+from common.wire.weights import Weights
 
 
 class Recording:

@@ -6,8 +6,8 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 
-from common.errors import UsageError, suggest
-from common.experiment import Experiment
+from common.base.errors import UsageError, suggest
+from common.config.experiment import Experiment
 from replay_server import memory
 
 _NAME_CHARACTERS = 40  # A pod's host name adds its role and number, and must stay within 63.

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from common import gathering, resolving
-from common.clocks import DEFAULT_DEADLINE_SECONDS
+from common.assembly import layers, resolving
+from common.process.clocks import DEFAULT_DEADLINE_SECONDS
 from launch.kubernetes import accelerators, manifests, plan, pods, yaml_text
 
 _HEADER = "# Written by `make manifests`. Change a copy, or add an overlay of your own.\n"
@@ -11,7 +11,7 @@ _KUSTOMIZATION = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kust
 
 
 def files() -> dict[str, str]:
-    chosen = resolving.resolve(gathering.gather("cartpole_dqn"), {}, DEFAULT_DEADLINE_SECONDS)
+    chosen = resolving.resolve(layers.gather("cartpole_dqn"), {}, DEFAULT_DEADLINE_SECONDS)
     run = plan.Plan(chosen, "chorus", "chorus", 2, plan.resources(chosen))
     config, *others = manifests.objects(run)
     by_role: dict[str, list] = {}

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from common import config_text
-from common.run_folder import RunFolder
+from common.config import toml_text
+from common.storage.run_folder import RunFolder
 
 _POINTS = 200
 
@@ -27,7 +27,7 @@ def read(folder: RunFolder) -> Run:
     for line in folder.metrics.read_bytes().splitlines() if folder.metrics.exists() else ():
         with contextlib.suppress(ValueError):  # A live run's last line may be half written.
             rows.append(json.loads(line))
-    data = config_text.read_file(folder.config)
+    data = toml_text.read_file(folder.config)
     sections = {
         name: each for name, each in data.items() if isinstance(each, dict) and name != "stop"
     }

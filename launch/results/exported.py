@@ -8,11 +8,13 @@ import msgspec
 import numpy as np
 import tensorflow as tf
 
-from common import logs, records, spaces, storage
+from common import spaces
+from common.base.errors import ChorusError, UsageError
+from common.config.experiment import Experiment
 from common.environments import describe, families
-from common.errors import ChorusError, UsageError
-from common.experiment import Experiment
+from common.process import logs
 from common.spaces import Spaces
+from common.storage import atomic, records
 from launch.results import serving
 from launch.results.stored_run import Chosen
 
@@ -33,16 +35,16 @@ class Description(msgspec.Struct, kw_only=True):
 
 
 def check_destination(path: Path) -> None:
-    if path.exists() and any(path.iterdir()) and not (path / storage.MANIFEST).exists():
+    if path.exists() and any(path.iterdir()) and not (path / atomic.MANIFEST).exists():
         raise UsageError(f"{path} is not empty, and is no earlier export. Pick another --output.")
-    if (path / storage.MANIFEST).exists() and not (path / DESCRIPTION).exists():
+    if (path / atomic.MANIFEST).exists() and not (path / DESCRIPTION).exists():
         raise UsageError(f"{path} is part of a run. Pick another --output.")
 
 
 def write(experiment: Experiment, chosen: Chosen, path: Path, *, tflite: bool) -> Description:
     module = serving.build(experiment, chosen.weights)
     description = _describe(experiment, chosen, module.state_size)
-    with storage.publishing(path) as staging:
+    with atomic.publishing(path) as staging:
         with logs.silenced_stderr():
             tf.saved_model.save(module, str(staging), {"serving_default": module.serve})
         if tflite:

@@ -8,7 +8,7 @@ import matplotlib.style
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from common import storage
+from common.storage import atomic
 from launch.results import curves
 from launch.results.curves import Run
 
@@ -40,7 +40,7 @@ def save(groups: Mapping[str, Sequence[Run]], x: str, metrics: Sequence[str], pa
     metrics = metrics or [name for name in _TITLES if name in known] or ["train_steps_per_second"]
     if not any(row[x] for runs in groups.values() for run in runs for row in run.rows):
         x = "train_steps"  # Offline runs take no steps.
-    with storage.scratch(path.parent) as scratch:
+    with atomic.scratch(path.parent) as scratch:
         draw(groups, x, metrics, scratch / path.name)
         (scratch / path.name).replace(path)
 

@@ -6,9 +6,9 @@ import threading
 import time
 from collections.abc import Iterator
 
-from common import storage
-from common.clocks import CHECK_LEARNER, Wait
-from common.tables import Weights
+from common.process.clocks import CHECK_LEARNER, Wait
+from common.storage import atomic
+from common.wire.weights import Weights
 from launch.results import stored_run
 from launch.results.stored_run import StoredRun
 
@@ -76,8 +76,8 @@ class _Watcher:
         series = self._run.folder.policy_checkpoints
         for step in sorted({*series.numbers(), *self._unfinished} - self._done):
             try:
-                files = storage.read_whole(series.path(step))[1]
-            except storage.Damaged as error:
+                files = atomic.read_whole(series.path(step))[1]
+            except atomic.Damaged as error:
                 since = self._unfinished.setdefault(step, time.monotonic())
                 if not series.path(step).exists():
                     self._skip(step, "it was pruned before it could be read")

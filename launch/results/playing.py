@@ -2,10 +2,12 @@
 
 import dataclasses
 
-from common import config_reader, datasets, settings
+from common import settings
+from common.assembly import datasets
+from common.base.errors import UsageError
+from common.config import reading
+from common.config.experiment import Experiment
 from common.environments import families, probe
-from common.errors import UsageError
-from common.experiment import Experiment
 
 
 def playable(experiment: Experiment, env_id: str | None, deadline_seconds: float) -> Experiment:
@@ -18,7 +20,7 @@ def playable(experiment: Experiment, env_id: str | None, deadline_seconds: float
         return experiment
     if not env_id:
         raise UsageError("The run learnt from a dataset alone. Name an environment with --env.")
-    env = config_reader.read_env({"env": {**settings.to_data(env), "id": env_id}})
+    env = reading.read_env({"env": {**settings.to_data(env), "id": env_id}})
     found = probe.probe(env, deadline_seconds)
     datasets.check_fits(experiment.spaces, found.spaces, str(experiment.config.dataset.uri))
     if found.spaces.declared() != experiment.spaces.declared():

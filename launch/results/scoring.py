@@ -7,9 +7,9 @@ import numpy as np
 
 from actor.episodes import play
 from actor.policy import BatchPolicy
+from common.config.experiment import Experiment
 from common.environments import factory
-from common.experiment import Experiment
-from common.tables import Weights
+from common.wire.weights import Weights
 
 _RESAMPLES = 2000
 

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from common import runtime, spaces
-from common.experiment import Experiment
+from common import spaces
+from common.config.experiment import Experiment
 from common.models import specs
 from common.models.policies import Behaviour, Situation
+from common.process import runtime
 from common.spaces import Box, Leaf, Spaces
-from common.tables import Weights
+from common.wire.weights import Weights
 
 STATE = "state"
 

@@ -8,13 +8,13 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from common import run_folder, storage
-from common.errors import ChorusError, UsageError
-from common.experiment import Experiment
-from common.mirror import Mirror
-from common.object_store import ObjectStore
-from common.run_folder import RunFolder
-from common.tables import Weights
+from common.base.errors import ChorusError, UsageError
+from common.config.experiment import Experiment
+from common.storage import atomic, run_folder
+from common.storage.mirror import Mirror
+from common.storage.object_store import ObjectStore
+from common.storage.run_folder import RunFolder
+from common.wire.weights import Weights
 
 _READ_ATTEMPTS = 5
 
@@ -29,6 +29,7 @@ class StoredRun:
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
         self._mirror = Mirror(folder, ObjectStore(folder.uri)) if folder.uri else None
+        self._experiment: Experiment | None = None
         self._variables: tuple | None = None
 
     def refresh(self) -> None:
@@ -40,10 +41,10 @@ class StoredRun:
             raise ChorusError(f"Cannot read {self.folder}: {error}.") from None
 
     def experiment(self) -> Experiment:
-        found = self.folder.stored_experiment()
-        if found is None:
+        self._experiment = self._experiment or self.folder.stored_experiment()
+        if self._experiment is None:
             raise UsageError(f"{self.folder} holds no run. Give the --root_dir of its learner.")
-        return found
+        return self._experiment
 
     def choose(self, policy: str | None) -> Chosen:
         """`best`, `latest` or a train step. By default the best, if any was ever scored."""
@@ -65,16 +66,16 @@ class StoredRun:
                     return Chosen(label, self._best())
                 newest = folder.policy_checkpoints.numbers()[-1]
                 return Chosen(label, self.checkpoint(newest if label == "latest" else int(label)))
-            except storage.Damaged as error:
+            except atomic.Damaged as error:
                 damage = error
                 time.sleep(0.05 * attempt)
         raise ChorusError(f"The {label} policy in {folder} is damaged: {damage}. Pick another.")
 
     def _best(self) -> Weights:
-        return Weights.from_npz(storage.read_whole(self.folder.best_policy)[1][run_folder.WEIGHTS])
+        return Weights.from_npz(atomic.read_whole(self.folder.best_policy)[1][run_folder.WEIGHTS])
 
     def checkpoint(self, step: int) -> Weights:
-        return self.decode(storage.read_whole(self.folder.policy_checkpoints.path(step))[1])
+        return self.decode(atomic.read_whole(self.folder.policy_checkpoints.path(step))[1])
 
     def decode(self, files: dict[str, bytes]) -> Weights:
         """The weights in a policy checkpoint's files."""

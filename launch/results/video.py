@@ -10,12 +10,13 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from common import extras, storage
+from common.base import extras
+from common.base.errors import UsageError
+from common.config.experiment import Experiment
 from common.environments import factory, probe
 from common.environments.batch import Batch
-from common.errors import UsageError
-from common.experiment import Experiment
-from common.step_types import LAST
+from common.specs.step_types import LAST
+from common.storage import atomic
 
 _MOST_GIF_FRAMES = 600  # They are all held in memory, so a longer episode keeps fewer of them.
 _SHORTEST_GIF_FRAME_MS = 20  # Browsers slow down anything shorter.
@@ -31,7 +32,7 @@ def check_path(path: Path) -> None:
 
 def record(experiment: Experiment, act: Callable[..., np.ndarray], seed: int, path: Path) -> None:
     """`act` takes an observation and its step type, in a batch of one."""
-    with warnings.catch_warnings(), storage.scratch(path.parent) as scratch:
+    with warnings.catch_warnings(), atomic.scratch(path.parent) as scratch:
         warnings.simplefilter("ignore")
         env = probe.make(factory.for_evaluation(experiment.config), rendered=True)
         with contextlib.closing(Batch(lambda _: env, experiment.spaces, 1, seed)) as envs:

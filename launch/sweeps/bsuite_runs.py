@@ -10,10 +10,13 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from common import config_reader, episode_log, extras, settings, storage
+from common import settings
+from common.base import extras
+from common.base.errors import ChorusError, UsageError, suggest
+from common.config import reading
+from common.config.sections import Stop
 from common.environments.families import bsuite as family
-from common.errors import ChorusError, UsageError, suggest
-from common.sections import Stop
+from common.storage import atomic, episode_log
 
 
 def expand(texts: Sequence[str]) -> list[str]:
@@ -47,7 +50,7 @@ def size_of(experiment: str) -> int:
 
 def id_in(data: Mapping[str, Any]) -> str | None:
     """The bsuite id of a config that has not been checked yet, if it has one."""
-    prefix, _, name = config_reader.read_env(data).id.rpartition(":")
+    prefix, _, name = reading.read_env(data).id.rpartition(":")
     if prefix != "bsuite":
         return None
     extras.require(name[:100], "bsuite", "bsuite")
@@ -66,7 +69,7 @@ def logging(bsuite_id: str, data: Mapping[str, Any]) -> list[str]:
     """Assignments that log what bsuite scores."""
     try:
         with contextlib.closing(family.make(bsuite_id, {}, False)) as task:
-            keys = [*config_reader.read_env(data).info_keys, *task.env.bsuite_info()]
+            keys = [*reading.read_env(data).info_keys, *task.env.bsuite_info()]
     except OSError as error:  # The mnist tasks download their images.
         raise ChorusError(f"bsuite could not load {bsuite_id} ({error}). Leave it out.") from None
     return ["metrics.episode_log=true", f"env.info_keys={json.dumps(keys, ensure_ascii=False)}"]
@@ -78,7 +81,7 @@ def write_log(bsuite_id: str, episodes: Path, folder: Path) -> bool:
     from bsuite.logging import csv_logging
 
     played = episode_log.read(episodes)[: sweep.EPISODES[bsuite_id]]
-    with storage.scratch(folder) as scratch:
+    with atomic.scratch(folder) as scratch:
         env = csv_logging.wrap_environment(_Replay(played), bsuite_id, str(scratch))
         for episode in played:
             env.reset()

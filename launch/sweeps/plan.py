@@ -1,21 +1,25 @@
 """From a sweep's flags to its runs, each checked before any starts."""
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from absl import flags
 
-from common import config_text, gathering, imports, machine, resolving
+from common import config
+from common.assembly import layers, resolving, resuming
+from common.assembly.layers import Given
+from common.base.errors import UsageError
+from common.config import reading, toml_text
+from common.config.experiment import Experiment
 from common.environments import factory
-from common.errors import UsageError
-from common.experiment import Experiment
-from common.run_folder import RunFolder
+from common.process import imports, machine
+from common.storage.run_folder import RunFolder
 from launch.sweeps import bsuite_runs
 from launch.sweeps.ranges import MOST_RUNS, axes, seeds
-from launch.sweeps.run import Run
+from launch.sweeps.run import Run, task_folder
 from replay_server import memory
 
 _NEIGHBOURS = 4  # Beside the server: the learner, the actor, and a helper of each.
@@ -29,19 +33,22 @@ def make(root: Path, f: flags.FlagValues) -> tuple[list[Run], int]:
         raise UsageError("--bsuite names the environments. Leave out --env.")
     digests = imports.load(f.imports)
     runs: dict[Path, Run] = {}
-    kinds: dict[tuple, list[tuple[str | None, dict[str, Any]]]] = {}
-    for variant, task, data in _variants(f):
-        kinds.setdefault((variant, task and bsuite_runs.experiment_of(task)), []).append(
-            (task, data)
-        )
-    room = machine.cores()
+    kinds: dict[tuple, list[tuple[str | None, Given]]] = {}
+    for variant, task, given in _variants(f):
+        kind = variant, task and bsuite_runs.experiment_of(task)
+        kinds.setdefault(kind, []).append((task, given))
+    room, passed_on = machine.cores(), _passed_on(f)
     for (variant, _), members in kinds.items():
+        begun = {task: _begun(task_folder(root, variant, task)) for task, _ in members}
         # The ids of one bsuite experiment differ only in size, and the last is the largest.
-        chosen = _resolve(members[-1][1], digests, f.deadline_seconds, variant)
+        task, given = members[-1]
+        chosen = _resolve(given, begun[task], digests, f.deadline_seconds, variant)
         room = min(room, 1 if f.use_gpu else _room(chosen))
-        for (task, data), seed in itertools.product(members, seeds(f.seeds, chosen.config.seed)):
-            own = {**data, "seed": seed}
-            run = Run(root, variant, task, seed, own, bool(chosen.config.env.slow), _passed_on(f))
+        first, slow = reading.read_seed(given.data), bool(chosen.config.env.slow)
+        for (task, given), seed in itertools.product(members, seeds(f.seeds, first)):
+            # A new seed joins the others with their settings, whatever the defaults are by now.
+            start = resuming.over_stored(given, old.config) if (old := begun[task]) else None
+            run = Run(root, variant, task, seed, f.preset, given, start, slow, passed_on)
             _check_unchanged(run, {} if f.allow_changed_imports else digests)
             runs[run.folder.root] = run
             if len(runs) > MOST_RUNS:
@@ -50,25 +57,45 @@ def make(root: Path, f: flags.FlagValues) -> tuple[list[Run], int]:
     return sorted(runs.values(), key=lambda run: run.seed), room
 
 
-def _variants(f: flags.FlagValues) -> Iterator[tuple[tuple[str, ...], str | None, dict[str, Any]]]:
+def _variants(f: flags.FlagValues) -> Iterator[tuple[tuple[str, ...], str | None, Given]]:
     """Each point of the grid on each task, with its settings."""
     envs = [f"bsuite:{each}" for each in bsuite_runs.expand(f.bsuite)] if f.bsuite else [f.env]
-    stored = config_text.read_file(Path(f.config).expanduser()) if f.config else None
+    stored = toml_text.read_file(Path(f.config).expanduser()) if f.config else None
     for variant, env in itertools.product(itertools.product(*axes(f.grid)), envs):
         # The name goes first: a change of algorithm drops the settings before it in silence.
         own = sorted([*f.set, *variant], key=lambda each: not each.startswith("algorithm.name="))
-        gather = functools.partial(gathering.gather, f.preset, stored, env, f.algorithm, f.seed)
-        data = gather(own)
-        if task := bsuite_runs.id_in(data):
-            data = gather([*bsuite_runs.budget(task), *own, *bsuite_runs.logging(task, data)])
-        yield variant, task, data
+        read = functools.partial(layers.read, f.preset, stored, env, f.algorithm, f.seed)
+        given = read(own)
+        if task := bsuite_runs.id_in(given.data):
+            given = read([*bsuite_runs.budget(task), *own, *bsuite_runs.logging(task, given.data)])
+        yield variant, task, given
+
+
+def _begun(folder: Path) -> Experiment | None:
+    """That of one of the seeds in `folder`, if any has begun."""
+    records = sorted(folder.glob("seed-*/run.json"))
+    return RunFolder(records[0].parent).stored_experiment() if records else None
 
 
 def _resolve(
-    data: Mapping[str, Any], digests: Mapping[str, str], seconds: float, variant: Sequence[str]
+    given: Given,
+    begun: Experiment | None,
+    digests: Mapping[str, str],
+    seconds: float,
+    variant: Sequence[str],
 ) -> Experiment:
     try:
-        chosen = resolving.resolve(data, digests, seconds)
+        if begun is None:
+            chosen = resolving.resolve(given.data, digests, seconds)
+        else:
+            seed = {"seed": begun.config.seed}
+            same_seed = dataclasses.replace(given, own=[*given.own, seed])
+            chosen = resuming.resolve(same_seed, begun, digests, seconds)
+            if changes := config.fixed_changes(begun.config, chosen.config):
+                raise UsageError(
+                    f"The sweep has begun with other settings: {'; '.join(changes)}. Put that "
+                    "back, or pick a new --root_dir."
+                )
         memory.check(chosen, _NEIGHBOURS)
     except UsageError as error:
         raise UsageError(f"With {' and '.join(variant)}: {error}" if variant else error) from None

@@ -3,21 +3,20 @@
 import os
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-import tomli_w
-
-from common import logs, machine, signals, storage
-from common.processes import Child
-from launch import announcements
-from launch import train as command
-from launch.display import duration
+from common.process import logs, machine, signals
+from common.process.children import Child
+from launch.local import announcements
+from launch.local.display import duration
 from launch.sweeps.run import Run
 
 _POLL_SECONDS = 0.05
 
+Command = Callable[[Sequence[str]], None]  # `chorus train`, given its flags.
 
-def train(runs: Sequence[Run], parallel: int, total: int) -> dict[str, str]:
+
+def train(command: Command, runs: Sequence[Run], parallel: int, total: int) -> dict[str, str]:
     """Returns the cause of each failure, by the run's name. One does not stop the others."""
     waiting, failures = list(runs), {}
     running: dict[Child, tuple[Run, float]] = {}
@@ -27,7 +26,7 @@ def train(runs: Sequence[Run], parallel: int, total: int) -> dict[str, str]:
                 signals.check()
                 if waiting and len(running) < parallel:
                     run = waiting.pop(0)
-                    running[_start(run, parallel)] = run, time.monotonic()
+                    running[_start(command, run, parallel)] = run, time.monotonic()
                 for child in [child for child in running if child.poll() is not None]:
                     run, began = running.pop(child)
                     child.pipe.close()
@@ -48,21 +47,18 @@ def train(runs: Sequence[Run], parallel: int, total: int) -> dict[str, str]:
     return failures
 
 
-def _start(run: Run, parallel: int) -> Child:
+def _start(command: Command, run: Run, parallel: int) -> Child:
     flags = [*run.flags, f"--root_dir={run.folder}"]
     if parallel > 1:
         flags.append(f"--threads={max(1, machine.cores() // parallel - 1)}")
-    if not run.folder.record_file.exists():
-        flags.append(f"--set=env.slow={run.slow}")
 
     def work(_pipe: object) -> None:
         os.setpgid(0, 0)  # Ctrl-C reaches the sweep alone, which passes it on once.
         logs.capture_output(run.folder.log("launcher"))
-        given = run.folder.root / "logs" / "given.toml"
-        storage.write_file(given, tomli_w.dumps(run.data).encode())
+        experiment = run.experiment(run.folder.root / "logs" / "given.toml")
         if not run.has_ended():  # Or its old summary would pass for that of the new stop.
             run.record()
-        command.run([f"--config={given}", *flags])
+        command([*experiment, *flags])
         run.record()
 
     return Child("chorus-train", work, graceful=True)

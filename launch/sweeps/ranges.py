@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
-from common.errors import UsageError
+from common.base.errors import UsageError
 
 MOST_RUNS = 100_000
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from launch.display import duration
+from launch.local.display import duration
 from launch.results import curves
 from launch.sweeps import bsuite_report, tables
 from launch.sweeps.run import Run

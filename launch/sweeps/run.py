@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import tomli_w
 
-from common import records
-from common.run_folder import RunFolder
+from common.assembly.layers import Given
+from common.storage import atomic, records
+from common.storage.run_folder import RunFolder
 
 _LONGEST_NAME = 100
 
@@ -19,6 +21,7 @@ class _Record(msgspec.Struct):
     """sweep.json in a run's folder: the settings that the sweep gave it, by key."""
 
     settings: dict[str, str]
+    own: dict[str, str] | None = None  # Without the preset's values. The first release lacks it.
     format: int = records.FORMAT
 
 
@@ -28,34 +31,52 @@ class Run:
     variant: tuple[str, ...]  # Its KEY=VALUE for each axis of the grid.
     bsuite_id: str | None
     seed: int
-    data: Mapping[str, Any]  # Its config, before defaults.
+    preset: str | None
+    given: Given
+    start: Mapping[str, Any] | None  # The whole config to begin with, if another seed has begun.
     slow: bool  # Timed once for all seeds, on a machine that the sweep had not loaded yet.
     flags: Sequence[str]  # The others, for `chorus train`.
 
-    @property
-    def settings(self) -> dict[str, str]:
-        return dict(_by_key(self.data))
+    def experiment(self, file: Path) -> list[str]:
+        """The flags that give `chorus train` this run's settings. It writes them to `file`."""
+        begun = self.folder.record_file.exists()
+        if self.start is not None and not begun:
+            data, flags = self.start, []
+        else:
+            data, flags = self.given.own_data, [f"--preset={self.preset}"] * bool(self.preset)
+            flags += [] if begun else [f"--set=env.slow={self.slow}"]
+        atomic.write_file(file, tomli_w.dumps({**data, "seed": self.seed}).encode())
+        return [f"--config={file}", *flags]
+
+    def _as_record(self) -> _Record:
+        seed = {"seed": self.seed}
+        own = self.given.own_data | seed | ({"preset": self.preset} if self.preset else {})
+        return _Record(dict(_by_key(self.given.data | seed)), dict(_by_key(own)))
 
     @property
     def variant_folder(self) -> Path:
-        return self.root / _folder_name(",".join(self.variant))
+        return variant_folder(self.root, self.variant)
 
     @property
     def folder(self) -> RunFolder:
-        task = (self.bsuite_id or "").replace("/", "-")
-        return RunFolder(self.variant_folder / task / f"seed-{self.seed}")
+        return RunFolder(task_folder(self.root, self.variant, self.bsuite_id) / f"seed-{self.seed}")
 
     @property
     def name(self) -> str:
         return " ".join(filter(None, [*self.variant, self.bsuite_id, f"seed {self.seed}"]))
 
     def record(self) -> None:
-        records.write(self.folder.root / "sweep.json", _Record(self.settings))
+        records.write(self.folder.root / "sweep.json", self._as_record())
 
     def changed_settings(self) -> list[str]:
-        record = records.read(self.folder.root / "sweep.json", _Record)
-        new = self.settings
-        old = record.settings if record else new
+        """Those that the user has changed. A change to the preset itself is none."""
+        now = self._as_record()
+        record = records.read(self.folder.root / "sweep.json", _Record) or now
+        old, new = record.own or record.settings, dict(now.own or {})
+        if record.own is None and new.pop("preset", ""):
+            # Which values were the preset's is not known, but its task never changes.
+            new |= {k: v for k, v in now.settings.items() if k in ("env.id", "algorithm.name")}
+            old = {key: value for key, value in old.items() if key in new}
         return sorted(key for key in {*old, *new} if old.get(key) != new.get(key))
 
     @property
@@ -70,6 +91,15 @@ class Run:
 
     def is_done(self) -> bool:
         return self.has_ended() and not self.changed_settings()
+
+
+def variant_folder(root: Path, variant: Sequence[str]) -> Path:
+    return root / _folder_name(",".join(variant))
+
+
+def task_folder(root: Path, variant: Sequence[str], bsuite_id: str | None) -> Path:
+    """It holds a run for each seed."""
+    return variant_folder(root, variant) / (bsuite_id or "").replace("/", "-")
 
 
 def _by_key(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from common import storage
+from common.storage import atomic
 
 
 def groups(items: Iterable[Any], key: Callable[[Any], Any]) -> list[list[Any]]:
@@ -41,7 +41,7 @@ def as_text(rows: Sequence[dict[str, str]]) -> str:
 def write_csv(path: Path, rows: Sequence[dict[str, Any]]) -> None:
     text = io.StringIO()
     csv.writer(text).writerows([map(_as_cell, line) for line in _lines(rows, "")])
-    storage.write_file(path, text.getvalue().encode(errors="backslashreplace"))
+    atomic.write_file(path, text.getvalue().encode(errors="backslashreplace"))
 
 
 def _as_cell(value: Any) -> Any:

@@ -4,7 +4,7 @@ import pytest
 from actor import episodes
 from actor.policy import BatchPolicy
 from common.environments import factory
-from common.tables import Weights
+from common.wire.weights import Weights
 from tests.support import experiments
 
 

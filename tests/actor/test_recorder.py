@@ -14,16 +14,18 @@ COLLECTOR = """
 import os, pathlib, signal, sys
 import numpy as np
 from actor.recorder import Recorder
-from common import config_reader, gathering, logs, signals
-from common.environments.batch import Step
-from common.experiment import Experiment
-from common.step_types import FIRST, LAST, MID
+from common.assembly import layers
+from common.config import reading
+from common.config.experiment import Experiment
+from common.process import logs, signals
+from common.specs.rows import Step
+from common.specs.step_types import FIRST, LAST, MID
 from tests.support.archives import VECTORS
 
 logs.to_stderr()
 signals.install()
-data = gathering.gather(env="Toy-v0", algorithm="random", assignments=["archive.uri=file/data"])
-chosen = Experiment(config_reader.from_data(data), VECTORS, {})
+data = layers.gather(env="Toy-v0", algorithm="random", assignments=["archive.uri=file/data"])
+chosen = Experiment(reading.from_data(data), VECTORS, {})
 recorder = Recorder(chosen, 600, pathlib.Path("spare"))
 for kind in (FIRST, MID, LAST) * int(sys.argv[1]):
     one, observation = np.ones(1, "f"), np.zeros((1, 3), "f")

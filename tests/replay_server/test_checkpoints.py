@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from common import connection as connections
-from common import messages, tables
-from common.errors import UsageError
-from common.writer import SequenceWriter
+from common.base.errors import UsageError
+from common.flows.parts.sequence_writer import SequenceWriter
+from common.wire import connection as connections
+from common.wire import messages, tables
 from replay_server.checkpoints import ReplayCheckpoints, Restored
-from tests.common.test_writer import labels, rows_of
 from tests.support import experiments
+from tests.support.experiments import labels, rows_of
 
 BASE = ["Numbered-v0", "dqn", "algorithm.n_step=1", "actor.num_envs=4", "replay.min_size=4"]
 

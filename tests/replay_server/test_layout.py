@@ -1,7 +1,7 @@
 import pytest
 import tensorflow as tf
 
-from common import messages, tables
+from common.wire import messages, tables
 from tests.support import experiments
 
 

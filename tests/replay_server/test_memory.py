@@ -1,6 +1,6 @@
 import pytest
 
-from common.errors import UsageError
+from common.base.errors import UsageError
 from replay_server import memory
 from tests.support import experiments
 

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from common.errors import UsageError
+from common.base.errors import UsageError
 from replay_server import port
 
 

@@ -2,7 +2,7 @@
 
 import json
 
-from common.connection import Connection, ServerLost
+from common.wire.connection import Connection, ServerLost
 from replay_server import port
 from tests.support.processes import SMALL, TOYS, until
 

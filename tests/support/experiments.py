@@ -6,10 +6,14 @@ import numpy as np
 import reverb
 import tensorflow as tf
 
-from common import config_reader, experiment, gathering, tables
-from common.connection import Connection
-from common.environments import probe
-from learner.trainer import Trainer
+from common.assembly import layers
+from common.config import experiment, reading
+from common.environments import factory, probe
+from common.flows.flow import NO_FILL
+from common.specs.rows import Row
+from common.wire import tables
+from common.wire.connection import Connection
+from learner.training.trainer import Trainer
 from replay_server import layout, port
 from tests.support import space_envs, toy_envs  # noqa: F401
 
@@ -32,15 +36,15 @@ def columns(trainer, *values):
 
 
 def make(env, algorithm, *assignments):
-    checked = config_reader.from_data(
-        gathering.gather(env=env, algorithm=algorithm, assignments=assignments)
+    checked = reading.from_data(
+        layers.gather(env=env, algorithm=algorithm, assignments=assignments)
     )
     *_, found = probe.findings(checked.env)
     return experiment.Experiment(checked, found.spaces, {})
 
 
 @contextlib.contextmanager
-def serving(chosen, folder, checkpointer=None, fill=layout.NO_FILL):
+def serving(chosen, folder, checkpointer=None, fill=NO_FILL):
     checkpointer = checkpointer or reverb.checkpointers.DefaultCheckpointer(str(folder / "reverb"))
     server = reverb.Server(layout.make_tables(chosen, "1", fill), port.pick_free(), checkpointer)
     port.fence(server.port, "lo")
@@ -57,3 +61,18 @@ def all_items(connection):
         for item in connection.client.sample(tables.EXPERIENCE, 100, emit_timesteps=False):
             found[item.info.key] = item.data
     return list(found.values())
+
+
+def rows_of(chosen, count):
+    size = chosen.config.actor.num_envs
+    envs = factory.make_batch(chosen.config.env, chosen.spaces, size, 0)
+    step = envs.reset()
+    for index in range(count):
+        action = np.full(size, index % 2)
+        after = envs.step(action)
+        yield Row.between(step, action, after)
+        step = after
+
+
+def labels(observations):
+    return sorted(np.reshape(observations, (-1, 2)).tolist())

@@ -7,7 +7,7 @@ import tensorflow as tf
 from tensorflow.python.client import session
 from tensorflow.python.tpu import tpu_system_metadata
 
-from learner import strategy
+from learner.training import strategy
 
 _TASK = "/job:localhost/replica:0/task:0/device"
 

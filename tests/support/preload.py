@@ -1,5 +1,5 @@
 """Imported once by the fork server, so that each process of a test starts in milliseconds."""
 
-from common import runtime
+from common.process import runtime
 
 runtime.load()

@@ -4,8 +4,8 @@ import signal
 import numpy as np
 import pytest
 
-from common import tables
-from common.connection import inserts
+from common.wire import tables
+from common.wire.connection import inserts
 from tests.support import experiments
 from tests.support.processes import ENDLESS, rows, sets, summary, trains_on, until
 

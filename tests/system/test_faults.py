@@ -7,9 +7,9 @@ import numpy as np
 import psutil
 import pytest
 
-from common import tables
-from common.connection import inserts
-from common.run_folder import RunFolder
+from common.storage.run_folder import RunFolder
+from common.wire import tables
+from common.wire.connection import inserts
 from learner import checkpoints
 from tests.support import experiments
 from tests.support.processes import (

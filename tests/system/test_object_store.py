@@ -7,12 +7,12 @@ import signal
 import fsspec
 import pytest
 
-from common import storage
-from common.errors import UsageError
-from common.mirror import Mirror
-from common.object_store import ObjectStore
-from common.run_folder import RunFolder
-from learner import lease
+from common.base.errors import UsageError
+from common.storage import atomic
+from common.storage.mirror import Mirror
+from common.storage.object_store import ObjectStore
+from common.storage.run_folder import RunFolder
+from learner.uploading import lease
 from tests.support.processes import (
     ENDLESS,
     SMALL,
@@ -60,9 +60,9 @@ def download(s3, tmp_path):
 def checkpointed_steps(s3):
     """Of each whole checkpoint in the store, oldest first."""
     steps = []
-    for name in sorted(s3.files.glob(f"{RUN}/checkpoints/learner/*/{storage.MANIFEST}")):
+    for name in sorted(s3.files.glob(f"{RUN}/checkpoints/learner/*/{atomic.MANIFEST}")):
         try:
-            progress = s3.files.cat_file(name.replace(storage.MANIFEST, "progress.json"))
+            progress = s3.files.cat_file(name.replace(atomic.MANIFEST, "progress.json"))
         except FileNotFoundError:
             continue
         steps.append(json.loads(progress)["train_steps"])
@@ -89,10 +89,10 @@ def test_a_run_is_published_whole_and_goes_on_from_another_machine(
     assert rows(last)[: len(rows(first))] == rows(first)
     assert 4000 in [row["train_steps"] for row in rows(last)]
     assert_rows_go_forward(last)
-    published = [path.parent for path in last.rglob(storage.MANIFEST)]
+    published = [path.parent for path in last.rglob(atomic.MANIFEST)]
     assert len(published) == 4 + 2 + 2
     for folder in published:
-        storage.verify(folder)
+        atomic.verify(folder)
     assert len(list(last.rglob("variables.index"))) == 4 + 2
     assert s3.files.cat_file(mine) == b"mine"
     assert list(last.glob("events.out.tfevents.*")) and not list(last.rglob("replay*"))
@@ -116,8 +116,8 @@ def test_a_killed_learner_resumes_on_a_new_node_past_a_damaged_upload(s3, cluste
     cluster.learner(f"--root_dir={URI}", env=node("b")).refuses(URI, "in use by a learner")
     learner.kill()
     *_, whole, _ = checkpointed_steps(s3)
-    newest = max(s3.files.glob(f"{RUN}/checkpoints/learner/*/{storage.MANIFEST}"))
-    s3.files.pipe_file(newest.replace(storage.MANIFEST, "variables.npz"), b"cut")
+    newest = max(s3.files.glob(f"{RUN}/checkpoints/learner/*/{atomic.MANIFEST}"))
+    s3.files.pipe_file(newest.replace(atomic.MANIFEST, "variables.npz"), b"cut")
     s3.files.pipe_file(f"{RUN}/checkpoints/learner/learner_0000009999/progress.json", b"{")
 
     learner = cluster.learner(f"--root_dir={URI}", env=node("b"))
@@ -134,7 +134,7 @@ def test_a_learner_that_was_replaced_while_frozen_writes_no_more(s3, train):
     # A request that has begun cannot be called back, so it freezes with none under way.
     seldom = sets("checkpoint.interval_seconds=1e6", "publish.interval_seconds=1e6")
     first = train("a", *ENDLESS, *seldom, *sets("eval.episodes=0"))
-    until(lambda: len(s3.files.glob(f"{RUN}/policies/**/{storage.MANIFEST}")) == 3 + 1)
+    until(lambda: len(s3.files.glob(f"{RUN}/policies/**/{atomic.MANIFEST}")) == 3 + 1)
     frozen, before = first.child("chorus-learner"), s3.files.cat_file(f"{RUN}/{lease.NAME}")
     until(lambda: s3.files.cat_file(f"{RUN}/{lease.NAME}") != before)
     frozen.send_signal(signal.SIGSTOP)
@@ -152,7 +152,7 @@ def test_a_learner_that_is_replaced_amid_an_upload_stops_there(s3, tmp_path, mon
     monkeypatch.setitem(fsspec.config.conf, "s3", s3.files.storage_options)
     monkeypatch.setattr(lease, "_SILENCE_SECONDS", 1.5)
     folder, held = RunFolder(tmp_path / "local", URI), lease.Lease(ObjectStore(URI))
-    with storage.publishing(folder.best_policy) as staging:
+    with atomic.publishing(folder.best_policy) as staging:
         for name in "abc":
             (staging / name).write_text(name)
     held.take()

@@ -11,7 +11,7 @@ import pytest
 import reverb
 import tensorflow as tf
 
-from common import messages, tables
+from common.wire import messages, tables
 from replay_server import port
 from tests.support import toy_envs
 from tests.support.processes import ENDLESS, SMALL, TOYS, sets, summary, trains_on

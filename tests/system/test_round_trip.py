@@ -10,16 +10,18 @@ from gymnasium import spaces as gym
 
 import chorus
 from actor.policy import BatchPolicy
-from common import actions, algorithms, spaces, tables
+from common import algorithms, flows, spaces
 from common.environments import factory
-from common.models import trajectory
+from common.flows.parts.sequence_writer import SequenceWriter
 from common.spaces import Box
-from common.step_types import LAST
-from common.writer import Row, SequenceWriter
+from common.specs import actions
+from common.specs.rows import Row
+from common.specs.step_types import LAST
+from common.wire import tables
 from launch.results import exported
 from launch.results.stored_run import Chosen
-from learner.exporter import Exporter
-from learner.trainer import Trainer
+from learner.publishing.saved_models import SavedModels
+from learner.training.trainer import Trainer
 from tests.support import experiments
 
 DTYPES = [
@@ -174,7 +176,7 @@ def test_the_round_trip(tmp_path, caplog, number, name, lstm_size):
         items = connection.sample(tables.EXPERIENCE, chosen.config.items_per_call)
     assert "failed" not in caplog.text
     for item in items:
-        rows = tf.nest.pack_sequence_as(trajectory.row_spec(chosen), item)
+        rows = tf.nest.pack_sequence_as(flows.of(chosen).row_spec(), item)
         for t, column in zip(*np.nonzero(rows.step_type[:-1] != LAST), strict=True):
             seen = [leaf[t + 1, column] for leaf in tf.nest.flatten(rows.observation)]
             returned = spaces.flatten(journal[int(rows.reward[t, column])][0])
@@ -182,7 +184,7 @@ def test_the_round_trip(tmp_path, caplog, number, name, lstm_size):
 
     trainer.train([tf.constant(np.stack(column)) for column in zip(*items, strict=True)], 1)
     if number % 3 == 1 or number >= 18:
-        Exporter(chosen).write_model("policy", tmp_path / "published")
+        SavedModels(chosen).write_model("policy", tmp_path / "published")
     greedy = BatchPolicy(chosen, "evaluation", 1, 0)
     greedy.load(trainer.weights())
     exported.write(chosen, Chosen("latest", trainer.weights()), tmp_path / "export", tflite=False)

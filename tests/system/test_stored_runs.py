@@ -6,7 +6,7 @@ import tarfile
 import numpy as np
 import pytest
 
-from common.run_folder import RunFolder
+from common.storage.run_folder import RunFolder
 from learner import checkpoints
 from tests.support.processes import ROOT, rows, sets, summary
 

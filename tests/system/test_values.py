@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from common.writer import SequenceWriter
-from learner.dataset import Prefetcher
+from common import flows
+from common.flows.parts.sequence_writer import SequenceWriter
 from learner.progress import Progress
-from learner.trainer import Trainer
-from tests.common.test_writer import rows_of
+from learner.training.trainer import Trainer
 from tests.support import experiments
+from tests.support.experiments import rows_of
 
 # With gamma = 1/2, and s + 1 paid on leaving state s.
 ENDS_AFTER_3 = [2.75, 3.5, 3]
@@ -51,7 +51,7 @@ def test_dqn_learns_the_values_solved_by_hand(tmp_path, n_step, states, steps, t
         for row in rows_of(chosen, 200):
             writer.append(row._replace(action=np.arange(16) % 2))
         assert writer.flush(30)
-        prefetcher = Prefetcher(connection, chosen, trainer, Progress())
+        prefetcher = flows.of(chosen).reader(connection, trainer, Progress())
         for _ in range(30):
             trainer.train(prefetcher.get(30), 32)
         prefetcher.close()

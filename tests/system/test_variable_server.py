@@ -1,7 +1,7 @@
 import pytest
 
-from common import tables
-from common.connection import inserts
+from common.wire import tables
+from common.wire.connection import inserts
 from tests.support.cluster import Cluster
 from tests.support.processes import ENDLESS, rows, sets, summary, trains_on, until
 

@@ -8,14 +8,14 @@ import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from common import extras
-from common.errors import UsageError
-from common.sections import Env
+from common.base import extras
+from common.base.errors import UsageError
+from common.config import env_ids
+from common.config.sections import Env
 from common.spaces import Spaces
 
 _log = logging.getLogger(__name__)
 
-PREFIXED = ("gym", "dm_control", "bsuite", "procgen")  # Their ids begin with the name and a colon.
 _BY_ENTRY_POINT = {
     "gymnasium.envs.classic_control.": "classic_control",
     "gymnasium.envs.box2d.": "box2d",
@@ -42,33 +42,35 @@ class Family:
 
 def find(settings: Env) -> tuple[Family, str]:
     """The family of an id, and the exact name within it."""
+    return _find(settings)[1:]
+
+
+def _find(settings: Env) -> tuple[str, Family, str]:
     kind, name = _locate(settings)
     family = load(kind)
     extras.require(settings.id[:100], family.extra, *family.modules)
-    return family, family.resolve(name)
+    return kind, family, family.resolve(name)
 
 
 def exact_id(settings: Env) -> str:
-    kind, _ = _locate(settings)
-    without = dataclasses.replace(settings, kwargs={})
-    if kind == "gymnasium" and _locate(without)[0] == "atari":
-        keys = ", ".join(sorted(settings.kwargs.keys() & _module("atari").RAW_KWARGS))
-        _log.warning("env.kwargs has %s, so the game is ale-py's own, without the protocol.", keys)
+    kind, _, name = _find(settings)
     prefix = "gym" if kind == "atari_py" else kind
-    return f"{prefix}:" * (prefix in PREFIXED) + find(settings)[1]
+    return f"{prefix}:" * (prefix in env_ids.PREFIXED) + name
+
+
+def warn_if_raw(settings: Env) -> None:
+    """Some kwargs turn a stock Atari id into ale-py's own environment."""
+    keys = ", ".join(sorted(settings.kwargs.keys() & _module("atari").RAW_KWARGS))
+    if keys and _locate(dataclasses.replace(settings, kwargs={}))[0] == "atari":
+        _log.warning("env.kwargs has %s, so the game is ale-py's own, without the protocol.", keys)
 
 
 def preprocessing(settings: Env, spaces: Spaces) -> list[str]:
     """What Chorus does to a run's raw environment, which need not be installed here."""
     prefix, _, name = settings.id.rpartition(":")
-    if prefix in ("", "gym") and spaces.frames_per_step and may_be_atari(name):
+    if prefix in ("", "gym") and spaces.frames_per_step and env_ids.atari_game(name):
         prefix = "atari"
     return load(prefix).preprocessing(settings.kwargs) if prefix else []
-
-
-def may_be_atari(env_id: str) -> bool:
-    """By its form alone."""
-    return _module("atari").game_in(env_id) is not None
 
 
 def load(name: str) -> Family:
@@ -81,7 +83,9 @@ def _module(name: str) -> Any:
 
 def _locate(settings: Env) -> tuple[str, str]:
     prefix, colon, name = settings.id.rpartition(":")
-    if colon and prefix not in PREFIXED:  # The id may come from the server: it picks no import.
+    if (
+        colon and prefix not in env_ids.PREFIXED
+    ):  # The id may come from the server: it picks no import.
         raise UsageError(f"Unknown family of environments {prefix[:100]!r}.")
     if prefix == "gym" and _is_atari(name, "gym", "atari_py"):
         return "atari_py", name
@@ -104,13 +108,12 @@ def _locate(settings: Env) -> tuple[str, str]:
 
 def _is_atari(name: str, registry: str, emulator: str) -> bool:
     """Whether an id that `registry` lacks is for an emulator, which has its own list."""
-    atari = _module("atari")
-    if not atari.game_in(name):
+    if not env_ids.atari_game(name):
         return False
     with contextlib.suppress(UsageError):
         load(registry).resolve(name)
         return False
-    if atari.surely_atari(name):
+    if env_ids.surely_atari(name):
         return True
     return importlib.util.find_spec(emulator) is not None and (
         emulator == "ale_py" or _module(emulator).has_rom(name)

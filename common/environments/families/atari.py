@@ -8,12 +8,12 @@ from typing import Any
 import gymnasium
 
 from common import settings
+from common.base.errors import UsageError, suggest
+from common.config import env_ids
 from common.environments.atari_protocol import Game, Protocol
 from common.environments.families import Family
 from common.environments.families import gymnasium as registry
-from common.errors import UsageError, suggest
 
-_ID = re.compile(r"ALE/(?P<new>\w+)(-v5)?|(?P<old>[a-z]+?)(NoFrameskip|Deterministic)?-v[04]", re.I)
 _STOCK_KWARGS = {
     "game",
     "repeat_action_probability",
@@ -39,16 +39,6 @@ _DEFAULTS: dict[str, dict] = {
 }
 
 
-def game_in(name: str) -> str | None:
-    """The game that an id of Atari's form would name."""
-    match = _ID.fullmatch(name)
-    return (match["new"] or match["old"]) if match else None
-
-
-def surely_atari(name: str) -> bool:
-    return name.casefold().startswith("ale/") or "noframeskip-v" in name.casefold()
-
-
 def is_stock(spec: gymnasium.envs.registration.EnvSpec) -> bool:
     """Whether this is one of ale-py's own ids, and not a user's with settings of its own."""
     plain = not spec.max_episode_steps and not spec.additional_wrappers
@@ -56,7 +46,7 @@ def is_stock(spec: gymnasium.envs.registration.EnvSpec) -> bool:
     return (
         plain
         and own
-        and (game_in(spec.id) or "").casefold() == spec.kwargs["game"].replace("_", "")
+        and (env_ids.atari_game(spec.id) or "").casefold() == spec.kwargs["game"].replace("_", "")
     )
 
 

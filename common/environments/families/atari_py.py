@@ -5,9 +5,10 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
+from common.base.errors import UsageError
+from common.config import env_ids
 from common.environments.atari_protocol import Game, Protocol
 from common.environments.families import atari
-from common.errors import UsageError
 
 
 def _roms() -> dict[str, str]:
@@ -17,13 +18,13 @@ def _roms() -> dict[str, str]:
 
 
 def has_rom(name: str) -> bool:
-    return (atari.game_in(name) or "").casefold() in _roms()
+    return (env_ids.atari_game(name) or "").casefold() in _roms()
 
 
 def _rom(name: str) -> str:
     import atari_py
 
-    roms, game = _roms(), (atari.game_in(name) or "").casefold()
+    roms, game = _roms(), (env_ids.atari_game(name) or "").casefold()
     if game not in roms:
         raise UsageError(
             f"atari-py has no ROM for {name[:100]!r}; it has {', '.join(sorted(roms.values()))}. "

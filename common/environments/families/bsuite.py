@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from common.base.errors import UsageError, suggest
 from common.environments import adapters
 from common.environments.families import Family
-from common.errors import UsageError, suggest
 
 BEST_EPISODE = "best_episode"  # The one figure in bsuite's logs that is a record, and no sum.
 

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from common import frames
+from common.base.errors import UsageError, suggest
 from common.environments import adapters
 from common.environments.families import Family, mujoco
-from common.errors import UsageError, suggest
+from common.environments.metadata import FRAMES_PER_STEP, STACK
+from common.spaces import Stack
 
 _VIDEO_SIDE = 240
 
@@ -72,8 +73,8 @@ class Task(adapters.FromTimeSteps):
             quality = self.env.physics.model.vis.quality
             quality.shadowsize = quality.offsamples = 0
         if pixels:
-            self.metadata[frames.STACK] = frames.Stack(2, frame_stack)
-            self.metadata[frames.FRAMES_PER_STEP] = action_repeat
+            self.metadata[STACK] = Stack(2, frame_stack)
+            self.metadata[FRAMES_PER_STEP] = action_repeat
             self._frames = collections.deque(maxlen=frame_stack)
             self.observation_space = spaces.Box(0, 255, (size, size, 3 * frame_stack), np.uint8)
 

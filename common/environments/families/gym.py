@@ -5,10 +5,10 @@ from typing import Any
 
 import gymnasium
 
-from common import logs
+from common.base.errors import UsageError, suggest
 from common.environments import adapters
 from common.environments.families import Family
-from common.errors import UsageError, suggest
+from common.process import logs
 
 
 def _registry() -> Mapping[str, Any]:

@@ -9,8 +9,8 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import WrapperSpec
 
+from common.base.errors import UsageError, suggest
 from common.environments.families import Family
-from common.errors import UsageError, suggest
 
 _POSITIONS_ONLY = "CartPoleNoVelocity-v1"  # It needs memory. Gymnasium has no such id.
 

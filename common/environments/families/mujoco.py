@@ -10,8 +10,8 @@ from typing import Any
 
 import gymnasium
 
+from common.base.errors import UsageError
 from common.environments.families import gymnasium as registry
-from common.errors import UsageError
 
 _log = logging.getLogger(__name__)
 

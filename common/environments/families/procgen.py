@@ -6,8 +6,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from common.base.errors import UsageError, suggest
 from common.environments.families import Family
-from common.errors import UsageError, suggest
 
 
 def _envpool() -> Any:

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from common import flows
 from common.algorithms import actor_critic
-from common.models import returns, trajectory
+from common.models import returns
 from tests.support import experiments
 
 
@@ -39,7 +40,7 @@ def test_the_loss_of_a_stale_step_matches_the_one_worked_by_hand():
     )
     # The actor was sure of its action, which now has a chance of 0.5. The TD error is 2 + 2 - 1.
     columns = experiments.columns(trainer, 1, [0, 1], 0, 0, 0, 1, 2, 1)
-    rollouts = tf.nest.pack_sequence_as(trajectory.row_spec(chosen), columns)
+    rollouts = tf.nest.pack_sequence_as(flows.of(chosen).row_spec(), columns)
     info = trainer.agent.train(rollouts, tf.ones(1))
     assert info.extra["value_loss"].numpy() == pytest.approx(0.5 * 1.5**2)
     assert info.loss.numpy() == pytest.approx((1.5 - 0.01) * math.log(2) + 0.5 * 0.5 * 1.5**2)

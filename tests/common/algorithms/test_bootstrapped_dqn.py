@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from actor.policy import BatchPolicy
-from common.step_types import FIRST, MID
+from common.specs.step_types import FIRST, MID
 from tests.common.algorithms.test_dqn import ONLINE, TARGET, TINY
 from tests.support import experiments
 

@@ -3,8 +3,8 @@ import pytest
 import tensorflow as tf
 
 from common.algorithms import c51
-from common.errors import UsageError
-from learner.trainer import Trainer
+from common.base.errors import UsageError
+from learner.training.trainer import Trainer
 from tests.common.algorithms.test_dqn import ROWS, TINY
 from tests.support import experiments
 
@@ -33,8 +33,8 @@ def test_a_weighted_update_and_its_priority_match_those_worked_by_hand(double, w
     state["agent/q/dense_0/kernel"][1] = [0, 0, 50, 50, 0, 0]  # [action, atom] of state 1.
     state["agent/target_q/dense_0/kernel"][1] = [50, 0, 0, 0, 0, 50]
     trainer.restore(state)
-    items, errors = [tf.constant([values], dtype) for dtype, values in ROWS], []
-    figures = trainer.train(trainer.stage(items, tf.constant([0.5])), 1, errors.extend)
+    items = [tf.constant([values], dtype) for dtype, values in ROWS]
+    figures, errors = trainer.train_with_errors(trainer.stage(items, tf.constant([0.5])), 1)
     assert figures["loss"] == pytest.approx(0.5 * np.log(3))
     assert errors == pytest.approx([np.log(3)])
     moved = trainer.state()["agent/q/dense_0/kernel"][0]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from actor.policy import BatchPolicy
-from common.step_types import FIRST, LAST, MID
+from common.specs.step_types import FIRST, LAST, MID
 from tests.support import experiments
 
 TINY = [

@@ -5,8 +5,8 @@ import tensorflow as tf
 from actor.policy import BatchPolicy
 from common.algorithms import _q_learning as q_learning
 from common.algorithms import dqn
-from common.tables import Weights
-from learner.trainer import Trainer
+from common.wire.weights import Weights
+from learner.training.trainer import Trainer
 from tests.support import experiments
 
 TINY = [

@@ -8,7 +8,7 @@ import tensorflow as tf
 import tensorflow_probability as tfp
 
 from common.models import actors
-from learner.trainer import Trainer
+from learner.training.trainer import Trainer
 from tests.common.algorithms.test_dqn import ONLINE, TARGET
 from tests.support import experiments
 

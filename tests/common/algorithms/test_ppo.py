@@ -5,8 +5,9 @@ import pytest
 import tensorflow as tf
 import tensorflow_probability as tfp
 
+from common import flows
 from common.algorithms import ppo
-from common.models import distributions, trajectory
+from common.models import distributions
 from common.models.choices import Choices
 from common.spaces import Box, Dict, MultiDiscrete, Spaces
 from tests.support import experiments
@@ -51,7 +52,7 @@ def test_the_loss_of_a_rollout_matches_the_one_worked_by_hand(shared):
     # The second action had a chance of 0.5, and now has one of 0.75.
     columns = experiments.columns(trainer, 1, [0, 1, 2], 1, math.log(0.5), 0, 1, 2, 1)
     batch, is_step = trainer.agent.prepare(
-        tf.nest.pack_sequence_as(trajectory.row_spec(chosen), columns)
+        tf.nest.pack_sequence_as(flows.of(chosen).row_spec(), columns)
     )
     # The returns are 3.5 and 3, and the advantages 2.5 and -1. Both are standardised.
     np.testing.assert_allclose(batch["target"], [1, -1], rtol=1e-5)

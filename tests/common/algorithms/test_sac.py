@@ -4,8 +4,8 @@ import tensorflow_probability as tfp
 
 from common.algorithms import sac
 from common.spaces import Box
-from learner.trainer import Trainer
-from tests.learner.test_fused import some_items
+from learner.training.trainer import Trainer
+from tests.learner.training.test_fused import some_items
 from tests.support import experiments
 
 SMALL_CALL = ["algorithm.batch_size=16", "learner.updates_per_call=1", "learner.xla=false"]

@@ -6,7 +6,7 @@ from grpc import StatusCode
 
 from common.archive import bigtable
 from common.archive.archive import Archive
-from common.errors import GaveUp, UsageError
+from common.base.errors import GaveUp, UsageError
 from common.spaces import Box, Discrete, Spaces
 from tests.support import archives
 from tests.support.archives import NESTED, VECTORS

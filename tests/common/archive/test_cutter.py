@@ -5,7 +5,7 @@ from actor.recorder import as_columns
 from common.archive import cutter
 from common.archive.episode import Layout
 from common.environments import factory
-from common.step_types import LAST
+from common.specs.step_types import LAST
 from tests.support import archives, experiments
 
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from common.archive.archive import Archive, Damaged
 from common.archive.episode import Layout
-from common.errors import GaveUp, UsageError
+from common.base.errors import GaveUp, UsageError
 from tests.support import archives
 from tests.support.archives import NESTED, VECTORS
 from tests.support.processes import ROOT

@@ -4,11 +4,13 @@ import gymnasium
 import numpy as np
 import pytest
 
-from common import config_text, gathering, messages, resolving
+from common.assembly import layers, resuming
+from common.base.errors import UsageError
+from common.config import toml_text
+from common.config.sections import Env
+from common.config.stored import ExperimentRecord
 from common.environments import factory, families
-from common.errors import UsageError
-from common.sections import Env
-from common.step_types import FIRST, LAST, MID
+from common.specs.step_types import FIRST, LAST, MID
 from tests.support import experiments
 from tests.support.processes import SMALL, rows, sets, summary
 
@@ -118,9 +120,9 @@ def test_a_slip_gets_advice(name, kwargs, advice):
 def test_a_run_stored_before_the_protocol_keeps_its_raw_game():
     old = experiments.make("ALE/Pong-v5", "dqn", "env.raw=true")
     text = old.config.to_toml().replace("raw = true\n", "")
-    assert "raw" not in config_text.parse(text, "It")["env"]
-    stored = messages.ExperimentRecord(text, old.spaces, {}).read("a folder")
-    resumed = resolving.resolve(gathering.gather(env="ALE/Pong-v5"), {}, 60, stored)
+    assert "raw" not in toml_text.parse(text, "It")["env"]
+    stored = ExperimentRecord(text, old.spaces, {}).read("a folder")
+    resumed = resuming.resolve(layers.read(env="ALE/Pong-v5"), stored, {}, 60)
     assert resumed.spaces == old.spaces and old.spaces.observation.shape == (210, 160, 3)
     assert resumed.config.algorithm.reward_clipping is None
     assert families.preprocessing(resumed.config.env, resumed.spaces) == []
@@ -160,4 +162,4 @@ def test_rainbow_trains_on_any_game_and_reports_frames_and_whole_scores(start, t
     ],
 )
 def test_a_presets_goal_is_for_its_own_game(assignments, goal):
-    assert gathering.gather("pong_fast", assignments=assignments)["stop"]["eval_return"] == goal
+    assert layers.gather("pong_fast", assignments=assignments)["stop"]["eval_return"] == goal

@@ -6,7 +6,7 @@ import pytest
 
 from common.environments import factory
 from common.environments.batch import Batch, EnvironmentFailure
-from common.step_types import FIRST, LAST, MID
+from common.specs.step_types import FIRST, LAST, MID
 from tests.support import experiments, toy_envs
 
 IN_WORKER = "env.step_timeout_seconds=0.5"

@@ -6,11 +6,11 @@ import gymnasium
 import numpy as np
 import pytest
 
+from common.base.errors import UsageError
+from common.config.sections import Env
 from common.environments import adapters, factory, families
 from common.environments.native import NativeBatch
-from common.errors import UsageError
-from common.sections import Env
-from common.step_types import FIRST, LAST
+from common.specs.step_types import FIRST, LAST
 from tests.support import experiments
 from tests.support.processes import SMALL, sets, summary
 

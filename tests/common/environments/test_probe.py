@@ -6,9 +6,9 @@ import pytest
 from gymnasium import spaces
 
 import chorus
-from common import gathering, resolving
+from common.assembly import layers, resolving
+from common.base.errors import UsageError
 from common.environments import factory
-from common.errors import UsageError
 
 VECTOR, TWO = spaces.Box(0, 1, (2,)), spaces.Discrete(2)
 
@@ -22,7 +22,7 @@ def resolve(
     members = {"reset": lambda self, seed=None, options=None: (returns, info or {}), "step": step}
     spaced = {"observation_space": observation_space, "action_space": action_space}
     chorus.register_environment("Odd-v0", type("Odd", (gymnasium.Env,), members | spaced | methods))
-    return resolving.resolve(gathering.gather(env="Odd-v0", algorithm=algorithm), {}, 60)
+    return resolving.resolve(layers.gather(env="Odd-v0", algorithm=algorithm), {}, 60)
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ from tf_agents.trajectories import Trajectory
 
 from actor.policy import BatchPolicy
 from common.environments import factory
-from common.step_types import FIRST, LAST
-from common.writer import Row
-from learner.trainer import Trainer
+from common.specs.rows import Row
+from common.specs.step_types import FIRST, LAST
+from learner.training.trainer import Trainer
 from tests.support import experiments
 
 SMALL = "algorithm={lstm_size = 3, hidden_sizes = [], normalize_observations = false}"

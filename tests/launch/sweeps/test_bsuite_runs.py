@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from bsuite.logging import csv_logging
 
-from common import episode_log
 from common.environments.families import bsuite as family
+from common.storage import episode_log
 from launch.sweeps import bsuite_runs
 
 

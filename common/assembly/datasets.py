@@ -1,0 +1,38 @@
+"""What a run's settings take from its dataset."""
+
+import numpy as np
+
+from common import spaces
+from common.archive.archive import Archive, Spec
+from common.base.errors import UsageError
+from common.process import children, signals
+from common.spaces import Box, Spaces
+
+
+def read_spec(uri: str, deadline_seconds: float) -> Spec:
+    """In a child, so that the threads of a store's client never reach our forks."""
+    return children.call_in_child(
+        "chorus-dataset", lambda: Archive(uri, deadline_seconds).spec, signals.check
+    )
+
+
+def check_fits(recorded: Spaces, env: Spaces, uri: str) -> None:
+    """A Box's bounds may differ, and its type, except that bytes have a scale of their own."""
+    pairs = [
+        [*spaces.leaves(each.observation), (("action",), each.action)] for each in (recorded, env)
+    ]
+
+    def fits(old: tuple, new: tuple) -> bool:
+        (old_path, a), (new_path, b) = old, new
+        if isinstance(a, Box) and isinstance(b, Box):
+            exact = np.can_cast(a.stored_dtype, b.stored_dtype) or b.stored_dtype.kind == "f"
+            same = exact and (a.stored_dtype == np.uint8) == (b.stored_dtype == np.uint8)
+        else:
+            same = all(getattr(a, k, None) == getattr(b, k, None) for k in ("counts", "starts"))
+        return same and (old_path, a.shape) == (new_path, b.shape)
+
+    if len(pairs[0]) != len(pairs[1]) or not all(map(fits, *pairs)):
+        raise UsageError(
+            f"{uri} holds episodes of {recorded.describe()}, but the environment has "
+            f"{env.describe()}. Name the one that they came from, or import them with its --env."
+        )

@@ -1,0 +1,117 @@
+"""Checks the settings given, looks at the environment, and fills in what depends on it."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from common import algorithms, settings
+from common.assembly import datasets, defaults
+from common.base import uris
+from common.base.errors import UsageError
+from common.config import Config, reading, toml_text
+from common.config.experiment import Experiment
+from common.config.sections import Dataset, Env, Replay
+from common.environments import factory, probe
+from common.spaces import Spaces
+
+_log = logging.getLogger(__name__)
+
+DEFAULT_ENV_STEPS = 1_000_000
+
+
+def resolve(
+    data: Mapping[str, Any],
+    digests: Mapping[str, str],
+    deadline_seconds: float,
+    earlier: Spaces | None = None,
+) -> Experiment:
+    """Checks the settings, looks at the environment once, and fills in what depends on it.
+
+    `earlier` are the spaces of a run whose weights this one takes.
+    """
+    found = look(data, deadline_seconds, earlier)
+    return finish(fit(data, found), found, digests, deadline_seconds)
+
+
+def look(
+    data: Mapping[str, Any], deadline_seconds: float, earlier: Spaces | None = None
+) -> probe.Probe:
+    named = reading.section_data(data, "algorithm").get("name")
+    # Each setting is checked first, since making an environment may be slow. How they fit
+    # together depends on the defaults that the environment brings.
+    env = reading.read_sections(data).env if named else reading.read_env(data)
+    found = _look(env, reading.read_dataset(data), deadline_seconds, timed=_is_timed(data))
+    if earlier is None or earlier.declared() != found.spaces.declared():
+        return found
+    same = earlier.mask_in_info >= found.spaces.mask_in_info
+    return dataclasses.replace(found, spaces=earlier) if same else found
+
+
+def fit(data: Mapping[str, Any], found: probe.Probe) -> Config:
+    """The config that `data` makes, with the defaults that suit what was `found`."""
+    spaces, dataset = found.spaces, reading.read_dataset(data)
+    given = reading.section_data(data, "algorithm")
+    measured = _is_timed(data) and (found.step_seconds or 0) >= defaults.SLOW_STEP_SECONDS
+    slow = bool(reading.read_env(data).slow or measured)
+    algorithm = given.get("name") or algorithms.default_for(spaces, offline=dataset.offline)
+    algorithms.get(algorithm).check_fits(spaces)
+    if algorithms.get(algorithm).needs_dataset and dataset.uri is None:
+        raise UsageError(
+            f"{algorithm} learns from recorded episodes. Set dataset.uri to an archive."
+        )
+    settled: dict[str, Any] = {
+        "env": {"id": found.id, "slow": slow},
+        "algorithm": {"name": algorithm},
+    }
+    if not reading.section_data(data, "stop") and not dataset.offline:
+        settled["stop"] = {"env_steps": DEFAULT_ENV_STEPS, "eval_return": found.reward_threshold}
+    merged = defaults.fitted(
+        algorithm, spaces, slow=slow, large_values=found.large_values, given=given
+    )
+    once = {"replay": {"frames_once": _stores_frames_once(data, spaces)}}
+    for layer in (once, found.defaults, data, settled):
+        merged = toml_text.merge(merged, layer)
+    return reading.from_data(merged)
+
+
+def finish(
+    config: Config, found: probe.Probe, digests: Mapping[str, str], deadline_seconds: float
+) -> Experiment:
+    if config.eval.env_kwargs and config.env.id:
+        _check_evaluation(config, found.spaces, deadline_seconds)
+    if (config.stop.env_steps or config.replay.min_size) < config.replay.min_size:
+        _log.warning("stop.env_steps is below replay.min_size: the run may end before it trains.")
+    return Experiment(config, found.spaces, {**digests, **found.imports})
+
+
+def _is_timed(data: Mapping[str, Any]) -> bool:
+    undecided = reading.read_env(data).slow is None and not reading.read_dataset(data).offline
+    return undecided and "num_envs" not in reading.section_data(data, "actor")
+
+
+def _look(env: Env, dataset: Dataset, deadline_seconds: float, *, timed: bool) -> probe.Probe:
+    """At the environment, and at the dataset, whose spaces stand in if there is no environment."""
+    if dataset.uri is None:
+        return probe.probe(env, deadline_seconds, timed=timed)
+    uri = uris.check_archive(dataset.uri, "dataset.uri")
+    recorded = datasets.read_spec(uri, deadline_seconds).spaces
+    if not env.id:
+        return probe.Probe("", recorded, reward_threshold=None, large_values=False, defaults={})
+    found = probe.probe(env, deadline_seconds, timed=timed)
+    datasets.check_fits(recorded, found.spaces, uri)
+    return found
+
+
+def _stores_frames_once(data: Mapping[str, Any], spaces: Spaces) -> bool:
+    """Stock clients, which `sequences_per_item = 1` is for, read and write whole observations."""
+    given = settings.read_section(Replay, "replay", reading.section_data(data, "replay"))
+    return spaces.frame is not None and (given.sequences_per_item != 1 or given.prioritized)
+
+
+def _check_evaluation(chosen: Config, spaces: Spaces, deadline_seconds: float) -> None:
+    try:
+        held_out = probe.probe(factory.for_evaluation(chosen), deadline_seconds)
+        spaces.declared().check_same(held_out.spaces.declared(), "that of training")
+    except UsageError as error:
+        raise UsageError(f"With eval.env_kwargs: {error}") from None

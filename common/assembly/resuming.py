@@ -1,0 +1,117 @@
+"""Experiments that start from a stored run, so that no later change of a default reaches them."""
+
+import contextlib
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from common import config as configs
+from common import settings
+from common.assembly import layers, resolving
+from common.assembly.layers import Given
+from common.base.errors import UsageError
+from common.config import Config, reading, rules, toml_text
+from common.config.experiment import Experiment
+from common.environments import families, probe
+from common.process import children, signals
+
+_log = logging.getLogger(__name__)
+
+_MOST_LISTED = 8
+
+
+def resolve(
+    given: Given,
+    stored: Experiment,
+    digests: Mapping[str, str],
+    deadline_seconds: float,
+    ended_by: str = "",
+) -> Experiment:
+    """The stored experiment, with what the user gives. The caller refuses a change that is fixed.
+
+    `ended_by` is the stop condition at which the run last ended.
+    """
+    if not _is_same_task(given, stored.config):
+        return resolving.resolve(given.data, digests, deadline_seconds)
+    data = over_stored(given, stored.config, ended_by)
+    found = resolving.look(data, deadline_seconds, stored.spaces)
+    try:
+        config = resolving.fit(data, found)
+    except UsageError:
+        # If only the stored pack size is in the way, the caller's refusal gives better advice.
+        picked = {"replay": {"sequences_per_item": 0}}
+        config = resolving.fit(layers.combine(data, picked, given.own_data), found)
+    _say_what_is_kept(config, given, found)
+    return resolving.finish(config, found, digests, deadline_seconds)
+
+
+def over_stored(given: Given, stored: Config, ended_by: str = "") -> dict[str, Any]:
+    """The user's settings over the stored ones. The preset has had its say."""
+    base, own = rules.unresolved(stored), given.own_data
+    for section, key in (("env", "kwargs"), ("eval", "env_kwargs")):
+        # A table that the user alone gives is whole: a key that it lacks was taken out.
+        from_preset = key in reading.section_data(given.preset, section)
+        if key in reading.section_data(own, section) and not from_preset:
+            base[section][key] = {}
+    if reading.section_data(own, "stop"):
+        base["stop"] = _stops_kept(given, stored, ended_by)
+    return layers.combine(base, *given.own)
+
+
+def seeded(given: Given, source: Config) -> dict[str, Any]:
+    """The data of a new run that takes `source`'s weights, and so the shape of its networks."""
+    name = reading.section_data(given.data, "algorithm").get("name") or source.algorithm.name
+    if str(name).casefold() != source.algorithm.name:
+        return given.data
+    fields, values = settings.fields(source.algorithm), settings.to_data(source.algorithm)
+    shape = {
+        key: values[key]
+        for key, field in fields.items()
+        if field.metadata["fixed"] and field.metadata["in_weights"]
+    }
+    return layers.combine(given.preset, {"algorithm": shape}, *given.own)
+
+
+def _stops_kept(given: Given, stored: Config, ended_by: str) -> dict[str, Any]:
+    """The user's stop keys replace the stored ones, except those that were not the user's.
+
+    Those keep their stored values, but a limit that the run has reached is no use any more.
+    """
+    preset, own = (reading.section_data(each, "stop") for each in (given.preset, given.own_data))
+    keys = set(preset)
+    if stored.dataset.offline and "seconds" not in own:
+        keys.add("train_steps")
+    return {
+        key: value if key in keys and f"stop.{key}" != ended_by else preset.get(key, settings.NONE)
+        for key, value in settings.to_data(stored.stop).items()
+    }
+
+
+def _is_same_task(given: Given, stored: Config) -> bool:
+    """Whether the environment and the algorithm that the command names, if any, are the run's."""
+    data = given.data
+    name = reading.section_data(data, "algorithm").get("name") or stored.algorithm.name
+    env_id = reading.section_data(data, "env").get("id", stored.env.id)
+    if str(name).strip().casefold() != stored.algorithm.name:
+        return False
+    if env_id == stored.env.id:
+        return True
+    env = reading.read_env(data)
+    # In a child, because finding a family imports its simulator.
+    exact = children.call_in_child("chorus-probe", lambda: families.exact_id(env), signals.check)
+    return exact == stored.env.id
+
+
+def _say_what_is_kept(config: Config, given: Given, found: probe.Probe) -> None:
+    """The user may have meant a preset's value, or the default of a setting that they took out."""
+    with contextlib.suppress(UsageError):  # The command may make sense only with the stored run.
+        speed = {"env": {"slow": config.env.slow}}
+        fresh = resolving.fit(toml_text.merge(speed, given.data), found)
+        differing = configs.differences(config, fresh)
+        if kept := [f"{key}={value!r}" for key, (value, _) in differing.items()]:
+            more = f" and {len(kept) - _MOST_LISTED} more" * (len(kept) > _MOST_LISTED)
+            _log.info(
+                "The run keeps its own %s%s, where a new run would differ. --set changes them.",
+                ", ".join(kept[:_MOST_LISTED]),
+                more,
+            )

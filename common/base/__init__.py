@@ -1,0 +1,1 @@
+"""The small things that every other folder uses: errors, limits, seeds and registered names."""

@@ -1,0 +1,114 @@
+"""The settings of a run. A config is data: registered names and values, never code."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import tomli_w
+
+from common import algorithms, settings
+from common.config.sections import (
+    Actor,
+    Archiving,
+    Checkpoint,
+    Dataset,
+    Env,
+    Eval,
+    Learner,
+    Metrics,
+    Publish,
+    Replay,
+    Stop,
+)
+
+FORMAT = 1
+
+SECTIONS: Mapping[str, type] = {
+    "env": Env,
+    "algorithm": algorithms.Settings,
+    "actor": Actor,
+    "replay": Replay,
+    "learner": Learner,
+    "eval": Eval,
+    "stop": Stop,
+    "checkpoint": Checkpoint,
+    "publish": Publish,
+    "metrics": Metrics,
+    "archive": Archiving,
+    "dataset": Dataset,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    seed: int
+    env: Env
+    algorithm: algorithms.Settings
+    actor: Actor
+    replay: Replay
+    learner: Learner
+    eval: Eval
+    stop: Stop
+    checkpoint: Checkpoint
+    publish: Publish
+    metrics: Metrics
+    archive: Archiving
+    dataset: Dataset
+
+    @property
+    def sequences_per_call(self) -> int:
+        if isinstance(self.algorithm, algorithms.RolloutSettings):
+            return self.algorithm.rollouts
+        return self.learner.updates_per_call * self.algorithm.batch_size
+
+    @property
+    def items_per_call(self) -> int:
+        return self.sequences_per_call // self.replay.sequences_per_item
+
+    @property
+    def capacity_items(self) -> int:
+        # Rounded up like the minimum size, which it must never fall below.
+        return math.ceil(self.replay.capacity / self.replay.sequences_per_item)
+
+    def to_data(self) -> dict[str, Any]:
+        sections = {name: settings.to_data(getattr(self, name)) for name in SECTIONS}
+        return {"format": FORMAT, "seed": self.seed, **sections}
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps(self.to_data())
+
+    def values(self, *, only_fixed: bool = False) -> dict[str, Any]:
+        """The settings by key. The fixed ones make this run the run it is."""
+        values: dict[str, Any] = {"seed": self.seed}
+        for name in SECTIONS:
+            section = getattr(self, name)
+            for key, field in settings.fields(section).items():
+                if field.metadata["fixed"] or not only_fixed:
+                    values[f"{name}.{key}"] = getattr(section, key)
+        return values
+
+
+def differences(old: Config, new: Config, *, only_fixed: bool = False) -> dict[str, tuple]:
+    """Each setting on which two configs differ, with its old and its new value."""
+    before, after = old.values(only_fixed=only_fixed), new.values(only_fixed=only_fixed)
+    return {
+        key: (value, after[key])
+        for key, value in before.items()
+        if key in after and repr(_sorted(after[key])) != repr(_sorted(value))
+    }
+
+
+def changes(old: Config, new: Config, *, only_fixed: bool = False) -> list[str]:
+    """The `differences`, in words."""
+    found = differences(old, new, only_fixed=only_fixed).items()
+    return [f"{key} is {after!r}, but was {before!r}" for key, (before, after) in found]
+
+
+def fixed_changes(old: Config, new: Config) -> list[str]:
+    return changes(old, new, only_fixed=True)
+
+
+def _sorted(value: Any) -> Any:
+    """Compared by repr, which makes NaN equal to itself, so key order must not show."""
+    return sorted((k, _sorted(v)) for k, v in value.items()) if isinstance(value, dict) else value

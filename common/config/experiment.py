@@ -1,0 +1,69 @@
+"""What every role needs to know of a run: its checked config and the environment's spaces."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from common import algorithms
+from common.config import Config
+from common.spaces import Space, Spaces, Stack
+
+if TYPE_CHECKING:
+    from common.models.policies import Policies
+
+
+@dataclasses.dataclass(frozen=True)
+class Experiment:
+    config: Config
+    spaces: Spaces
+    imports: Mapping[str, str]  # A digest of each module that --imports ran.
+
+    @property
+    def convolves(self) -> bool:
+        """A user's own network for images is taken to."""
+        return bool(self.spaces.images) and self.config.algorithm.network != "flat"
+
+    @property
+    def stored_stack(self) -> Stack | None:
+        """The observation's stack, if replay holds its frames once."""
+        return self.spaces.stack if self.config.replay.frames_once and self.spaces.frame else None
+
+    @property
+    def stored_observation(self) -> Space:
+        """What a row of experience holds of one."""
+        frame = self.spaces.frame if self.stored_stack else None
+        return frame or self.spaces.observation
+
+    def with_frames_of(self, old: "Experiment") -> "Experiment":
+        """Itself, storing frames as `old` did."""
+        replay = dataclasses.replace(self.config.replay, frames_once=old.stored_stack is not None)
+        return dataclasses.replace(
+            self,
+            config=dataclasses.replace(self.config, replay=replay),
+            spaces=msgspec.structs.replace(self.spaces, stack=old.spaces.stack),
+        )
+
+    @property
+    def item_shape(self) -> tuple[int, ...]:
+        """The leading axes of an experience item: `[time, pack]`, or the stock `[time]`."""
+        pack = self.config.replay.sequences_per_item
+        return (self.item_rows,) if pack == 1 else (self.item_rows, pack)
+
+    @property
+    def item_rows(self) -> int:
+        """A sequence's rows, and before them those that hold the older frames of its first."""
+        stack = self.stored_stack
+        return self.config.algorithm.sequence_length + (stack.count - 1 if stack else 0)
+
+    @property
+    def policy_info(self) -> Mapping[str, tuple[int, ...]]:
+        """The shapes of the floats that the algorithm adds to each row."""
+        own = self.config.algorithm
+        return algorithms.get(own.name).policy_info(own, self.spaces)
+
+    def make_policies(self, seed: int = 0) -> "Policies":
+        """Only the learner's `seed` matters: everyone else loads its weights."""
+        own = self.config.algorithm
+        return algorithms.get(own.name).make_policies(own, self.spaces, seed)

@@ -1,0 +1,1 @@
+"""The writers, readers and loader that the flows are built from. They need TensorFlow."""

@@ -1,0 +1,1 @@
+"""Being a process: children, signals, waits, logs, health, and loading TensorFlow."""

@@ -1,0 +1,136 @@
+"""Serves /healthz, /readyz and Prometheus's /metrics for a role.
+
+It is a process of its own, so it answers while the role holds the GIL, as Reverb does throughout
+a restore, and can tell when the role has frozen.
+"""
+
+import http.server
+import os
+import re
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import prometheus_client
+from prometheus_client import core
+
+from common.base.errors import UsageError
+from common.process import health, signals
+from common.process.children import Child
+
+_REQUEST_SECONDS = 10.0
+
+
+def start(port: int, role: str, stall_seconds: float, interface: str | None = None) -> None:
+    """Call it before importing TensorFlow, so that the child stays small."""
+    here, there = socket.socketpair(type=socket.SOCK_DGRAM)
+    with there, _listen(port, interface) as listener:
+        patient = _Patient(os.getpid(), role, stall_seconds)
+        Child("chorus-monitor", lambda _: _serve(listener, there, patient))
+    health.report_to(here)
+
+
+def _listen(port: int, interface: str | None) -> socket.socket:
+    both = socket.has_dualstack_ipv6()
+    listener = socket.socket(socket.AF_INET6 if both else socket.AF_INET)
+    try:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if both:
+            listener.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
+        if interface is not None:
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, interface.encode())
+        listener.bind(("", port))
+        listener.listen()
+    except OSError as error:
+        raise UsageError(
+            f"Cannot listen on --metrics_port={port}: {error.strerror}. Pick another."
+        ) from None
+    return listener
+
+
+class _Patient:
+    """What the role's beats say. An actor's evaluator beats too, under its own pid."""
+
+    def __init__(self, pid: int, role: str, stall_seconds: float) -> None:
+        self._pid, self._role, self._stall_seconds = pid, role, stall_seconds
+        self._vitals = health.Vitals()
+        self._heard: dict[int, float | None] = {pid: time.monotonic()}  # None while excused.
+
+    def hear(self, beat: health.Beat) -> None:
+        self._heard = self._heard | {beat.pid: None if beat.excused else time.monotonic()}
+        if beat.pid == self._pid and beat.vitals is not None:
+            self._vitals = beat.vitals
+
+    def silence(self) -> float:
+        times = [when for pid, when in self._heard.items() if when and _runs(pid)]
+        return time.monotonic() - min(times) if times else 0.0
+
+    def live(self) -> bool:
+        return self.silence() < self._stall_seconds
+
+    def ready(self) -> bool:
+        return self._vitals.ready and self.live()
+
+    def collect(self) -> Iterator[core.Metric]:
+        own = {"live": self.live(), "ready": self.ready(), "silent_seconds": self.silence()}
+        for key, value in (own | self._vitals.metrics).items():
+            name = "chorus_" + re.sub(r"\W", "_", key, flags=re.ASCII)
+            kind = core.CounterMetricFamily if key.endswith("_total") else core.GaugeMetricFamily
+            family = kind(name, key.replace("_", " "), labels=["role"])
+            family.add_metric([self._role], float(value))
+            yield family
+
+    def registry(self) -> prometheus_client.CollectorRegistry:
+        registry = prometheus_client.CollectorRegistry()
+        registry.register(self)
+        prometheus_client.ProcessCollector(pid=lambda: self._pid, registry=registry)
+        return registry
+
+
+def _runs(pid: int) -> bool:
+    return os.path.exists(f"/proc/{pid}/fd/2")  # A zombie has no descriptors.
+
+
+def _serve(listener: socket.socket, beats: socket.socket, patient: _Patient) -> None:
+    signals.ignore()  # It answers while the role saves, and dies with the role.
+    registry = patient.registry()
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        timeout = _REQUEST_SECONDS
+
+        def do_GET(self) -> None:
+            path = self.path.partition("?")[0]
+            if path == "/metrics":
+                page = prometheus_client.generate_latest(registry).decode()
+                self._answer(200, page, "text/plain; version=0.0.4")
+            elif path in ("/healthz", "/readyz") and not patient.live():
+                self._answer(503, f"Its loop has been stuck for {patient.silence():.0f} s.\n")
+            elif path == "/readyz" and not patient.ready():
+                self._answer(503, "It is starting, restoring or waiting for the server.\n")
+            elif path in ("/healthz", "/readyz"):
+                self._answer(200, "ok\n")
+            else:
+                self._answer(404, "Try /healthz, /readyz or /metrics.\n")
+
+        def _answer(self, status: int, text: str, kind: str = "text/plain") -> None:
+            self.send_response(status)
+            self.send_header("Content-Type", f"{kind}; charset=utf-8")
+            self.send_header("Content-Length", str(len(text.encode())))
+            self.end_headers()
+            self.wfile.write(text.encode())
+
+        def log_message(self, *_: Any) -> None:
+            pass
+
+    class Server(http.server.ThreadingHTTPServer):
+        def handle_error(self, *_: Any) -> None:
+            pass  # A prober that hung up.
+
+    server = Server(("", 0), Handler, bind_and_activate=False)
+    server.socket = listener
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    while True:
+        patient.hear(msgspec.json.decode(beats.recv(1 << 18), type=health.Beat))

@@ -1,0 +1,1 @@
+"""Steps, rows of experience and actions as NumPy arrays, for code without TensorFlow."""

@@ -1,0 +1,42 @@
+"""One step of a batch of environments, and the row of experience between two such steps."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from common.specs.step_types import FIRST, LAST
+
+STATE = "state"  # In a row's policy_info: a recurrent network's, before it saw that row.
+
+
+class Step(NamedTuple):
+    """A TF-Agents time step for each environment; every field is `[num_envs, ...]`.
+
+    After LAST, the action is ignored and the next step is FIRST, so the real final observation
+    is always seen. FIRST after any other type means that the episode in flight failed.
+    """
+
+    step_type: np.ndarray
+    reward: np.ndarray
+    discount: np.ndarray  # 0 at a termination or LEARNING_ENDS; 1 elsewhere, truncations included.
+    observation: Any  # Nested as its space is.
+    info: np.ndarray  # The episode's latest value of each of env.info_keys, or NaN.
+
+
+class Row(NamedTuple):
+    """A TF-Agents `Trajectory`; every array is `[num_envs, ...]`."""
+
+    step_type: np.ndarray
+    observation: Any
+    action: np.ndarray
+    policy_info: Any
+    next_step_type: np.ndarray
+    reward: np.ndarray
+    discount: np.ndarray
+
+    @classmethod
+    def between(cls, step: Step, action: np.ndarray, after: Step, info: Any = ()) -> "Row":
+        # Whatever comes before a FIRST is an episode's last observation. So an episode that
+        # failed reads as one that was truncated at its last good step.
+        step_type = np.where(after.step_type == FIRST, np.int32(LAST), step.step_type)
+        return cls(step_type, step.observation, action, info, *after[:3])

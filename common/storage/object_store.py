@@ -1,0 +1,93 @@
+"""A folder on S3 or Google Cloud Storage, as plain calls that raise only OSError."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from common.base import extras
+from common.base.errors import ChorusError
+from common.storage import atomic
+
+_EXTRAS = {"s3": "s3", "gs": "gcs"}
+# The clients' own defaults take many minutes over a store that is down.
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "s3": {"config_kwargs": {"retries": {"max_attempts": 1}}},
+    "gs": {"requests_timeout": 60},
+}
+_ATTEMPTS = 2  # gcsfs makes six whatever it is told, which takes half a minute.
+
+
+class ObjectStore:
+    """Its client starts threads, so make it only in a process that will fork no more."""
+
+    def __init__(self, uri: str, guard: Callable[[], None] = lambda: None) -> None:
+        """`guard` is called before each write and deletion, and may raise."""
+        # That support looks each bucket up over gRPC, which needs more rights than objects do.
+        os.environ.setdefault("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
+        import fsspec
+
+        self.uri, self._guard = uri, guard
+        scheme, self._root = uri.split("://", 1)
+        options = (
+            _OPTIONS[scheme] | fsspec.config.conf.get(scheme, {}) | {"use_listings_cache": False}
+        )
+        try:
+            with self._errors(allow=ImportError):
+                self._files = fsspec.filesystem(scheme, **options)
+        except ImportError:
+            raise extras.missing(uri, _EXTRAS[scheme]) from None
+        self._files.retries = _ATTEMPTS
+
+    def names(self, folder: str) -> list[str]:
+        """Every object below `folder`, by its path from the root."""
+        with self._errors():
+            found = self._files.find(f"{self._root}/{folder}")
+        names = [name.removeprefix(f"{self._root}/") for name in found]
+        # Any text can be an object's name, but these become local paths.
+        return [name for name in names if not {"", ".", ".."} & set(name.split("/"))]
+
+    def read(self, name: str) -> bytes | None:
+        with self._errors(), contextlib.suppress(FileNotFoundError):
+            return self._files.cat_file(f"{self._root}/{name}")
+        return None
+
+    def write(self, name: str, content: bytes) -> None:
+        """An object appears whole or not at all."""
+        self._guard()
+        with self._errors():
+            self._files.pipe_file(f"{self._root}/{name}", content)
+
+    def download(self, name: str, path: Path) -> bool:
+        """Says whether there was such an object."""
+        content = self.read(name)
+        if content is not None:
+            atomic.write_file(path, content)
+        return content is not None
+
+    def delete(self, name: str) -> None:
+        self._guard()
+        with self._errors(), contextlib.suppress(FileNotFoundError):
+            self._files.rm_file(f"{self._root}/{name}")
+
+    @contextlib.contextmanager
+    def _errors(self, allow: type | tuple = ()) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Each client has classes of its own.
+            if isinstance(error, allow):
+                raise
+            raise OSError(str(error).strip().rstrip(".") or type(error).__name__) from None
+
+
+@contextlib.contextmanager
+def explained(uri: str) -> Iterator[None]:
+    """Turns a store's failure into an error for the user."""
+    try:
+        yield
+    except OSError as error:
+        raise ChorusError(
+            f"Cannot use {uri}: {error}. Check that the bucket exists, and this machine's "
+            "credentials and endpoint for it."
+        ) from None

@@ -1,0 +1,32 @@
+"""Small JSON files that carry their format's version."""
+
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from common.base.errors import ChorusError
+from common.storage import atomic
+
+T = TypeVar("T", bound=msgspec.Struct)
+
+FORMAT = 1
+
+
+def read(path: Path, kind: type[T]) -> T | None:
+    """None if there is no such file."""
+    try:
+        return decode(path.read_bytes(), kind, path)
+    except FileNotFoundError:
+        return None
+
+
+def decode(raw: bytes, kind: type[T], source: object) -> T:
+    try:
+        return atomic.decode_versioned(raw, kind, source, FORMAT)
+    except msgspec.DecodeError as error:
+        raise ChorusError(f"{source} is damaged ({error}). Restore it, or delete it.") from None
+
+
+def write(path: Path, record: msgspec.Struct) -> None:
+    atomic.write_file(path, msgspec.json.format(msgspec.json.encode(record)) + b"\n")

@@ -1,0 +1,1 @@
+"""One file for each command of `chorus`: its flags, and the parts that it runs."""

@@ -1,0 +1,120 @@
+"""Tries an environment out: validates it, times it and suggests settings.
+
+Usage: chorus check (--env=ID | --preset=NAME | --config=FILE) [--imports=FILE]
+"""
+
+import contextlib
+import json
+import shlex
+import warnings
+from collections.abc import Sequence
+
+from absl import flags
+
+from common.assembly import command_line, defaults, resolving
+from common.base.errors import ChorusError, UsageError
+from common.config.experiment import Experiment
+from common.environments import probe
+from common.process import imports, machine
+from common.process.children import call_in_child
+from common.process.clocks import Wait
+from launch.diagnostics import random_play
+from replay_server import memory
+
+_POLICY_SECONDS = 20e-6  # Roughly what acting and writing add to a step, in a batch.
+
+
+def run(arguments: Sequence[str]) -> None:
+    defined = command_line.Flags(__doc__)
+    defined.add_experiment()
+    defined.add(flags.DEFINE_float, "seconds", 3.0, "How long to play.", lower_bound=0.1)
+    defined.add_imports()
+    defined.add_deadline()
+    f = defined.parse(arguments)
+    chosen = resolving.resolve(
+        command_line.given(f).data, imports.load(f.imports), f.deadline_seconds
+    )
+    if not chosen.config.env.id:
+        raise UsageError("There is no environment to check. `chorus episodes` checks a dataset.")
+
+    def play() -> random_play.Trial:
+        warnings.simplefilter("ignore")
+        with contextlib.closing(probe.make(chosen.config.env)) as env:
+            return random_play.play(env, chosen.spaces, f.seconds)
+
+    wait = Wait(f"{chosen.config.env.id} to step", f.deadline_seconds, quiet_seconds=f.seconds + 10)
+    found = call_in_child("chorus-check", play, wait.tick)
+    sections = {
+        **_facts(chosen, found),
+        "problems": found.problems,
+        "notes": list(found.notes.values()),
+        "suggested": [] if found.problems else _suggestions(chosen, found),
+    }
+    for name, lines in sections.items():
+        for index, line in enumerate(lines):
+            print(f"{'' if index else name:13}{line}")
+    if found.problems:
+        raise ChorusError(f"{chosen.config.env.id} is not ready to train. Mend the problems above.")
+    print(f"{chosen.config.env.id} is ready to train.")
+
+
+def _facts(chosen: Experiment, found: random_play.Trial) -> dict[str, list[str]]:
+    config, spaces = chosen.config, chosen.spaces
+    mask = (
+        ""
+        if spaces.mask is None
+        else f", masked by {'info' if spaces.mask_in_info else 'the observation'}"
+    )
+    facts = {
+        "observation": [str(spaces.declared().observation)],
+        "action": [f"{spaces.action}{mask}"],
+    }
+    if found.steps:
+        facts["speed"] = [
+            f"{1 / found.step_seconds:,.0f} steps/s; "
+            f"a reset takes {1000 * found.reset_seconds:.2g} ms"
+        ]
+    if count := len(found.returns):
+        length, mean = sum(found.lengths) / count, sum(found.returns) / count
+        facts["at random"] = [
+            f"mean return {mean:,.4g} and length {length:,.0f}, over {count} episodes"
+        ]
+    size = memory.estimate_bytes(chosen) / 2**30
+    used = [
+        f"{config.algorithm.name}, {config.actor.num_envs} environments an actor, "
+        f"up to {size:.1f} GiB for the server"
+    ]
+    used += [f"those for a slow simulator, with {config.env.workers} workers"] * bool(
+        config.env.slow
+    )
+    used += ["normalised observations"] * config.algorithm.normalize_observations
+    return facts | {"settings": used}
+
+
+def _suggestions(chosen: Experiment, found: random_play.Trial) -> list[str]:
+    config, own = chosen.config, chosen.config.algorithm
+    lines = []
+    spare = machine.cores() - 2
+    if found.step_seconds > 5 * _POLICY_SECONDS and spare > 1 and not config.env.workers:
+        lines.append(f"--num_actors={min(spare, 8)}, since stepping will be the bottleneck")
+    if found.step_seconds >= defaults.SLOW_STEP_SECONDS and not config.env.slow:
+        lines.append("--set env.slow=true, for workers and more learning from each step")
+    if config.env.slow and config.env.step_timeout_seconds is None:
+        limit = max(10, round(20 * max(found.step_seconds, found.reset_seconds)))
+        lines.append(f"--set env.step_timeout_seconds={limit}, to replace a simulator that hangs")
+    if found.largest_observation > probe.LARGE_VALUE and not own.normalize_observations:
+        lines.append(
+            f"--set algorithm.normalize_observations=true, "
+            f"since values reach {found.largest_observation:.3g}"
+        )
+    reward = found.largest_reward * getattr(own, "reward_scale", 1)
+    if hasattr(own, "reward_scale") and reward and not 0.01 <= reward <= 100:
+        lines.append(
+            f"--set algorithm.reward_scale={1 / found.largest_reward:.1g}, "
+            f"since rewards reach {found.largest_reward:.3g}"
+        )
+    if keys := sorted(found.info_scalars - set(config.env.info_keys)):
+        lines.append(f"{shlex.join(['--set', 'env.info_keys=' + json.dumps(keys)])}, to log those")
+    if config.stop.eval_return is None:
+        lines.append("--set stop.eval_return=GOAL, to stop once it is solved")
+    return lines

@@ -1,0 +1,119 @@
+"""Prints a run's Kubernetes manifests.
+
+Usage: chorus k8s (--preset=NAME | --config=FILE | --env=ID) --image=IMAGE --num_actors=N
+
+Pipe them to `kubectl apply -f -`. The environment must be installed here too, to be measured.
+"""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from absl import flags
+
+from common.assembly import command_line, defaults, resolving
+from common.base import uris
+from common.base.errors import UsageError
+from common.process import imports, logs
+from launch.kubernetes import accelerators, manifests, plan, yaml_text
+
+_MOST_ACTORS = 100_000  # Of an indexed Job.
+_LARGEST_CONFIG_MAP = 200_000  # kubectl keeps a copy in an annotation, and those take 256 KiB.
+
+
+def run(arguments: Sequence[str]) -> None:
+    f = _flags().parse(arguments)
+    _check(f)
+    with logs.results_only() as output:
+        output.write(_manifests(f))
+
+
+def _manifests(f: flags.FlagValues) -> str:
+    root_dir = uris.check_bucket(f.root_dir, "root_dir") if f.root_dir else None
+    chosen = resolving.resolve(
+        command_line.given(f).data, imports.load(f.imports), f.deadline_seconds
+    )
+    config = chosen.config
+    for name, uri in {"archive": config.archive.uri, "dataset": config.dataset.uri}.items():
+        if uri is not None and not uris.is_uri(uri):
+            raise UsageError(
+                f"Pods cannot see a local {name}.uri. Give s3://, gs:// or bigtable://."
+            )
+    default_name = re.sub(
+        "[^a-z0-9]+", "-", f"{config.env.id or 'offline'}-{config.algorithm.name}".lower()
+    )
+    default_name += f"-{config.seed}" if config.seed else ""
+    planned = plan.Plan(
+        chosen,
+        f.name or default_name,
+        f.image,
+        defaults.actors_needed(chosen, f.num_actors),
+        plan.resources(chosen, f.resource),
+        imports=[_in_image(name.strip()) for name in f.imports if name.strip()],
+        allow_changed_imports=f.allow_changed_imports,
+        root_dir=root_dir,
+        variable_server=f.variable_server,
+        service_account=f.service_account,
+        secret=f.secret,
+    )
+    if len(ascii(manifests.config_text(planned))) > _LARGEST_CONFIG_MAP:
+        raise UsageError("The config is too large for a ConfigMap. Put its data in the image.")
+    if f.accelerator == "gpu" and config.algorithm.batch_size % int(
+        gpus := planned.resources["learner.gpus"]
+    ):
+        raise UsageError(f"Make algorithm.batch_size a multiple of learner.gpus ({gpus}).")
+    objects = [manifests.reader(planned)] if f.reader else manifests.objects(planned)
+    if f.accelerator and not f.reader:
+        accelerators.apply(objects, planned, f.accelerator)
+    note = "# The image needs a TPU build of TensorFlow: see docs/accelerators.md.\n"
+    return note * (f.accelerator == "tpu") + yaml_text.dump(objects)
+
+
+def _flags() -> command_line.Flags:
+    defined = command_line.Flags(__doc__)
+    defined.add_experiment()
+    defined.add(flags.DEFINE_string, "image", None, "Built from the Dockerfile.", required=True)
+    bounds = {"lower_bound": 1, "upper_bound": _MOST_ACTORS}
+    defined.add(flags.DEFINE_integer, "num_actors", 1, "Actor pods.", **bounds)
+    doc = "What the learner trains on; by default, the CPU."
+    defined.add(flags.DEFINE_enum, "accelerator", None, doc, enum_values=accelerators.NAMES)
+    doc = "Begins each object's name; by default, the environment, algorithm and seed."
+    defined.add(flags.DEFINE_string, "name", None, doc)
+    defined.add_root_dir("gs:// or s3://, in place of the learner's volume.", required=False)
+    defined.add(
+        flags.DEFINE_string, "service_account", None, "For the pods that use a bucket or a table."
+    )
+    defined.add(flags.DEFINE_string, "secret", None, "A Secret of those pods' environment.")
+    defined.add(flags.DEFINE_bool, "variable_server", False, "Give the weights their own server.")
+    doc = "ROLE.KIND=QUANTITY, like actor.memory=4Gi or learner.gpus=2. Repeatable."
+    defined.add(flags.DEFINE_multi_string, "resource", [], doc)
+    doc = "Print only a pod that mounts the learner's volume, to copy the policy from."
+    defined.add(flags.DEFINE_bool, "reader", False, doc)
+    defined.add_imports()
+    defined.add_deadline()
+    return defined
+
+
+def _check(f: flags.FlagValues) -> None:
+    if not re.fullmatch(r"\w[\w.:/@-]*", f.image, re.ASCII):
+        raise UsageError(f"--image must be like registry.example/chorus:1, not {f.image!r}.")
+    for flag in ("service_account", "secret"):
+        name = f[flag].value
+        if name is not None and not re.fullmatch(r"[a-z0-9]([a-z0-9.-]{,251}[a-z0-9])?", name):
+            raise UsageError(f"--{flag} takes lower-case letters, digits, - and ., not {name!r}.")
+    if f.root_dir and not uris.is_uri(f.root_dir):
+        raise UsageError(
+            "Pods cannot see a local --root_dir. Give gs:// or s3://, or leave it out for a volume."
+        )
+    if f.root_dir and f.reader:
+        raise UsageError(f"There is no volume to read: the policies are in {f.root_dir}.")
+
+
+def _in_image(name: str) -> str:
+    """The image's working folder stands for this one. A file from elsewhere lies directly in it."""
+    if not name.endswith(".py") and "/" not in name:
+        return name
+    path = Path(os.path.abspath(Path(name).expanduser()))
+    here = Path.cwd()
+    return str(path.relative_to(here)) if path.is_relative_to(here) else path.name

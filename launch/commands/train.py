@@ -1,0 +1,85 @@
+"""Trains on this machine: starts a server, a learner and actors, and watches over them.
+
+Usage: chorus train (--preset=NAME | --config=FILE | --env=ID) --root_dir=DIR
+
+The same command on the same --root_dir resumes the run.
+"""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+
+from absl import flags
+
+from common.assembly import command_line, defaults
+from common.base.errors import Stopped
+from common.process import children, runtime, signals
+from common.storage import locks
+from common.storage.run_folder import RunFolder
+from launch.local import announcements, display, roles
+from launch.local.supervisor import Supervisor
+from learner.uploading.uploader import Uploader
+from replay_server import memory
+
+
+def run(arguments: Sequence[str]) -> None:
+    began = time.monotonic()
+    defined = command_line.Flags(__doc__)
+    defined.add_experiment()
+    defined.add_root_dir("The run's folder; it may be gs:// or s3://.")
+    defined.add(flags.DEFINE_integer, "num_actors", 1, "Actor processes.", lower_bound=0)
+    doc = "Threads for training; by default, the cores that the other roles can spare."
+    defined.add(flags.DEFINE_integer, "threads", None, doc, lower_bound=1)
+    defined.add_learning()
+    defined.add_imports()
+    defined.add_deadline()
+    f = defined.parse(arguments)
+
+    folder = command_line.run_folder(f.root_dir)
+    source = command_line.init_source(f)
+    given = command_line.given(f)
+    if folder.uri is not None:
+        locks.take(folder.root, "launcher")
+        _in_child("chorus-fetch", lambda: _fetch(folder, f.deadline_seconds))
+    chosen = command_line.resolve(given, f, folder)
+    if summary := folder.finished(chosen.config.stop):
+        announcements.already_finished(folder, chosen.config, summary, f.imports)
+        return
+    folder.check_checkpoints_kept()
+    f["num_actors"].value = defaults.actors_needed(chosen, f.num_actors)
+    resuming = bool(folder.learner_checkpoints.numbers())
+    if source is not None and source.uri is None and not resuming:
+        source.check_can_seed(chosen)
+    memory.check(chosen, neighbours=f.num_actors + 3)  # With the learner and both helpers.
+    if f.use_gpu:
+        runtime.load()
+        from learner.training import strategy
+
+        _in_child("chorus-gpus", strategy.find_gpus)
+    locks.take(folder.root, "launcher")
+    for role in ("server", "learner"):  # They may have been started by hand.
+        os.close(locks.take(folder.root, role))
+    folder.record(chosen)
+
+    announcements.opening(folder, chosen, resuming=resuming)
+    runtime.load()
+    parts = roles.make(chosen, folder, source, f)
+    try:
+        with signals.deferred(), display.create(folder, chosen) as screen:
+            Supervisor(folder, parts, screen).run()
+    except Stopped:
+        announcements.stopped(folder)
+        raise
+    announcements.finished(folder, chosen.config, time.monotonic() - began, f.imports)
+
+
+def _in_child(name: str, work: Callable[[], object]) -> None:
+    """For work that starts threads or CUDA, which the launcher's forks could not survive."""
+    children.call_in_child(name, work, signals.check)
+
+
+def _fetch(folder: RunFolder, deadline_seconds: float) -> None:
+    """Brings the local copy of a run on an object store, and the store, up to date."""
+    locks.take(folder.root, "learner")
+    with Uploader(folder, deadline_seconds).holding():
+        pass

@@ -1,0 +1,1 @@
+"""A run on this machine: starting and restarting its roles, and showing its progress."""

@@ -1,0 +1,91 @@
+"""The first and last lines that `chorus train` prints."""
+
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from common import flows
+from common.config import Config
+from common.config.experiment import Experiment
+from common.storage.run_folder import RunFolder, Summary
+from launch.local.display import duration
+
+
+def opening(folder: RunFolder, experiment: Experiment, *, resuming: bool) -> None:
+    verb = "Resuming" if resuming else "Training"
+    name, subject = experiment.config.algorithm.name, flows.of(experiment).subject
+    print(f"{verb} {name} on {subject} in {folder}", flush=True)
+
+
+def finished(folder: RunFolder, config: Config, seconds: float, imports: Sequence[str]) -> None:
+    summary = folder.read_summary()
+    assert summary is not None
+    verb = "Solved" if summary.status == "solved" else f"Reached {summary.reason}"
+    print(f"{verb} in {duration(seconds)}: {reached(summary)}.")
+    _next_steps(folder, config, summary, imports)
+
+
+def already_finished(
+    folder: RunFolder, config: Config, summary: Summary, imports: Sequence[str]
+) -> None:
+    print(f"This run has already finished: {reached(summary)}.")
+    _next_steps(folder, config, summary, imports)
+
+
+def stopped(folder: RunFolder) -> None:
+    summary = folder.read_summary()
+    print(f"Stopped and saved: {reached(summary)}." if summary else "Stopped.")
+    print("Run the same command again to resume.")
+
+
+def reached(summary: Summary) -> str:
+    steps = f"{summary.train_steps:,} updates"
+    if summary.env_steps or not summary.train_steps:  # An offline run has none.
+        steps = f"{summary.env_steps:,} steps and {steps}"
+    if summary.eval_return is None:
+        return steps
+    return f"best evaluation return {summary.eval_return:,.1f}, after {steps}"
+
+
+def _next_steps(
+    folder: RunFolder, config: Config, summary: Summary, imports: Sequence[str]
+) -> None:
+    policy = (
+        folder.best_policy if folder.best_policy.exists() else folder.policies / "greedy_policy"
+    )
+    further = [f"{summary.reason}={_further(summary)}"]
+    if summary.status == "solved":
+        counter = "env_steps" if summary.env_steps else "train_steps"
+        further.append(f"stop.{counter}={2 * getattr(summary, counter)}")
+    own = [f"--root_dir={folder}", *([f"--imports={','.join(imports)}"] if imports else [])]
+    changes = [word for each in further for word in ("--set", each)]
+    commands = {
+        "Score it": ["eval", *own, *([] if config.env.id else ["--env=YOUR_ENV"])],
+        "Export it": ["export", *own, "--output=policy"],
+        "See the curves": ["plot", str(folder)],
+        "Train further": ["train", f"--config={folder.config}", *own, *changes],
+    }
+    print(f"  Policy:         {folder.show(policy)}")
+    for label, words in commands.items():
+        print(f"  {label + ':':16}{shlex.join([_program('chorus'), *words])}")
+
+
+def _further(summary: Summary) -> object:
+    doubled = {
+        "stop.env_steps": 2 * summary.env_steps,
+        "stop.train_steps": 2 * summary.train_steps,
+        "stop.episodes": 2 * summary.episodes,
+        "stop.seconds": round(2 * summary.wall_seconds),
+    }
+    return doubled.get(summary.reason, "none")
+
+
+def _program(name: str) -> str:
+    """How to call a program of this environment from here, whether it is activated or not."""
+    beside = Path(sys.executable).with_name(name)
+    found = shutil.which(name)
+    if not beside.exists() or (found and Path(found).parent == beside.parent):
+        return name
+    return str(beside.relative_to(Path.cwd()) if beside.is_relative_to(Path.cwd()) else beside)

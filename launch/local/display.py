@@ -1,0 +1,148 @@
+"""A run's progress on the terminal: one live panel, or plain lines when piped."""
+
+import contextlib
+import json
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from common import flows
+from common.config.experiment import Experiment
+from common.config.sections import Stop
+from common.process.clocks import Every
+from common.storage.run_folder import RunFolder
+
+_SMOOTHING = 0.3
+_RATES = ("env_steps_per_second", "train_steps_per_second")
+
+
+class _Follower:
+    """The latest value of each metric, from the rows that the learner appends."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._offset = self._size()
+        self.latest: dict[str, float] = {}
+
+    def _size(self) -> int:
+        return self._path.stat().st_size if self._path.exists() else 0
+
+    def read(self) -> bool:
+        """Says whether there was a new row."""
+        # A learner that resumes cuts the file back to its checkpoint.
+        self._offset = min(self._offset, size := self._size())
+        if size == self._offset:
+            return False
+        with open(self._path, "rb") as file:
+            file.seek(self._offset)
+            whole, newline, _ = file.read().rpartition(b"\n")
+        self._offset += len(whole) + len(newline)
+        for line in whole.splitlines():
+            with contextlib.suppress(ValueError, TypeError, KeyError):
+                row = json.loads(line)
+                for name in _RATES:
+                    if self.latest.get("train_steps"):
+                        row[name] += (1 - _SMOOTHING) * (self.latest[name] - row[name])
+                self.latest |= row
+        return bool(self.latest and whole)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    minutes = round(seconds / 60)
+    return f"{minutes} min" if minutes < 100 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def seconds_left(stop: Stop, latest: Mapping[str, float]) -> float | None:
+    """Until the nearest limit, at the present rates."""
+    times = [] if stop.seconds is None else [stop.seconds - latest["wall_seconds"]]
+    for name in ("env_steps", "train_steps"):
+        limit, rate = getattr(stop, name), latest[f"{name}_per_second"]
+        if limit is not None and rate > 0:
+            times.append((limit - latest[name]) / rate)
+    if stop.episodes is not None and latest.get("episodes"):
+        times.append(latest["wall_seconds"] * (stop.episodes / latest["episodes"] - 1))
+    return max(0.0, min(times)) if times else None
+
+
+def _fields(experiment: Experiment, latest: Mapping[str, float]) -> dict[str, str]:
+    config, stop = experiment.config, experiment.config.stop
+
+    def score(name: str) -> str:
+        return f"{latest[name]:,.1f}" if name in latest else "-"
+
+    goal = "" if stop.eval_return is None else f", goal {stop.eval_return:g}"
+    left = seconds_left(stop, latest)
+    at_most = "" if stop.eval_return is None else "at most "
+    fields = {
+        "steps": f"{latest['env_steps']:,} ({latest['env_steps_per_second']:,.0f}/s)",
+        "updates": f"{latest['train_steps']:,} ({latest['train_steps_per_second']:,.0f}/s)",
+        "return": score("episode_return"),
+        "eval": f"{score('eval_return')} (best {score('best_eval_return')}{goal})",
+        "time": duration(latest["wall_seconds"])
+        + ("" if left is None else f", {at_most}{duration(left)} left"),
+    }
+    if flows.of(experiment).collects:
+        return fields
+    unused = ["steps", "return", *["eval"] * (not config.eval.episodes)]
+    return {name: text for name, text in fields.items() if name not in unused}
+
+
+class Display:
+    def __init__(self, folder: RunFolder, experiment: Experiment, live: Live | None) -> None:
+        self._experiment, self._stop, self._live = experiment, experiment.config.stop, live
+        self._follower = _Follower(folder.metrics)
+        self._look = Every(0.1)
+        self._began = self._printed = time.monotonic()
+        self.furthest_train_steps = 0
+
+    def say(self, message: str) -> None:
+        with contextlib.suppress(OSError):  # A closed terminal must not stop the clean-up.
+            if self._live is not None:
+                self._live.console.print(Text(message, "yellow"), soft_wrap=True)
+            else:
+                print(message, file=sys.stderr, flush=True)
+
+    def update(self) -> None:
+        if not self._look.due() or not self._follower.read():
+            return
+        latest, now = self._follower.latest, time.monotonic()
+        self.furthest_train_steps = max(self.furthest_train_steps, int(latest["train_steps"]))
+        fields = _fields(self._experiment, latest)
+        with contextlib.suppress(OSError):
+            if self._live is not None:
+                self._live.update(self._panel(fields, latest), refresh=True)
+            elif now - self._printed >= min(60.0, max(1.0, (now - self._began) / 20)):
+                self._printed = now
+                print(" | ".join(f"{name} {text}" for name, text in fields.items()), flush=True)
+
+    def _panel(self, fields: Mapping[str, str], latest: Mapping[str, float]) -> RenderableType:
+        table = Table.grid(padding=(0, 2))
+        for name, text in fields.items():
+            table.add_row(Text(name, "bold"), text)
+        left = seconds_left(self._stop, latest)
+        if left is None:
+            return table
+        spent = latest["wall_seconds"]
+        return Group(table, ProgressBar(total=spent + left, completed=spent, width=50), "")
+
+
+@contextlib.contextmanager
+def create(folder: RunFolder, experiment: Experiment) -> Iterator[Display]:
+    console = Console(highlight=False)
+    if not sys.stdout.isatty() or console.is_dumb_terminal:
+        yield Display(folder, experiment, None)
+        return
+    # No refresh thread, and no redirected streams: the launcher forks.
+    options = {"auto_refresh": False, "redirect_stdout": False, "redirect_stderr": False}
+    with Live("Compiling...", console=console, transient=True, **options) as live:  # type: ignore[arg-type]
+        live.refresh()
+        yield Display(folder, experiment, live)

@@ -1,0 +1,67 @@
+"""The server, the learner and the actors of a run on this machine, ready to be forked."""
+
+import contextlib
+import functools
+import math
+
+from absl import flags
+
+from common import flows
+from common.assembly import defaults
+from common.config.experiment import Experiment
+from common.process import machine, runtime
+from common.storage.run_folder import RunFolder
+from common.wire.messages import Addresses
+from launch.local.supervisor import Role
+from learner.publishing.publisher import Publisher
+from replay_server import port
+
+
+def make(
+    chosen: Experiment, folder: RunFolder, source: RunFolder | None, f: flags.FlagValues
+) -> list[Role]:
+    """Imports all that the children need, so that they share it and start at once."""
+    with runtime.paused_gc():
+        from actor import roles as actor
+        from learner import lifecycle as learner
+        from learner.training import strategy
+        from replay_server import server
+
+    number = port.pick_free()
+    addresses = Addresses(f"127.0.0.1:{number}")
+    threads = f.threads or defaults.learner_threads(
+        chosen.config.algorithm, chosen.spaces, f.num_actors
+    )
+    # Dense networks and slow simulators wait for the actors, which then need every core.
+    apart = chosen.convolves and not chosen.config.env.workers and not f.use_gpu
+    shared = machine.cores_beside(threads, f.num_actors) if apart else frozenset()
+
+    def serve() -> None:
+        machine.confine(shared)
+        port.claim(number)
+        options = server.Options(number, f.deadline_seconds, port.LOOPBACK, linger_seconds=math.inf)
+        server.run(chosen, folder, options, on_start=lambda: None)
+
+    devices = strategy.Request(threads, f.use_gpu, cpu_devices=f.cpu_devices, other_cores=shared)
+    options = learner.Options(addresses, f.deadline_seconds, devices, source, f.debug)
+
+    def learn() -> None:
+        with contextlib.closing(Publisher(folder, f.deadline_seconds)) as publisher:
+            learner.run(folder, options, publisher, on_start=lambda: None)
+
+    roles = [
+        Role("server", "chorus-replay-server", serve),
+        Role("learner", "chorus-learner", learn),
+    ]
+    for task in range(f.num_actors):
+        own = actor.Options(
+            addresses,
+            task,
+            f.deadline_seconds,
+            None if flows.of(chosen).collects else "evaluate",
+            cores=shared,
+            folder=folder,
+        )
+        act = functools.partial(actor.run, own)
+        roles.append(Role(f"actor-{task}", f"chorus-actor --task={task}", act))
+    return roles

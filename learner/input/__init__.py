@@ -1,0 +1,1 @@
+"""Turns sampled items into what an agent trains on, inside the compiled call."""

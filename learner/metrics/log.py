@@ -1,0 +1,87 @@
+"""Writes rows of metrics to metrics.jsonl and TensorBoard."""
+
+import contextlib
+import json
+import logging
+import math
+import os
+import time
+from collections.abc import Mapping
+
+import tensorflow as tf
+
+from common.process.clocks import Every
+from common.storage.run_folder import RunFolder
+from learner.progress import Progress
+
+_log = logging.getLogger(__name__)
+
+_TAIL_BYTES = 1 << 18
+_Event, _Summary = tf.compat.v1.Event, tf.compat.v1.Summary
+
+
+class MetricsLog:
+    def __init__(self, folder: RunFolder, progress: Progress) -> None:
+        """Drops the rows from after the checkpoint, which a resume is about to live again."""
+        self._path, self._progress = folder.metrics, progress
+        self._notice = Every(60.0, at_once=True)
+        with open(self._path, "a+b") as file:
+            if file.tell() < progress.metrics_bytes:  # The machine died before it reached disk.
+                file.seek(0)
+                progress.metrics_bytes = file.read().rfind(b"\n") + 1
+            file.truncate(progress.metrics_bytes)
+            file.seek(max(0, progress.metrics_bytes - _TAIL_BYTES))
+            tail = file.read().splitlines()
+        self.tensorboard = tf.summary.create_file_writer(str(folder.root))
+        # At such a mark, TensorBoard forgets the earlier events from this step on. Rows can share
+        # a step, so those at this one that still stand are added again.
+        start = tf.compat.v1.SessionLog(status=tf.compat.v1.SessionLog.START)
+        self._add_event(_Event(step=progress.train_steps, session_log=start))
+        for line in tail:
+            with contextlib.suppress(ValueError, KeyError, TypeError):  # The first may be cut.
+                if (row := json.loads(line))["train_steps"] == progress.train_steps:
+                    self._add_row(row)
+
+    def write(self, metrics: Mapping[str, float]) -> dict[str, float]:
+        """Appends a row at the run's present counters, and returns it."""
+        progress = self._progress
+        row = {
+            "train_steps": progress.train_steps,
+            "env_steps": progress.env_steps,
+            "wall_seconds": round(progress.wall_seconds, 3),
+        }
+        for name, value in metrics.items():
+            if math.isfinite(value):
+                row[name] = (
+                    value if isinstance(value, int) or "eval_" in name else float(f"{value:.6g}")
+                )
+        try:
+            with open(self._path, "ab", buffering=0) as file:
+                file.truncate(progress.metrics_bytes)  # Half a row may remain from a full disk.
+                line = json.dumps(row).encode() + b"\n"
+                if os.write(file.fileno(), line) < len(line):
+                    file.truncate(progress.metrics_bytes)
+                    raise OSError("the disk is full")
+            progress.metrics_bytes += len(line)
+        except OSError as error:
+            self._complain(error)
+        self._add_row(row)
+        return row
+
+    def _add_row(self, row: Mapping[str, float]) -> None:
+        values = [_Summary.Value(tag=name, simple_value=value) for name, value in row.items()]
+        self._add_event(_Event(step=row["train_steps"], summary=_Summary(value=values)))
+
+    def _add_event(self, event: tf.compat.v1.Event) -> None:
+        event.wall_time = time.time()
+        try:
+            tf.raw_ops.ImportEvent(
+                writer=self.tensorboard._resource, event=event.SerializeToString()
+            )
+            self.tensorboard.flush()
+        except tf.errors.OpError as error:
+            self._complain(error.message)
+
+    def _complain(self, error: object) -> None:
+        if self._notice.due():
+            _log.warning("Could not write metrics, but training goes on: %s", error)

@@ -1,0 +1,131 @@
+"""Turns what the learner hears and does into counters, metrics and the run's state."""
+
+import collections
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from common import flows
+from common.base.errors import GaveUp, MalformedMessage
+from common.process.clocks import Stopwatch
+from common.wire import messages
+from common.wire.weights import Weights
+from learner.metrics.actor_reports import ActorReports, time_shares
+from learner.metrics.log import MetricsLog
+from learner.progress import Progress
+from learner.publishing.publisher import Publisher
+from learner.wire.link import LearnerLink
+
+_log = logging.getLogger(__name__)
+
+
+class ActorsFailed(GaveUp):
+    """The environment always fails, and no actor is left for which it works."""
+
+
+class Tracker:
+    def __init__(
+        self,
+        link: LearnerLink,
+        publisher: Publisher,
+        log: MetricsLog,
+        progress: Progress,
+        best_weights: Weights | None,
+    ) -> None:
+        self._link, self._publisher, self.log = link, publisher, log
+        self.progress, self.best_weights = progress, best_weights
+        self.actors, self.stopwatch = ActorReports(), Stopwatch()
+        self.replay_size, self.starved = 0, True
+        self.new_score = False
+        self._clock = time.monotonic()
+        self._gauges: dict[str, float] = {}
+        self._losses: dict[str, list[float]] = collections.defaultdict(list)
+        self._written = (progress.env_steps, progress.train_steps)
+        self.start_rates()
+
+    def start_rates(self) -> None:
+        """Measures the next row's rates and shares of time from now."""
+        progress = self.progress
+        self._since = (progress.env_steps, progress.train_steps, progress.wall_seconds)
+        self.stopwatch.restart()
+
+    def catch_up(self, variables: Sequence[Any]) -> None:
+        """Takes in the link's news. Weights that come with a score must fit `variables`."""
+        self._tick()
+        progress = self.progress
+        experiment = self._link.experiment
+        pack = experiment.config.replay.sequences_per_item
+        for news in self._link.news():
+            progress.count_steps(news, flows.of(experiment).steps_per_item)
+            self.replay_size, self.starved = news.table_items * pack, news.starved
+            for report in news.reports:
+                self.actors.add(report, progress.train_steps)
+            for evaluation, columns in news.evaluations:
+                self._add_evaluation(evaluation, columns, variables)
+            for report in news.reports:
+                if report.failure and "collect" not in self.actors.roles():
+                    raise ActorsFailed(f"Actor {report.task}: {messages.printable(report.failure)}")
+
+    def _tick(self) -> None:
+        before, self._clock = self._clock, time.monotonic()
+        self.progress.wall_seconds += self._clock - before
+
+    def _add_evaluation(
+        self, evaluation: messages.Evaluation, columns: Sequence[np.ndarray], like: Sequence[Any]
+    ) -> None:
+        try:
+            weights = Weights.from_columns(columns, like)
+        except MalformedMessage as error:
+            _log.warning("Skipped an evaluation: %s", error)
+            return
+        _log.info("Update %d scored %.1f.", evaluation.train_steps, evaluation.mean_return)
+        self.new_score = True
+        if self.progress.add_evaluation(evaluation, self._link.experiment.config.eval.best_by):
+            self.best_weights = weights
+            self._publisher.publish_best(weights, evaluation)
+
+    def add_updates(self, count: int, losses: Mapping[str, float]) -> None:
+        self.progress.train_steps += count
+        for name, value in losses.items():
+            self._losses[name].append(value)
+
+    def add_gauges(self, gauges: Mapping[str, float]) -> None:
+        self._gauges |= gauges
+
+    def write_row(self, *, final: bool = False) -> None:
+        """Writes the metrics since the last row, unless the run has not moved."""
+        self._tick()
+        progress = self.progress
+        env_steps, train_steps, seconds = self._since
+        moved = (progress.env_steps, progress.train_steps) != self._written
+        if not moved and not (final and self.new_score):
+            self._link.status = messages.Status(self.actors.statuses(), {})
+            return
+        elapsed = max(progress.wall_seconds - seconds, 1e-6)
+        metrics = {
+            "env_steps_per_second": (progress.env_steps - env_steps) / elapsed,
+            "train_steps_per_second": (progress.train_steps - train_steps) / elapsed,
+            "episodes": progress.episodes,
+            "replay_size": self.replay_size,
+            **{name: sum(values) / len(values) for name, values in self._losses.items()},
+            **self._gauges,
+            **self.actors.take_metrics(),
+            **time_shares("learner", self.stopwatch.seconds),
+        }
+        if skip := self._link.experiment.spaces.frames_per_step:
+            metrics["env_frames"] = progress.env_steps * skip
+            metrics["env_frames_per_second"] = metrics["env_steps_per_second"] * skip
+        if self.new_score and progress.last and progress.best:
+            metrics["eval_return"] = progress.last.mean_return
+            metrics["eval_return_std"] = progress.last.std_return
+            metrics["eval_train_steps"] = progress.last.train_steps
+            metrics["best_eval_return"] = progress.best.mean_return
+            metrics |= {f"eval_info/{key}": mean for key, mean in progress.last.info.items()}
+        self._link.status = messages.Status(self.actors.statuses(), self.log.write(metrics))
+        self._written = (progress.env_steps, progress.train_steps)
+        self.start_rates()
+        self._losses.clear()
+        self.new_score = False

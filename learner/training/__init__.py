@@ -1,0 +1,1 @@
+"""The agent on its devices, and the compiled call that updates it."""

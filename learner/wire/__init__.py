@@ -1,0 +1,1 @@
+"""The learner's connections to the servers."""

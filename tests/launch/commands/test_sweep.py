@@ -1,0 +1,97 @@
+import csv
+import signal
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from common.storage import episode_log
+from common.storage.run_folder import RunFolder
+from tests.support.processes import SMALL, TOYS, sets, snapshot, summary, train_steps, until
+
+RING = ["chorus", "sweep", "--env=Ring-v0", "--algorithm=random", TOYS, "--root_dir=out", *SMALL]
+
+
+def table(path):
+    with open(path, newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_sweep_stops_goes_on_grows_and_keeps_what_is_done(start, tmp_path):
+    out, grid = tmp_path / "out", "--grid=env.kwargs.steps=2,3"
+    command = start(*RING, grid, "--parallel=2", *sets("stop.train_steps=1e9"))
+    runs = [out / f"env.kwargs.steps={steps}" / "seed-0" for steps in (2, 3)]
+    until(lambda: all(map(train_steps, runs)), lambda: command.output)
+    start(*RING, grid, *sets("stop.train_steps=1e9")).refuses("in use by a sweep")
+    command.send(signal.SIGINT)
+    command.ends_with(130, "Run the same command again")
+    assert not command.family() and [summary(run)["status"] for run in runs] == ["stopped"] * 2
+
+    goal = max(summary(run)["train_steps"] for run in runs) + 16
+    sweep = [*RING, *sets(f"stop.train_steps={goal}")]
+    start(*sweep, grid).ends_with(0, "[2/2]", "env.kwargs.steps  runs ")
+    assert "Resuming" in (runs[0] / "logs" / "launcher.log").read_text()
+    done = snapshot(runs[0])
+    start(*sweep, "--grid=env.kwargs.steps=2,3,4").ends_with(
+        0, "3 runs in out, of which 2 are done"
+    )
+    assert snapshot(runs[0]) == done
+    found = [
+        (r["env.kwargs.steps"], r["status"], r["eval_return"]) for r in table(out / "results.csv")
+    ]
+    assert found == [("2", "finished", "3.0"), ("3", "finished", "6.0"), ("4", "finished", "7.0")]
+    assert len(Image.open(out / "plot.png").getcolors(1 << 24)) > 100
+    start(*sweep, grid, *sets("algorithm.gamma=0.5")).refuses("another algorithm.gamma")
+    (tmp_path / "toy_envs.py").write_text(Path(TOYS.partition("=")[2]).read_text() + "# Edited.")
+    start(*sweep, grid, "--imports=toy_envs.py").refuses("(toy_envs) has changed")
+
+
+def test_a_failed_run_stops_no_other_and_text_stays_text(start, tmp_path):
+    grid = "--grid=env.kwargs.fault=raise,=SUM(A1,../A2)"  # The second is no fault that it knows.
+    own = ["--env=Numbered-v0", "--parallel=1", *sets("stop.train_steps=16")]
+    command = start(*RING, grid, *own).ends_with(1, "1 of 2 runs failed", "fell over")
+    assert "0 of 1" in command.output and "1 of 1" in command.output
+    rows = table(tmp_path / "out" / "results.csv")
+    assert [(r["env.kwargs.fault"], r["status"]) for r in rows] == [
+        ("raise", "failed"),
+        ("'=SUM(A1,../A2)", "finished"),
+    ]
+    assert len(list((tmp_path / "out").glob("*/seed-0"))) == 2
+
+
+def test_a_bsuite_run_keeps_to_its_budget_through_a_kill_and_bsuite_scores_it(start, tmp_path):
+    sweep = ["chorus", "sweep", "--bsuite=bandit/3", "--algorithm=random", "--root_dir=out", *SMALL]
+    sweep += sets("actor.num_envs=50", "replay.samples_per_insert=0", "env.info_keys=[]")
+    run = RunFolder(tmp_path / "out" / "bandit-3" / "seed-0")
+    start(*sweep, *sets("stop.episodes=1000")).ends_with(0, "0 of 20")
+    lost = [episode_log.Episode(n, 1, 0.0, {"total_regret": 99}) for n in range(1001, 3000)]
+    episode_log.append(run.episode_log(0), lost)  # Played after the checkpoint, before a kill.
+    start(*sweep).ends_with(0, "1 of 20")
+    assert summary(run.root)["episodes"] == len(episode_log.read(run.episode_log(0))) == 10_000
+    log = table(tmp_path / "out" / "bsuite_logs" / "seed-0" / "bsuite_id_-_bandit-3.csv")
+    assert log[-1]["episode"] == "10000"
+    assert float(log[-1]["total_regret"]) == pytest.approx(5000, rel=0.03)  # Arms pay 0 to 1.
+    (score,) = table(tmp_path / "out" / "bsuite.csv")
+    assert score["ids"] == "bandit/3" and 0 <= float(score["score"]) < 0.03
+
+
+@pytest.mark.parametrize(
+    ("flags", "advice"),
+    [
+        (["--seeds=0"], "a count like 3"),
+        (["--seeds=3-1"], "a count like 3"),
+        (["--grid=algorithm.gamma"], "KEY=A,B"),
+        (["--grid=seed=1,2"], "--seeds"),
+        (["--grid=algorithm.gama=0.5,0.9"], "Did you mean algorithm.gamma"),
+        (["--grid=algorithm.gamma=0.5,2"], "With algorithm.gamma=2"),
+        (["--grid=algorithm.name=dqn,td3"], "td3 cannot act"),
+        (["--grid=algorithm.name=dqn,ppo", "--grid=algorithm.lstm_size=4"], "lstm_size for ppo"),
+        (["--bsuite=catch"], "Leave out --env"),
+        (["--env=", "--bsuite=cath"], "Did you mean catch"),
+        (["--env=", "--bsuite=catch/5-20"], "ids 0-19"),
+        (["--root_dir=s3://bucket/runs"], "local folder"),
+    ],
+)
+def test_a_wrong_sweep_is_refused_before_any_run_starts(start, tmp_path, flags, advice):
+    start(*RING, *flags).refuses(advice)
+    assert not (tmp_path / "out").exists()
