@@ -21,14 +21,17 @@ define install
 	@touch $@
 endef
 
-.PHONY: demo test test-learning lint install compare benchmark wheel docs manifests lock tools
+.PHONY: demo test test-quick test-learning lint install compare benchmark wheel docs manifests lock tools
 
 demo: .venv/core
 	@$(BIN)/chorus train --preset=cartpole_dqn --root_dir=runs/demo-$$(date +%Y%m%d-%H%M%S)
 
-# Three at a time even on two cores, since many tests wait on timeouts.
+# Six at a time even on two cores, since many tests wait on timeouts.
 test: .venv/everything
-	$(BIN)/pytest -n 3 --dist worksteal
+	$(BIN)/pytest -n 6 --dist worksteal
+
+test-quick: .venv/everything
+	$(BIN)/pytest -n 2 --dist worksteal -m 'not slow and not learning'
 
 test-learning: .venv/everything
 	$(BIN)/pytest -m learning

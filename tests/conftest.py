@@ -1,9 +1,27 @@
+import atexit
+import fcntl
+import gc
 import itertools
+import os
+import shutil
+import sys
 
 import pytest
 
 from common.process import runtime
 from tests.support.processes import Command
+
+_status = []
+
+
+@atexit.register
+def _exit_as_chorus_does():
+    """Python would abort on a thread that a test has left blocked inside Reverb."""
+    if _status:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(_status[0])
+
 
 runtime.load()
 
@@ -17,12 +35,32 @@ strategy.split_cpu(2)
 tf.config.threading.set_intra_op_parallelism_threads(1)
 
 
+def pytest_sessionfinish(exitstatus):
+    _status.append(int(exitstatus))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"start", "start_for_module"} & set(item.fixturenames):
+            item.add_marker("slow")
+
+
+@pytest.fixture(autouse=True)
+def _collect_garbage_once():
+    """Tracing makes millions of objects, which the collector would visit again and again."""
+    gc.disable()
+    yield
+    gc.collect()
+    gc.freeze()
+
+
 def _starter(folder):
     commands, numbers = [], itertools.count()
 
-    def start(*argv, cwd=folder, cold=False, env=None):
+    def start(*argv, cwd=folder, cold=False, env=None, first=None):
         output = folder / f"output-{next(numbers)}.txt"
-        commands.append(Command(argv, output, cwd, cold, env or {}))
+        commands.append(Command(argv, output, cwd, cold, env or {}, first))
         return commands[-1]
 
     yield start
@@ -39,6 +77,47 @@ def start(tmp_path):
 @pytest.fixture(scope="module")
 def start_for_module(tmp_path_factory):
     yield from _starter(tmp_path_factory.mktemp("commands"))
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory, worker_id):
+    """`shared(name, fill)` is a folder that `fill` has filled, once for all of pytest's workers."""
+    base = tmp_path_factory.getbasetemp()
+    base = base if worker_id == "master" else base.parent
+
+    def shared(name, fill):
+        folder, done = base / name, base / f"{name}.done"
+        with open(base / f"{name}.lock", "w") as lock:
+            fcntl.lockf(lock, fcntl.LOCK_EX)
+            if not done.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                fill(folder)
+                done.touch()
+        return folder
+
+    return shared
+
+
+@pytest.fixture
+def refused(tmp_path, monkeypatch):
+    """Calls `chorus` in this process, and checks that it refuses with these phrases."""
+    from common.base.errors import UsageError
+    from launch import main
+
+    def refused(words, *phrases):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "path", list(sys.path))
+        output = os.dup(1)  # A command may divert it for good.
+        try:
+            with pytest.raises(UsageError) as error:
+                main.dispatch(list(map(str, words[words[0] == "chorus" :])))
+        finally:
+            os.dup2(output, 1)
+            os.close(output)
+        assert all(phrase in str(error.value) for phrase in phrases), error.value
+
+    return refused
 
 
 @pytest.fixture

@@ -30,6 +30,7 @@ def test_links_between_pages_lead_somewhere(page):
         assert not anchor or anchor in anchors(target)
 
 
+@pytest.mark.slow
 def test_tensorboard_starts():
     command = [Path(sys.executable).with_name("tensorboard"), "--version"]
     assert subprocess.check_output(command, text=True).startswith("2.15")

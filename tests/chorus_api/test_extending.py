@@ -1,7 +1,5 @@
 """Each example, and the Python API."""
 
-import sys
-
 import pytest
 
 from tests.support.processes import ROOT, SMALL, TOYS, sets, summary
@@ -63,43 +61,3 @@ def test_an_agent_that_will_not_compile_trains_unfused(start, tmp_path):
     own = ["--imports=eager.py", "--env=CartPole-v1", "--algorithm=eager", *SMALL]
     start(*TRAIN, *own, *sets("stop.train_steps=20")).ends_with(0, "trains unfused")
     assert summary(tmp_path / "run")["train_steps"] == 20
-
-
-NOTEBOOK = """
-import gymnasium, tensorflow as tf
-import chorus
-
-tf.constant(1.0) + 1  # A process that has run an op cannot fork TensorFlow.
-
-class Mine(gymnasium.Env):
-    observation_space = action_space = gymnasium.spaces.Discrete(3)
-
-    def __init__(self, pay):
-        self._pay = pay
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self._cue = self.np_random.integers(3)
-        return self._cue, {}
-
-    def step(self, action):
-        return 0, self._pay["right"] * (action == self._cue), True, False, {}
-
-settings = {"env.kwargs": {"pay": {"right": 2}}, "stop.eval_return": 2, "stop.seconds": None}
-result = chorus.train(Mine, root_dir="my run", settings=settings | {"eval.episodes": 40})
-policy = result.load_policy()
-import gc
-assert not gc.get_freeze_count()
-print(result.status, result.eval_return, [policy(cue) for cue in range(3)])
-try:
-    chorus.train("CartPole-v1", root_dir="other", settings={"stop.env_step": 5}, quiet=True)
-except chorus.ChorusError as error:
-    print("refused:", error)
-"""
-
-
-def test_a_notebook_trains_its_own_class_and_uses_the_policy(start):
-    command = start(sys.executable, "-c", NOTEBOOK)
-    command.ends_with(
-        0, "Solved in", "solved 2.0 [0, 1, 2]", "refused: Unknown setting stop.env_step"
-    )

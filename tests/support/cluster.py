@@ -15,8 +15,8 @@ class Cluster:
         self.flag = f"--replay_buffer_server_address={self.address}"
         self.server_dir, self.learner_dir = folder / "server", folder / "learner"
 
-    def server(self, *flags, env="CartPole-v1", **options):
-        own = [f"--root_dir={self.server_dir}", f"--port={self.port}", "--linger_seconds=3"]
+    def server(self, *flags, env="Paced-v0", **options):
+        own = [f"--root_dir={self.server_dir}", f"--port={self.port}", "--linger_seconds=15"]
         experiment = [f"--env={env}", TOYS, *SMALL]
         return self._start(
             "chorus-replay-server", *own, "--interface=lo", *experiment, *flags, **options

@@ -17,7 +17,9 @@ BIN = Path(sys.executable).parent
 ROOT = Path(__file__).parents[2]
 TOYS = f"--imports={Path(__file__).with_name('toy_envs.py')}"
 CUES = f"--imports={Path(__file__).with_name('space_envs.py')}"
-PATIENCE = 300  # Only a failing test waits this long.
+PATIENCE = 600  # Only a failing test waits this long.
+# For a wait that is meant to run out. No other wait of such a process comes near it.
+DEADLINE = "--deadline_seconds=20"
 
 _MAINS = {
     "chorus": "launch.main",
@@ -45,12 +47,13 @@ SMALL = sets(
     "learner.xla=false",
     "eval.episodes=2",
     "eval.interval_env_steps=1000",
+    "eval.max_episode_steps=60",
     "metrics.interval_seconds=0.2",
 )
 ENDLESS = sets("stop.env_steps=none", "stop.eval_return=none")
 
 
-def _become(argv, output, cwd, cold, env):
+def _become(argv, output, cwd, cold, env, first):
     os.environ.update(env)
     os.setsid()
     os.chdir(cwd)
@@ -61,18 +64,26 @@ def _become(argv, output, cwd, cold, env):
         program = argv[0] if argv[0] not in _MAINS else str(BIN / argv[0])
         os.execvp(program, [program, *argv[1:]])
     sys.argv = argv
+    if first is not None:
+        first()
+    if argv[0] == "python":
+        exec(sys.argv.pop(1), {"__name__": "__main__"})
+        os._exit(0)
     importlib.import_module(_MAINS[argv[0]]).main()
 
 
 class Command:
-    """A command in its own session. It is forked after the imports, unless it is `cold`."""
+    """A command in its own session. It is forked after the imports, unless it is `cold`.
 
-    def __init__(self, argv, output, cwd, cold, env):
+    `first` is called in it beforehand. The program "python" runs the code that follows it.
+    """
+
+    def __init__(self, argv, output, cwd, cold, env, first=None):
         argv = list(map(str, argv))
         self._output = output
         output.touch()
-        cold = cold or argv[0] not in _MAINS
-        self._process = _context.Process(target=_become, args=(argv, output, cwd, cold, env))
+        cold = cold or argv[0] not in (*_MAINS, "python")
+        self._process = _context.Process(target=_become, args=(argv, output, cwd, cold, env, first))
         self._process.start()
         self.pid = self._process.pid
 
@@ -140,7 +151,7 @@ def until(condition, explain=lambda: "", seconds=PATIENCE):
     end = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < end, f"timed out: {explain()}"
-        time.sleep(0.05)
+        time.sleep(0.1)
     return value
 
 
@@ -151,8 +162,9 @@ def rows(folder):
 
 
 def train_steps(folder):
-    found = rows(folder)
-    return found[-1]["train_steps"] if found else 0
+    path = folder / "metrics.jsonl"
+    whole = path.read_bytes().rsplit(b"\n", 2)[:-1] if path.exists() else []
+    return json.loads(whole[-1])["train_steps"] if whole else 0
 
 
 def trains_on(folder, updates=100):

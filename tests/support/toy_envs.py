@@ -170,6 +170,20 @@ class Spaced(gymnasium.Env):
         return self.reset()[0], 0.0, True, False, {}
 
 
+class Paced(gymnasium.Wrapper):
+    """CartPole at a pace that leaves the cores to other tests, while a run only has to go on."""
+
+    def __init__(self):
+        super().__init__(gymnasium.make("CartPole-v1", disable_env_checker=True))
+
+    def step(self, action):
+        time.sleep(0.002)
+        return self.env.step(action)
+
+
+if "Paced-v0" not in gymnasium.registry:
+    gymnasium.register("Paced-v0", lambda: Paced())
+
 for toy in (Ring, Match, Reach, Recall, Numbered, Spaced):
     if f"{toy.__name__}-v0" not in gymnasium.registry:
         gymnasium.register(f"{toy.__name__}-v0", toy)

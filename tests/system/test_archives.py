@@ -19,7 +19,7 @@ def shards(folder):
 
 
 def test_an_actor_archives_every_episode_with_its_policys_train_step(start, tmp_path):
-    start(*NUMBERED, *ARCHIVED, *sets("stop.episodes=1500")).ends_with(0)
+    start(*NUMBERED, *ARCHIVED, *sets("stop.episodes=500")).ends_with(0)
     episodes, ended = archives.read(tmp_path / "data"), summary(tmp_path / "run")
     archives.assert_numbered_whole(episodes)
     assert len(episodes) == ended["episodes"]
@@ -60,12 +60,10 @@ def test_episodes_stay_whole_and_single_through_kills_and_an_outage(start, tmp_p
 
 
 @pytest.fixture(scope="module")
-def log(start_for_module, tmp_path_factory):
+def log(start_for_module, shared):
     """Match-v0 played at random."""
-    folder = tmp_path_factory.mktemp("logs") / "random"
     collect = ["chorus", "collect", "--env=Match-v0", TOYS, "--policy=random", "--episodes=600"]
-    start_for_module(*collect, f"--output={folder}").ends_with(0)
-    return folder
+    return shared("log", lambda to: start_for_module(*collect, f"--output={to}").ends_with(0))
 
 
 def test_an_offline_run_needs_no_actor_and_no_environment(start, tmp_path, log):

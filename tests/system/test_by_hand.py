@@ -14,7 +14,7 @@ from tests.support.processes import ENDLESS, rows, sets, summary, trains_on, unt
     "order", list(itertools.permutations(["server", "learner", "actor"]))[::2], ids="-".join
 )
 def test_the_three_start_in_any_order_and_all_end_with_the_run(cluster, order):
-    flags = {"server": sets("stop.train_steps=500"), "learner": [], "actor": []}
+    flags = {"server": sets("stop.train_steps=300"), "learner": [], "actor": []}
     started = {}
     for role in order:
         started[role] = getattr(cluster, role)(*flags[role])
@@ -27,9 +27,9 @@ def test_the_three_start_in_any_order_and_all_end_with_the_run(cluster, order):
     for command in started.values():
         command.ends_with(0)
     result = summary(cluster.learner_dir)
-    assert (result["status"], result["train_steps"]) == ("finished", 500)
-    # 500 updates of 32 at 8 samples an insert, give or take the minimum size and the slack.
-    assert 1700 < result["env_steps"] < 2500
+    assert (result["status"], result["train_steps"]) == ("finished", 300)
+    # 300 updates of 32 at 8 samples an insert, give or take the minimum size and the slack.
+    assert 1000 < result["env_steps"] < 1700
     assert not (cluster.server_dir / "policies").exists()
 
 
@@ -64,11 +64,12 @@ def test_weights_are_pulled_only_when_they_have_changed(cluster):
         until(lambda: inserts(connection.info(), tables.EXPERIENCE) > target)
         return connection.info()[tables.VARIABLES].rate_limiter_info.sample_stats.completed
 
-    assert 0 < pulls_after(3000) == pulls_after(3000)
+    until(lambda: pulls_after(50) == pulls_after(50))  # The last push may yet be pulled.
+    assert 0 < pulls_after(100) == pulls_after(100)
 
 
 def test_an_actor_can_be_only_an_evaluator(cluster):
-    cluster.server(*sets("stop.env_steps=3000"))
+    cluster.server(*sets("stop.env_steps=1200"))
     evaluator = cluster.actor("--role=evaluate", task=7)
     evaluator.says("Connected to")
     cluster.actor("--role=collect")

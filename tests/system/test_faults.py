@@ -1,5 +1,6 @@
 """Each role is killed, frozen or stopped in a run that was started by hand."""
 
+import itertools
 import signal
 import time
 
@@ -12,7 +13,9 @@ from common.wire import tables
 from common.wire.connection import inserts
 from learner import checkpoints
 from tests.support import experiments
+from tests.support.cluster import Cluster
 from tests.support.processes import (
+    DEADLINE,
     ENDLESS,
     assert_rows_go_forward,
     rows,
@@ -27,7 +30,7 @@ ROLES = ["server", "learner", "actor"]
 OFTEN = sets("checkpoint.interval_seconds=0.5", "checkpoint.replay_interval_seconds=1")
 
 
-def running(cluster, *settings, env="CartPole-v1"):
+def running(cluster, *settings, env="Paced-v0"):
     """The three commands of a run that is training, and a way to start each again."""
     starters = {
         "server": lambda *more: cluster.server(*ENDLESS, *settings, *more, env=env),
@@ -61,12 +64,12 @@ def test_the_run_goes_on_after_a_freeze_and_after_a_kill(cluster, victim):
         }[victim]
     )
     commands[victim].send(signal.SIGCONT)
-    trains_on(cluster.learner_dir, 500)
+    trains_on(cluster.learner_dir, 200)
 
     commands[victim].kill()
     until(lambda: not commands[victim].family(), lambda: "a helper outlived it")
     commands[victim] = starters[victim]()
-    trains_on(cluster.learner_dir, 500)
+    trains_on(cluster.learner_dir, 200)
     assert [command.status for command in commands.values()] == [None] * 3
     assert_rows_go_forward(cluster.learner_dir)
 
@@ -76,7 +79,7 @@ def test_a_restarted_learner_pushes_nothing_older_than_its_checkpoint(cluster):
     until(
         lambda: (
             "Checkpointed update" in commands["learner"].output
-            and train_steps(cluster.learner_dir) > 1000
+            and train_steps(cluster.learner_dir) > 200
         )
     )
     commands["learner"].kill()
@@ -144,7 +147,7 @@ def test_running_processes_take_the_settings_that_the_server_comes_back_with(clu
     commands, starters = running(cluster)
     commands["server"].send(signal.SIGTERM)
     commands["server"].ends_with(143, "Checkpointed replay")
-    limit = train_steps(cluster.learner_dir) + 2000
+    limit = train_steps(cluster.learner_dir) + 200
     server = starters["server"](
         *sets(f"stop.train_steps={limit}", "algorithm.batch_size=64", "actor.num_envs=24")
     )
@@ -196,37 +199,36 @@ def test_after_a_clean_stop_every_step_is_in_replay_and_counted(cluster, tmp_pat
     assert len(steps) == journal.stat().st_size
 
 
-@pytest.mark.parametrize("role", ["learner", "actor"])
-def test_a_deadline_ends_the_wait_for_a_server(cluster, role):
-    command = getattr(cluster, role)("--deadline_seconds=4")
-    command.ends_with(
-        1,
-        f"Waiting for the replay server at {cluster.address} (3 s",
-        "Gave up",
-        "--deadline_seconds",
-    )
-    assert "Traceback" not in command.output
+@pytest.fixture
+def other(start, tmp_path):
+    return Cluster(start, tmp_path / "other")
 
 
-def test_a_deadline_ends_the_wait_for_the_other_side(cluster):
-    cluster.server(*sets("actor.initial_collect_steps=1e9")).says("Serving")
-    cluster.learner("--deadline_seconds=4").ends_with(
-        1, "Gave up waiting for experience from the actors"
-    )
-    actor = cluster.actor("--deadline_seconds=6", task=1)
+def test_a_deadline_ends_the_wait_for_a_server(cluster):
+    for command in (cluster.learner(DEADLINE), cluster.actor(DEADLINE)):
+        waiting = f"Waiting for the replay server at {cluster.address} ("
+        command.ends_with(1, waiting, "Gave up", "--deadline_seconds")
+        assert "Traceback" not in command.output
+
+
+def test_a_deadline_ends_the_wait_for_the_other_side(cluster, other):
+    for each in (cluster, other):
+        each.server(*sets("actor.initial_collect_steps=1e9")).says("Serving")
+    learner, actor = other.learner(DEADLINE), cluster.actor(DEADLINE, task=1)
     actor.says("Waiting for the learner to sample")
     blocked = psutil.Process(actor.pid).memory_info().rss
     time.sleep(1)
     assert psutil.Process(actor.pid).memory_info().rss < blocked + 2**23
     actor.ends_with(1, "Gave up waiting for the learner to sample")
     assert inserts(cluster.connect().info(), tables.EXPERIENCE) < 50
+    learner.ends_with(1, "Gave up waiting for experience from the actors")
 
 
 @pytest.mark.parametrize(
     "fault",
     [
         ["env.kwargs={fault = 'nan_observation', fault_rate = 0.2}"],
-        ["env.kwargs={fault = 'hang', fault_rate = 0.01}", "env.step_timeout_seconds=0.3"],
+        ["env.kwargs={fault = 'hang', fault_rate = 0.004}", "env.step_timeout_seconds=2"],
     ],
     ids=["nan", "hang"],
 )
@@ -235,8 +237,11 @@ def test_a_flaky_environment_costs_episodes_and_not_the_run(cluster, fault):
     until(lambda: any(row.get("lost_episodes") for row in rows(cluster.learner_dir)))
     trains_on(cluster.learner_dir)
     commands["actor"].says("The environment failed")
-    commands["learner"].kill()
-    assert all(np.isfinite(row.get("loss", 0)) for row in rows(cluster.learner_dir))
+    assert commands["learner"].status is None
+    # A row leaves out a figure that is not finite, so each row with new updates must have its loss.
+    pairs = itertools.pairwise([{"train_steps": 0}, *rows(cluster.learner_dir)])
+    trained = [row for before, row in pairs if row["train_steps"] > before["train_steps"]]
+    assert trained and all("loss" in row for row in trained)
 
 
 def test_an_environment_that_always_fails_ends_all_three(cluster):
@@ -246,15 +251,15 @@ def test_an_environment_that_always_fails_ends_all_three(cluster):
     assert summary(cluster.learner_dir)["status"] == "failed"
 
 
-def test_a_server_and_an_evaluator_do_not_wait_for_a_learner_for_ever(cluster):
-    server = cluster.server("--deadline_seconds=12")
-    server.says("Serving")
-    evaluator = cluster.actor("--role=evaluate", "--deadline_seconds=4")
+def test_a_server_and_an_evaluator_do_not_wait_for_a_learner_for_ever(cluster, other):
+    server = other.server(DEADLINE)
+    cluster.server().says("Serving")
+    evaluator = cluster.actor("--role=evaluate", DEADLINE)
     evaluator.ends_with(1, "Gave up waiting for a learner to evaluate for")
     server.ends_with(1, "Waiting for a learner", "Gave up waiting for a learner")
 
 
 def test_a_run_that_only_a_score_can_end_needs_an_evaluator(cluster):
-    cluster.server(*sets("stop.eval_return=475"))
+    cluster.server(*sets("stop.eval_return=475", "eval.interval_env_steps=1"))
     cluster.actor(task=1).says("Collecting")
-    cluster.learner("--deadline_seconds=6").ends_with(1, "an actor that evaluates", "--task=0")
+    cluster.learner(DEADLINE).ends_with(1, "an actor that evaluates", "--task=0")

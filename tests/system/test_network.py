@@ -3,9 +3,9 @@ import signal
 import pytest
 
 from tests.support import namespaces
-from tests.support.processes import BIN, ENDLESS, SMALL, assert_rows_go_forward, trains_on
+from tests.support.processes import BIN, ENDLESS, SMALL, TOYS, assert_rows_go_forward, trains_on
 
-EXPERIMENT = ["--env=CartPole-v1", *SMALL, *ENDLESS]
+EXPERIMENT = ["--env=Paced-v0", TOYS, *SMALL, *ENDLESS]
 
 
 @pytest.fixture
@@ -34,14 +34,14 @@ def test_a_run_goes_on_after_the_server_was_cut_off(start, tmp_path, hosts):
     server = start(*there.prefix, BIN / "chorus-replay-server", *flags)
     address = f"--replay_buffer_server_address={there.address}:8008"
     learner = start(*here.prefix, BIN / "chorus-learner", address, "--root_dir=run", "--threads=1")
-    actor = start(*here.prefix, BIN / "chorus-actor", address)
+    actor = start(*here.prefix, BIN / "chorus-actor", address, TOYS)
     trains_on(tmp_path / "run")
     assert not there.reaches(namespaces.Host(there.name, "127.0.0.1"), 8008)
     there.run("ip", "link", "set", "eth0", "down")
     for command in (learner, actor):
         command.says("Waiting for the replay server")
     there.run("ip", "link", "set", "eth0", "up")
-    trains_on(tmp_path / "run", 500)
+    trains_on(tmp_path / "run", 200)
     assert_rows_go_forward(tmp_path / "run")
     server.send(signal.SIGTERM)
     server.ends_with(143, "Checkpointed replay")

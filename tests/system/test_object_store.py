@@ -16,6 +16,7 @@ from learner.uploading import lease
 from tests.support.processes import (
     ENDLESS,
     SMALL,
+    TOYS,
     assert_rows_go_forward,
     rows,
     sets,
@@ -26,7 +27,7 @@ from tests.support.s3 import S3
 
 RUN = "bucket/my runs/first"
 URI = f"s3://{RUN}"
-OFTEN = sets("checkpoint.interval_seconds=0.5", "publish.interval_seconds=0.5", "publish.keep=2")
+OFTEN = sets("checkpoint.interval_seconds=2", "publish.interval_seconds=2", "publish.keep=2")
 
 
 @pytest.fixture
@@ -42,7 +43,7 @@ def node(s3, tmp_path):
 @pytest.fixture
 def train(start, node):
     def train(on, *flags, uri=URI):
-        experiment = ["--env=CartPole-v1", *SMALL, *OFTEN]
+        experiment = ["--env=Paced-v0", TOYS, *SMALL, *OFTEN]
         return start("chorus", "train", *experiment, f"--root_dir={uri}", *flags, env=node(on))
 
     return train
@@ -72,22 +73,22 @@ def checkpointed_steps(s3):
 def test_a_run_is_published_whole_and_goes_on_from_another_machine(
     s3, train, download, tmp_path, start, node
 ):
-    train("a", "--set=stop.train_steps=2000").ends_with(0, f"{URI}/policies/best_policy")
+    train("a", "--set=stop.train_steps=100").ends_with(0, f"{URI}/policies/best_policy")
     mine = f"{RUN}/policies/best_policy/notes.txt"
     s3.files.pipe_file(mine, b"mine")
     first = download("first")
-    train("b", "--set=stop.train_steps=2000").ends_with(0, "already finished")
-    train("b", "--set=stop.train_steps=4000").ends_with(0, "Resuming")
+    train("b", "--set=stop.train_steps=100").ends_with(0, "already finished")
+    train("b", "--set=stop.train_steps=200").ends_with(0, "Resuming")
     # The first machine's copy is now stale.
-    train("a", "--set=stop.train_steps=4100").ends_with(0, "Resuming")
+    train("a", "--set=stop.train_steps=210").ends_with(0, "Resuming")
     shutil.rmtree(next(tmp_path.glob("a/chorus/*/checkpoints/learner/learner_*")).parent)
-    train("a", "--set=stop.train_steps=4100").ends_with(0, "already finished")
+    train("a", "--set=stop.train_steps=210").ends_with(0, "already finished")
     train("c", "--set=algorithm.hidden_sizes=[8]").refuses(URI, "hidden_sizes")
 
     last = download("last")
-    assert summary(last)["train_steps"] == 4100
+    assert summary(last)["train_steps"] == 210
     assert rows(last)[: len(rows(first))] == rows(first)
-    assert 4000 in [row["train_steps"] for row in rows(last)]
+    assert 200 in [row["train_steps"] for row in rows(last)]
     assert_rows_go_forward(last)
     published = [path.parent for path in last.rglob(atomic.MANIFEST)]
     assert len(published) == 4 + 2 + 2
@@ -98,8 +99,8 @@ def test_a_run_is_published_whole_and_goes_on_from_another_machine(
     assert list(last.glob("events.out.tfevents.*")) and not list(last.rglob("replay*"))
     assert not list(last.glob("config.edited*"))
 
-    scored = start("chorus", "eval", f"--root_dir={URI}", "--follow", env=node("d"))
-    scored.ends_with(0, "At update 4,100")
+    scored = start("chorus", "eval", f"--root_dir={URI}", "--follow", TOYS, env=node("d"))
+    scored.ends_with(0, "At update 210")
     seeded = train("c", f"--init_from={URI}", "--set=stop.train_steps=8", uri="s3://bucket/second")
     seeded.ends_with(0)
     assert b"from the weights in s3://" in s3.files.cat_file("bucket/second/logs/learner.log")
@@ -122,7 +123,7 @@ def test_a_killed_learner_resumes_on_a_new_node_past_a_damaged_upload(s3, cluste
 
     learner = cluster.learner(f"--root_dir={URI}", env=node("b"))
     learner.says(f"Resuming at update {whole},")
-    until(lambda: max(checkpointed_steps(s3), default=0) > whole + 500)
+    until(lambda: max(checkpointed_steps(s3), default=0) > whole + 100)
     learner.send(signal.SIGTERM)
     learner.ends_with(143)
     run = download("run")
@@ -173,7 +174,7 @@ def test_training_outlasts_a_store_that_is_down_and_nothing_is_lost(s3, train, t
     s3.server.kill()
     command.says("will try again")
     (local,) = (tmp_path / "a" / "chorus").iterdir()
-    reached = rows(local)[-1]["train_steps"] + 500
+    reached = rows(local)[-1]["train_steps"] + 100
     until(lambda: rows(local)[-1]["train_steps"] > reached)
     command.send(signal.SIGTERM)
     command.ends_with(1, f"Could not write to {URI}", f"is kept in {local}")

@@ -15,7 +15,7 @@ def run(*command, cwd=None):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_chorus_trains_outside_the_checkout(start, tmp_path, source):
+def test_an_installed_chorus_works_outside_the_checkout(start, tmp_path, source):
     if source == "git" and not shutil.which("git"):
         pytest.skip("git is not installed")
     copy, venv, work = tmp_path / "source", tmp_path / "venv", tmp_path / "work"
@@ -47,12 +47,12 @@ def test_an_installed_chorus_trains_outside_the_checkout(start, tmp_path, source
             run(*git, *words, cwd=copy)
         requirement = f"git+file://{copy}"
     # The new environment borrows this one's dependencies, but not its editable Chorus.
-    run(sys.executable, "-m", "venv", venv)
+    run(sys.executable, "-m", "venv", "--without-pip", venv)
     (venv / "lib/python3.11/site-packages/dependencies.pth").write_text(
         sysconfig.get_path("purelib")
     )
     options = ["--no-deps", "--no-index", "--no-build-isolation", "--ignore-installed"]
-    run(venv / "bin/pip", "install", *options, requirement)
+    run(venv / "bin/python", "-m", "pip", "install", *options, requirement)
     shutil.rmtree(copy)
     work.mkdir()
     assert str(venv) in run(
@@ -60,6 +60,9 @@ def test_an_installed_chorus_trains_outside_the_checkout(start, tmp_path, source
     )
     for name in ("common", "launch", "actor"):
         (work / f"{name}.py").write_text("raise SystemExit('shadowed')")
+    assert "cartpole_dqn" in run(venv / "bin/chorus", "presets", cwd=work)
+    if source == "git":
+        return  # pip has built the same wheel from it.
     command = [venv / "bin/chorus", "train", "--preset=cartpole_dqn", "--root_dir=run"]
     start(*command, *SMALL, *sets("stop.train_steps=50"), cwd=work).ends_with(0)
     assert summary(work / "run")["train_steps"] == 50

@@ -65,7 +65,7 @@ def test_a_server_of_another_run_is_named_as_such(cluster, tmp_path):
 
 
 def test_a_second_run_on_the_same_folder_is_refused(start, tmp_path, cluster):
-    command = ["chorus", "train", "--env=CartPole-v1", "--root_dir=run", TOYS, *SMALL, *ENDLESS]
+    command = ["chorus", "train", "--env=Paced-v0", "--root_dir=run", TOYS, *SMALL, *ENDLESS]
     start(*command)
     trains_on(tmp_path / "run")
     cluster.server_dir = tmp_path / "run"
@@ -126,7 +126,7 @@ def test_a_tampered_description_is_an_error_and_runs_nothing(cluster, tmp_path):
     for payload, message in [
         (pickle.dumps(Trap(sprung), 0), "malformed Description"),
         (b"[" * 100_000, "malformed Description"),
-        (edited("CartPole-v1", "trap:Env-v0"), "may not name a module"),
+        (edited("Paced-v0", "trap:Env-v0"), "may not name a module"),
         (edited('"dqn"', '"trap"'), "Unknown algorithm"),
         (edited("capacity = ", "capacity = -"), "replay.capacity"),
         (messages.encode(real).replace(b'"shape":[4]', b'"shape":[99999,99999]'), "more than"),
@@ -155,7 +155,7 @@ def test_malformed_reports_scores_and_weights_are_skipped(cluster):
     ]:
         cluster.connect().insert(table, columns)
     learner.says("Skipped an evaluation")
-    trains_on(cluster.learner_dir, 500)
+    trains_on(cluster.learner_dir, 200)
     assert actor.status is None and "Skipped: " in learner.output
     learner.send(signal.SIGTERM)
     learner.ends_with(143)

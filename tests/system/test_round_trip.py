@@ -146,6 +146,7 @@ CASES = [(number, None, 0) for number in range(18)] + [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "name", "lstm_size"), CASES)
 def test_the_round_trip(tmp_path, caplog, number, name, lstm_size):
     journal = []

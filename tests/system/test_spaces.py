@@ -26,7 +26,6 @@ def test_the_defaults_solve_it(start, tmp_path, sees, does, mask, algorithm):
     kwargs = {"sees": sees, "does": does} | ({"mask": mask} if mask else {})
     own = sets(*(f"env.kwargs.{key}={value}" for key, value in kwargs.items()))
     command = start("chorus", "train", CUES, "--env=Cue-v0", "--root_dir=run", *own)
-    command.wait(400)
     command.ends_with(0, f"Training {algorithm}", "Solved")
     assert not any("lost_episodes" in row for row in rows(tmp_path / "run"))
     assert "failed" not in command.output
@@ -56,7 +55,7 @@ def test_info_is_logged_and_picks_the_best_policy_on_held_out_settings(start, tm
     found = rows(tmp_path / "run")
     scored = [row for row in found if "eval_return" in row]
     assert all(20 <= row["eval_return"] <= 22 for row in scored)
-    assert all(row.get("episode_return", 0) <= 2 for row in found)
+    assert max(row["episode_return"] for row in found if "episode_return" in row) <= 2
     assert any(0 < row.get("info/right", 0) < 1 for row in found)
     assert not any("info/note" in row for row in found)
     assert scored[-1]["eval_info/right"] == 1 and scored[-1]["eval_return"] == 22

@@ -25,7 +25,8 @@ def test_waiting_is_healthy_and_freezing_is_not(cluster):
         command.says("Waiting for the replay server")
         time.sleep(1.5)
         until(lambda role=role: metrics(ports[role])["chorus_silent_seconds"] < 1)
-        assert [get(ports[role], path)[0] for path in ("/healthz", "/readyz")] == [200, 503]
+        until(lambda role=role: get(ports[role], "/healthz")[0] == 200)
+        assert get(ports[role], "/readyz")[0] == 503
 
     server = cluster.server(*ENDLESS, *flags["server"])
     trains_on(cluster.learner_dir)
@@ -56,7 +57,11 @@ def test_a_failed_run_and_a_passed_deadline_get_the_give_up_status(cluster):
     status = "--give_up_status=3"
     cluster.actor(status, "--deadline_seconds=1").ends_with(3, "Gave up waiting")
     diverge = sets("algorithm.reward_scale=1e38")
-    roles = [cluster.server(status, *diverge), cluster.learner(status), cluster.actor(status)]
+    roles = [
+        cluster.server(status, "--await_farewell", *diverge),
+        cluster.learner(status),
+        cluster.actor(status),
+    ]
     for command in roles:
         command.ends_with(3, "diverged")
 
@@ -77,10 +82,10 @@ def test_the_server_keeps_the_end_for_an_actor_that_is_away_even_through_a_kill(
 
 
 def test_a_learner_that_ends_while_the_server_is_away_waits_to_tell_it(cluster):
-    flags = sets("stop.seconds=12", "eval.episodes=0")
+    flags = sets("stop.seconds=20", "eval.episodes=0")
     server, learner, actor = cluster.server(*flags), cluster.learner(), cluster.actor()
-    learner.says("Training dqn")
+    until((cluster.learner_dir / "metrics.jsonl").exists)  # Its clock has just started.
     server.kill()
     learner.says("Run finished")
-    for command in (cluster.server(*flags), learner, actor):
+    for command in (cluster.server(*flags, "--await_farewell"), learner, actor):
         command.ends_with(0)

@@ -17,6 +17,7 @@ ENDS_AFTER_7 = [3.859375, 5.71875, 7.4375, 8.875, 9.75, 9.5, 7]
 RING_OF_3 = [22 / 7, 30 / 7, 32 / 7]  # v0 = 1 + v1 / 2, v1 = 2 + v2 / 2, v2 = 3 + v0 / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_step", [1, 5])
 @pytest.mark.parametrize(
     ("states", "steps", "terminates", "values"),

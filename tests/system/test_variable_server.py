@@ -19,9 +19,9 @@ def test_weights_go_through_their_own_server_which_may_be_lost(cluster, second):
     cluster.server(*ENDLESS)
     variables = second.server(*ENDLESS, "--variables_only")
     cluster.learner(apart(second)), cluster.actor(apart(second))
-    trains_on(cluster.learner_dir, 500)
+    trains_on(cluster.learner_dir, 200)
     variables.kill()
-    trains_on(cluster.learner_dir, 500)
+    trains_on(cluster.learner_dir, 200)
     second.server(*ENDLESS, "--variables_only")
     lost_at = rows(cluster.learner_dir)[-1]["train_steps"]
     until(lambda: rows(cluster.learner_dir)[-1].get("eval_train_steps", 0) > lost_at)

@@ -124,10 +124,10 @@ def test_a_recurrent_update_skips_the_burn_in_and_cuts_its_targets_at_an_episode
         weights[f"{name}/dense_0/kernel"] = [[50, -50, 0, 50], [50, -50, 50, 50]]
         weights[f"{name}/head/kernel"] = np.diff(table, axis=0) / np.tanh(1)
         weights[f"{name}/head/bias"] = table[0]
-    trainer, errors = experiments.trainer_with(chosen, weights), []
+    trainer = experiments.trainer_with(chosen, weights)
     step_type, state, reward = [1, 1, 1, 2, 0, 1], [1, 0, 1, 0, 1, 1], [99, 2, 4, 0, 99, 99]
     items = experiments.columns(trainer, step_type, state, 0, 0, [*step_type[1:], 1], reward, 1)
-    figures = trainer.train(trainer.stage(items), 1, errors.extend)
+    figures, errors = trainer.train_with_errors(trainer.stage(items), 1)
     # Row 1: 2 + 0.5 * 4 + 0.25 * 8 - 1 = 5. Row 2 is truncated: 4 + 0.5 * 8 - 2 = 6. Row 3 is none.
     assert figures["loss"] == pytest.approx((25 + 36) / 3, rel=1e-5)
     assert errors == pytest.approx([0.9 * 6 + 0.1 * 11 / 3], rel=1e-5)

@@ -1,15 +1,18 @@
 import contextlib
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from common.environments import factory
+from common.environments import factory, worker
 from common.environments.batch import Batch, EnvironmentFailure
 from common.specs.step_types import FIRST, LAST, MID
 from tests.support import experiments, toy_envs
 
-IN_WORKER = "env.step_timeout_seconds=0.5"
+IN_WORKER = "env.step_timeout_seconds=600"
+# Only where a step that is taken for a hang, on a slow machine, changes nothing that is checked.
+IMPATIENT = "env.step_timeout_seconds=0.5"
 
 
 def batch(env, *assignments, size=4, seed=0):
@@ -72,7 +75,9 @@ def test_actions_reach_the_environment_in_its_own_terms():
 def test_a_fault_costs_episodes_and_leaves_no_bad_number(fault):
     in_worker = fault in ("hang", "crash", "exit")
     kwargs = f"env.kwargs={{fault = '{fault}', fault_rate = {0.03 if in_worker else 0.3}}}"
-    with batch("Numbered-v0", kwargs, *[IN_WORKER] * in_worker) as envs:
+    with batch(
+        "Numbered-v0", kwargs, *[IMPATIENT if fault == "hang" else IN_WORKER] * in_worker
+    ) as envs:
         steps = run(envs, 200)
     types = np.array([step.step_type for step in steps])
     lost = (types[1:] == FIRST) & (types[:-1] != LAST)
@@ -88,7 +93,7 @@ def test_a_fault_costs_episodes_and_leaves_no_bad_number(fault):
         ("raise", [IN_WORKER], "(?s)Traceback.*fell over"),
         ("reset", [], "(?s)Traceback.*will not start"),
         ("nan_reward", [], "NaN or infinite"),
-        ("hang", [IN_WORKER], "hung for longer"),
+        ("hang", [IMPATIENT], "hung for longer"),
         ("crash", [IN_WORKER], "SIGKILL"),
     ],
 )
@@ -100,9 +105,13 @@ def test_an_environment_that_always_fails_is_given_up(fault, where, cause):
         run(envs, 200)
 
 
-def test_the_timeout_is_for_one_step_not_the_whole_batch():
+def test_the_timeout_is_for_one_step_not_the_whole_batch(monkeypatch):
     with batch("Numbered-v0", "env.kwargs.delay=0.02", IN_WORKER, size=50) as envs:
-        assert FIRST not in run(envs, 1, size=50)[1].step_type
+        envs.reset()
+        calls = envs._workers[0]._shared
+        # By this clock each step takes 100 s, and so the batch takes far over the timeout.
+        monkeypatch.setattr(worker, "time", SimpleNamespace(monotonic=lambda: 100.0 * calls[0]))
+        assert FIRST not in envs.step(np.zeros(50, np.int64)).step_type
 
 
 def test_a_simulator_that_is_away_for_a_moment_is_waited_for():

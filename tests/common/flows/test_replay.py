@@ -3,8 +3,11 @@ import pytest
 
 from common.flows.parts.sequence_writer import SequenceWriter
 from common.specs.step_types import LAST
+from common.wire import tables
+from common.wire.connection import can_insert
 from tests.support import experiments
 from tests.support.experiments import labels, rows_of
+from tests.support.processes import until
 
 
 @pytest.mark.parametrize(("n_step", "pack"), [(1, 1), (1, 4), (5, 2), (12, 4)])
@@ -51,8 +54,13 @@ def test_a_blocked_table_stops_the_writer_after_a_few_rows(tmp_path):
     chosen = experiments.make("Numbered-v0", "dqn", *small)
     with experiments.serving(chosen, tmp_path) as connection:
         writer, written = SequenceWriter(connection.client, chosen), 0
+
+        def blocked():
+            full = not can_insert(connection.info()[tables.EXPERIENCE])
+            return full and not writer.has_room(1)
+
         for row in rows_of(chosen, 1000):
-            if not writer.has_room(2):
+            if until(lambda: (writer.has_room(0.1) and "room") or blocked()) != "room":
                 break
             writer.append(row)
             written += 1

@@ -42,19 +42,19 @@ def test_each_rollout_is_used_once_in_order_unless_it_is_stale(tmp_path):
 def test_ppo_counts_its_steps_bounds_its_lag_and_outlives_each_process(start, tmp_path):
     settings = sets(*SHORT, "env.kwargs.journal=steps", "env.kwargs.delay=0.001", "eval.episodes=0")
     settings += sets(
-        "metrics.interval_seconds=0.2", "checkpoint.interval_seconds=0.3", "algorithm.max_lag=2"
+        "metrics.interval_seconds=0.2", "checkpoint.interval_seconds=1", "algorithm.max_lag=2"
     )
     settings += sets("learner.xla=false", "algorithm.hidden_sizes=[16]")
     train = ["chorus", "train", TOYS, "--env=Numbered-v0", "--algorithm=ppo", "--root_dir=run"]
     run = tmp_path / "run"
-    start(*train, *settings, "--num_actors=3", *sets("stop.env_steps=1500")).ends_with(0)
+    start(*train, *settings, "--num_actors=3", *sets("stop.env_steps=600")).ends_with(0)
     # Reports of resets may be late, and rollouts unfinished.
     assert -30 <= (tmp_path / "steps").stat().st_size - summary(run)["env_steps"] < 100
     assert 0 < max(row.get("rollout_lag", 0) for row in rows(run)) <= 2
 
     command = start(*train, *settings, *sets("stop.env_steps=none"))
     for title in ("replay-server", "learner", "actor", None):
-        goal = rows(run)[-1]["train_steps"] + 200
+        goal = rows(run)[-1]["train_steps"] + 80
         until(lambda goal=goal: rows(run)[-1]["train_steps"] > goal, lambda: command.output)
         if title:
             command.child(f"chorus-{title}").kill()

@@ -105,14 +105,14 @@ def test_d4rl_arrays_are_cut_into_episodes(start, tmp_path, name, more, expected
         (None, "cannot be read"),
     ],
 )
-def test_a_bad_shard_is_named_and_nothing_is_imported(start, tmp_path, change, cause):
+def test_a_bad_shard_is_named_and_nothing_is_imported(refused, tmp_path, change, cause):
     (tmp_path / "shards").mkdir()
     np.savez(tmp_path / "shards" / "a.npz", **SHARD)
     bad = tmp_path / "shards" / "b.npz"
     np.savez(bad, **{k: v for k, v in (SHARD | (change or {})).items() if v is not None})
     if change is None:
         bad.write_bytes(bad.read_bytes()[:300])
-    start("chorus", "episodes", "import", "shards", "out").refuses("shards/b.npz", cause)
+    refused(["episodes", "import", "shards", "out"], "shards/b.npz", cause)
     assert not (tmp_path / "out").exists()
 
 
@@ -169,8 +169,8 @@ def test_a_minari_dataset_is_imported_whole(start, tmp_path, monkeypatch, data_f
         (["k8s", "--image=i", "--env=CartPole-v1", "--set=archive.uri=a"], "local archive.uri"),
     ],
 )
-def test_a_wrong_command_is_refused(start, words, advice):
-    start("chorus", *words).refuses(advice)
+def test_a_wrong_command_is_refused(refused, words, advice):
+    refused(words, advice)
 
 
 @pytest.mark.parametrize(("first", "kind"), [(2, Discrete), (20_000_000, Box)])

@@ -102,5 +102,5 @@ def test_different_names_stay_different():
         ("--name=\udcff", "UTF-8"),
     ],
 )
-def test_a_wrong_flag_is_refused_with_the_fix(start, flag, advice):
-    start("chorus", "k8s", "--image=chorus", *CARTPOLE, flag).refuses(advice)
+def test_a_wrong_flag_is_refused_with_the_fix(refused, flag, advice):
+    refused(["k8s", "--image=chorus", *CARTPOLE, flag], advice)

@@ -23,11 +23,10 @@ MASKED = ["--env=Cue-v0", CUES, *sets("env.kwargs={sees = 'dict', mask = 'info'}
 
 
 @pytest.fixture(scope="module")
-def run(start_for_module, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("runs") / "a $run$"
+def run(start_for_module, shared):
     own = sets("stop.eval_return=2", "eval.episodes=40", "algorithm.normalize_observations=true")
-    start_for_module("chorus", "train", *MASKED, *own, f"--root_dir={folder}").ends_with(0)
-    return folder
+    train = ["chorus", "train", *MASKED, *own]
+    return shared("a $run$", lambda to: start_for_module(*train, f"--root_dir={to}").ends_with(0))
 
 
 def test_eval_scores_seeded_episodes_and_films_one(start, run, tmp_path):
@@ -103,9 +102,9 @@ def test_an_export_needs_only_tensorflow_and_tflite_agrees(start, run, tmp_path)
 
 
 def test_follow_scores_every_checkpoint_and_ends_with_the_run(start, tmp_path):
-    follower = start("chorus", "eval", "--root_dir=run", "--follow", "--json", "--episodes=2")
+    follower = start("chorus", "eval", "--root_dir=run", "--follow", "--json", "--episodes=2", TOYS)
     often = sets("publish.interval_seconds=0.5", "publish.keep=999", "stop.eval_return=none")
-    train = ["chorus", "train", "--env=CartPole-v1", "--root_dir=run", *SMALL, *often]
+    train = ["chorus", "train", "--env=Paced-v0", TOYS, "--root_dir=run", *SMALL, *often]
     command = start(*train)
     until(lambda: follower.output.count("returns") >= 2, lambda: follower.output)
     command.kill()

@@ -27,19 +27,17 @@ from tests.support.processes import (
 )
 
 TRAIN = ["chorus", "train", "--env=CartPole-v1", "--root_dir=run", "--imports=toy_envs.py", *SMALL]
-FIRST = sets(
-    "stop.train_steps=1500",
-    "checkpoint.interval_seconds=0.2",
-    "checkpoint.replay_interval_seconds=0.5",
-)
+FIRST = sets("stop.train_steps=1500")
 
 
 @pytest.fixture(scope="module")
-def original(start_for_module, tmp_path_factory):
-    work = tmp_path_factory.mktemp("original")
-    shutil.copy(toy_envs.__file__, work)
-    start_for_module(*TRAIN, *FIRST, cwd=work).ends_with(0)
-    return work
+def original(start_for_module, shared):
+    def train(work):  # In two parts, so that it has two checkpoints of each kind.
+        shutil.copy(toy_envs.__file__, work)
+        for stop in (sets("stop.train_steps=1400"), FIRST):
+            start_for_module(*TRAIN, *stop, cwd=work).ends_with(0)
+
+    return shared("original", train)
 
 
 @pytest.fixture
@@ -62,7 +60,7 @@ def test_a_finished_run_exits_at_once(start, run):
 def test_a_finished_run_started_by_hand_ends_all_three(cluster, run):
     cluster.server_dir = cluster.learner_dir = run
     before = (run / "metrics.jsonl").read_bytes()
-    server, actor = cluster.server(*FIRST), cluster.actor()
+    server, actor = cluster.server(*FIRST, env="CartPole-v1"), cluster.actor()
     actor.says("Connected")
     cluster.learner().ends_with(0, "already finished")
     actor.ends_with(0), server.ends_with(0)
@@ -159,7 +157,7 @@ def test_damaged_checkpoints_fall_back_and_no_users_file_is_lost(start, run):
     with open(run / "config.toml", "a") as file:
         file.write("# my remark\n")
     best = summary(run)["eval_return"]
-    command = start(*TRAIN, *FIRST, *sets("stop.train_steps=3000")).ends_with(0)
+    command = start(*TRAIN, *FIRST, *sets("stop.train_steps=1600")).ends_with(0)
     assert (
         command.output.count("Skipping the damaged checkpoint")
         == command.output.count("Falling back")
@@ -178,7 +176,7 @@ def test_a_run_whose_checkpoints_are_all_damaged_does_not_start_over(start, run)
     for path in run.glob("checkpoints/learner/*/variables.npz"):
         path.write_bytes(b"")
     before = rows(run)
-    start(*TRAIN, *sets("stop.train_steps=3000")).ends_with(1, "Every checkpoint in", "is damaged")
+    start(*TRAIN, *sets("stop.train_steps=1600")).ends_with(1, "Every checkpoint in", "is damaged")
     assert rows(run) == before
 
 
@@ -189,7 +187,7 @@ def test_a_run_whose_checkpoints_are_gone_does_not_start_over(start, run, gone):
     for path in [path for pattern in gone for path in run.glob(pattern)]:
         shutil.rmtree(path) if path.is_dir() else path.unlink()
     before = snapshot(run)
-    start(*TRAIN, *sets("stop.train_steps=3000")).refuses("holds no checkpoint")
+    start(*TRAIN, *sets("stop.train_steps=1600")).refuses("holds no checkpoint")
     assert snapshot(run) == before
 
 
@@ -239,7 +237,7 @@ def test_a_full_disk_keeps_the_last_good_checkpoints(small_disk, start):
         *TRAIN,
         "--imports=",
         f"--root_dir={run}",
-        *FIRST,
+        *sets("checkpoint={interval_seconds = 0.2, replay_interval_seconds = 0.5}"),
         *sets("publish.interval_seconds=0.5"),
         "--set",
         "stop.train_steps=none",

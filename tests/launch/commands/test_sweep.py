@@ -92,6 +92,6 @@ def test_a_bsuite_run_keeps_to_its_budget_through_a_kill_and_bsuite_scores_it(st
         (["--root_dir=s3://bucket/runs"], "local folder"),
     ],
 )
-def test_a_wrong_sweep_is_refused_before_any_run_starts(start, tmp_path, flags, advice):
-    start(*RING, *flags).refuses(advice)
+def test_a_wrong_sweep_is_refused_before_any_run_starts(refused, tmp_path, flags, advice):
+    refused([*RING, *flags], advice)
     assert not (tmp_path / "out").exists()

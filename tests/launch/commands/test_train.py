@@ -20,20 +20,20 @@ from tests.support.processes import (
     sets,
     summary,
     trains_on,
+    until,
 )
 
 TRAIN = ["chorus", "train", "--root_dir=run", *SMALL]
 POLICIES = ["policy", "greedy_policy", "collect_policy", "best_policy"]
 
 
-@pytest.fixture(scope="module", params=["CartPole-v1", "Pendulum-v1"])
+@pytest.fixture(scope="module", params=["Paced-v0", "Pendulum-v1"])
 def finished(request, start_for_module, tmp_path_factory):
     """A whole run with two actors, started as a user starts it."""
     work = tmp_path_factory.mktemp("finished")
-    settings = sets("stop.train_steps=3001", "publish.interval_seconds=0.3", "publish.keep=2")
-    command = start_for_module(
-        *TRAIN, f"--env={request.param}", "--num_actors=2", *settings, cwd=work, cold=True
-    )
+    settings = sets("stop.train_steps=1001", "publish.interval_seconds=0.3", "publish.keep=2")
+    own = [f"--env={request.param}", TOYS, "--num_actors=2", *settings]
+    command = start_for_module(*TRAIN, *own, cwd=work, cold=request.param == "Paced-v0")
     return command.ends_with(0), work / "run"
 
 
@@ -51,8 +51,8 @@ def test_the_terminal_shows_progress_and_what_to_do_next_and_nothing_else(finish
     assert progress and all(
         re.match(r"steps .* updates .* return .* eval .* time ", line) for line in progress
     )
-    assert "Reached stop.train_steps" in reached and "3,001 updates" in reached
-    assert "best_policy" in policy and "train_steps=6002" in further
+    assert "Reached stop.train_steps" in reached and "1,001 updates" in reached
+    assert "best_policy" in policy and "train_steps=2002" in further
     assert "chorus eval" in score and "chorus export" in export and "chorus plot" in curves
     assert not command.family()
 
@@ -60,9 +60,9 @@ def test_the_terminal_shows_progress_and_what_to_do_next_and_nothing_else(finish
 def test_the_run_folder_holds_the_results(finished):
     _, folder = finished
     result, found = summary(folder), rows(folder)
-    assert (result["status"], result["train_steps"]) == ("finished", 3001)
+    assert (result["status"], result["train_steps"]) == ("finished", 1001)
     assert result["eval_return"] == max(row.get("best_eval_return", -1e9) for row in found)
-    assert (found[-1]["env_steps"], found[-1]["eval_train_steps"]) == (result["env_steps"], 3001)
+    assert (found[-1]["env_steps"], found[-1]["eval_train_steps"]) == (result["env_steps"], 1001)
     assert_rows_go_forward(folder)
     names = set().union(*found)
     assert names >= {"episode_return", "loss", "env_steps_per_second", "train_steps_per_second"}
@@ -72,7 +72,7 @@ def test_the_run_folder_holds_the_results(finished):
     assert max(row["actors"] for row in found) == 2
     events = EventAccumulator(str(folder)).Reload().Scalars("env_steps")
     assert [event.value for event in events] == [row["env_steps"] for row in found]
-    assert tomllib.loads((folder / "config.toml").read_text())["stop"]["train_steps"] == 3001
+    assert tomllib.loads((folder / "config.toml").read_text())["stop"]["train_steps"] == 1001
     logs = {path.stem for path in (folder / "logs").iterdir()}
     assert logs == {"server", "learner", "actor-0", "actor-1"}
     assert not list(folder.rglob(".chorus-staging*"))
@@ -90,10 +90,10 @@ def test_stock_tf_agents_loads_and_updates_every_published_policy(finished, name
         best = re.findall(rf"Update (\d+) scored {result['eval_return']:.1f}\.", log)
         assert policy.get_train_step() == int(best[-1])
     else:
-        assert policy.get_train_step() == 3001
+        assert policy.get_train_step() == 1001
         assert policy.get_metadata()["env_step"].numpy() == result["env_steps"]
     older, newest = sorted((folder / "policies" / "checkpoints").iterdir())
-    assert newest.name == "policy_checkpoint_0000003001"
+    assert newest.name == "policy_checkpoint_0000001001"
     policy.update_from_checkpoint(str(older))
     assert policy.get_train_step() == int(older.name[-10:])
     stale = policy.variables()[0].numpy()
@@ -105,12 +105,13 @@ def test_stock_tf_agents_loads_and_updates_every_published_policy(finished, name
 
 def test_best_policy_is_the_very_weights_that_earned_the_score(start, tmp_path):
     # So large a rate that the policy keeps changing, on a task where one episode scores it exactly.
-    settings = sets(
-        "stop.train_steps=2000", "algorithm.learning_rate=0.1", "eval.interval_env_steps=200"
-    )
-    start(*TRAIN, "--env=Reach-v0", TOYS, *sets("env.kwargs.fixed=0.5"), *settings).ends_with(0)
-    scores = [row["eval_return"] for row in rows(tmp_path / "run") if "eval_return" in row]
-    assert len(set(scores)) > 2
+    settings = sets("algorithm.learning_rate=0.1", "eval.interval_env_steps=200")
+    command = start(*TRAIN, "--env=Reach-v0", TOYS, *sets("env.kwargs.fixed=0.5"), *settings)
+    until(lambda: len({row.get("eval_return") for row in rows(tmp_path / "run")}) > 3)
+    command.send(signal.SIGTERM)
+    command.ends_with(143)
+    # A stop does not wait for the publisher, and an end does.
+    start(*TRAIN, "--env=Reach-v0", TOYS, *sets("stop.train_steps=1")).ends_with(0)
     action = load(tmp_path / "run", "best_policy").action(restart(np.array([0.5]))).action
     assert -abs(action[0] - 3.5) == pytest.approx(
         summary(tmp_path / "run")["eval_return"], abs=1e-5

@@ -13,7 +13,6 @@ from tests.support.pods import Nodes
 from tests.support.processes import BIN, ROOT, assert_rows_go_forward, summary, trains_on, until
 
 CARTPOLE = "--preset=cartpole_dqn"
-PATIENCE = 400
 
 
 @pytest.fixture
@@ -43,7 +42,7 @@ def deploy(start, network, tmp_path):
 
 
 def assert_all_end_solved(pods, run, goal=475):
-    pods["learner"].command.wait(PATIENCE)
+    pods["learner"].command.wait()
     for pod in pods.values():
         pod.command.ends_with(0)
     assert summary(run)["status"] == "solved" and summary(run)["eval_return"] >= goal
@@ -51,12 +50,13 @@ def assert_all_end_solved(pods, run, goal=475):
     assert_rows_go_forward(run)
 
 
-def test_the_pods_solve_a_users_environment_and_a_late_actor_ends_too(deploy):
+def test_the_pods_solve_a_users_task_with_50_ms_of_delay_and_a_late_actor_ends_too(deploy, network):
+    network.delay_seconds = 0.05
     pods, run = deploy("--imports=my_env.py", "--env=MyEnv-v0", "--num_actors=2")
     late = pods["actor-1"]
     late.signal(signal.SIGTERM)
     late.command.ends_with(143)
-    pods["learner"].command.wait(PATIENCE)
+    pods["learner"].command.wait()
     late.start()
     assert_all_end_solved(pods, run, goal=5)
     assert "Collecting" not in late.command.output
@@ -66,17 +66,11 @@ def test_the_pods_solve_through_a_partition_which_is_not_a_death(deploy, network
     network.delay_seconds = 0.05  # So that it is not solved before the cut.
     pods, run = deploy(CARTPOLE, "--variable_server")
     trains_on(run, 1)
+    for pod in pods.values():
+        until(lambda pod=pod: pod.passes("readiness"), lambda pod=pod: pod.command.output)
     network.cut_off = {pods["server"].host.address}
     for name in ("learner", "actor-0"):
         pods[name].command.says("Waiting for the replay server")
         assert pods[name].passes("liveness") and not pods[name].passes("readiness")
     network.cut_off, network.delay_seconds = set(), 0.0
-    assert_all_end_solved(pods, run)
-
-
-def test_the_pods_solve_with_50_ms_of_delay(deploy, network):
-    network.delay_seconds = 0.05
-    pods, run = deploy(CARTPOLE, "--num_actors=2")
-    for pod in pods.values():
-        until(lambda pod=pod: pod.passes("readiness"), lambda pod=pod: pod.command.output)
     assert_all_end_solved(pods, run)

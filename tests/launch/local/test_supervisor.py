@@ -17,8 +17,8 @@ TRAIN = ["chorus", "train", "--root_dir=run", *SMALL, *ENDLESS]
 
 
 def test_every_killed_child_is_restarted(start, tmp_path):
-    often = sets("checkpoint.interval_seconds=0.5", "publish.interval_seconds=0.5")
-    command, run = start(*TRAIN, "--env=CartPole-v1", *often), tmp_path / "run"
+    often = sets("checkpoint.interval_seconds=0.5", "publish.interval_seconds=2")
+    command, run = start(*TRAIN, "--env=Paced-v0", TOYS, *often), tmp_path / "run"
     trains_on(run)
     for count, title in enumerate(
         ["replay-server", "learner", "actor", "evaluator", "publisher"], 1
@@ -27,7 +27,7 @@ def test_every_killed_child_is_restarted(start, tmp_path):
         until(
             lambda count=count: command.output.count("Restarting") == count, lambda: command.output
         )
-        trains_on(run, 500)
+        trains_on(run, 100)
     assert len(command.family()) == 6
     assert_rows_go_forward(run)
 
@@ -43,7 +43,7 @@ def test_a_child_that_keeps_dying_ends_the_run_with_the_cause(start):
 
 def test_a_killed_launcher_leaves_no_orphan_and_loses_nothing(start, tmp_path):
     command, run = (
-        start(*TRAIN, "--env=CartPole-v1", *sets("env.step_timeout_seconds=60")),
+        start(*TRAIN, "--env=Paced-v0", TOYS, *sets("env.step_timeout_seconds=60")),
         tmp_path / "run",
     )
     trains_on(run)
@@ -59,28 +59,24 @@ def test_status_shows_the_run_and_its_bottleneck(start, tmp_path):
         return start("chorus", "status", "--root_dir=run", *flags)
 
     command = start(
-        *TRAIN, "--env=Numbered-v0", TOYS, "--num_actors=2", *sets("env.kwargs.delay=0.01")
+        *TRAIN, "--env=Numbered-v0", TOYS, "--num_actors=2", *sets("env.kwargs.delay=0.03")
     )
     trains_on(tmp_path / "run", 20)
-    found = json.loads(status("--json").ends_with(0).output)
+
+    def look():
+        found = json.loads(status("--json").ends_with(0).output)
+        return len(found["actors"]) == 3 and found["env_steps_per_second"] > 0 and found
+
+    found = until(look)
     assert (found["bottleneck"], found["learner"]) == ("actors", "running")
-    assert [(a["task"], a["role"]) for a in found["actors"]] == [
-        (0, "collect"),
-        (0, "evaluate"),
-        (1, "collect"),
-    ]
-    assert (
-        min(
-            found[key]
-            for key in ("train_steps", "env_steps", "replay_size", "env_steps_per_second")
-        )
-        > 0
-    )
+    roles = [(each["task"], each["role"]) for each in found["actors"]]
+    assert roles == [(0, "collect"), (0, "evaluate"), (1, "collect")]
+    assert min(found[key] for key in ("train_steps", "env_steps", "replay_size")) > 0
     command.send(signal.SIGTERM)
     command.ends_with(143)
     status().ends_with(1, "No replay server of this run answers", "stopped")
 
-    slow_learner = sets("env.kwargs.delay=0.01", "replay.samples_per_insert=20000")
+    slow_learner = sets("env.kwargs.delay=0.03", "replay.samples_per_insert=20000")
     start(*TRAIN, "--env=Numbered-v0", TOYS, *slow_learner)
-    trains_on(tmp_path / "run", 500)
+    trains_on(tmp_path / "run", 100)
     status().ends_with(0, "bottleneck   the learner", "uniform_table", "task 0 (collect)")

@@ -1,15 +1,11 @@
 """The publisher, in a process of its own, since it must fork before any TensorFlow op."""
 
-import sys
-
 from common.storage.run_folder import RunFolder
 from tests.support.processes import ROOT
 
 BEHIND = """
 import sys
 from pathlib import Path
-from common.process import runtime
-runtime.load()
 from common.storage.run_folder import RunFolder
 from common.wire.weights import Weights
 from learner.publishing.publisher import Publisher
@@ -28,5 +24,5 @@ publisher.close()
 
 
 def test_a_publisher_that_is_behind_writes_the_untrained_policy_and_the_newest(start, tmp_path):
-    start(sys.executable, "-c", BEHIND, tmp_path, cwd=ROOT).ends_with(0)
+    start("python", BEHIND, tmp_path, cwd=ROOT).ends_with(0)
     assert RunFolder(tmp_path).policy_checkpoints.numbers() == [0, 20]

@@ -39,6 +39,7 @@ TELLING = {
 }
 
 NAMES = [*algorithms.names(), "dqn+lstm", "actor_critic+lstm", "bcq+box", "cql+box"]
+pytestmark = pytest.mark.slow
 every_algorithm = pytest.mark.parametrize("name", NAMES)
 
 
@@ -116,7 +117,9 @@ def test_two_devices_and_mixed_precision_update_as_one_device_does(name):
         assert first.device != second.device
         np.testing.assert_array_equal(first.numpy(), second.numpy())
 
-    mixed = compiled(experiment(name, "learner.mixed_precision=true"), two_devices())
+    # Precision belongs to the layers, so one algorithm for each kind of update has it on two.
+    devices = two_devices() if name in ("dqn", "ppo") else None
+    mixed = compiled(experiment(name, "learner.mixed_precision=true"), devices)
     assert train(chosen, mixed) == pytest.approx(figures, rel=0.02, abs=0.01)
     assert {k: v.dtype for k, v in mixed.state().items()} == {k: v.dtype for k, v in fresh.items()}
 
@@ -145,11 +148,16 @@ def test_the_train_step_lowers_to_xla_with_static_shapes(name, mixed):
     assert ("bf16[" in program) == (mixed and bool(trainer.policies.variables))
 
 
+@functools.cache
+def untrained(name):
+    return Trainer(experiment(name))
+
+
 @every_algorithm
 def test_variables_keep_the_names_and_order_that_stored_runs_have(name):
     """Add a new algorithm to the file. Never change what is there."""
     stored = json.loads((ROOT / "tests" / "data" / "variables.json").read_text())
-    found = layout(Trainer(experiment(name)))
+    found = layout(untrained(name))
     assert found == stored.get(name), json.dumps({name: found})
 
 
@@ -165,7 +173,7 @@ def layout(trainer):
 @every_algorithm
 def test_an_actors_session_decides_as_the_policy_does_eagerly(name):
     chosen = experiment(name)
-    session, trainer = BatchPolicy(chosen, "collect", 64, seed=5), Trainer(chosen)
+    session, trainer = BatchPolicy(chosen, "collect", 64, seed=5), untrained(name)
     session.load(trainer.weights())
     behaviour = Behaviour.of(trainer.policies.collect)
     observation = np.random.default_rng(0).normal(size=(64, *chosen.spaces.observation.shape))

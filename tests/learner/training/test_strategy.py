@@ -29,7 +29,6 @@ def test_the_launcher_refuses_a_missing_gpu_before_it_makes_a_folder(start, tmp_
 
 def test_a_two_device_dqn_run_solves_cartpole(start, tmp_path):
     command = start("chorus", "train", "--preset=cartpole_dqn", "--root_dir=run", "--cpu_devices=2")
-    command.wait(400)
     command.ends_with(0, "Solved")
     assert "on 2 CPU devices" in (tmp_path / "run" / "logs" / "learner.log").read_text()
 

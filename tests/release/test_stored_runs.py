@@ -1,0 +1,178 @@
+"""What the release wrote opens whole and means the same, though every default has changed since."""
+
+import json
+import tomllib
+
+import numpy as np
+import pytest
+
+import chorus
+from common import algorithms, config, settings
+from common.assembly import layers, resolving, resuming
+from common.config import reading, stored, toml_text
+from common.environments.atari_protocol import Protocol
+from common.storage.run_folder import RunFolder
+from learner import checkpoints
+from tests.release.write_runs import RUNS
+from tests.support import changed_defaults
+from tests.support.processes import rows, sets, summary
+
+FURTHER = sets("stop.train_steps=65")
+
+
+def config_of(run):
+    return tomllib.loads((run / "config.toml").read_text())
+
+
+def assert_keeps(new, old, **changed):
+    """`new` may have more keys."""
+    for name, section in toml_text.merge(old, changed).items():
+        assert new[name] == (new[name] | section if isinstance(section, dict) else section), name
+
+
+def snapshot(run):
+    return config_of(run), checkpoints.load(RunFolder(run)), rows(run)
+
+
+def assert_went_on_by_one_update(run, before, **changed):
+    (old_config, old, old_rows), (new_config, new, new_rows) = before, snapshot(run)
+    assert_keeps(new_config, old_config, stop={"train_steps": 65}, **changed)
+    assert new.progress.train_steps == 65 and new.progress.env_steps >= old.progress.env_steps
+    assert new.progress.best.mean_return >= old.progress.best.mean_return
+    assert new.variables.keys() == old.variables.keys()
+    step = 4 * old_config["algorithm"]["learning_rate"]  # More than one of Adam's.
+    for key in [key for key in old.variables if key.endswith("kernel") and "target" not in key]:
+        np.testing.assert_allclose(new.variables[key], old.variables[key], atol=step, err_msg=key)
+    assert new_rows[: len(old_rows)] == old_rows
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_each_flow_scores_the_same_and_resumes_by_its_own_command(later, release, tmp_path, name):
+    run, flags = tmp_path / name, release["runs"][name].split()
+    score = later(
+        "chorus", "eval", f"--root_dir={name}", "--imports=bars.py", "--episodes=3", "--json"
+    )
+    returns = json.loads(score.ends_with(0).output)["returns"]
+    assert returns == pytest.approx(release["returns"][name], rel=1e-3)
+    before = snapshot(run)
+    command = later("chorus", "train", *flags, f"--root_dir={name}", *FURTHER)
+    assert "damaged" not in command.ends_with(0, "Resuming").output
+    moved = {"dataset": {"uri": str(tmp_path / "episodes")}} if "episodes" in str(flags) else {}
+    assert_went_on_by_one_update(run, before, **moved)
+    if name not in ("rollouts", "dataset"):
+        assert "Restoring replay" in (run / "logs" / "server.log").read_text()
+        assert rows(run)[-1]["replay_size"] >= before[2][-1]["replay_size"]
+
+
+def test_a_run_resumes_by_hand(later, release, tmp_path, cluster):
+    before = snapshot(tmp_path / "learner")
+    own = ["--root_dir=server", f"--port={cluster.port}", "--interface=lo", "--await_farewell"]
+    server = later("chorus-replay-server", *release["by_hand"].split(), *own, *FURTHER)
+    later("chorus-actor", cluster.flag).says("Connected")
+    later("chorus-learner", cluster.flag, "--root_dir=learner").ends_with(0, "Resuming")
+    assert "Restoring replay" in server.output
+    assert_went_on_by_one_update(tmp_path / "learner", before)
+
+
+def test_a_sweep_goes_on_and_its_new_seed_has_the_settings_of_the_old(later, release, tmp_path):
+    sweep = ["chorus", "sweep", *release["sweep"].split(), "--root_dir=sweep"]
+    old, new = (tmp_path / "sweep" / "algorithm.gamma=0.9" / f"seed-{n}" for n in range(2))
+    before = snapshot(old)
+    later(*sweep).ends_with(0, "of which 1 are done")
+    later(*sweep, *sets("algorithm.learning_rate=0.5")).refuses("another algorithm.learning_rate")
+    later(*sweep, "--seeds=2", *FURTHER).ends_with(0, "2 of 2")
+    assert_went_on_by_one_update(old, before)
+    assert_keeps(config_of(new), config_of(old), seed=1)
+
+
+def test_a_new_run_takes_the_networks_of_an_old_one(later, release, tmp_path):
+    own = sets("stop={train_steps = 1}", "algorithm.learning_rate=1e-12", "eval.episodes=0")
+    own += sets("replay.prioritized=false", "env.slow=false", "env.workers=0", "learner.xla=false")
+    later(
+        "chorus", "train", "--preset=cartpole_dqn", "--init_from=preset", "--root_dir=new", *own
+    ).ends_with(0)
+    old, new = (checkpoints.load(RunFolder(tmp_path / each)) for each in ("preset", "new"))
+    key = "agent/q/dense_1/kernel"
+    np.testing.assert_allclose(new.variables[key], old.variables[key], atol=1e-9)
+    assert summary(tmp_path / "new")["train_steps"] == 1
+
+
+def test_an_export_acts_as_its_run_does(release, tmp_path):
+    exported, run = (chorus.load_policy(tmp_path / each) for each in ("export", "preset"))
+    observations = np.random.default_rng(0).normal(0, 3, (30, 4))
+    actions = [exported(each) for each in observations]
+    assert actions == [run(each) for each in observations] and set(actions) == {0, 1}
+
+
+@pytest.fixture
+def changed(monkeypatch, tmp_path):
+    changed_defaults.apply(monkeypatch.setattr, tmp_path)
+
+
+def test_the_changed_defaults_do_reach_a_new_run(release, tmp_path, changed):
+    old = RunFolder(tmp_path / "replay").stored_experiment().config
+    data = layers.gather(
+        env="Pendulum-v1", assignments=["replay.prioritized=false", "env.slow=false"]
+    )
+    new = resolving.resolve(data, {}, 60).config
+    same = new.values().keys() - config.differences(old, new).keys()
+    assert not same & {"algorithm.hidden_sizes", "algorithm.learning_rate", "actor.num_envs"}
+    assert len(same) < len(new.values()) / 4
+
+
+@pytest.mark.parametrize("name", algorithms.built_in())
+def test_every_setting_has_a_meaning_for_a_stored_config_that_lacks_it(name):
+    """A new setting needs a line in common/config/stored_defaults.toml."""
+    found = stored.completed({"algorithm": {"name": name}})
+    kinds = {**config.SECTIONS, "algorithm": algorithms.get(name).settings}
+    assert {k: set(v) for k, v in found.items()} == {
+        k: set(settings.fields(v)) for k, v in kinds.items()
+    }
+
+
+def test_a_setting_that_a_run_lacks_is_the_releases_and_not_todays(release, tmp_path, changed):
+    record = json.loads((tmp_path / "replay" / "run.json").read_text())
+    whole = RunFolder(tmp_path / "replay").stored_experiment().config
+    data = tomllib.loads(record["experiment"]["config"])
+    for section, key in [
+        ("algorithm", "hidden_sizes"),
+        ("algorithm", "batch_size"),
+        ("actor", "num_envs"),
+    ]:
+        del data[section][key]
+    assert reading.from_data(stored.completed(data)) == whole
+    assert (whole.algorithm.hidden_sizes, whole.algorithm.batch_size) == ((128, 128), 256)
+
+
+def test_the_atari_protocol_keeps_the_defaults_that_stored_runs_rely_on():
+    values = list(settings.to_data(Protocol()).values())
+    assert values == [4, True, 84, True, 4, 30, 0.25, 108_000, False, False, "none", "none"]
+
+
+@pytest.mark.parametrize(
+    ("run", "words", "ended_by", "expected"),
+    [
+        ("replay", ["stop.env_steps=5000"], "", {"env_steps": 5000}),
+        ("replay", [], "", {"train_steps": 64}),
+        ("preset", ["stop.seconds=9"], "", {"seconds": 9, "eval_return": 475, "env_steps": 10**6}),
+        # The preset now says 2,000,000, which takes the place only of a limit that was reached.
+        ("preset", ["stop.eval_return=9"], "stop.env_steps", {"eval_return": 9, "env_steps": 2e6}),
+    ],
+)
+def test_stop_keys_that_are_given_replace_the_stored_ones(
+    release, tmp_path, changed, run, words, ended_by, expected
+):
+    old = RunFolder(tmp_path / run).stored_experiment()
+    task = {"preset": "cartpole_dqn"} if run == "preset" else {"env": "Pendulum-V1"}
+    new = resuming.resolve(layers.read(**task, assignments=words), old, {}, 60, ended_by).config
+    assert {k: v for k, v in vars(new.stop).items() if v is not None} == expected
+    assert all(key.startswith("stop.") for key in config.differences(old.config, new))
+
+
+def test_a_resume_says_where_it_keeps_what_the_command_would_not_give(release, tmp_path, caplog):
+    old = RunFolder(tmp_path / "rollouts").stored_experiment()
+    given = layers.read(env="CartPole-v1", algorithm="ppo", assignments=["actor.num_envs=32"])
+    with caplog.at_level("INFO"):
+        new = resuming.resolve(given, old, {}, 60).config
+    assert "keeps its own algorithm.hidden_sizes=(8,)" in caplog.text
+    assert (new.algorithm.rollouts, new.replay.sequences_per_item) == (32, 16)
