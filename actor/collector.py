@@ -47,7 +47,7 @@ def collect(
             spare = folder.undelivered_episodes if folder else None
             recorder = Recorder(experiment, link.deadline_seconds, spare)
             stack.callback(recorder.close)
-        episodes = EpisodeCounter(link, folder.episode_log(link.task) if folder else None)
+        episodes = EpisodeCounter(link, folder)
         _Collector(link, initial_steps, check, episodes, recorder).run()
 
 

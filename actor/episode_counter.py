@@ -8,14 +8,15 @@ from actor.link import ActorLink
 from common.specs.rows import Step
 from common.specs.step_types import FIRST, LAST
 from common.storage import episode_log
+from common.storage.run_folder import RunFolder
 
 _LARGEST_INFO = 1e50
 
 
 class EpisodeCounter:
-    def __init__(self, link: ActorLink, log: Path | None) -> None:
+    def __init__(self, link: ActorLink, folder: RunFolder | None) -> None:
         self._link, self._config = link, link.experiment.config
-        self._log = log if self._config.metrics.episode_log else None
+        self._folder = folder if self._config.metrics.episode_log else None
         self._returns = np.zeros(self._config.actor.num_envs)
         self._lengths = np.zeros(self._config.actor.num_envs, np.int64)
         self._logged = 0
@@ -59,8 +60,8 @@ class EpisodeCounter:
 
     def _finish(self, returns: np.ndarray, lengths: np.ndarray, info: np.ndarray) -> None:
         report, keys = self._link.report, self._config.env.info_keys
-        if self._log is not None:  # First, so that it has every episode that was reported.
-            self._write(self._log, returns, lengths, info)
+        if self._folder is not None:  # First, so that it has every episode that was reported.
+            self._write(self._folder.episode_log(self._link.task), returns, lengths, info)
         report.episodes += len(returns)
         report.return_sum += float(returns.sum())
         report.length_sum += int(lengths.sum())

@@ -6,10 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from common.base.errors import ChorusError
 from common.environments.batch import Environments
 from common.specs.step_types import FIRST, LAST
 
-_RETRIES = 2  # An episode that fails starts again, until a round has lasted this much longer.
+_FAILURES = 20  # An episode that fails starts again. This many for each episode end the attempt.
+
+
+class NoScore(ChorusError):
+    """The episodes could not be played to their ends."""
 
 
 @dataclasses.dataclass
@@ -18,6 +23,7 @@ class Episodes:
     lengths: list[int] = dataclasses.field(default_factory=list)
     info: list[np.ndarray] = dataclasses.field(default_factory=list)
     cut: int = 0  # Those that had not ended at the limit.
+    failed: int = 0  # Those that the environment broke off, and that were played again.
 
     def info_means(self, keys: Sequence[str]) -> dict[str, float]:
         """Over the episodes that reported each."""
@@ -36,7 +42,7 @@ def play(
     """None once `go_on` is false. `seeds` gives a round's, from its first episode's number.
 
     `act` takes observations and their step types. Each environment plays one episode a round.
-    Taking the first to finish would favour short episodes.
+    Taking the first to finish would favour short episodes. A part of an episode is never scored.
     """
     played = Episodes()
     while len(played.returns) < episodes:
@@ -44,7 +50,7 @@ def play(
         totals, lengths = np.zeros(len(step.reward)), np.zeros(len(step.reward), np.int64)
         counted = np.arange(len(totals)) < episodes - len(played.returns)
         active, ended, info = counted.copy(), ~counted, step.info.copy()
-        for _ in range((1 + _RETRIES) * max_steps):
+        while active.any():
             if not go_on():
                 return None
             step = envs.step(act(step.observation, step.step_type), active)
@@ -55,8 +61,12 @@ def play(
             totals[failed] = lengths[failed] = 0
             ended |= active & (step.step_type == LAST)
             active &= ~ended & (lengths < max_steps)
-            if not active.any():
-                break
+            played.failed += int(failed.sum())
+            if played.failed > _FAILURES * (episodes + 1):
+                raise NoScore(
+                    f"The environment broke off {played.failed} episodes, so the policy has no "
+                    "score. Mend the environment, or lower eval.max_episode_steps."
+                )
         played.returns += totals[counted].tolist()
         played.lengths += lengths[counted].tolist()
         played.info += list(info[counted])

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from actor.episodes import play
+from actor.episodes import NoScore, play
 from actor.link import ActorLink
 from actor.policy import BatchPolicy
 from common.config.sections import Eval
 from common.environments import factory
-from common.process.clocks import CHECK_LEARNER, Stopwatch, Wait
+from common.environments.batch import EnvironmentFailure
+from common.process.clocks import CHECK_LEARNER, Every, Stopwatch, Wait
 from common.wire import messages
 
 _log = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ def evaluate(link: ActorLink) -> None:
         return
     size, seed = factory.evaluation_size(config), link.seed()
     policy = BatchPolicy(experiment, "evaluation", size, seed)
-    schedule = _Schedule(link, config.eval)
+    schedule, failure_notice = _Schedule(link, config.eval), Every(60.0, at_once=True)
 
     def act(observations: Any, step_type: np.ndarray) -> np.ndarray:
         stopwatch.lap("environment")
@@ -48,7 +49,15 @@ def evaluate(link: ActorLink) -> None:
         factory.for_evaluation(config),
         (config.eval.best_by or "").removeprefix("-"),
     )
-    envs = factory.make_batch(settings, experiment.spaces, size, seed, first, native=True)
+    envs = factory.make_batch(
+        settings,
+        experiment.spaces,
+        size,
+        seed,
+        first,
+        native=True,
+        fresh=bool(config.eval.fresh_envs),
+    )
     with contextlib.closing(envs):
         while go_on():
             stopwatch.lap("wait")
@@ -58,7 +67,13 @@ def evaluate(link: ActorLink) -> None:
                 continue
             began = time.monotonic()
             stopwatch.lap("wait")
-            played = play(envs, act, config.eval.episodes, config.eval.max_episode_steps, go_on)
+            try:
+                played = play(envs, act, config.eval.episodes, config.eval.max_episode_steps, go_on)
+            except (NoScore, EnvironmentFailure) as error:
+                _log.warning("Update %d gets no score. %s", policy.weights.train_step, error)
+                link.report.unscored_train_step = policy.weights.train_step
+                link.report_now()
+                continue
             if played is None:
                 return
             evaluation = messages.Evaluation(
@@ -72,6 +87,12 @@ def evaluate(link: ActorLink) -> None:
             )
             if chooser and chooser not in evaluation.info:
                 _log.warning("eval.best_by: no episode had a scalar %r in its info.", chooser)
+            if played.failed and failure_notice.due():
+                _log.warning(
+                    "The environment broke off %d episodes of an evaluation. They were played "
+                    "again, which favours short episodes.",
+                    played.failed,
+                )
             link.send_evaluation(evaluation, policy.weights)
             _log.info("Update %d scores %.1f.", evaluation.train_steps, evaluation.mean_return)
 

@@ -14,7 +14,7 @@ from common import flows
 from common.base import seeds
 from common.base.errors import MalformedMessage, UsageError
 from common.process import health
-from common.process.clocks import Every
+from common.process.clocks import Every, Wait
 from common.wire import messages, tables
 from common.wire.connection import Connection, Info, ServerLost, inserts
 from common.wire.link import Link
@@ -43,6 +43,7 @@ class ActorLink(Link):
         super().__init__(addresses.replay, deadline_seconds, side)
         self.task, self.role = task, role
         self.state: messages.RunState | None = None
+        self._ticked_state: messages.RunState | None = None
         self.report = messages.Report("", task, role)  # The role's loop adds to it.
         self.wants_weights = role == "collect"
         self.server_starts = 0
@@ -59,6 +60,20 @@ class ActorLink(Link):
     @property
     def ended(self) -> bool:
         return self.state is not None and self.state.ended
+
+    @property
+    def closing_seconds(self) -> float:
+        """How much longer than after a signal this process may take to close its environments."""
+        return self.experiment.config.env.close_timeout_seconds if self.ended else 0.0
+
+    def tick(self, wait: Wait | None) -> None:
+        """A learner that awaits its last score samples no more, and is not to blame for that."""
+        state, before = self.state, self._ticked_state
+        self._ticked_state = state
+        finishing = state is not None and state.status == "finishing" and state is not before
+        if wait is not None and finishing:
+            wait.reset()
+        super().tick(wait)
 
     def seed(self) -> int:
         """This process's seed. An actor keeps no folder, so how far the run has come stands in

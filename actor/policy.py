@@ -15,7 +15,7 @@ from common.base.errors import MalformedMessage
 from common.config.experiment import Experiment
 from common.models import specs
 from common.models.policies import Behaviour, Situation
-from common.process import runtime
+from common.process import health, runtime
 from common.spaces import flatten
 from common.specs.step_types import FIRST
 from common.wire.weights import Weights
@@ -44,7 +44,7 @@ class BatchPolicy:
         self._pulled: tuple | None = None
         self._seed, self._calls = seed, 0
         v1 = tf.compat.v1
-        with runtime.paused_gc(), tf.Graph().as_default():
+        with runtime.paused_gc(), health.excused(), tf.Graph().as_default():
             build = tf.autograph.experimental.do_not_convert
             policies = build(experiment.make_policies)()
             v1.set_random_seed(seed)  # For a user's agent, whose noise is stateful.

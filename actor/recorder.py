@@ -21,7 +21,7 @@ from actor import archiver
 from common import spaces
 from common.base.errors import ChorusError, GaveUp, UsageError
 from common.config.experiment import Experiment
-from common.process import signals
+from common.process import health, signals
 from common.specs.rows import Step
 
 _log = logging.getLogger(__name__)
@@ -99,7 +99,7 @@ class Recorder:
         if self._closed:
             return
         last, leave_at, self._closed = [self._rows, []] if self._rows else [[]], math.inf, True
-        with signals.deferred():
+        with signals.deferred(), health.excused():
             while self._process.poll() is None:
                 if signals.received() and self._ready.is_set() and leave_at == math.inf:
                     leave_at = time.monotonic() + _HURRIED_SECONDS

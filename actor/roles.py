@@ -10,14 +10,14 @@ from actor.link import ActorLink
 from common import flows
 from common.base.errors import UsageError
 from common.environments.batch import EnvironmentFailure
-from common.process import imports, machine, runtime, signals
+from common.process import descendants, imports, machine, runtime, signals
 from common.process.children import Child
 from common.storage.run_folder import RunFolder
 from common.wire import messages
 
 _log = logging.getLogger(__name__)
 
-_EXIT_SECONDS = 4.5
+_EXIT_SECONDS, _HELPER_SECONDS = 4.5, 0.5
 _FAILURE_CHARACTERS = 6000
 
 
@@ -37,14 +37,12 @@ def run(options: Options) -> None:
     os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # For environments that use another framework, too.
     role = options.role or ("both" if options.task == 0 else "collect")
     if role == "evaluate":
-        _serve(options, "evaluate", evaluator.evaluate)
+        _evaluate(options)
         return
     # A process, not a thread: sharing the GIL with an evaluation would stall collection.
     helper = None
     if role == "both":
-        helper = Child(
-            "chorus-evaluator", lambda _: _serve(options, "evaluate", evaluator.evaluate)
-        )
+        helper = Child("chorus-evaluator", lambda _: _evaluate(options))
 
     machine.confine(options.cores)
 
@@ -58,18 +56,26 @@ def run(options: Options) -> None:
         else:
             collector.stand_by(link, check_helper)
 
+    link = ActorLink(options.addresses, options.deadline_seconds, options.task, "collect")
     try:
-        _serve(options, "collect", collect)
+        _serve(options, link, collect)
     finally:
         if helper is not None:
-            helper.stop(grace_seconds=0.5)
+            started = descendants.of(helper.pid) if helper.poll() is None else set()
+            with signals.deferred():
+                helper.stop(_HELPER_SECONDS + link.closing_seconds)
+            descendants.kill(started)
 
 
-def _serve(options: Options, role: messages.Role, work: Callable[[ActorLink], None]) -> None:
+def _evaluate(options: Options) -> None:
+    link = ActorLink(options.addresses, options.deadline_seconds, options.task, "evaluate")
+    _serve(options, link, evaluator.evaluate)
+
+
+def _serve(options: Options, link: ActorLink, work: Callable[[ActorLink], None]) -> None:
     """Calls `work` again whenever it returns because the server came back with new settings."""
-    signals.force_exit_after(_EXIT_SECONDS)
+    signals.force_exit_after(_EXIT_SECONDS, lambda: link.closing_seconds)
     runtime.use_cpu(threads=1)
-    link = ActorLink(options.addresses, options.deadline_seconds, options.task, role)
     link.start(ended=lambda: link.ended)
     try:
         while not link.ended:
@@ -87,4 +93,4 @@ def _serve(options: Options, role: messages.Role, work: Callable[[ActorLink], No
             link.leave()
     assert link.state is not None
     link.state.raise_if_failed()
-    _log.info("The run has ended, and so does this %s.", role.removesuffix("e") + "or")
+    _log.info("The run has ended, and so does this %s.", link.role.removesuffix("e") + "or")

@@ -41,12 +41,14 @@ class Policy:
         self._state = self._first_state
 
     def __call__(self, observation: Any, action_mask: Any = None) -> Any:
-        """`action_mask` is for an environment that gives its mask in `info`."""
+        """`action_mask` is for an environment that gives one in `info` or by `action_masks()`."""
         import tensorflow as tf
 
         described = self._spaces
         if described.mask_in_info:
-            if action_mask is None:
+            if action_mask is None and described.mask_optional:
+                action_mask = np.ones(described.mask.shape, bool)
+            elif action_mask is None:
                 raise UsageError(f"This policy is masked. Also pass it info[{MASK!r}].")
             observation = {
                 MASK: observations.mask_in({MASK: action_mask}),

@@ -85,6 +85,9 @@ class Box(msgspec.Struct, frozen=True, tag="box"):
     high: tuple[float, ...] = ()
     peak: Annotated[float, msgspec.Meta(gt=0)] = 1.0  # Networks divide an observation by it.
     loose: bool = False  # The environment returns values that `dtype` cannot hold.
+    # Its values were found far from unit size. Running figures then scale even an image.
+    unscaled: bool = False
+    flat: bool = False  # It has the shape of an image, and is none.
 
     def __post_init__(self) -> None:
         if self.size > limits.SPACE_ELEMENTS:
@@ -110,7 +113,7 @@ class Box(msgspec.Struct, frozen=True, tag="box"):
     def image_axes(self) -> tuple[int, int] | None:
         """Where height and width are, if this is an image. Any other axes are its channels."""
         shape, rank = self.shape, len(self.shape)
-        if rank not in (3, 4) and (rank != 2 or self.dtype != "uint8"):
+        if self.flat or (rank not in (3, 4) and (rank != 2 or self.dtype != "uint8")):
             return None
         channels_last = rank > 2 and (shape[-3] >= shape[-1] or shape[-3] == shape[-2])
         first = rank - 2 - channels_last
@@ -225,6 +228,8 @@ class Spaces(msgspec.Struct, frozen=True):
     mask_in_info: bool = False
     stack: Stack | None = None
     frames_per_step: Size | None = None  # Of the simulator, where a step skips some.
+    mask_optional: bool = False  # It is not in a reset's info, so a policy's caller may lack it.
+    mask_hidden: bool = False  # A registered network gets the observation without it.
 
     def __post_init__(self) -> None:
         if isinstance(self.action, Box) and not self.action.low:
@@ -272,15 +277,25 @@ class Spaces(msgspec.Struct, frozen=True):
     def describe(self) -> str:
         return f"observations {self.observation} and actions {self.action}"
 
+    def without_mask(self) -> "Spaces":
+        """Without one that comes in `info`."""
+        if not self.mask_in_info:
+            return self
+        inner = self.observation.spaces["observation"]  # type: ignore[union-attr, call-overload]
+        return Spaces(inner, self.action, stack=self.stack, frames_per_step=self.frames_per_step)
+
+    def with_boxes(self, **changes: bool) -> "Spaces":
+        """With these changes to each Box of the observation."""
+        boxes = [
+            msgspec.structs.replace(leaf, **changes) if isinstance(leaf, Box) else leaf
+            for _, leaf in leaves(self.observation)
+        ]
+        return msgspec.structs.replace(self, observation=replace_leaves(self.observation, boxes))
+
     def declared(self) -> "Spaces":
         """Without what only running the environment tells."""
-        own: Any = self.observation
-        own = own.spaces["observation"] if self.mask_in_info else own
-        strict = [
-            msgspec.structs.replace(leaf, loose=False) if isinstance(leaf, Box) else leaf
-            for _, leaf in leaves(own)
-        ]
-        return Spaces(replace_leaves(own, strict), self.action)
+        plain = self.without_mask().with_boxes(loose=False, unscaled=False, flat=False)
+        return Spaces(plain.observation, self.action)
 
     def check_same(self, other: "Spaces", whose: str) -> None:
         """Refuses `other` if it differs from these, which are `whose` spaces."""

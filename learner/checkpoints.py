@@ -8,8 +8,7 @@ from collections.abc import Mapping
 import msgspec
 import numpy as np
 
-from common.base.errors import ChorusError
-from common.storage import atomic, records
+from common.storage import atomic, folder_checks, records
 from common.storage.run_folder import Identity, RunFolder
 from common.wire.weights import Weights
 from learner.progress import Progress
@@ -28,22 +27,24 @@ class Checkpoint:
 
 def next_identity(folder: RunFolder) -> Identity:
     """Counts this start, and gives a new folder its run's id."""
-    path = folder.learner_identity
-    last = records.read(path, Identity)
+    last = folder.identity()
     identity = Identity(last.run_id, last.starts + 1) if last else Identity(uuid.uuid4().hex, 0)
-    records.write(path, identity)
+    records.write(folder.learner_identity, identity)
+    if folder.learner_checkpoints.numbers():
+        records.write(folder.checkpointed, identity)
     return identity
 
 
 def save(folder: RunFolder, checkpoint: Checkpoint, keep: int) -> None:
-    series = folder.learner_checkpoints
-    destination = series.next_path()
+    destination = folder.learner_checkpoints.next_path()
     with atomic.publishing(destination) as staging:
         np.savez(staging / _VARIABLES, **checkpoint.variables)
         if checkpoint.best_weights is not None:
             (staging / _BEST).write_bytes(checkpoint.best_weights.to_npz())
         (staging / _PROGRESS).write_bytes(msgspec.json.encode(checkpoint.progress))
-    series.prune(keep)
+    if not folder.checkpointed.exists() and (identity := folder.identity()):
+        records.write(folder.checkpointed, identity)
+    folder.learner_checkpoints.prune(keep)
     _log.info(
         "Checkpointed update %d to %s.", checkpoint.progress.train_steps, folder.show(destination)
     )
@@ -55,10 +56,7 @@ def load(folder: RunFolder, *, read_only: bool = False) -> Checkpoint | None:
     source = series.newest_whole(read_only=read_only)
     if source is None:
         if series.numbers():
-            raise ChorusError(
-                f"Every checkpoint in {folder.show(series.parent)} is damaged. Restore one from a "
-                "backup, or train from the beginning in a new --root_dir."
-            )
+            raise folder_checks.all_damaged(folder)
         return None
     progress = records.read(source / _PROGRESS, Progress)
     assert progress is not None

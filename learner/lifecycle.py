@@ -10,10 +10,11 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from common import config
+from common.assembly import memory
 from common.base.errors import ChorusError, Stopped
-from common.process import health, runtime, signals
+from common.process import children, health, runtime, signals
 from common.process.clocks import Wait
-from common.storage import atomic, locks, records, run_folder
+from common.storage import atomic, folder_checks, locks, records, run_folder
 from common.storage.run_folder import RunFolder, Summary
 from common.wire.messages import Addresses, RunStatus
 from common.wire.weights import Weights
@@ -43,6 +44,7 @@ class Options:
     devices: strategy.Request
     init_from: RunFolder | None = None
     debug: bool = False
+    evaluator_expected: bool = False  # A launcher replaces one that is gone.
 
 
 def run(
@@ -54,21 +56,25 @@ def run(
     """`on_start` is called once nothing can refuse the folder."""
     devices = strategy.acquire(options.devices)
     locks.take(folder.root, "learner")
+    folder.follow()
     uploader = Uploader(folder, options.deadline_seconds)
     with uploader.holding():
         link = LearnerLink(options.addresses, options.deadline_seconds)
         link.start(ended=lambda: bool(folder.finished(link.experiment.config.stop)))
         # The server answers for changes to the environment's code.
         advice = f"Start the server with --config={folder.show(folder.config)}"
-        folder.check_resume(link.experiment, allow_changed_imports=True, advice=advice)
-        folder.check_checkpoints_kept()
+        folder_checks.check_resume(
+            folder, link.experiment, allow_changed_imports=True, advice=advice
+        )
+        folder_checks.check_checkpoints_kept(folder)
         devices.check_batch(link.experiment.config.algorithm.batch_size)
+        memory.check_learner(link.experiment)
         with health.excused():
             saved = checkpoints.load(folder)
         seed = None
         if saved is None and options.init_from is not None:
             with fetched(options.init_from) as source:
-                source.check_can_seed(link.experiment)
+                folder_checks.check_can_seed(source, link.experiment)
                 seed = checkpoints.load(source, read_only=True)
         identity = checkpoints.next_identity(folder)
         uploader.start()
@@ -140,15 +146,19 @@ class _Learner:
                     self._starts = checkpoints.next_identity(folder).starts
                     self._uploader.flush()
                     self._loop = self._build(self._loop.trainer.state())
-                if reason != "eval_return":
-                    self._loop.evaluate_last_weights()
+                expected = self._options.evaluator_expected
+                unscored = (
+                    ""
+                    if reason == "eval_return"
+                    else self._loop.evaluate_last_weights(evaluator_expected=expected)
+                )
             except (Diverged, ActorsFailed) as error:
                 self._fail(error)
                 raise
             except (Stopped, ChorusError) as error:
                 self._pause(error)
                 raise
-            self._finish(progress.stop_reason(link.experiment.config.stop) or reason)
+            self._finish(progress.stop_reason(link.experiment.config.stop) or reason, unscored)
 
     def _resume_best(
         self, saved: checkpoints.Checkpoint | None, progress: Progress
@@ -184,7 +194,7 @@ class _Learner:
         _log.info("Training %s on %s.", self._link.experiment.config.algorithm.name, self._devices)
         return loop
 
-    def _finish(self, reason: str) -> None:
+    def _finish(self, reason: str, unscored: str) -> None:
         self._tracker.write_row(final=True)
         self._loop.publish()
         self._publisher.poll()
@@ -194,10 +204,12 @@ class _Learner:
             if wait.seconds > _LAST_PUBLISH_SECONDS:
                 signals.check()
             wait.tick()
+            health.pulse()
             time.sleep(0.005)
         for _, error in self._publisher.failed.values():
             raise ChorusError(f"Could not write the policies: {error}. Mend that and run it again.")
-        self._summarise("solved" if reason == "eval_return" else "finished", f"stop.{reason}")
+        note = f"; the last weights have no score, since {unscored}" if unscored else ""
+        self._summarise("solved" if reason == "eval_return" else "finished", f"stop.{reason}{note}")
         self._uploader.flush()
         _announce_end(self._link, self._tracker.progress, "finished")
 
@@ -208,8 +220,11 @@ class _Learner:
             self._tracker.catch_up(self._loop.trainer.policies.variables)
         self._tracker.write_row(final=True)
         self._checkpoint()
-        number = signals.received()
-        self._summarise("stopped", signal.Signals(number).name if number else str(cause))
+        if failure := children.parents_failure():
+            self._summarise("failed", failure)
+        else:
+            number = signals.received()
+            self._summarise("stopped", signal.Signals(number).name if number else str(cause))
         self._loop.publish()
         self._drain_publisher(_LAST_PUBLISH_SECONDS)
         self._link.announce(self._tracker.progress, "paused")

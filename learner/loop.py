@@ -1,6 +1,7 @@
 """The training loop: sample, train, push, publish, checkpoint."""
 
 import logging
+import math
 import time
 from collections.abc import Sequence
 
@@ -20,7 +21,6 @@ from learner.wire.link import LearnerLink
 _log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.05
-_LAST_EVALUATION_ADVICE = "Check the actor that evaluates, or set eval.episodes=0"
 
 
 class Loop:
@@ -84,23 +84,37 @@ class Loop:
             if self._reader is not None:
                 self._reader.close()
 
-    def evaluate_last_weights(self) -> None:
-        """Waits for a score of the final weights, for as long as an evaluator is there."""
-        link, progress = self._link, self._tracker.progress
+    def evaluate_last_weights(self, *, evaluator_expected: bool) -> str:
+        """Waits for a score of the final weights. If an evaluator gives none, it returns why."""
+        link, progress, actors = self._link, self._tracker.progress, self._tracker.actors
+
+        def scored() -> bool:
+            return progress.last is not None and progress.last.train_steps == progress.train_steps
+
+        def failed() -> bool:
+            return any(r.unscored_train_step == progress.train_steps for r in actors.present())
 
         def done() -> bool:
             self._catch_up()
-            scored = progress.last is not None and progress.last.train_steps == progress.train_steps
-            return scored or "evaluate" not in self._tracker.actors.roles()
+            return scored() or failed() or not (evaluator_expected or "evaluate" in actors.roles())
 
-        if self._config.eval.episodes:
-            if self._flow.evaluator_grace_seconds and progress.last is None:
-                self._await_evaluator()
-            self.push()
-            link.announce(progress, "finishing")
-            link.wait_until(
-                done, Wait("the last evaluation", link.deadline_seconds, _LAST_EVALUATION_ADVICE)
-            )
+        if not self._config.eval.episodes:
+            return ""
+        if self._flow.evaluator_grace_seconds and progress.last is None and not evaluator_expected:
+            self._await_evaluator()
+        self.push()
+        link.announce(progress, "finishing")
+        wait, end = Wait("the last evaluation", math.inf), time.monotonic() + link.deadline_seconds
+        link.wait_until(
+            lambda: done() or (link.connection is not None and time.monotonic() > end), wait
+        )
+        if scored() or not (evaluator_expected or actors.had_evaluator):
+            return ""
+        if failed():
+            return "the environment kept failing in their evaluation"
+        if done():
+            return "their evaluator left"
+        return f"their evaluation did not end within --deadline_seconds={link.deadline_seconds:g}"
 
     def _await_evaluator(self) -> None:
         end = time.monotonic() + min(

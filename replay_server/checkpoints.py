@@ -28,12 +28,13 @@ from common.config.stored import ExperimentRecord
 from common.flows.flow import NO_FILL
 from common.process import imports
 from common.storage import atomic, records
+from common.storage.followed import Followed
+from common.storage.run_folder import OWNER
 from common.wire import tables
 
 _log = logging.getLogger(__name__)
 
 _TABLES, _ITEMS, _CHUNKS = "tables.tfrecord", "items.tfrecord", "chunks.tfrecord"
-_OWNER = "owner.json"
 
 
 class _Owner(msgspec.Struct):
@@ -50,12 +51,18 @@ class Restored:
 
 class ReplayCheckpoints:
     def __init__(self, folder: Path, scratch: Path, experiment: Experiment) -> None:
-        self._series = atomic.Series(folder, "replay_")
-        self._scratch = scratch
+        self._followed = Followed(folder), Followed(scratch)
         self.experiment = experiment  # A restore may change how it stores frames.
         # Reverb reads its folder's name as a glob, and finds nothing under a name like `run[1]`.
-        alias = f"/proc/self/fd/{os.open(scratch, os.O_RDONLY)}"
-        self.checkpointer = reverb.checkpointers.DefaultCheckpointer(alias)
+        self.checkpointer = reverb.checkpointers.DefaultCheckpointer(str(self._followed[1].alias))
+
+    @property
+    def _series(self) -> atomic.Series:
+        return atomic.Series(self._followed[0].path, "replay_")
+
+    @property
+    def _scratch(self) -> Path:
+        return self._followed[1].path
 
     def stage_newest(self, *, allow_changed_imports: bool = False) -> Restored:
         """Lays out the newest whole checkpoint, under today's settings, for Reverb to load."""
@@ -64,7 +71,7 @@ class ReplayCheckpoints:
             if self._series.numbers():
                 _log.warning("No replay checkpoint is whole, so replay starts empty.")
             return Restored()
-        owner = records.read(source / _OWNER, _Owner)
+        owner = records.read(source / OWNER, _Owner)
         assert owner is not None
         config, old = self.experiment.config, owner.experiment.read(str(source))
         self._check_owner(old, source, allow_changed_imports)
@@ -98,7 +105,7 @@ class ReplayCheckpoints:
         if changes:
             raise UsageError(
                 f"{source} holds the replay of another run: {'; '.join(changes)}. "
-                "Pick another --checkpoint_dir."
+                f"Move {source.parent} away to start with an empty replay."
             )
         old.spaces.check_same(new.spaces, f"that of the replay in {source}")
 
@@ -142,7 +149,7 @@ class ReplayCheckpoints:
                 for name in (_TABLES, _ITEMS, _CHUNKS):
                     (written / name).rename(staging / name)
                 owner = _Owner(run_id, ExperimentRecord.of(self.experiment))
-                records.write(staging / _OWNER, owner)
+                records.write(staging / OWNER, owner)
             self._series.prune(self.experiment.config.checkpoint.keep)
         except (OSError, RuntimeError, IndexError) as error:  # Reverb's word for a full disk.
             _log.warning("Could not checkpoint replay, so the last good one stands: %s", error)

@@ -145,7 +145,7 @@ class Loop:
 
     def _recall_ending(self) -> None:
         """The learner has left for good, so nobody else will say it again."""
-        if self._ending is None or not (ending := records.read(self._ending, _Ending)):
+        if self._ending is None or not (ending := records.read_if_whole(self._ending, _Ending)):
             return
         if ending.config == self._config.to_toml():
             self._connection.send_state(ending.state)

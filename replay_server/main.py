@@ -9,11 +9,11 @@ from typing import NoReturn
 
 from absl import flags
 
-from common.assembly import command_line
+from common.assembly import command_line, memory
 from common.base.errors import UsageError
 from common.process import logs, runtime
 from common.storage.run_folder import RunFolder
-from replay_server import memory, port
+from replay_server import port
 
 _SHORTHANDS = {
     "replay_buffer_capacity": "replay.capacity",

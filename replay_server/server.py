@@ -52,6 +52,7 @@ def run(
     runtime.use_cpu(threads=1)
     checkpoint_dir = options.checkpoint_dir or folder.replay_checkpoints
     locks.take(folder.root, "server")
+    folder.follow()
     locks.take(checkpoint_dir, "replay")
     atomic.clear_staging(checkpoint_dir)
     with atomic.scratch(checkpoint_dir) as scratch:
@@ -108,7 +109,7 @@ def run(
 
 
 def _starts(folder: Path) -> int:
-    return (records.read(folder / "starts.json", _Starts) or _Starts(0)).starts
+    return (records.read_if_whole(folder / "starts.json", _Starts) or _Starts(0)).starts
 
 
 def _count_start(folder: Path) -> int:

@@ -1,14 +1,17 @@
 import atexit
 import fcntl
 import gc
+import importlib
+import io
 import itertools
+import logging
 import os
 import shutil
 import sys
 
 import pytest
 
-from common.process import runtime
+from common.process import generators, logs, runtime
 from tests.support.processes import Command
 
 _status = []
@@ -23,6 +26,8 @@ def _exit_as_chorus_does():
         os._exit(_status[0])
 
 
+with generators.noted():  # As --imports does.
+    importlib.import_module("tests.support.homemade_envs")
 runtime.load()
 
 import tensorflow as tf  # noqa: E402
@@ -118,6 +123,18 @@ def refused(tmp_path, monkeypatch):
         assert all(phrase in str(error.value) for phrase in phrases), error.value
 
     return refused
+
+
+@pytest.fixture
+def said():
+    """What Chorus logs in this process, as one text."""
+    text = io.StringIO()
+    handler, loggers = logging.StreamHandler(text), [logging.getLogger(n) for n in logs.LOGGERS]
+    for logger in loggers:
+        logger.addHandler(handler)
+    yield text.getvalue
+    for logger in loggers:
+        logger.removeHandler(handler)
 
 
 @pytest.fixture

@@ -61,6 +61,14 @@ class Settings:
         "Standardise each Box that is no image, by its running mean and deviation.",
         fixed=True,
     )
+    critic_hidden_sizes: tuple[int, ...] = setting(
+        (),
+        "In place of `hidden_sizes`, for a network that also takes a Box action. A new run with no "
+        "hidden layers gets some here, or its critic would be linear in the action.",
+        at_least=1,
+        at_most=16_384,
+        fixed=True,
+    )
 
     on_policy: ClassVar[bool] = False
 
@@ -196,6 +204,7 @@ class Algorithm:
     # random warm-up hold zeros.
     policy_info: Callable[[Any, Spaces], Mapping[str, tuple[int, ...]]] = lambda *_: {}
     gives_errors: bool = False  # Its agent has `errors`, and so can use prioritised replay.
+    values_actions: bool = False  # In a Box, it has a critic that takes the action as an input.
     needs_dataset: bool = False
     foreign: bool = False  # A user's, which may not compile.
 

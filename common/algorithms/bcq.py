@@ -205,6 +205,7 @@ def _make_box_agent(
 ALGORITHM = offline.algorithm(
     "bcq",
     settings=Settings,
+    values_actions=True,
     action_spaces=(Discrete, Box),
     make_policies=make_policies,
     make_agent=make_agent,

@@ -133,6 +133,7 @@ def _conservative(settings: Settings, td_loss: tf.Tensor, gap: tf.Tensor) -> tf.
 ALGORITHM = offline.algorithm(
     "cql",
     settings=Settings,
+    values_actions=True,
     action_spaces=(Discrete, Box),
     make_policies=make_policies,
     make_agent=make_agent,

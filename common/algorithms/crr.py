@@ -76,6 +76,7 @@ def make_agent(
 ALGORITHM = offline.algorithm(
     "crr",
     settings=Settings,
+    values_actions=True,
     action_spaces=(Discrete, Box),
     make_policies=offline.actor_policies,
     make_agent=make_agent,

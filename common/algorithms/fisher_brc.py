@@ -82,6 +82,7 @@ def make_agent(
 ALGORITHM = offline.algorithm(
     "fisher_brc",
     settings=Settings,
+    values_actions=True,
     action_spaces=(Box,),
     make_policies=offline.actor_policies,
     make_agent=make_agent,

@@ -29,6 +29,9 @@ class Settings(algorithms.RolloutSettings):
     entropy_cost: float = setting(0.005, "The weight of the entropy bonus.", at_least=0)
     initial_std: float = setting(0.6, "Of Box actions scaled to [-1, 1].", above=0)
     gradient_clipping: float | None = setting(0.5, "The largest norm of a gradient.", above=0)
+    clip_globally: bool = setting(
+        True, "That norm is of all variables' gradients together, and not of each alone."
+    )
     shared_network: bool = setting(
         False,
         "One network gives the policy and the value, which is faster on images.",
@@ -86,7 +89,9 @@ def make_agent(
     scale = returns.make_scale()
     trained = [*actor.trainable_variables, *kind.variables]
     trained += critic.trainable_variables if critic else []
-    optimizer = optimizers.make("adam", settings.learning_rate, settings.gradient_clipping)
+    optimizer = optimizers.make(
+        "adam", settings.learning_rate, settings.gradient_clipping, globally=settings.clip_globally
+    )
     optimizers.build(optimizer, trained)
 
     def steps(nest: Any) -> Any:

@@ -246,6 +246,7 @@ def _make_plain_agent(
 
 ALGORITHM = algorithms.Algorithm(
     name="sac",
+    values_actions=True,
     settings=Settings,
     action_spaces=(Box,),
     make_policies=make_policies,

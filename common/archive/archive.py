@@ -76,6 +76,8 @@ class Archive:
             raw = msgspec.json.format(msgspec.json.encode(new)) + b"\n"
             self._patiently(lambda: self._store.write_spec(raw))
         old = self.spec
+        if spaces.mask_optional and not old.spaces.mask_in_info:
+            new.fields = Layout(spaces.without_mask()).fields  # It keeps the inputs that it has.
         if (old.fields, old.spaces.declared()) != (new.fields, spaces.declared()):
             raise UsageError(
                 f"{self.uri} holds episodes of {old.spaces.describe()}, and these are of "
@@ -90,7 +92,7 @@ class Archive:
             each = None
             try:
                 if (each := next(source, None)) is not None:
-                    records[each.id] = layout.encode(each)
+                    records[each.id] = layout.encode(layout.fitted(each))
                     size += len(records[each.id])
             finally:
                 if records and (each is None or size >= SHARD_BYTES or due.due()):

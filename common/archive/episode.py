@@ -88,6 +88,13 @@ class Layout:
         steps["is_terminal"][-1] = discount[-1] == 0
         return Episode(episode_id, steps)
 
+    def fitted(self, episode: Episode) -> Episode:
+        """Without a mask from `info`, if these spaces have none."""
+        if (mask := f"observation/{spaces.MASK}") in self.fields or mask not in episode.steps:
+            return episode
+        steps = episode.steps.items()
+        return Episode(episode.id, {name.replace("/observation", "", 1): v for name, v in steps})
+
     def encode(self, episode: Episode) -> bytes:
         raw = {_STEPS + name: episode.steps[name].tobytes() for name in self.fields}
         return tfrecord.encode_example({_ID: episode.id.encode(), **raw})

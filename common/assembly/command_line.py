@@ -16,7 +16,7 @@ from common.base.errors import ChorusError, GaveUp, UsageError, suggest
 from common.config.experiment import Experiment
 from common.process import children, imports, logs, signals
 from common.process.clocks import DEFAULT_DEADLINE_SECONDS
-from common.storage import object_store
+from common.storage import folder_checks, object_store
 from common.storage.object_store import ObjectStore
 from common.storage.run_folder import RunFolder
 from common.wire.messages import Addresses
@@ -178,6 +178,17 @@ def address(text: str) -> str:
 def given(parsed: flags.FlagValues, *more: str) -> layers.Given:
     """The settings that the flags of `add_experiment` give, and `more` assignments."""
     f = parsed
+    own = RunFolder(Path(f.config or "").expanduser().parent)
+    if (
+        f.config
+        and own.config.name == Path(f.config).name
+        and own.config.is_file()
+        and own.has_cut_config()
+    ):
+        raise UsageError(
+            f"{f.config} is cut short. Leave out --config: with --root_dir={own}, the run goes on "
+            "with its own settings and writes the file again."
+        )
     return layers.read(f.preset, f.config, f.env, f.algorithm, f.seed, [*f.set, *more])
 
 
@@ -191,14 +202,14 @@ def resolve(settings: layers.Given, parsed: flags.FlagValues, folder: RunFolder)
     if (stored := folder.stored_experiment()) is not None:
         summary = folder.read_summary()
         chosen = resuming.resolve(
-            settings, stored, digests, deadline, summary.reason if summary else ""
+            settings, stored, digests, deadline, summary.condition if summary else ""
         )
     elif (source := init_source(parsed)) and (old := _peek(source)):
         data = resuming.seeded(settings, old.config)
         chosen = resolving.resolve(data, digests, deadline, old.spaces)
     else:
         chosen = resolving.resolve(settings.data, digests, deadline)
-    folder.check_resume(chosen, allow_changed_imports=parsed.allow_changed_imports)
+    folder_checks.check_resume(folder, chosen, allow_changed_imports=parsed.allow_changed_imports)
     return chosen
 
 

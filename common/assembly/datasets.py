@@ -1,19 +1,41 @@
 """What a run's settings take from its dataset."""
 
+import itertools
+
 import numpy as np
 
 from common import spaces
-from common.archive.archive import Archive, Spec
+from common.archive.archive import Archive
+from common.archive.episode import Layout
 from common.base.errors import UsageError
+from common.environments import scales
 from common.process import children, signals
-from common.spaces import Box, Spaces
+from common.spaces import MASK, Box, Spaces
+
+_MEASURED_ROWS = 200
 
 
-def read_spec(uri: str, deadline_seconds: float) -> Spec:
-    """In a child, so that the threads of a store's client never reach our forks."""
-    return children.call_in_child(
-        "chorus-dataset", lambda: Archive(uri, deadline_seconds).spec, signals.check
-    )
+def read_spaces(uri: str, deadline_seconds: float, *, measured: bool = False) -> Spaces:
+    """If `measured`, some observations are read to see whether they need scaling."""
+
+    def read() -> Spaces:
+        archive = Archive(uri, deadline_seconds)
+        described, ranges = archive.spec.spaces, scales.Ranges()
+        episodes = archive.episodes(on_damage=lambda _: None) if measured else iter(())
+        names = zip(
+            Layout(described).observation_names, spaces.leaves(described.observation), strict=True
+        )
+        paths = {
+            name: path[described.mask_in_info :] for name, (path, _) in names if path != (MASK,)
+        }
+        rows = ((each, row) for each in episodes for row in range(each.rows))
+        for each, row in itertools.islice(rows, _MEASURED_ROWS):
+            for name, path in paths.items():
+                ranges.add(path, each.steps[name][row])
+        return ranges.marked(described)
+
+    # In a child, so that the threads of a store's client never reach our forks.
+    return children.call_in_child("chorus-dataset", read, signals.check)
 
 
 def check_fits(recorded: Spaces, env: Spaces, uri: str) -> None:

@@ -8,12 +8,14 @@ from common.config import toml_text
 from common.config.experiment import Experiment
 from common.config.sections import Replay
 from common.process import machine
-from common.spaces import Spaces
+from common.spaces import Box, Spaces
 
 SLOW_STEP_SECONDS = 0.002  # From here on, a step costs more than a round trip to a worker.
 
 _REPLAY_BYTES = 2 << 30
 _LARGE_IMAGE_SIZE = 36 * 36
+_ISOLATED_ENVS = 8  # Each is a process.
+_CRITIC_SIZES = (128, 128)
 _SLOW = {
     "env": {"workers": 8},
     "actor": {"num_envs": 8, "initial_collect_steps": 200},
@@ -34,6 +36,7 @@ def fitted(
     spaces: Spaces,
     *,
     slow: bool,
+    isolated: bool,
     large_values: bool,
     given: Mapping[str, Any],
 ) -> dict[str, Any]:
@@ -53,6 +56,10 @@ def fitted(
     if _has_large_images(spaces):
         layers += [_LARGE_IMAGES, algorithm.image_defaults]
     layers.append(algorithm.defaults_with(own, slow))
+    if isolated:
+        layers.append({"actor": {"num_envs": _ISOLATED_ENVS}})
+    if algorithm.values_actions and isinstance(spaces.action, Box) and not own.hidden_sizes:
+        layers.append({"algorithm": {"critic_hidden_sizes": _CRITIC_SIZES}})
     data: dict[str, Any] = {}
     for layer in layers:
         data = toml_text.merge(data, layer)

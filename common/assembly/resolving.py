@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from common import algorithms, settings
-from common.assembly import datasets, defaults
+from common.assembly import advice, datasets, defaults, memory
 from common.base import uris
 from common.base.errors import UsageError
 from common.config import Config, reading, toml_text
 from common.config.experiment import Experiment
-from common.config.sections import Dataset, Env, Replay
-from common.environments import factory, probe
-from common.spaces import Spaces
+from common.config.sections import Dataset, Env, Eval, Replay
+from common.environments import examination, factory, probe, scales
+from common.spaces import MASK, Spaces
 
 _log = logging.getLogger(__name__)
 
@@ -36,19 +36,30 @@ def resolve(
 
 def look(
     data: Mapping[str, Any], deadline_seconds: float, earlier: Spaces | None = None
-) -> probe.Probe:
+) -> examination.Probe:
     named = reading.section_data(data, "algorithm").get("name")
     # Each setting is checked first, since making an environment may be slow. How they fit
     # together depends on the defaults that the environment brings.
     env = reading.read_sections(data).env if named else reading.read_env(data)
     found = _look(env, reading.read_dataset(data), deadline_seconds, timed=_is_timed(data))
+    if named and algorithms.get(named).foreign and found.spaces.mask_hidden:
+        why = f"a registered agent gets a mask only from the {MASK} in a reset's info"
+        found = _unmasked(found, f"{why}. Give it there too")
     if earlier is None or earlier.declared() != found.spaces.declared():
         return found
-    same = earlier.mask_in_info >= found.spaces.mask_in_info
-    return dataclasses.replace(found, spaces=earlier) if same else found
+    if found.spaces.mask_in_info > earlier.mask_in_info:
+        if not found.spaces.mask_optional:
+            return found
+        found = _unmasked(found, "the weights are from a run without one. A new run would use it")
+    if scales.any_unscaled(found.spaces) and found.spaces.images != earlier.images:
+        found = found.warning(
+            "Some observations are far from unit size, and this run takes them for images as they "
+            "are. A new run would scale them."
+        )
+    return dataclasses.replace(found, spaces=earlier)
 
 
-def fit(data: Mapping[str, Any], found: probe.Probe) -> Config:
+def fit(data: Mapping[str, Any], found: examination.Probe) -> Config:
     """The config that `data` makes, with the defaults that suit what was `found`."""
     spaces, dataset = found.spaces, reading.read_dataset(data)
     given = reading.section_data(data, "algorithm")
@@ -60,28 +71,38 @@ def fit(data: Mapping[str, Any], found: probe.Probe) -> Config:
         raise UsageError(
             f"{algorithm} learns from recorded episodes. Set dataset.uri to an archive."
         )
+    isolated = bool(reading.read_env(data).isolated or found.disturbed)
+    fresh = settings.read_section(Eval, "eval", reading.section_data(data, "eval")).fresh_envs
     settled: dict[str, Any] = {
-        "env": {"id": found.id, "slow": slow},
+        "env": {"id": found.id, "slow": slow, "isolated": isolated},
+        "eval": {"fresh_envs": bool(found.running_figures) if fresh is None else fresh},
         "algorithm": {"name": algorithm},
     }
     if not reading.section_data(data, "stop") and not dataset.offline:
         settled["stop"] = {"env_steps": DEFAULT_ENV_STEPS, "eval_return": found.reward_threshold}
     merged = defaults.fitted(
-        algorithm, spaces, slow=slow, large_values=found.large_values, given=given
+        algorithm,
+        spaces,
+        slow=slow,
+        isolated=isolated,
+        large_values=found.large_values,
+        given=given,
     )
     once = {"replay": {"frames_once": _stores_frames_once(data, spaces)}}
     for layer in (once, found.defaults, data, settled):
         merged = toml_text.merge(merged, layer)
-    return reading.from_data(merged)
+    return memory.with_bounded_call(merged, data, spaces)
 
 
 def finish(
-    config: Config, found: probe.Probe, digests: Mapping[str, str], deadline_seconds: float
+    config: Config, found: examination.Probe, digests: Mapping[str, str], deadline_seconds: float
 ) -> Experiment:
     if config.eval.env_kwargs and config.env.id:
         _check_evaluation(config, found.spaces, deadline_seconds)
     if (config.stop.env_steps or config.replay.min_size) < config.replay.min_size:
         _log.warning("stop.env_steps is below replay.min_size: the run may end before it trains.")
+    for each in advice.about(config, found):
+        _log.warning("%s", each)
     return Experiment(config, found.spaces, {**digests, **found.imports})
 
 
@@ -90,17 +111,25 @@ def _is_timed(data: Mapping[str, Any]) -> bool:
     return undecided and "num_envs" not in reading.section_data(data, "actor")
 
 
-def _look(env: Env, dataset: Dataset, deadline_seconds: float, *, timed: bool) -> probe.Probe:
+def _look(env: Env, dataset: Dataset, deadline_seconds: float, *, timed: bool) -> examination.Probe:
     """At the environment, and at the dataset, whose spaces stand in if there is no environment."""
     if dataset.uri is None:
         return probe.probe(env, deadline_seconds, timed=timed)
     uri = uris.check_archive(dataset.uri, "dataset.uri")
-    recorded = datasets.read_spec(uri, deadline_seconds).spaces
     if not env.id:
-        return probe.Probe("", recorded, reward_threshold=None, large_values=False, defaults={})
+        recorded = datasets.read_spaces(uri, deadline_seconds, measured=True)
+        return examination.Probe("", recorded, None, scales.any_unscaled(recorded), defaults={})
+    recorded = datasets.read_spaces(uri, deadline_seconds)
     found = probe.probe(env, deadline_seconds, timed=timed)
+    if found.spaces.mask_optional and not recorded.mask_in_info:
+        found = _unmasked(found, f"{uri} has none. Record the episodes anew to use it")
     datasets.check_fits(recorded, found.spaces, uri)
     return found
+
+
+def _unmasked(found: examination.Probe, why: str) -> examination.Probe:
+    found = dataclasses.replace(found, spaces=found.spaces.without_mask(), warnings=())
+    return found.warning(f"{found.id} offers an action mask that is not applied: {why}.")
 
 
 def _stores_frames_once(data: Mapping[str, Any], spaces: Spaces) -> bool:

@@ -63,6 +63,13 @@ class Config:
         return self.learner.updates_per_call * self.algorithm.batch_size
 
     @property
+    def call_settings(self) -> str:
+        """For advice: the two settings of this algorithm that make a call large."""
+        if self.algorithm.on_policy:
+            return "algorithm.rollouts or algorithm.rollout_steps"
+        return "learner.updates_per_call or algorithm.batch_size"
+
+    @property
     def items_per_call(self) -> int:
         return self.sequences_per_call // self.replay.sequences_per_item
 

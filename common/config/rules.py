@@ -132,8 +132,7 @@ def _check_consistency(config: Config) -> None:
             )
     if config.sequences_per_call > _LARGEST_CALL:
         raise UsageError(
-            f"algorithm.batch_size x learner.updates_per_call must be at most {_LARGEST_CALL}, "
-            f"not {config.sequences_per_call}."
+            f"algorithm.{call} must be at most {_LARGEST_CALL}, not {config.sequences_per_call}."
         )
     if replay.min_size > replay.capacity or replay.capacity < pack:
         key, needed = max(

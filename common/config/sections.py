@@ -29,6 +29,14 @@ class Env:
     workers: int = setting(
         0, "Processes that share an actor's environments; 0 steps them in its own.", at_least=0
     )
+    isolated: bool | None = setting(
+        None,
+        "Give each copy of the environment a process of its own. `none` does if two copies in one "
+        "process are found to disturb each other.",
+    )
+    close_timeout_seconds: float = setting(
+        60.0, "The time that each process has to close its copies when the run ends.", above=0
+    )
     slow: bool | None = setting(
         None,
         "Take the defaults for a slow simulator. `none` times it, unless `actor.num_envs` is set.",
@@ -127,6 +135,11 @@ class Eval:
         30_000, "An evaluation episode is cut off after this many steps.", at_least=1
     )
     env_kwargs: dict[str, Any] = setting({}, "Changes `env.kwargs`, as for held-out levels.")
+    fresh_envs: bool | None = setting(
+        None,
+        "Make the environment anew for each scored episode. `none` does if it is found to have a "
+        "wrapper that keeps running figures.",
+    )
     best_by: str | None = setting(
         None, "A key in `info` whose highest mean picks best_policy, or lowest after a `-`."
     )

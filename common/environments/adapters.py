@@ -1,6 +1,8 @@
 """Old gym environments, dm_env ones and TF-Agents' PyEnvironments, as Gymnasium ones."""
 
 import contextlib
+import inspect
+import math
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -11,6 +13,8 @@ from gymnasium import spaces
 
 from common.base.errors import UsageError
 from common.specs.step_types import LAST
+
+_ADDED_BY_GYM = ("gym.wrappers.time_limit.TimeLimit", "gym.wrappers.order_enforcing.OrderEnforcing")
 
 
 def adapt(env: Any) -> gymnasium.Env:
@@ -45,20 +49,44 @@ class _Adapter(gymnasium.Env):
 
 
 class FromGym(_Adapter):
+    """Takes gym's four-value steps, and the five-value ones of its last versions."""
+
     def __init__(self, env: Any) -> None:
         super().__init__(env)
         self.observation_space = _from_gym(env.observation_space)
         self.action_space = _from_gym(env.action_space)
+        # What gym.make adds takes only four values, so its work is done here.
+        self._inner, self._limit, self._steps = env, math.inf, 0
+        while f"{type(self._inner).__module__}.{type(self._inner).__name__}" in _ADDED_BY_GYM:
+            limit = vars(self._inner).get("_max_episode_steps") or math.inf
+            self._inner, self._limit = self._inner.env, min(self._limit, limit)
+        base = getattr(env, "unwrapped", env)
+        takes = [inspect.signature(each.reset).parameters for each in (self._inner, base)]
+        self._takes_seed = "seed" in takes[1] and bool(takes[0].keys() & {"seed", "kwargs"})
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
+        self._steps = 0
         if seed is not None:
             self._seed(seed)
-        return self.env.reset(), {}
+        seeded = seed is not None and self._takes_seed
+        result = self._inner.reset(seed=seed) if seeded else self._inner.reset()
+        return result if self._has_info(result) else (result, {})
 
     def step(self, action: Any) -> Any:
-        observation, reward, done, info = self.env.step(action)
-        truncated = bool(done and (info or {}).get("TimeLimit.truncated"))
-        return observation, reward, done and not truncated, truncated, info or {}
+        observation, reward, done, *more, info = self._inner.step(action)
+        self._steps, info = self._steps + 1, info or {}
+        cut = bool(more[0] if more else done and info.get("TimeLimit.truncated"))
+        terminated = bool(done and (more or not cut))
+        return observation, reward, terminated, cut or self._steps >= self._limit, info
+
+    def _has_info(self, result: Any) -> bool:
+        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
+            return False
+        space: Any = self.observation_space  # It may be such a pair itself.
+        pair = isinstance(space, spaces.Tuple) and len(space) == 2
+        return not (
+            pair and isinstance(space[1], spaces.Dict) and result[1].keys() >= set(space[1])
+        )
 
 
 def _from_gym(space: Any) -> Any:

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import logging
-import random
 import time
 import traceback
 from collections.abc import Callable, Sequence
@@ -14,17 +13,19 @@ import numpy as np
 
 from common.base import seeds
 from common.base.errors import ChorusError
+from common.config.sections import Env
+from common.environments import wrappers
 from common.environments.metadata import LEARNING_ENDS
 from common.environments.observations import Observations
+from common.process import descendants, generators, health, signals
 from common.process.clocks import Every
-from common.spaces import Spaces
+from common.spaces import MASK, Box, Spaces
 from common.specs.actions import one_by_one
-from common.specs.rows import Step
+from common.specs.rows import EXTREME, Step
 from common.specs.step_types import FIRST, LAST, MID
 
 _log = logging.getLogger(__name__)
 
-_LARGEST_REWARD = float(np.finfo(np.float32).max)
 _RESET_ATTEMPTS = 10
 _FIRST_PAUSE_SECONDS = 0.01  # It doubles, so that the attempts outlast an outage of 5 s.
 _HEALTHY_STEPS = 1000  # Some tasks never end an episode.
@@ -62,8 +63,9 @@ class FailureStreak:
         self._failures += 1
         self._good_steps = 0
         if self._failures >= self._limit:
+            self._failures = 0
             raise EnvironmentFailure(
-                f"The environment failed {self._failures} times without finishing an episode. "
+                f"The environment failed {self._limit} times without finishing an episode. "
                 f"The last time:\n{cause}"
             )
         if self._notice.due():
@@ -77,22 +79,34 @@ class Batch:
     """
 
     def __init__(
-        self, make: Make, spaces: Spaces, size: int, seed: int, info_keys: Sequence[str] = ()
+        self,
+        make: Make,
+        spaces: Spaces,
+        size: int,
+        seed: int,
+        settings: Env = Env(),  # noqa: B008
+        *,
+        fresh: bool = False,
     ) -> None:
+        """If they are to be `fresh`, each `reset` makes the environments anew."""
         self._make, self._action_space, self._seed = make, spaces.action, seed
-        self._observations, self._info_keys = Observations(spaces), info_keys
-        self._info = np.full((size, len(info_keys)), np.nan)
+        self._observations, self._info_keys = Observations(spaces), settings.info_keys
+        self._close_seconds, self._fresh = settings.close_timeout_seconds, fresh
+        self._masked = spaces.mask_in_info
+        self._unmasked = spaces.mask is None and not isinstance(spaces.action, Box)
+        self._info = np.full((size, len(self._info_keys)), np.nan)
         self._envs: list[Any] = [None] * size
         self._made = 0
         self._needs_reset = [True] * size
         self._streak = FailureStreak(20 + 5 * size)
-        # Forked processes share the global generators, which many environments draw from.
-        random.seed(seed)
-        np.random.seed(seed)
+        self._other_processes = descendants.of()
+        generators.seed(seed)
 
     def reset(self, seeds: Sequence[int] | None = None) -> Step:
         step = self._blank()
         for index in range(len(self._envs)):
+            if self._fresh:
+                self._discard(index)
             self._start_episode(index, step, None if seeds is None else seeds[index])
         return self._finished(step)
 
@@ -101,6 +115,7 @@ class Batch:
         native = one_by_one(self._action_space, actions)
         indices = range(len(self._envs)) if active is None else np.flatnonzero(active).tolist()
         for index in indices:
+            health.pulse()
             if self._needs_reset[index]:
                 self._start_episode(index, step)
                 continue
@@ -111,27 +126,54 @@ class Batch:
                 store(step.observation, index, observation, info)
                 if not isinstance(reward, float | int):
                     reward = float(np.asarray(reward).item())
-                step.reward[index] = reward if abs(reward) <= _LARGEST_REWARD else np.inf
+                step.reward[index] = reward if abs(reward) < EXTREME else np.inf
                 if self._info_keys:
                     self._note(index, info)
                 if terminated or truncated:
                     step.step_type[index], step.discount[index] = LAST, not terminated
                     self._needs_reset[index] = True
-                if type(info) is dict and LEARNING_ENDS in info:
-                    step.discount[index] = 0.0
+                if info and type(info) is dict:
+                    self._heed(index, step, info)
             except Exception:
                 self._streak.failed(traceback.format_exc().rstrip())
                 self._discard(index)
                 self._start_episode(index, step)
         for index in self._not_finite(step):
-            self._streak.failed("Its step gave a NaN or infinite observation or reward.")
+            self._streak.failed(
+                "Its step gave a NaN or infinite observation or reward, or one of 1e19 or more."
+            )
             self._start_episode(index, step)
         self._streak.passed(step)
         return self._finished(step)
 
     def close(self) -> None:
-        for index in range(len(self._envs)):
-            self._discard(index)
+        """Within env.close_timeout_seconds. What they started and left running is then killed."""
+        end = time.monotonic() + self._close_seconds
+        with signals.deferred(), descendants.ended_after(self._other_processes):
+            for index in range(len(self._envs)):
+                with contextlib.suppress(TimeoutError):
+                    if (left := end - time.monotonic()) > 0:
+                        with signals.interrupted_after(left):
+                            self._discard(index)
+                if time.monotonic() >= end:
+                    _log.warning(
+                        "%d environments had not closed after %g s. To wait longer, raise "
+                        "env.close_timeout_seconds.",
+                        len(self._envs) - index,
+                        self._close_seconds,
+                    )
+                    return
+
+    def _heed(self, index: int, step: Step, info: dict) -> None:
+        if LEARNING_ENDS in info:
+            step.discount[index] = 0.0
+        if self._unmasked and MASK in info:
+            self._unmasked = False
+            _log.warning(
+                "The environment gives info[%r], but this run began without a mask and takes "
+                "none. Give it at each reset too, and start a run in a new --root_dir.",
+                MASK,
+            )
 
     def _blank(self) -> Step:
         """Until it is `_finished`, its observation is a list of leaves."""
@@ -157,7 +199,7 @@ class Batch:
         finite = np.isfinite(step.reward)
         for leaf in step.observation:
             if leaf.dtype.kind == "f":
-                finite &= np.isfinite(leaf).reshape(len(finite), -1).all(axis=1)
+                finite &= (np.abs(leaf) < EXTREME).reshape(len(finite), -1).all(axis=1)
         return [] if finite.all() else np.flatnonzero(~finite).tolist()
 
     def _start_episode(self, index: int, step: Step, seed: int | None = None) -> None:
@@ -170,11 +212,13 @@ class Batch:
                     self._made += 1
                     if seed is None or attempt:
                         seed = seeds.derive(self._seed, "environment", self._made)
-                    self._envs[index] = self._make(index)
+                    health.pulse()
+                    made = self._make(index)
+                    self._envs[index] = wrappers.with_mask(made) if self._masked else made
                 observation, info = self._envs[index].reset(seed=seed)
                 self._observations.store(step.observation, index, observation, info)
-                if not all(np.isfinite(leaf[index]).all() for leaf in step.observation):
-                    raise ValueError("Its reset gave a NaN or infinite observation.")
+                if not all((np.abs(leaf[index]) < EXTREME).all() for leaf in step.observation):
+                    raise ValueError("Its reset gave a NaN, infinite or extreme observation.")
                 return
             except ChorusError:
                 raise

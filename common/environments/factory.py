@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable
 
@@ -13,6 +14,8 @@ from common.environments import describe, families
 from common.environments.batch import Batch, Environments
 from common.environments.native import NativeBatch
 from common.environments.worker import WorkerBatch
+from common.environments.wrappers import OwnGenerators
+from common.process import generators
 from common.spaces import Spaces
 
 
@@ -43,9 +46,18 @@ def worker_index_kwarg(settings: Env) -> str | None:
 
 def _index_kwarg(settings: Env, family: families.Family, name: str) -> str | None:
     with contextlib.suppress(TypeError, ValueError):
+        if family.users_own:
+            _import_constructor(family.constructor, name)
         if "worker_index" in inspect.signature(family.constructor(name)).parameters:
             return settings.worker_index_kwarg or "worker_index"
     return settings.worker_index_kwarg
+
+
+@functools.cache
+def _import_constructor(find: Callable[[str], object], name: str) -> None:
+    """An `entry_point="my_env:Env"` imports the user's module only now."""
+    with generators.noted():
+        find(name)
 
 
 def make(settings: Env, worker_index: int = 0, *, rendered: bool = False) -> gymnasium.Env:
@@ -62,22 +74,29 @@ def make_batch(
     first_index: int = 0,
     *,
     native: bool = False,
+    repeatable: bool = False,
+    fresh: bool = False,
 ) -> Environments:
-    """`native` allows the family's vector environment, whose members cannot be seeded apart."""
+    """`native` allows the family's vector environment, whose members cannot be seeded apart.
+
+    A `repeatable` episode follows from its seed alone. `fresh` environments are made at each reset.
+    """
 
     def make_one(index: int) -> gymnasium.Env:
         env = make(settings, first_index + index)
         spaces.declared().check_same(describe.describe(env), "the run's")
-        return env
+        return OwnGenerators(env) if repeatable else env
 
-    def make_part(start: int, count: int, seed: int, wrap: Callable) -> Batch:
-        return Batch(wrap(lambda n: make_one(start + n)), spaces, count, seed, settings.info_keys)
+    def make_part(start: int, count: int, seed: int, wrap: Callable = lambda make: make) -> Batch:
+        return Batch(
+            wrap(lambda n: make_one(start + n)), spaces, count, seed, settings, fresh=fresh
+        )
 
-    if settings.workers or settings.step_timeout_seconds is not None:
-        workers = min(size, settings.workers or 1)
-        return WorkerBatch(make_part, spaces, size, seed, workers, settings.step_timeout_seconds)
+    if settings.isolated or settings.workers or settings.step_timeout_seconds is not None:
+        workers = size if settings.isolated else min(size, settings.workers or 1)
+        return WorkerBatch(make_part, spaces, size, seed, workers, settings)
     if native and not settings.info_keys:
         family, name = families.find(settings)
         if (vector := family.native(name, settings.kwargs, size, seed)) is not None:
             return NativeBatch(vector, spaces, size)
-    return Batch(make_one, spaces, size, seed, settings.info_keys)
+    return make_part(0, size, seed)

@@ -16,13 +16,15 @@ import numpy as np
 from common import spaces
 from common.base import seeds
 from common.base.errors import ChorusError
+from common.config.sections import Env
 from common.environments.batch import Batch, FailureStreak, Make
+from common.process import descendants, health, signals
 from common.process.children import Child
 from common.specs.rows import Step
 
 _REPLACEMENTS = 5
 _MAKE_SECONDS = 60.0  # Starting a simulator may take far longer than stepping it.
-_POLL_SECONDS = 0.05
+_POLL_SECONDS, _EXIT_SECONDS = 0.05, 1.0
 
 Wrap = Callable[[Make], Make]
 
@@ -37,16 +39,16 @@ class WorkerBatch:
         size: int,
         seed: int,
         workers: int,
-        timeout_seconds: float | None,
+        settings: Env,
     ) -> None:
-        self._space = described.observation
+        self._space, self._close_seconds = described.observation, settings.close_timeout_seconds
         edges = [size * n // workers for n in range(workers + 1)]
         self._shares = list(map(slice, edges, edges[1:]))
         self._workers = [
             _Worker(
                 functools.partial(make_part, share.start, share.stop - share.start),
                 seeds.derive(seed, "share", share.start),
-                timeout_seconds or math.inf,
+                settings.step_timeout_seconds or math.inf,
             )
             for share in self._shares
         ]
@@ -58,10 +60,12 @@ class WorkerBatch:
         return self._call("step", actions, active)
 
     def close(self) -> None:
-        for worker in self._workers:
-            worker.ask_to_stop()
-        for worker in self._workers:
-            worker.close()
+        end = time.monotonic() + self._close_seconds + _EXIT_SECONDS
+        with signals.deferred():
+            for worker in self._workers:
+                worker.ask_to_stop()
+            for worker in self._workers:
+                worker.close(end - time.monotonic())
 
     def _call(self, method: str, *arguments: Any) -> Step:
         for worker, share in zip(self._workers, self._shares, strict=True):
@@ -113,23 +117,30 @@ class _Worker:
                 cause = f"It hung for longer than env.step_timeout_seconds ({self._timeout:g} s)."
             except (EOFError, OSError):
                 cause = str(self._child.failure())
-            self._child.stop()
+            self.close(0)
             self._streak.failed(cause)
             self._child = self._start()
             self.send("reset", ())
 
     def ask_to_stop(self) -> None:
         self._child.send_signal(signal.SIGTERM)
+        self._child.send_signal(signal.SIGCONT)
 
-    def close(self) -> None:
-        self._child.stop(grace_seconds=0.5)
+    def close(self, grace_seconds: float) -> None:
+        if self._child.wait(grace_seconds) is None:
+            started = descendants.of(self._child.pid)
+            self._child.stop()
+            descendants.kill(started)
 
     def _answers(self) -> bool:
         calls, since = self._shared[0], time.monotonic()
         while not self._child.pipe.poll(min(_POLL_SECONDS, self._timeout)):
             if self._shared[0] != calls:
                 calls, since = self._shared[0], time.monotonic()
+                health.pulse()
             allowed = max(self._timeout, _MAKE_SECONDS) if self._shared[1] else self._timeout
+            if allowed < math.inf:  # A hang is then this loop's to end, not a supervisor's.
+                health.pulse()
             if time.monotonic() - since > allowed:
                 return False
         return True
@@ -150,6 +161,7 @@ class _Worker:
         return make_counted
 
     def _serve(self, pipe: Pipe) -> None:
+        health.report_to(None)  # An idle worker is not a stuck one.
         batch = self._make(seeds.derive(self._seed, "worker", self._starts), self._counted)
         try:
             while True:

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
@@ -17,6 +18,7 @@ from common.models.normalizer import Normalizer
 from common.spaces import Box, Leaf, Spaces, leaves
 
 _MOST_ONE_HOT, _EMBEDDING_SIZE = 1024, 32
+_updating = threading.local()  # Each device traces its update in a thread of its own.
 
 
 class Architecture(Protocol):
@@ -24,6 +26,9 @@ class Architecture(Protocol):
 
     @property
     def hidden_sizes(self) -> tuple[int, ...]: ...
+
+    @property
+    def critic_hidden_sizes(self) -> tuple[int, ...]: ...
 
     @property
     def network(self) -> str: ...
@@ -46,6 +51,19 @@ def precision(*, mixed: bool) -> Iterator[None]:
         yield
     finally:
         tf.keras.mixed_precision.set_global_policy("float32")
+
+
+@contextlib.contextmanager
+def updating() -> Iterator[None]:
+    """Inside, a user's layers update their running figures, as BatchNorm's, in any mode.
+
+    Policies are never called in training mode, since dropout would change their probabilities.
+    """
+    _updating.active = True
+    try:
+        yield
+    finally:
+        _updating.active = False
 
 
 def make_normalizer(settings: Architecture, spaces: Spaces) -> Normalizer:
@@ -77,18 +95,21 @@ class Network(networks.Network):
         self._normalizer = normalizer or Normalizer(spaces, running=False)
         random = np.random.default_rng(seed)
         seeded = initializers(random)
+        self._seen = (spaces.without_mask() if spaces.mask_hidden else spaces).observation
+        self._keeps_up = "target" in name or "prior" in name  # By copying, or not at all.
         self.own = None
         if settings.network not in registry.BUILT_IN_NETWORKS:
-            self.own = _users(settings.network, spec, seed)
+            self.own = _users(settings.network, self._visible(spec), seed)
         self.encoders = [
             _layers_for(leaf, f"part_{index}", seeded, settings)
-            for index, (_, leaf) in enumerate(
-                leaves(spaces.observation) if self.own is None else []
-            )
+            for index, (_, leaf) in enumerate(leaves(self._seen) if self.own is None else [])
         ]
         self.dense = []
-        for index, size in enumerate([*settings.hidden_sizes, outputs]):
-            last = index == len(settings.hidden_sizes)  # Float32, whatever the precision.
+        sizes = settings.hidden_sizes
+        if takes_action:  # A user's own settings may be from before this one.
+            sizes = getattr(settings, "critic_hidden_sizes", ()) or sizes
+        for index, size in enumerate([*sizes, outputs]):
+            last = index == len(sizes)  # Float32, whatever the precision.
             own = {"name": f"dense_{index}"} | (
                 {"dtype": "float32"} if last else {"activation": "relu"}
             )
@@ -97,16 +118,31 @@ class Network(networks.Network):
                 if members
                 else Dense(size, **own, **seeded)
             )
-        self.create_variables()
+        self._build_on_zeros()
+
+    def _build_on_zeros(self) -> None:
+        """As `create_variables`, whose random sample takes longer than the rest of a build."""
+        own = self.input_tensor_spec
+        outputs, _ = self(tf.nest.map_structure(lambda s: tf.zeros([1, *s.shape], s.dtype), own))
+        if not all(map(tf.is_tensor, tf.nest.flatten(outputs))):  # A head may give a distribution.
+            self.create_variables()
+            return
+        self._network_output_spec = tf.nest.map_structure(
+            lambda each: tf.TensorSpec(each.shape[1:], each.dtype), outputs
+        )
 
     def call(
         self, inputs: Any, step_type: Any = None, network_state: Any = (), training: bool = False
     ) -> tuple[Any, Any]:
-        observation = self._normalizer(inputs[0] if self._takes_action else inputs)
+        observation = self._visible(self._normalizer(inputs[0] if self._takes_action else inputs))
         if self.own is not None:
             parts = [_rows(self.own(observation, training=training))]
+            if getattr(_updating, "active", False):
+                self._keeps_up |= bool(training)
+                if not self._keeps_up and self.own.non_trainable_variables:
+                    self.own(observation, training=True)
         else:
-            spaces = [leaf for _, leaf in leaves(self._spaces.observation)]
+            spaces = [leaf for _, leaf in leaves(self._seen)]
             parts = list(map(_encode, spaces, self.encoders, tf.nest.flatten(observation)))
         if self._takes_action:
             assert isinstance(self._spaces.action, Box)
@@ -115,6 +151,9 @@ class Network(networks.Network):
         for layer in self.dense:
             hidden = layer(hidden)
         return self._head(hidden), network_state
+
+    def _visible(self, observation: Any) -> Any:
+        return observation["observation"] if self._spaces.mask_hidden else observation
 
 
 def initializers(random: np.random.Generator) -> dict[str, Any]:

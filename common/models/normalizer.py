@@ -6,10 +6,12 @@ from typing import Any
 import tensorflow as tf
 
 from common import spaces
+from common.models import images
 from common.spaces import Box, Spaces
 
 _CLIP = 10.0
 _SMALLEST_VARIANCE = 1e-8
+_LARGEST_RATIO = 100.0  # Of a value that the figures take in, to those of its element in a call.
 _LARGEST_COUNT = 2.0**24  # Beyond this float32 cannot count, and older data starts to fade.
 
 
@@ -39,6 +41,13 @@ class Moments:
         return (values - self.mean) / self.deviation()
 
 
+class _AtAnyScale(Moments):
+    """For values that may be tiny: only what float32 cannot resolve counts as no deviation."""
+
+    def deviation(self) -> tf.Tensor:
+        return tf.sqrt(self.variance + (1e-6 * self.mean) ** 2 + 1e-30)
+
+
 class Normalizer:
     """Turns each Box of an observation into floats of about unit size."""
 
@@ -46,9 +55,10 @@ class Normalizer:
         self._space = described.observation
         self._leaves = [leaf for _, leaf in spaces.leaves(self._space)]
         self._moments = {
-            index: Moments(leaf.shape, f"normalizer_{index}")
+            index: (_AtAnyScale if leaf.unscaled else Moments)(_shape(leaf), f"normalizer_{index}")
             for index, (path, leaf) in enumerate(spaces.leaves(self._space))
-            if running and isinstance(leaf, Box) and not leaf.image_axes and path != (spaces.MASK,)
+            if running and isinstance(leaf, Box) and path != (spaces.MASK,)
+            if leaf.unscaled or not leaf.image_axes
         }
         self.variables = tuple(v for each in self._moments.values() for v in each.variables)
 
@@ -76,4 +86,19 @@ class Normalizer:
         """`observation`'s leaves may have any outer axes."""
         values = tf.nest.flatten(observation)
         for index, moments in self._moments.items():
-            moments.update(tf.reshape(values[index], [-1, *self._leaves[index].shape]))
+            leaf: Any = self._leaves[index]
+            rows = tf.reshape(tf.cast(values[index], tf.float32), [-1, *leaf.shape])
+            if leaf.image_axes:
+                rows = tf.reshape(images.channels_last(leaf, rows), [-1, *_shape(leaf)])
+            moments.update(_without_outliers(rows))
+
+
+def _shape(leaf: Box) -> list[int]:
+    """Of the figures: an image has them for each channel."""
+    return [1 if axis in (leaf.image_axes or ()) else size for axis, size in enumerate(leaf.shape)]
+
+
+def _without_outliers(rows: tf.Tensor) -> tf.Tensor:
+    """One wild value would otherwise flatten its element for the rest of the run."""
+    usual = tf.exp(tf.reduce_mean(tf.math.log(tf.maximum(tf.abs(rows), 1.0)), 0))
+    return tf.maximum(tf.minimum(rows, _LARGEST_RATIO * usual), -_LARGEST_RATIO * usual)

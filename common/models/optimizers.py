@@ -13,8 +13,8 @@ class RMSprop(tf.keras.optimizers.legacy.RMSprop):
     Keras does both only with momentum, so this has a momentum of 0, whose slots are no state.
     """
 
-    def __init__(self, rate: Callable[[], float], epsilon: float, clipnorm: float | None) -> None:
-        super().__init__(rate, 0.95, lambda: 0.0, epsilon, centered=True, clipnorm=clipnorm)
+    def __init__(self, rate: Callable[[], float], epsilon: float, **clipping: float | None) -> None:
+        super().__init__(rate, 0.95, lambda: 0.0, epsilon, centered=True, **clipping)
 
     def variables(self) -> list[tf.Variable]:
         return [each for each in super().variables() if "/momentum" not in each.name]
@@ -27,9 +27,17 @@ class RMSprop(tf.keras.optimizers.legacy.RMSprop):
 
 
 def make(
-    name: str, learning_rate: float, clipping: float | None, epsilon: float | None = None
+    name: str,
+    learning_rate: float,
+    clipping: float | None,
+    epsilon: float | None = None,
+    *,
+    globally: bool = False,
 ) -> Any:
-    """It clips each variable's gradient. An agent would do so before the devices' are summed."""
+    """It clips each variable's gradient, or `globally` all as one.
+
+    An agent would do so before the devices' gradients are summed.
+    """
     # The legacy classes apply one fused op a variable, and SacAgent converts to them anyway.
     legacy = tf.keras.optimizers.legacy
 
@@ -37,11 +45,12 @@ def make(
         # A number would become a variable, and a checkpoint would bring back its old value.
         return learning_rate
 
+    clip = {"global_clipnorm" if globally else "clipnorm": clipping}
     if name == "rmsprop":
-        return RMSprop(rate, epsilon or 1e-10, clipping)
+        return RMSprop(rate, epsilon or 1e-10, **clip)
     if name == "adam":
-        return legacy.Adam(rate, epsilon=epsilon or 1e-7, clipnorm=clipping)
-    return legacy.SGD(rate, clipnorm=clipping)
+        return legacy.Adam(rate, epsilon=epsilon or 1e-7, **clip)
+    return legacy.SGD(rate, **clip)
 
 
 def build(optimizer: Any, variables: Sequence[tf.Variable]) -> None:

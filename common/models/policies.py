@@ -10,7 +10,7 @@ from tf_agents import trajectories
 from tf_agents.policies import TFPolicy
 
 from common.models import specs
-from common.spaces import Spaces
+from common.spaces import MASK, Spaces
 
 # (`[batch, ...]` observations, a stateless seed of shape `[2]`) -> `[batch, ...]` actions
 Act = Callable[[Any, tf.Tensor], tf.Tensor]
@@ -82,6 +82,18 @@ class FunctionPolicy(TFPolicy):
             clip=False,
         )
         self._behaviour, self._policy_variables = behaviour, tuple(variables)
+        if spaces.mask_optional:  # TFPolicy forbids a subclass to override it.
+            self.action = self._action_with_any_mask
+
+    def _action_with_any_mask(
+        self, time_step: trajectories.TimeStep, policy_state: Any = (), seed: Any = None
+    ) -> trajectories.PolicyStep:
+        """It also takes the environment's own observation alone, and then allows every action."""
+        own, whole = time_step.observation, self.time_step_spec.observation
+        if len(tf.nest.flatten(own)) < len(tf.nest.flatten(whole)):
+            allowed = tf.ones([batch_size(own), *whole[MASK].shape], whole[MASK].dtype)
+            time_step = time_step._replace(observation={MASK: allowed, "observation": own})
+        return super().action(time_step, policy_state, seed)
 
     def _action(
         self, time_step: trajectories.TimeStep, policy_state: Any, seed: Any = None

@@ -48,7 +48,7 @@ def time_step_spec(spaces: Spaces) -> trajectories.TimeStep:
     return trajectories.time_step_spec(observation_spec(spaces))
 
 
-def with_outer_shape(specs: Any, *outer: int) -> Any:
+def with_outer_shape(specs: Any, *outer: int | None) -> Any:
     return tf.nest.map_structure(
         lambda spec: tf.TensorSpec((*outer, *spec.shape), spec.dtype, spec.name), specs
     )

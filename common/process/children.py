@@ -26,6 +26,9 @@ _ORPHAN_POLL_SECONDS = 0.2
 _CAUSE_CHARACTERS = 8000  # Fits a pipe's buffer, so a dying child never blocks on it.
 
 
+_failures: Pipe | None = None
+
+
 class Done(BaseException):
     """Ends the process early with status 0, as after --help."""
 
@@ -80,6 +83,18 @@ def _end_with(parent: int, *, graceful: bool) -> None:
 
     if graceful:
         threading.Thread(target=watch, name="orphan-watch", daemon=True).start()
+
+
+def hear_of_failures(pipe: Pipe) -> None:
+    """In a child: its parent sends the cause there, before it stops the child for a failure."""
+    global _failures
+    _failures = pipe
+
+
+def parents_failure() -> str:
+    with contextlib.suppress(EOFError, OSError):
+        return _failures.recv() if _failures is not None and _failures.poll() else ""
+    return ""
 
 
 class Child:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from common.base.errors import UsageError
-from common.process import runtime
+from common.process import generators, runtime
 
 _OUR_PACKAGES = ("actor", "chorus", "common", "launch", "learner", "replay_server")
 _OUR_ROOT = Path(__file__).resolve().parents[2]
@@ -101,7 +101,8 @@ def _import(name: str, module: str, folder: Path | None) -> None:
         _check_imports_in(file.read_bytes(), file, folder)
     started_before = runtime.has_started()
     try:
-        importlib.import_module(module)
+        with generators.noted():
+            importlib.import_module(module)
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
             raise UsageError(f"--imports: there is no module or file {name}.") from None

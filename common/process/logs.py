@@ -1,15 +1,18 @@
 """Where a process's messages go."""
 
 import contextlib
+import io
 import logging
 import os
 import sys
 from collections.abc import Iterator
+from logging.handlers import RotatingFileHandler
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 _FORMAT = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
-_LOGGERS = ("actor", "common", "launch", "learner", "replay_server")
+_LARGEST_BYTES = 10 << 20
+LOGGERS = ("actor", "common", "launch", "learner", "replay_server")
 
 
 def send_to(handler: logging.Handler, *, only: bool = False) -> None:
@@ -17,7 +20,7 @@ def send_to(handler: logging.Handler, *, only: bool = False) -> None:
     logging.raiseExceptions = False  # A full disk must not bury the terminal in logging errors.
     if handler.formatter is None:
         handler.setFormatter(_FORMAT)
-    for name in _LOGGERS:
+    for name in LOGGERS:
         logger = logging.getLogger(name)
         logger.setLevel(logging.INFO)
         logger.propagate = False
@@ -30,7 +33,7 @@ def to_stderr() -> None:
 
 def also_to_file(path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    send_to(logging.FileHandler(path, encoding="utf-8"))
+    send_to(RotatingFileHandler(path, "a", _LARGEST_BYTES, 1, "utf-8"))
 
 
 def to_files_only(error: str) -> None:
@@ -46,8 +49,31 @@ def capture_output(path: Path) -> None:
     with open(path, "ab") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
-    sys.stdout = sys.stderr = open(2, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
+    raw = io.BufferedWriter(_Lossy(2, "w", closefd=False))
+    sys.stdout = sys.stderr = io.TextIOWrapper(
+        raw, "utf-8", "backslashreplace", line_buffering=True
+    )
     to_stderr()
+
+
+class _Lossy(io.FileIO):
+    """On a full disk, it loses the text, so that an environment's `print` does not fail."""
+
+    def write(self, data: Any) -> int:
+        with contextlib.suppress(OSError):
+            return super().write(data)
+        return len(data)
+
+
+def bound(path: Path) -> None:
+    """Empties a large file of captured output, and keeps its end in a second file beside it."""
+    with contextlib.suppress(OSError):
+        if path.stat().st_size > _LARGEST_BYTES:
+            with open(path, "r+b") as file:
+                file.seek(-_LARGEST_BYTES // 2, os.SEEK_END)
+                end = file.read(_LARGEST_BYTES)
+                file.truncate(0)
+            path.with_name(f"{path.name}.1").write_bytes(end)
 
 
 @contextlib.contextmanager

@@ -9,11 +9,9 @@ import os
 import re
 import socket
 import threading
-import time
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
 import prometheus_client
 from prometheus_client import core
 
@@ -28,8 +26,8 @@ def start(port: int, role: str, stall_seconds: float, interface: str | None = No
     """Call it before importing TensorFlow, so that the child stays small."""
     here, there = socket.socketpair(type=socket.SOCK_DGRAM)
     with there, _listen(port, interface) as listener:
-        patient = _Patient(os.getpid(), role, stall_seconds)
-        Child("chorus-monitor", lambda _: _serve(listener, there, patient))
+        checks = _Checks(os.getpid(), role, stall_seconds)
+        Child("chorus-monitor", lambda _: _serve(listener, there, checks))
     health.report_to(here)
 
 
@@ -51,32 +49,20 @@ def _listen(port: int, interface: str | None) -> socket.socket:
     return listener
 
 
-class _Patient:
-    """What the role's beats say. An actor's evaluator beats too, under its own pid."""
-
+class _Checks(health.Listener):
     def __init__(self, pid: int, role: str, stall_seconds: float) -> None:
-        self._pid, self._role, self._stall_seconds = pid, role, stall_seconds
-        self._vitals = health.Vitals()
-        self._heard: dict[int, float | None] = {pid: time.monotonic()}  # None while excused.
-
-    def hear(self, beat: health.Beat) -> None:
-        self._heard = self._heard | {beat.pid: None if beat.excused else time.monotonic()}
-        if beat.pid == self._pid and beat.vitals is not None:
-            self._vitals = beat.vitals
-
-    def silence(self) -> float:
-        times = [when for pid, when in self._heard.items() if when and _runs(pid)]
-        return time.monotonic() - min(times) if times else 0.0
+        super().__init__(pid)
+        self._role, self._stall_seconds = role, stall_seconds
 
     def live(self) -> bool:
         return self.silence() < self._stall_seconds
 
     def ready(self) -> bool:
-        return self._vitals.ready and self.live()
+        return self.vitals.ready and self.live()
 
     def collect(self) -> Iterator[core.Metric]:
         own = {"live": self.live(), "ready": self.ready(), "silent_seconds": self.silence()}
-        for key, value in (own | self._vitals.metrics).items():
+        for key, value in (own | self.vitals.metrics).items():
             name = "chorus_" + re.sub(r"\W", "_", key, flags=re.ASCII)
             kind = core.CounterMetricFamily if key.endswith("_total") else core.GaugeMetricFamily
             family = kind(name, key.replace("_", " "), labels=["role"])
@@ -86,17 +72,13 @@ class _Patient:
     def registry(self) -> prometheus_client.CollectorRegistry:
         registry = prometheus_client.CollectorRegistry()
         registry.register(self)
-        prometheus_client.ProcessCollector(pid=lambda: self._pid, registry=registry)
+        prometheus_client.ProcessCollector(pid=lambda: self.pid, registry=registry)
         return registry
 
 
-def _runs(pid: int) -> bool:
-    return os.path.exists(f"/proc/{pid}/fd/2")  # A zombie has no descriptors.
-
-
-def _serve(listener: socket.socket, beats: socket.socket, patient: _Patient) -> None:
+def _serve(listener: socket.socket, beats: socket.socket, checks: _Checks) -> None:
     signals.ignore()  # It answers while the role saves, and dies with the role.
-    registry = patient.registry()
+    registry = checks.registry()
 
     class Handler(http.server.BaseHTTPRequestHandler):
         timeout = _REQUEST_SECONDS
@@ -106,9 +88,9 @@ def _serve(listener: socket.socket, beats: socket.socket, patient: _Patient) -> 
             if path == "/metrics":
                 page = prometheus_client.generate_latest(registry).decode()
                 self._answer(200, page, "text/plain; version=0.0.4")
-            elif path in ("/healthz", "/readyz") and not patient.live():
-                self._answer(503, f"Its loop has been stuck for {patient.silence():.0f} s.\n")
-            elif path == "/readyz" and not patient.ready():
+            elif path in ("/healthz", "/readyz") and not checks.live():
+                self._answer(503, f"Its loop has been stuck for {checks.silence():.0f} s.\n")
+            elif path == "/readyz" and not checks.ready():
                 self._answer(503, "It is starting, restoring or waiting for the server.\n")
             elif path in ("/healthz", "/readyz"):
                 self._answer(200, "ok\n")
@@ -133,4 +115,4 @@ def _serve(listener: socket.socket, beats: socket.socket, patient: _Patient) -> 
     server.socket = listener
     threading.Thread(target=server.serve_forever, daemon=True).start()
     while True:
-        patient.hear(msgspec.json.decode(beats.recv(1 << 18), type=health.Beat))
+        checks.hear(beats.recv(1 << 18))

@@ -6,7 +6,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 
 from common.base.errors import Stopped
@@ -18,7 +18,7 @@ _ECHO_SECONDS = 1.0  # Wrappers such as make pass on a Ctrl-C that their child g
 _received: int | None = None
 _received_at = 0.0
 _deferral = 0.0
-_repeated = False
+_repeated = 0
 
 
 def ignore() -> None:
@@ -30,7 +30,7 @@ def ignore() -> None:
 def install() -> None:
     """From now on the first stop signal raises `Stopped`; later ones leave clean-up alone."""
     global _received, _deferral, _repeated
-    _received, _deferral, _repeated = None, 0.0, False
+    _received, _deferral, _repeated = None, 0.0, 0
     signal.set_wakeup_fd(-1)
     for number in STOP_SIGNALS:
         under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN
@@ -48,7 +48,7 @@ def _handle(number: int, _frame: FrameType | None) -> None:
             signal.signal(signal.SIGALRM, lambda *_: check())
             signal.setitimer(signal.ITIMER_REAL, _deferral)
     elif number == signal.SIGINT and time.monotonic() - _received_at > _ECHO_SECONDS:
-        _repeated = True
+        _repeated += 1
 
 
 def received() -> int | None:
@@ -56,8 +56,8 @@ def received() -> int | None:
     return _received
 
 
-def repeated() -> bool:
-    """Whether Ctrl-C was pressed again, by someone who will not wait for a clean stop."""
+def repeated() -> int:
+    """How often Ctrl-C was pressed again, by someone who will not wait for a clean stop."""
     return _repeated
 
 
@@ -83,8 +83,30 @@ def deferred(at_most_seconds: float = math.inf) -> Iterator[None]:
             signal.setitimer(signal.ITIMER_REAL, 0)
 
 
-def force_exit_after(grace_seconds: float) -> None:
-    """Ends the process that long after a stop signal, even if native code never returns."""
+@contextlib.contextmanager
+def interrupted_after(seconds: float) -> Iterator[None]:
+    """Raises `TimeoutError` in code that is still running by then."""
+
+    def interrupt(*_: object) -> None:
+        raise TimeoutError
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+
+
+def force_exit_after(grace_seconds: float, more_seconds: Callable[[], float] = float) -> None:
+    """Ends the process that long after a stop signal, even if native code never returns.
+
+    It then asks whether to wait any `more_seconds`.
+    """
     read_end, write_end = os.pipe()
     os.set_blocking(write_end, False)
     signal.set_wakeup_fd(write_end, warn_on_full_buffer=False)
@@ -93,6 +115,7 @@ def force_exit_after(grace_seconds: float) -> None:
         while (number := os.read(read_end, 1)[0]) not in STOP_SIGNALS:
             pass
         time.sleep(grace_seconds)
+        time.sleep(more_seconds())
         os._exit(128 + number)
 
     threading.Thread(target=watch, name="force-exit", daemon=True).start()

@@ -20,6 +20,7 @@ from typing import TypeVar
 import msgspec
 
 from common.base.errors import UsageError
+from common.storage import followed
 
 _log = logging.getLogger(__name__)
 
@@ -83,7 +84,7 @@ def publishing(destination: Path) -> Iterator[Path]:
     """Yields an empty folder to fill, which then takes the place of `destination` in one step."""
     if destination.is_symlink() or destination.is_file():
         raise FileExistsError(errno.EEXIST, "Something else is in the way", str(destination))
-    with scratch(destination.parent) as staging:
+    with followed.alias(destination) as destination, scratch(destination.parent) as staging:
         yield staging
         files = {
             str(path.relative_to(staging)): _measure(path, sync=True)
@@ -136,7 +137,7 @@ def remove(folder: Path) -> None:
         # Gone in one step, so that no reader finds half of it.
         shutil.rmtree(folder.rename(_staging_path(folder.parent)))
         return
-    kept = _set_aside(folder, "kept")
+    kept = set_aside(folder, "kept")
     for name in names:
         (kept / name).unlink(missing_ok=True)
 
@@ -175,6 +176,13 @@ class Series:
         for number in ours[:-keep]:
             remove(self.path(number))
 
+    def has_whole(self) -> bool:
+        for number in reversed(self.numbers()):
+            with contextlib.suppress(Damaged):
+                verify(self.path(number))
+                return True
+        return False
+
     def newest_whole(self, *, read_only: bool = False) -> Path | None:
         """The newest folder that passes `verify`.
 
@@ -191,7 +199,7 @@ class Series:
             if damaged:
                 _log.warning("Falling back to the checkpoint %s.", folder)
             for each in [] if read_only else damaged:
-                _set_aside(each, "damaged")
+                set_aside(each, "damaged")
             return folder
         return None
 
@@ -201,7 +209,7 @@ def _staging_path(parent: Path) -> Path:
     return parent / f".chorus-staging-{uuid.uuid4().hex}"
 
 
-def _set_aside(folder: Path, label: str) -> Path:
+def set_aside(folder: Path, label: str) -> Path:
     return folder.rename(folder.with_name(f"{label}-{uuid.uuid4().hex[:6]}-{folder.name}"))
 
 
@@ -267,6 +275,6 @@ def _exchange(first: Path, second: Path) -> None:
             return
         if (code := ctypes.get_errno()) not in (errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP):
             raise OSError(code, os.strerror(code), str(second))
-    aside = _set_aside(second, "old")
+    aside = set_aside(second, "old")
     first.rename(second)
     aside.rename(first)

@@ -94,12 +94,12 @@ class Mirror:
         folder = self._folder
         source = folder.show(folder.learner_identity)
         there = records.decode(identity, Identity, source) if identity else None
-        here = records.read(folder.learner_identity, Identity)
+        here = records.read_if_whole(folder.learner_identity, Identity)
         if here is not None and (there is None or there.run_id != here.run_id):
             shutil.rmtree(folder.replay_checkpoints, ignore_errors=True)  # Its run was deleted.
         for tree in self._trees:
             shutil.rmtree(tree, ignore_errors=True)
-        for path in [*self._records(), *self._growing(), folder.summary]:
+        for path in [*self._records(), *self._growing(), folder.summary, folder.spare_record]:
             path.unlink(missing_ok=True)
 
     def _download(self) -> None:
@@ -108,7 +108,8 @@ class Mirror:
             _log.info("Fetching the run from %s.", self._store.uri)
         for name, manifest in self._manifests.items():
             self._download_folder(name, manifest)
-        for path in [folder.summary, folder.metrics, folder.log("learner"), *self._records()]:
+        growing = [folder.metrics, folder.dropped_metrics, folder.log("learner")]
+        for path in [folder.summary, folder.checkpointed, *growing, *self._records()]:
             if self._store.download(self._name(path), path):
                 self._sent[path] = _state(path)
         self._download_configs()
@@ -145,6 +146,8 @@ class Mirror:
                 self._push_file(path)
         # Old checkpoints go only once a new one is whole; it may have been pruned meanwhile.
         if all([self._push_folder(name) for name in changed]):  # noqa: C419
+            if any(name.startswith(checkpoints) for name in self._manifests):
+                self._push_file(folder.checkpointed)
             for name in self._manifests.keys() - local.keys():
                 self._delete_folder(name)
         if ended and everything:
@@ -205,7 +208,8 @@ class Mirror:
 
     def _growing(self) -> list[Path]:
         folder = self._folder
-        return [folder.metrics, folder.log("learner"), *folder.root.glob("events.out.tfevents.*")]
+        events = folder.root.glob("events.out.tfevents.*")
+        return [folder.dropped_metrics, folder.metrics, folder.log("learner"), *events]
 
     def _name(self, path: Path) -> str:
         return str(path.relative_to(self._folder.root))

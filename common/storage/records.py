@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import msgspec
 
-from common.base.errors import ChorusError
+from common.base.errors import ChorusError, UsageError
 from common.storage import atomic
 
 T = TypeVar("T", bound=msgspec.Struct)
@@ -18,6 +18,16 @@ def read(path: Path, kind: type[T]) -> T | None:
     try:
         return decode(path.read_bytes(), kind, path)
     except FileNotFoundError:
+        return None
+
+
+def read_if_whole(path: Path, kind: type[T]) -> T | None:
+    """For a file that the run can do without, or has elsewhere: None if it is damaged, too."""
+    try:
+        return read(path, kind)
+    except UsageError:
+        raise
+    except ChorusError:
         return None
 
 

@@ -1,4 +1,4 @@
-"""A run's folder: where things are in it, and what may resume in it."""
+"""A run's folder: where things are in it, and the records that say which run it is."""
 
 import contextlib
 import hashlib
@@ -9,17 +9,15 @@ import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
-from common import config, settings
-from common.base.errors import ChorusError, UsageError
 from common.config.experiment import Experiment
 from common.config.sections import Stop
 from common.config.stored import ExperimentRecord
-from common.process import imports
 from common.storage import atomic, records
+from common.storage.followed import Followed
 
 _log = logging.getLogger(__name__)
 
@@ -27,11 +25,16 @@ Outcome = Literal["solved", "finished", "stopped", "failed"]
 
 # Beside TensorFlow's files: the first two in best_policy, the last in a policy checkpoint.
 EVALUATION, WEIGHTS, PREVIOUS = "evaluation.json", "weights.npz", "previous.json"
+OWNER = "owner.json"  # In a replay checkpoint: the run's id, and its experiment.
 
 
 class _RunRecord(msgspec.Struct):
     experiment: ExperimentRecord
     format: int = records.FORMAT
+
+
+class _RunId(msgspec.Struct):
+    run_id: str
 
 
 class Identity(msgspec.Struct):
@@ -47,13 +50,17 @@ class Summary(msgspec.Struct, kw_only=True):
 
     format: int = records.FORMAT
     status: Outcome
-    reason: str  # The stop condition that was met, the signal, or the error.
+    reason: str  # The signal, the error, or the stop condition and after a `;` what went amiss.
     env_steps: int
     train_steps: int
     eval_return: float | None  # The best evaluation: that of best_policy.
     last_eval_return: float | None
     wall_seconds: float
     episodes: int = 0  # Those collected.
+
+    @property
+    def condition(self) -> str:
+        return self.reason.partition(";")[0]
 
     @property
     def ended_well(self) -> bool:
@@ -65,22 +72,47 @@ def recorded_config(raw: bytes, source: object) -> bytes:
     return records.decode(raw, _RunRecord, source).experiment.config.encode()
 
 
+def _inside(name: str) -> Any:
+    return property(lambda folder: folder.root / name)
+
+
 class RunFolder:
+    config: Path = _inside("config.toml")
+    record_file: Path = _inside("run.json")
+    spare_record: Path = _inside("checkpoints/experiment.json")
+    summary: Path = _inside("summary.json")
+    metrics: Path = _inside("metrics.jsonl")
+    dropped_metrics: Path = _inside("metrics.dropped.jsonl")
+    policies: Path = _inside("policies")
+    best_policy: Path = _inside("policies/best_policy")
+    learner_identity: Path = _inside("checkpoints/learner/identity.json")
+    # A copy of that, which is there once a checkpoint has been.
+    checkpointed: Path = _inside("checkpoints/learner/checkpointed.json")
+    replay_checkpoints: Path = _inside("checkpoints/replay")
+    undelivered_episodes: Path = _inside("undelivered_episodes")
+    _server: Path = _inside("server_address")
+
     def __init__(self, root: Path, uri: str | None = None) -> None:
         """With a `uri`, the run lives on an object store, and `root` is its local copy."""
-        self.root, self.uri = root, uri
-        self.config = root / "config.toml"
-        self.summary = root / "summary.json"
-        self.metrics = root / "metrics.jsonl"
-        self.policies = root / "policies"
-        self.best_policy = self.policies / "best_policy"
-        self.policy_checkpoints = atomic.Series(self.policies / "checkpoints", "policy_checkpoint_")
-        self.learner_checkpoints = atomic.Series(root / "checkpoints" / "learner", "learner_")
-        self.learner_identity = self.learner_checkpoints.parent / "identity.json"
-        self.replay_checkpoints = root / "checkpoints" / "replay"
-        self.undelivered_episodes = root / "undelivered_episodes"
-        self.record_file = root / "run.json"
-        self._server = root / "server_address"
+        self._root, self.uri = root, uri
+        self._followed: Followed | None = None
+
+    @property
+    def root(self) -> Path:
+        return self._followed.path if self._followed else self._root
+
+    @property
+    def policy_checkpoints(self) -> atomic.Series:
+        return atomic.Series(self.policies / "checkpoints", "policy_checkpoint_")
+
+    @property
+    def learner_checkpoints(self) -> atomic.Series:
+        return atomic.Series(self.learner_identity.parent, "learner_")
+
+    def follow(self) -> Path:
+        """From now on, every path is where the folder has moved to. Returns a lasting alias."""
+        self._followed = self._followed or Followed(self._root)
+        return self._followed.alias
 
     @classmethod
     def on_store(cls, uri: str) -> "RunFolder":
@@ -107,75 +139,35 @@ class RunFolder:
         return self.root / "logs" / f"episodes-{task}.jsonl"
 
     def stored_experiment(self) -> Experiment | None:
-        record = records.read(self.record_file, _RunRecord)
-        return record.experiment.read(str(self.record_file)) if record else None
+        found = self._record()
+        return found[0].read(self.show(found[1])) if found else None
 
-    def check_resume(
-        self, new: Experiment, *, allow_changed_imports: bool, advice: str = "Put that back"
-    ) -> None:
-        """Refuses an experiment that cannot go on from what is here. Writes nothing."""
-        old = self.stored_experiment()
-        if old is None:
-            ours = self.learner_checkpoints.numbers()
-            for path in (self.summary, self.metrics, self.policies):
-                # The record is written first: if it has just appeared, a peer is starting here.
-                if path.exists() and not ours and not self.record_file.exists():
-                    raise UsageError(
-                        f"{self.show(path)} is not from a Chorus run, and a run here would "
-                        "overwrite it. Pick another --root_dir."
-                    )
-            return
-        if changes := config.fixed_changes(old.config, new.config):
-            if changes[0].startswith("replay.sequences_per_item"):
-                changes[0] += ", and must divide actor.num_envs and the sequences in a call"
-                if new.config.replay.prioritized:
-                    changes[0] = "replay.prioritized needs one sequence an item, and it has more"
-            raise UsageError(
-                f"{self} holds another run: {'; '.join(changes)}. "
-                f"{advice} to resume it, or pick a new --root_dir."
-            )
-        old.spaces.check_same(new.spaces, f"that of the run in {self}")
-        edited = imports.changed(old.imports, new.imports) or sorted(
-            old.imports.keys() ^ new.imports
-        )
-        if edited and not allow_changed_imports:
-            raise UsageError(
-                f"The --imports code ({', '.join(edited)}) has changed since {self} "
-                "last ran, so its experience may no longer hold. Pass --allow_changed_imports to "
-                "resume all the same, or pick a new --root_dir."
-            )
+    def _record(self) -> tuple[ExperimentRecord, Path] | None:
+        """From run.json, or if that is lost, from the newest copy."""
+        for path in (self.record_file, self.spare_record, *self._owners()):
+            if record := records.read_if_whole(path, _RunRecord):
+                return record.experiment, path
+        return None
 
-    def check_checkpoints_kept(self) -> None:
-        """Refuses to start from nothing on top of a run's results."""
-        summary = self.read_summary()
-        had_one = summary is not None and summary.status != "failed"
-        orphaned = self.policies.exists() and not self.learner_identity.exists()
-        if (had_one or orphaned) and not self.learner_checkpoints.numbers():
-            raise UsageError(
-                f"{self.show(self.learner_checkpoints.parent)} holds no checkpoint, so the run "
-                "would start over and overwrite its results. Put them back, or pick a new "
-                "--root_dir."
-            )
+    def _owners(self) -> list[Path]:
+        return sorted(self.replay_checkpoints.glob(f"replay_*/{OWNER}"), reverse=True)
 
-    def check_can_seed(self, new: Experiment) -> None:
-        """Refuses to be the `--init_from` of an experiment that its weights do not fit."""
-        old = self.stored_experiment()
-        if old is None or not self.learner_checkpoints.numbers():
-            raise UsageError(
-                f"--init_from: {self} holds no checkpoint. Give a learner's --root_dir."
-            )
-        own = settings.fields(new.config.algorithm).items()
-        unseen = [f"algorithm.{key} " for key, field in own if not field.metadata["in_weights"]]
-        free = ("seed", "env.", "replay.", *unseen)
-        changes = [
-            c for c in config.fixed_changes(old.config, new.config) if not c.startswith(free)
-        ]
-        if changes:
-            raise UsageError(
-                f"--init_from: {self} has another network: {'; '.join(changes)}. Match it. "
-                "A server that is started by hand takes the same --init_from to do so."
-            )
-        old.spaces.check_same(new.spaces, f"that of the run in {self}")
+    def identity(self) -> Identity | None:
+        """That of the learner's last start, from wherever it has survived."""
+        for path in (self.learner_identity, self.checkpointed):
+            if found := records.read_if_whole(path, Identity):
+                return found
+        if self.learner_identity.exists() or self.learner_checkpoints.numbers():
+            for path in self._owners():
+                if (owner := records.read_if_whole(path, _RunId)) and owner.run_id:
+                    return Identity(owner.run_id, 0)
+        return None
+
+    def has_cut_config(self) -> bool:
+        """Whether config.toml is only the beginning of what was written to it."""
+        whole = found[0].config.encode().rstrip() if (found := self._record()) else b""
+        text = self.config.read_bytes().rstrip()
+        return text != whole and whole.startswith(text)
 
     @contextlib.contextmanager
     def read_only(self) -> Iterator["RunFolder"]:
@@ -202,12 +194,17 @@ class RunFolder:
 
     def record(self, experiment: Experiment) -> None:
         """Stores the experiment that now runs here."""
-        previous, new = records.read(self.record_file, _RunRecord), ExperimentRecord.of(experiment)
+        previous, source = self._record() or (None, None)
+        new = ExperimentRecord.of(experiment)
+        if source != self.record_file and (source or self.record_file.exists()):
+            _log.warning(
+                "%s was missing or damaged, and is written again.", self.show(self.record_file)
+            )
+            if self.record_file.exists():
+                atomic.set_aside(self.record_file, "damaged")
         on_disk = self.config.read_bytes() if self.config.exists() else None
         if on_disk != new.config.encode():
-            if on_disk is not None and not (
-                previous and on_disk == previous.experiment.config.encode()
-            ):
+            if on_disk is not None and not (previous and on_disk == previous.config.encode()):
                 names = map(self.edited_config, itertools.count(1))
                 copy = next(
                     name for name in names if not name.exists() or name.read_bytes() == on_disk
@@ -219,16 +216,13 @@ class RunFolder:
                     copy.name,
                 )
             atomic.write_file(self.config, new.config.encode())
-        if previous is None or previous.experiment != new:
-            records.write(self.record_file, _RunRecord(new))
+        for path in (self.record_file, self.spare_record):
+            if records.read_if_whole(path, _RunRecord) != _RunRecord(new):
+                records.write(path, _RunRecord(new))
 
     def read_summary(self) -> Summary | None:
-        try:
-            return records.read(self.summary, Summary)
-        except UsageError:
-            raise
-        except ChorusError:
-            return None  # The learner writes it again from its checkpoint.
+        """If it is damaged, the learner writes it again from its checkpoint."""
+        return records.read_if_whole(self.summary, Summary)
 
     def note_server(self, address: str, instance: str) -> None:
         """Leaves word for `chorus status --root_dir`. Another run may have the port by then."""

@@ -83,6 +83,7 @@ class Report(msgspec.Struct):
     weights_age_seconds: Amount = 0.0
     failure: str = ""
     leaving: bool = False
+    unscored_train_step: Count | None = None  # The last weights whose evaluation could not finish.
 
 
 class Evaluation(msgspec.Struct, frozen=True):

@@ -3,23 +3,20 @@
 Usage: chorus check (--env=ID | --preset=NAME | --config=FILE) [--imports=FILE]
 """
 
-import contextlib
 import json
 import shlex
-import warnings
 from collections.abc import Sequence
 
 from absl import flags
 
-from common.assembly import command_line, defaults, resolving
+from common.assembly import command_line, defaults, memory, resolving
 from common.base.errors import ChorusError, UsageError
 from common.config.experiment import Experiment
-from common.environments import probe
+from common.environments import scales
 from common.process import imports, machine
 from common.process.children import call_in_child
 from common.process.clocks import Wait
 from launch.diagnostics import random_play
-from replay_server import memory
 
 _POLICY_SECONDS = 20e-6  # Roughly what acting and writing add to a step, in a batch.
 
@@ -27,7 +24,9 @@ _POLICY_SECONDS = 20e-6  # Roughly what acting and writing add to a step, in a b
 def run(arguments: Sequence[str]) -> None:
     defined = command_line.Flags(__doc__)
     defined.add_experiment()
-    defined.add(flags.DEFINE_float, "seconds", 3.0, "How long to play.", lower_bound=0.1)
+    defined.add(
+        flags.DEFINE_float, "seconds", random_play.SECONDS, "How long to play.", lower_bound=0.1
+    )
     defined.add_imports()
     defined.add_deadline()
     f = defined.parse(arguments)
@@ -37,13 +36,8 @@ def run(arguments: Sequence[str]) -> None:
     if not chosen.config.env.id:
         raise UsageError("There is no environment to check. `chorus episodes` checks a dataset.")
 
-    def play() -> random_play.Trial:
-        warnings.simplefilter("ignore")
-        with contextlib.closing(probe.make(chosen.config.env)) as env:
-            return random_play.play(env, chosen.spaces, f.seconds)
-
     wait = Wait(f"{chosen.config.env.id} to step", f.deadline_seconds, quiet_seconds=f.seconds + 10)
-    found = call_in_child("chorus-check", play, wait.tick)
+    found = call_in_child("chorus-check", lambda: random_play.play(chosen, f.seconds), wait.tick)
     sections = {
         **_facts(chosen, found),
         "problems": found.problems,
@@ -58,7 +52,7 @@ def run(arguments: Sequence[str]) -> None:
     print(f"{chosen.config.env.id} is ready to train.")
 
 
-def _facts(chosen: Experiment, found: random_play.Trial) -> dict[str, list[str]]:
+def _facts(chosen: Experiment, found: random_play.Findings) -> dict[str, list[str]]:
     config, spaces = chosen.config, chosen.spaces
     mask = (
         ""
@@ -91,7 +85,7 @@ def _facts(chosen: Experiment, found: random_play.Trial) -> dict[str, list[str]]
     return facts | {"settings": used}
 
 
-def _suggestions(chosen: Experiment, found: random_play.Trial) -> list[str]:
+def _suggestions(chosen: Experiment, found: random_play.Findings) -> list[str]:
     config, own = chosen.config, chosen.config.algorithm
     lines = []
     spare = machine.cores() - 2
@@ -102,7 +96,7 @@ def _suggestions(chosen: Experiment, found: random_play.Trial) -> list[str]:
     if config.env.slow and config.env.step_timeout_seconds is None:
         limit = max(10, round(20 * max(found.step_seconds, found.reset_seconds)))
         lines.append(f"--set env.step_timeout_seconds={limit}, to replace a simulator that hangs")
-    if found.largest_observation > probe.LARGE_VALUE and not own.normalize_observations:
+    if found.largest_observation > scales.LARGE_VALUE and not own.normalize_observations:
         lines.append(
             f"--set algorithm.normalize_observations=true, "
             f"since values reach {found.largest_observation:.3g}"

@@ -89,7 +89,8 @@ def _import(names: Sequence[str], name: str, f: flags.FlagValues) -> str:
         imports.load(f.imports)
         settings = reading.read_env(layers.gather(env=f.env, assignments=f.set))
         found = probe.probe(settings, f.deadline_seconds)
-        env, spaces = found.id, found.spaces
+        env, sources = found.id, importing.find(names, found.max_episode_steps)
+        spaces = found.spaces.without_mask() if found.spaces.mask_hidden else found.spaces
     destination = _open(name, f)
     if spaces is None and (spec := destination.spec_if_any()):
         spaces = spec.spaces

@@ -37,7 +37,7 @@ def run(arguments: Sequence[str]) -> None:
     runs = list(
         {run.name: run for text in [*named, *f.root_dir] for run in _runs_in(text)}.values()
     )
-    known = {name for run in runs for row in run.rows for name in row}
+    known = {name for run in runs for name in run.metrics}
     for name in set(f.metrics) - known:
         raise UsageError(f"No run has the metric {name!r}. {suggest(name, known)}")
     from launch.results import figure
@@ -57,6 +57,6 @@ def _runs_in(text: str) -> list[curves.Run]:
             for each in ([stored.folder] if folder.uri else found)
             if each.config.exists()
         ]
-    if not any(run.rows for run in runs):
+    if not any(run.metrics for run in runs):
         raise UsageError(f"{text} holds no run with metrics. Give the --root_dir of a learner.")
-    return [run for run in runs if run.rows]
+    return [run for run in runs if run.metrics]

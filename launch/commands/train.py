@@ -5,21 +5,22 @@ Usage: chorus train (--preset=NAME | --config=FILE | --env=ID) --root_dir=DIR
 The same command on the same --root_dir resumes the run.
 """
 
+import contextlib
 import os
 import time
 from collections.abc import Callable, Sequence
 
 from absl import flags
 
-from common.assembly import command_line, defaults
+from common.assembly import command_line, defaults, memory
 from common.base.errors import Stopped
 from common.process import children, runtime, signals
-from common.storage import locks
+from common.storage import folder_checks, locks
 from common.storage.run_folder import RunFolder
-from launch.local import announcements, display, roles
-from launch.local.supervisor import Supervisor
+from launch.local import announcements, display, roles, watch
+from launch.local.side_check import SideCheck
+from launch.local.supervisor import Limits, Supervisor
 from learner.uploading.uploader import Uploader
-from replay_server import memory
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -45,11 +46,11 @@ def run(arguments: Sequence[str]) -> None:
     if summary := folder.finished(chosen.config.stop):
         announcements.already_finished(folder, chosen.config, summary, f.imports)
         return
-    folder.check_checkpoints_kept()
+    folder_checks.check_checkpoints_kept(folder)
     f["num_actors"].value = defaults.actors_needed(chosen, f.num_actors)
     resuming = bool(folder.learner_checkpoints.numbers())
     if source is not None and source.uri is None and not resuming:
-        source.check_can_seed(chosen)
+        folder_checks.check_can_seed(source, chosen)
     memory.check(chosen, neighbours=f.num_actors + 3)  # With the learner and both helpers.
     if f.use_gpu:
         runtime.load()
@@ -59,14 +60,17 @@ def run(arguments: Sequence[str]) -> None:
     locks.take(folder.root, "launcher")
     for role in ("server", "learner"):  # They may have been started by hand.
         os.close(locks.take(folder.root, role))
+    folder.follow()
     folder.record(chosen)
 
     announcements.opening(folder, chosen, resuming=resuming)
-    runtime.load()
-    parts = roles.make(chosen, folder, source, f)
+    limits = Limits(watch.stuck_after(f.deadline_seconds), chosen.config.env.close_timeout_seconds)
     try:
-        with signals.deferred(), display.create(folder, chosen) as screen:
-            Supervisor(folder, parts, screen).run()
+        with contextlib.closing(SideCheck(chosen)) as check:
+            runtime.load()
+            parts = roles.make(chosen, folder, source, f)
+            with signals.deferred(), display.create(folder, chosen) as screen:
+                Supervisor(folder, parts, screen, check, limits).run()
     except Stopped:
         announcements.stopped(folder)
         raise

@@ -1,8 +1,10 @@
 """Plays an environment at random, and notes all that is wrong or loose about it."""
 
 import dataclasses
+import secrets
 import time
 import traceback
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,14 +12,25 @@ import gymnasium
 import numpy as np
 
 from common import spaces
-from common.environments import describe, observations, probe
+from common.config.experiment import Experiment
+from common.environments import (
+    describe,
+    examination,
+    observations,
+    repeatability,
+    wrappers,
+)
+from common.process import descendants, generators, signals
 from common.spaces import MASK, Box, Spaces
+from common.specs.rows import EXTREME
 
+SECONDS = 3.0
 _MOST_STEPS = 20_000
+_ENOUGH_STEPS, _ENOUGH_EPISODES = 2000, 20  # Beside a run, whose actors meet any rarer fault.
 
 
 @dataclasses.dataclass
-class Trial:
+class Findings:
     problems: list[str] = dataclasses.field(default_factory=list)  # They would spoil training.
     notes: dict[str, str] = dataclasses.field(default_factory=dict)  # Chorus copes with these.
     steps: int = 0
@@ -30,84 +43,104 @@ class Trial:
     info_scalars: set[str] = dataclasses.field(default_factory=set)
 
 
-def play(env: gymnasium.Env, described: Spaces, seconds: float) -> Trial:
-    player = _Player(env, described)
+def play(experiment: Experiment, seconds: float, *, brief: bool = False) -> Findings:
+    """Call it in a child. A `brief` look ends once it has seen enough to judge by."""
+    warnings.simplefilter("ignore")
+    generators.seed(secrets.randbits(31))
+    spared, env = descendants.of(), examination.make(experiment.config.env)
     try:
-        player.play(seconds)
+        masked = experiment.spaces.mask_in_info
+        return _play(wrappers.with_mask(env) if masked else env, experiment, seconds, brief)
+    finally:
+        with signals.deferred(), descendants.ended_after(spared):
+            env.close()
+
+
+def _play(env: gymnasium.Env, experiment: Experiment, seconds: float, brief: bool) -> Findings:
+    player = _Player(env, experiment.spaces)
+    try:
+        player.play(seconds, brief)
     except observations.NotInSpace as error:
-        player.trial.problems.append(str(error))
+        player.found.problems.append(str(error))
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         cause = f"{type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})"
-        player.trial.problems.append(f"After {player.trial.steps} steps it raised {cause}.")
-    return player.trial
+        player.found.problems.append(f"After {player.found.steps} steps it raised {cause}.")
+    return player.found
 
 
 class _Player:
     def __init__(self, env: Any, described: Spaces) -> None:
-        self._env, self._spaces, self.trial = env, described, Trial()
+        self._env, self._spaces, self.found = env, described, Findings()
         self._store, self._random = observations.Observations(described), np.random.default_rng(0)
         self._last: Any = None
 
-    def play(self, seconds: float) -> None:
-        trial, end = self.trial, time.monotonic() + seconds
-        first, again = (self._inspect(*self._env.reset(seed=0)) for _ in range(2))
-        if not all(map(np.array_equal, first, again)):
-            trial.notes["seed"] = "Two resets with one seed differ, so scores cannot be repeated."
-        while not trial.steps or (time.monotonic() < end and trial.steps < _MOST_STEPS):
+    def play(self, seconds: float, brief: bool) -> None:
+        found, end = self.found, time.monotonic() + seconds
+        if not any(map(self._repeats, (self._env, wrappers.OwnGenerators(self._env)))):
+            found.notes["seed"] = "Two resets with one seed differ, so scores cannot be repeated."
+        generators.seed(secrets.randbits(31))
+        while not found.steps or (time.monotonic() < end and found.steps < _MOST_STEPS):
             self._episode(end)
-        if not trial.returns:
-            trial.notes["endless"] = (
-                f"No episode ended in {trial.steps:,} steps. If none ever does, register it with "
+            seen = found.steps >= _ENOUGH_STEPS and len(found.returns) >= _ENOUGH_EPISODES
+            if brief and seen and found.largest_reward:
+                break
+        if not found.returns:
+            found.notes["endless"] = (
+                f"No episode ended in {found.steps:,} steps. If none ever does, register it with "
                 "max_episode_steps; evaluations stop at eval.max_episode_steps."
             )
-        if not trial.largest_reward:
-            trial.notes["reward"] = (
+        if not found.largest_reward:
+            found.notes["reward"] = (
                 "Random play earned no reward, so learning may be slow to start."
             )
 
+    def _repeats(self, env: Any) -> bool:
+        first, again = (self._inspect(*env.reset(seed=0)) for _ in range(2))
+        return all(map(np.array_equal, first, again))
+
     def _episode(self, end: float) -> None:
-        trial, began = self.trial, time.perf_counter()
+        found, began = self.found, time.perf_counter()
         observation, info = self._env.reset()
-        trial.reset_seconds += (time.perf_counter() - began - trial.reset_seconds) / (
-            len(trial.returns) + 1
+        found.reset_seconds += (time.perf_counter() - began - found.reset_seconds) / (
+            len(found.returns) + 1
         )
         self._inspect(observation, info)
         total, length = 0.0, 0
-        while not length or (time.monotonic() < end and trial.steps < _MOST_STEPS):
-            action = probe.random_action(self._spaces, observation, info, self._random)
+        while not length or (time.monotonic() < end and found.steps < _MOST_STEPS):
+            action = repeatability.random_action(self._spaces, observation, info, self._random)
             began = time.perf_counter()
             observation, reward, terminated, truncated, info = self._env.step(action)
-            trial.steps, length = trial.steps + 1, length + 1
-            trial.step_seconds += (time.perf_counter() - began - trial.step_seconds) / trial.steps
+            found.steps, length = found.steps + 1, length + 1
+            found.step_seconds += (time.perf_counter() - began - found.step_seconds) / found.steps
             self._inspect(observation, info)
             if np.size(reward) != 1 or not np.isfinite(reward).all():
                 raise observations.NotInSpace(f"A reward is {reward!r:.80}, not one finite number.")
             total += (reward := float(np.asarray(reward).item()))
-            trial.largest_reward = max(trial.largest_reward, abs(reward))
+            found.largest_reward = max(found.largest_reward, abs(reward))
             if terminated or truncated:
-                trial.returns.append(total)
-                trial.lengths.append(length)
+                found.returns.append(total)
+                found.lengths.append(length)
                 return
 
     def _inspect(self, observation: Any, info: Any) -> list[np.ndarray]:
-        trial, arrays = self.trial, self._store.blank(1)
+        found, arrays = self.found, self._store.blank(1)
         self._store.store(arrays, 0, observation, info)
         for (path, leaf), array in zip(
             spaces.leaves(self._spaces.observation), arrays, strict=True
         ):
-            if not np.isfinite(array).all():
+            if not (np.abs(array) < EXTREME).all():
                 name = describe.source(self._spaces, path)
-                raise observations.NotInSpace(f"The {name} holds a NaN or an infinity.")
+                raise observations.NotInSpace(f"The {name} holds a NaN, or 1e19 or more.")
             if isinstance(leaf, Box) and not leaf.image_axes:
                 largest = float(np.abs(array).max()) / leaf.peak
-                trial.largest_observation = max(trial.largest_observation, largest)
-        if "outside" not in trial.notes and not self._env.observation_space.contains(observation):
-            trial.notes["outside"] = (
+                found.largest_observation = max(found.largest_observation, largest)
+        if "outside" not in found.notes and not self._env.observation_space.contains(observation):
+            found.notes["outside"] = (
                 "An observation is outside its bounds or type. The learner sees it as it is."
             )
         if observation is self._last and isinstance(observation, np.ndarray | dict):
-            trial.notes["buffer"] = "It reuses its observation's buffer. Chorus copies each."
+            found.notes["buffer"] = "It reuses its observation's buffer. Chorus copies each."
         self._last = observation
         for key, value in info.items() if isinstance(info, Mapping) else ():
             if (
@@ -115,5 +148,5 @@ class _Player:
                 and key != MASK
                 and isinstance(value, int | float | np.number | np.bool_)
             ):
-                trial.info_scalars.add(key)
+                found.info_scalars.add(key)
         return arrays

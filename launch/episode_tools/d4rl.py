@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from common.base.errors import UsageError
 from common.spaces import Box, Discrete, DtypeName, Leaf, Spaces
 from launch.episode_tools.sources import Played
 
+_log = logging.getLogger(__name__)
+
 SUFFIXES = (".npz", ".hdf5", ".h5")
 _NEEDED = ("observations", "actions", "rewards", "terminals")
 _OPTIONAL = ("timeouts", "next_observations")
@@ -22,8 +25,9 @@ _MOST_CHOICES = 1 << 16
 class Shard:
     env = ""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, most_steps: int | None = None) -> None:
+        """`most_steps` is the environment's limit on an episode, if that is known."""
+        self._path, self._most_steps, self._noted = path, most_steps, False
 
     def __str__(self) -> str:
         return str(self._path)
@@ -60,6 +64,11 @@ class Shard:
         if after is not None:
             ends[:-1] |= (after[:-1] != seen[1:]).reshape(len(seen) - 1, seen[0].size).any(axis=1)
         ends[-1] = True
+        if unmarked := after is None and "timeouts" not in data:
+            for start, stop in itertools.pairwise([0, *(np.flatnonzero(ends) + 1).tolist()]):
+                if self._most_steps:
+                    ends[start + self._most_steps - 1 : stop : self._most_steps] = True
+        self._note(int((terminal[1:] & terminal[:-1]).sum()), unmarked)
         digest = hashlib.sha256()
         for name in _NEEDED:
             digest.update(np.ascontiguousarray(data[name]).data)
@@ -71,6 +80,28 @@ class Shard:
                 steps = data["actions"][start:stop], data["rewards"][start:stop]
                 place = f"rows {start} to {stop - 1}"
                 yield Played((digest.digest(), start), place, observation, *steps, over)
+
+    def _note(self, repeated: int, unmarked: bool) -> None:
+        if self._noted:
+            return
+        self._noted = True
+        if repeated:
+            _log.warning(
+                "%s: %d terminal flags follow another, so each makes an episode of one step. If "
+                "they only mark a stay at a goal, keep the first of each run of them, or clear "
+                "them all and end the episodes with timeouts.",
+                self,
+                repeated,
+            )
+        if unmarked:
+            _log.warning(
+                "%s has neither timeouts nor next_observations, so %s.",
+                self,
+                f"episodes are also cut at the environment's limit of {self._most_steps} steps"
+                if self._most_steps
+                else "episodes that ended at a time limit are joined to the next. Add timeouts, "
+                "or give an --env that has max_episode_steps",
+            )
 
     def _read(self) -> dict[str, np.ndarray]:
         try:
@@ -90,6 +121,9 @@ class Shard:
             wide = name in ("rewards", "terminals", "timeouts") and values.size != rows
             if wide or values.shape[:1] != (rows,) or not values.size:
                 raise self._refusal(f"its {name} have the shape {values.shape}, for {rows} rewards")
+        for name in ("terminals", "timeouts"):
+            if name in data and not (finite := np.isfinite(data[name].ravel())).all():
+                raise self._refusal(f"its {name} are NaN or infinite in row {finite.argmin()}")
         if (after := data.get("next_observations", data["observations"])).shape != data[
             "observations"
         ].shape:

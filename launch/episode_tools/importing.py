@@ -16,7 +16,7 @@ from launch.episode_tools import d4rl, minari
 from launch.episode_tools.sources import Played, Source
 
 
-def find(names: Sequence[str]) -> list[Source]:
+def find(names: Sequence[str], most_steps: int | None = None) -> list[Source]:
     sources: list[Source] = []
     for name in names:
         path = Path(name).expanduser()
@@ -34,7 +34,7 @@ def find(names: Sequence[str]) -> list[Source]:
                     f"{name} holds no {' or '.join(d4rl.SUFFIXES)} file, and no Minari dataset. "
                     "For a Chorus archive, use `chorus episodes copy`."
                 )
-            sources += map(d4rl.Shard, shards)
+            sources += [d4rl.Shard(each, most_steps) for each in shards]
     return sources
 
 

@@ -10,7 +10,6 @@ from actor.episodes import play
 from actor.recorder import as_columns
 from common.archive import cutter, episode
 from common.archive.episode import Episode, Layout
-from common.base.errors import ChorusError
 from common.config.experiment import Experiment
 from common.environments import factory
 from common.specs import actions
@@ -36,7 +35,14 @@ class Recording:
             self._config.env,
             factory.spare_size(self._config.env, self._config, count),
         )
-        self._envs = factory.make_batch(env, self._spaces, self._size, seed)
+        self._envs = factory.make_batch(
+            env,
+            self._spaces,
+            self._size,
+            seed,
+            repeatable=True,
+            fresh=bool(self._config.eval.fresh_envs),
+        )
         self._train_step = weights.train_step if weights else episode.NO_TRAIN_STEP
         self._random, self._policy = np.random.default_rng(seed), None
         source: list[Any] = [env.id, sorted(env.kwargs.items())]
@@ -69,10 +75,6 @@ class Recording:
             block = [np.array(column) for column in zip(*self._rows, strict=True)]
             for env, (seed, length) in enumerate(zip(own, played.lengths, strict=True)):
                 end = self._ends[env]  # An episode that failed was begun again.
-                if not length:
-                    raise ChorusError(
-                        f"The episode with seed {seed} failed each time. Run it again."
-                    )
                 columns = [column[end - length : end + 1, env].copy() for column in block]
                 yield cutter.as_episode(layout, self._ids[seed], columns)
 

@@ -6,14 +6,14 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 
+from common.assembly import memory
 from common.base.errors import UsageError, suggest
 from common.config.experiment import Experiment
-from replay_server import memory
 
 _NAME_CHARACTERS = 40  # A pod's host name adds its role and number, and must stay within 63.
 _MIB = 1 << 20
 _HEADROOM = 1.25
-_CALLS_IN_MEMORY = 4  # Being sampled, waiting, being trained on, and rearranged.
+
 _CHECKPOINT_BYTES_PER_SECOND = 15e6  # Half of what Reverb writes on an idle core.
 _QUANTITIES = {
     "cpu": (r"\d+(\.\d{1,3})?|\d+m", "2 or 500m"),
@@ -69,8 +69,6 @@ def object_name(title: str) -> str:
 def resources(experiment: Experiment, changes: Sequence[str] = ()) -> dict[str, str]:
     """The sizes that fit the experiment, with each ROLE.KIND=QUANTITY in `changes` put in."""
     config = experiment.config
-    rows = config.sequences_per_call * experiment.item_rows
-    calls = _CALLS_IN_MEMORY * rows * memory.row_bytes(experiment)
     # Beside those that are kept, one checkpoint is being written.
     checkpoints = (config.checkpoint.keep + 1) * memory.table_bytes(experiment)
     sizes = {
@@ -80,7 +78,7 @@ def resources(experiment: Experiment, changes: Sequence[str] = ()) -> dict[str, 
         "variables.cpu": "2",
         "variables.memory": "2Gi",
         "learner.cpu": "2",
-        "learner.memory": _mebibytes(4096 * _MIB + calls),
+        "learner.memory": _mebibytes(4096 * _MIB + memory.learner_bytes(experiment)),
         "learner.storage": "10Gi",
         "learner.gpus": "1",
         "actor.cpu": "1",

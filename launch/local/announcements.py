@@ -22,7 +22,7 @@ def opening(folder: RunFolder, experiment: Experiment, *, resuming: bool) -> Non
 def finished(folder: RunFolder, config: Config, seconds: float, imports: Sequence[str]) -> None:
     summary = folder.read_summary()
     assert summary is not None
-    verb = "Solved" if summary.status == "solved" else f"Reached {summary.reason}"
+    verb = "Solved" if summary.status == "solved" else f"Reached {summary.condition}"
     print(f"{verb} in {duration(seconds)}: {reached(summary)}.")
     _next_steps(folder, config, summary, imports)
 
@@ -52,10 +52,12 @@ def reached(summary: Summary) -> str:
 def _next_steps(
     folder: RunFolder, config: Config, summary: Summary, imports: Sequence[str]
 ) -> None:
+    if amiss := summary.reason.partition("; ")[2]:
+        print(f"But {amiss}.")
     policy = (
         folder.best_policy if folder.best_policy.exists() else folder.policies / "greedy_policy"
     )
-    further = [f"{summary.reason}={_further(summary)}"]
+    further = [f"{summary.condition}={_further(summary)}"]
     if summary.status == "solved":
         counter = "env_steps" if summary.env_steps else "train_steps"
         further.append(f"stop.{counter}={2 * getattr(summary, counter)}")
@@ -79,7 +81,7 @@ def _further(summary: Summary) -> object:
         "stop.episodes": 2 * summary.episodes,
         "stop.seconds": round(2 * summary.wall_seconds),
     }
-    return doubled.get(summary.reason, "none")
+    return doubled.get(summary.condition, "none")
 
 
 def _program(name: str) -> str:

@@ -5,7 +5,6 @@ import json
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -26,13 +25,15 @@ _RATES = ("env_steps_per_second", "train_steps_per_second")
 class _Follower:
     """The latest value of each metric, from the rows that the learner appends."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
         self._offset = self._size()
         self.latest: dict[str, float] = {}
 
     def _size(self) -> int:
-        return self._path.stat().st_size if self._path.exists() else 0
+        with contextlib.suppress(OSError):
+            return self._folder.metrics.stat().st_size
+        return 0
 
     def read(self) -> bool:
         """Says whether there was a new row."""
@@ -40,7 +41,8 @@ class _Follower:
         self._offset = min(self._offset, size := self._size())
         if size == self._offset:
             return False
-        with open(self._path, "rb") as file:
+        whole = newline = b""
+        with contextlib.suppress(OSError), open(self._folder.metrics, "rb") as file:
             file.seek(self._offset)
             whole, newline, _ = file.read().rpartition(b"\n")
         self._offset += len(whole) + len(newline)
@@ -99,7 +101,7 @@ def _fields(experiment: Experiment, latest: Mapping[str, float]) -> dict[str, st
 class Display:
     def __init__(self, folder: RunFolder, experiment: Experiment, live: Live | None) -> None:
         self._experiment, self._stop, self._live = experiment, experiment.config.stop, live
-        self._follower = _Follower(folder.metrics)
+        self._follower = _Follower(folder)
         self._look = Every(0.1)
         self._began = self._printed = time.monotonic()
         self.furthest_train_steps = 0

@@ -43,7 +43,9 @@ def make(
         server.run(chosen, folder, options, on_start=lambda: None)
 
     devices = strategy.Request(threads, f.use_gpu, cpu_devices=f.cpu_devices, other_cores=shared)
-    options = learner.Options(addresses, f.deadline_seconds, devices, source, f.debug)
+    options = learner.Options(
+        addresses, f.deadline_seconds, devices, source, f.debug, f.num_actors > 0
+    )
 
     def learn() -> None:
         with contextlib.closing(Publisher(folder, f.deadline_seconds)) as publisher:

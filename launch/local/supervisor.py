@@ -8,13 +8,16 @@ import signal
 import socket
 import time
 from collections.abc import Callable, Sequence
+from multiprocessing.connection import Connection as Pipe
 
 from common.base.errors import ChorusError, UsageError
-from common.process import logs, signals
+from common.process import children, health, logs, signals
 from common.process.children import Child
 from common.storage.run_folder import RunFolder
 from common.wire.messages import REPLAY_SERVER
 from launch.local.display import Display
+from launch.local.side_check import SideCheck
+from launch.local.watch import Watch
 
 _log = logging.getLogger(__name__)
 
@@ -23,7 +26,7 @@ _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 0.5, 8.0
 # How many in a row end the run. A kill says less about the next start than an error does.
 _ERRORS, _KILLS = 3, 8
 _HEALTHY_SECONDS = 60.0
-_ACTOR_GRACE_SECONDS = 5.0
+_ACTOR_GRACE_SECONDS = _LAST_CHECK_SECONDS = 5.0
 _STOP_SIGNALS_STATUSES = {128 + number for number in signals.STOP_SIGNALS}
 
 
@@ -33,10 +36,15 @@ class Role:
     title: str  # What `ps` shows.
     work: Callable[[], None]
     child: Child | None = None
+    watch: Watch | None = None
     start_at: float = 0.0  # When it last started, or is next to.
     errors: int = 0
     kills: int = 0
     steps_at_start: int = 0
+
+
+class _Stuck(ChorusError):
+    """The launcher has killed a child that went silent."""
 
 
 class _WarningsToLauncher(logging.Handler):
@@ -49,9 +57,24 @@ class _WarningsToLauncher(logging.Handler):
             self._channel.send(f"{self._name}: {record.getMessage()}".encode()[:8000])
 
 
+@dataclasses.dataclass(frozen=True)
+class Limits:
+    stuck_seconds: float  # A child that is silent for this long is replaced.
+    close_seconds: float  # For a process to close its environments, once the run has ended.
+
+
 class Supervisor:
-    def __init__(self, folder: RunFolder, roles: Sequence[Role], screen: Display) -> None:
-        self._folder, self._screen = folder, screen
+    def __init__(
+        self,
+        folder: RunFolder,
+        roles: Sequence[Role],
+        screen: Display,
+        check: SideCheck,
+        limits: Limits,
+    ) -> None:
+        self._folder, self._screen, self._check, self._limits = folder, screen, check, limits
+        self._place = folder.root
+        self._presses_at_hint: int | None = None
         self._server, self._learner, *self._actors = self._roles = roles
         self._old_summary = folder.read_summary()
         self._warnings, self._warn = socket.socketpair(type=socket.SOCK_DGRAM)
@@ -61,23 +84,45 @@ class Supervisor:
 
     def run(self) -> None:
         """Returns when the learner has finished. However it ends, no child is left."""
+        grace_seconds = _ACTOR_GRACE_SECONDS
         try:
-            while True:
-                for role in self._roles:
-                    signals.check()
-                    if role.child is None and time.monotonic() >= role.start_at:
-                        self._start(role)
-                    elif role.child is not None and role.child.poll() is not None:
-                        if role is self._learner and role.child.status == 0:
-                            return
-                        self._after_exit(role, role.child)
+            while self._tend():
                 self._show()
                 time.sleep(_POLL_SECONDS)
+            grace_seconds += 2 * self._limits.close_seconds  # An evaluator closes after its actor.
+        except ChorusError as error:
+            if self._learner.child is not None:
+                with contextlib.suppress(OSError):  # For the summary.
+                    self._learner.child.pipe.send(str(error))
+            raise
         finally:
-            self._stop_all()
+            self._stop_all(grace_seconds)
+        for warning in self._check.warnings(_LAST_CHECK_SECONDS):
+            self._screen.say(warning)
+
+    def _tend(self) -> bool:
+        """Says whether the run goes on."""
+        for role in self._roles:
+            signals.check()
+            if role.child is None or role.watch is None:
+                if time.monotonic() >= role.start_at:
+                    self._start(role)
+            elif role.child.poll() is not None:
+                if role is self._learner and role.child.status == 0:
+                    return False
+                self._after_exit(role, role.child.failure())
+            elif (silence := role.watch.silence()) > self._limits.stuck_seconds:
+                role.child.stop()
+                why = ", or its environment hung," * (role in self._actors)
+                self._after_exit(role, _Stuck(f"{role.title} was frozen{why} for {silence:.0f} s."))
+        return True
 
     def _start(self, role: Role) -> None:
-        def work(_pipe: object) -> None:
+        role.watch = watch = Watch()
+
+        def work(pipe: Pipe) -> None:
+            children.hear_of_failures(pipe)
+            health.report_to(watch.channel)
             os.setpgid(0, 0)  # Ctrl-C reaches the launcher alone, which knows the order to stop in.
             with open(os.devnull) as nothing:
                 os.dup2(nothing.fileno(), 0)
@@ -88,11 +133,15 @@ class Supervisor:
 
         role.start_at, role.steps_at_start = time.monotonic(), self._screen.furthest_train_steps
         role.child = Child(role.title, work, graceful=True)
+        watch.begin(role.child.pid)
 
-    def _after_exit(self, role: Role, child: Child) -> None:
+    def _after_exit(self, role: Role, failure: ChorusError) -> None:
         """Schedules a restart, or raises if there is no point in one."""
+        child, watch = role.child, role.watch
+        assert child is not None and watch is not None
         _sweep(child)
-        role.child = None
+        with contextlib.closing(watch):
+            role.child, collected = None, watch.has_collected()
         summary = self._folder.read_summary()
         summary = None if summary == self._old_summary else summary
         if summary is not None and summary.status == "failed":
@@ -100,7 +149,7 @@ class Supervisor:
         if summary is not None and summary.status != "stopped" and role in self._actors:
             role.start_at = float("inf")  # The run is over; the learner has yet to tell the server.
             return
-        failure, log = child.failure(), self._folder.log(role.name)
+        log = self._folder.log(role.name)
         with contextlib.suppress(OSError), open(log, "a") as file:
             print(failure, file=file)
         if isinstance(failure, UsageError):
@@ -110,7 +159,10 @@ class Supervisor:
             role.kills = 0
             if time.monotonic() - role.start_at >= _HEALTHY_SECONDS:
                 role.errors = 0
-        if child.status == -signal.SIGKILL or child.status in _STOP_SIGNALS_STATUSES:
+        if collected:
+            role.errors = 0
+        killed = child.status == -signal.SIGKILL or child.status in _STOP_SIGNALS_STATUSES
+        if killed and not isinstance(failure, _Stuck):
             role.kills += 1
         else:
             role.errors += 1
@@ -123,31 +175,38 @@ class Supervisor:
         role.start_at = time.monotonic() + delay
         self._screen.say(f"{str(failure).splitlines()[-1]} Restarting {role.name} in {delay:g} s.")
 
-    def _stop_all(self) -> None:
+    def _stop_all(self, grace_seconds: float) -> None:
         """Actors first, so that their last steps are counted and are in both checkpoints."""
         for child in self._children(self._roles):
             child.send_signal(signal.SIGCONT)
-        self._stop(self._children(self._actors), _ACTOR_GRACE_SECONDS)
+        self._stop(self._children(self._actors), "close", grace_seconds)
         self._server_dismissed = True
-        self._stop(self._children([self._learner, self._server]))
+        self._stop(self._children([self._learner, self._server]), "save", 600.0)
         if self._learner.child is not None and self._learner.child.status == 1:
             raise self._learner.child.failure()  # It may have been unable to save.
 
-    def _stop(self, children: Sequence[Child], grace_seconds: float = 600.0) -> None:
-        for child in children:
+    def _stop(self, stopping: Sequence[Child], task: str, grace_seconds: float) -> None:
+        """Only a Ctrl-C that comes after the word of what it costs gives the wait up."""
+        for child in stopping:
             child.send_signal(signal.SIGTERM)
         began, told = time.monotonic(), False
-        while running := [child for child in children if child.poll() is None]:
-            waited = time.monotonic() - began
-            if waited > grace_seconds or signals.repeated():
+        while running := [child.name for child in stopping if child.poll() is None]:
+            waited, names = time.monotonic() - began, " and ".join(running)
+            presses = signals.repeated() + (signals.received() is not None)
+            insisted = self._presses_at_hint is not None and presses > self._presses_at_hint
+            if waited > grace_seconds or insisted:
+                if task == "save":
+                    self._screen.say(
+                        f"Gave up on the save of {names}. What came after the last whole "
+                        "checkpoint is lost."
+                    )
                 break
-            if waited > _ACTOR_GRACE_SECONDS and not told:
-                names = " and ".join(child.name for child in running)
-                self._screen.say(f"Waiting for {names} to save. Ctrl-C again gives that up.")
-                told = True
+            if not told and (waited > _ACTOR_GRACE_SECONDS or signals.repeated()):
+                self._screen.say(f"Waiting for {names} to {task}. Ctrl-C again gives that up.")
+                told, self._presses_at_hint = True, presses
             self._show()
             time.sleep(_POLL_SECONDS / 4)
-        for child in children:
+        for child in stopping:
             child.stop()
             _sweep(child)
         self._show()
@@ -163,6 +222,13 @@ class Supervisor:
                 # The two save side by side, so a learner in a long call outlasts the server.
                 if not (self._server_dismissed and f"the {REPLAY_SERVER} at" in warning):
                     self._screen.say(warning)
+        for warning in self._check.warnings():
+            self._screen.say(warning)
+        if self._folder.root != self._place:
+            self._place = self._folder.root
+            self._screen.say(f"The run's folder has moved to {self._place}, and the run with it.")
+        for role in self._roles:
+            logs.bound(self._folder.log(role.name))
         self._screen.update()
 
 

@@ -1,14 +1,15 @@
 """Runs' metrics as curves, with runs that differ only in their seed put together."""
 
-import contextlib
+import array
+import collections
 import dataclasses
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from common.config import toml_text
+from common.storage import metric_rows
 from common.storage.run_folder import RunFolder
 
 _POINTS = 200
@@ -18,21 +19,34 @@ _POINTS = 200
 class Run:
     name: str
     settings: Mapping[str, Any]  # By key, without the seed and the stop conditions.
-    rows: Sequence[Mapping[str, float]]
+    metrics: Mapping[str, np.ndarray]  # A value for each row, which is NaN if the row lacks it.
 
 
 def read(folder: RunFolder) -> Run:
     """It needs none of the run's --imports."""
-    rows = []
-    for line in folder.metrics.read_bytes().splitlines() if folder.metrics.exists() else ():
-        with contextlib.suppress(ValueError):  # A live run's last line may be half written.
-            rows.append(json.loads(line))
     data = toml_text.read_file(folder.config)
     sections = {
         name: each for name, each in data.items() if isinstance(each, dict) and name != "stop"
     }
     settings = {f"{name}.{key}": v for name, each in sections.items() for key, v in each.items()}
-    return Run(str(folder), settings, rows)
+    if not folder.metrics.exists():
+        return Run(str(folder), settings, {})
+    with open(folder.metrics, "rb") as lines:
+        return Run(str(folder), settings, columns(metric_rows.parse(lines)))
+
+
+def columns(rows: Iterable[Mapping[str, float]]) -> dict[str, np.ndarray]:
+    found: dict[str, array.array] = collections.defaultdict(lambda: array.array("d"))
+    count = 0
+    for count, row in enumerate(rows, 1):
+        for name, value in row.items():
+            column = found[name]
+            if gap := count - 1 - len(column):
+                column.extend([np.nan] * gap)
+            column.append(value)
+    for column in found.values():
+        column.extend([np.nan] * (count - len(column)))
+    return {name: np.frombuffer(column) for name, column in found.items()}
 
 
 def grouped(runs: Sequence[Run]) -> dict[str, list[Run]]:
@@ -55,8 +69,8 @@ def grouped(runs: Sequence[Run]) -> dict[str, list[Run]]:
 
 def band(runs: Sequence[Run], x: str, metric: str) -> tuple[np.ndarray, np.ndarray] | None:
     """`[points]` places and `[runs, points]` values. A run that has ended keeps its last."""
-    curves = [np.array([(r[x], r[metric]) for r in run.rows if metric in r]) for run in runs]
-    curves = [curve for curve in curves if len(curve)]
+    curves = [np.c_[run.metrics[x], run.metrics[metric]] for run in runs if metric in run.metrics]
+    curves = [curve[~np.isnan(curve[:, 1])] for curve in curves]
     if not curves:
         return None
     places = np.unique(np.concatenate([curve[:, 0] for curve in curves]))
@@ -75,10 +89,10 @@ def time_shares(runs: Sequence[Run], role: str) -> dict[str, float]:
     """Each phase's share of a role's time, with each row weighted by how long it stands for."""
     totals: dict[str, float] = {}
     for run in runs:
-        seconds = np.diff([0.0, *(row["wall_seconds"] for row in run.rows)])
-        for row, weight in zip(run.rows, seconds, strict=True):
-            for key, share in row.items():
-                if key.startswith(f"time/{role}/"):
-                    totals[key.split("/")[2]] = totals.get(key.split("/")[2], 0) + weight * share
+        seconds = np.diff(run.metrics["wall_seconds"], prepend=0.0)
+        for key, shares in run.metrics.items():
+            if key.startswith(f"time/{role}/"):
+                phase = key.split("/")[2]
+                totals[phase] = totals.get(phase, 0) + float(np.nansum(seconds * shares))
     whole = sum(totals.values())
     return {phase: total / whole for phase, total in totals.items()} if whole else {}

@@ -49,6 +49,8 @@ def write(experiment: Experiment, chosen: Chosen, path: Path, *, tflite: bool) -
             tf.saved_model.save(module, str(staging), {"serving_default": module.serve})
         if tflite:
             (staging / TFLITE).write_bytes(_to_tflite(staging))
+        if experiment.spaces.mask_optional:
+            serving.make_mask_optional(staging, experiment.spaces)
         records.write(staging / DESCRIPTION, description)
     return description
 
@@ -101,4 +103,6 @@ def _preprocessing(experiment: Experiment) -> list[str]:
     steps = ["Add a batch axis. Scaling and normalisation are inside the model."]
     if experiment.spaces.mask_in_info:
         steps.append("Join the parts of a mask that has several into one row.")
+    if experiment.spaces.mask_optional:
+        steps.append(f"Without {spaces.MASK}, the SavedModel allows every action.")
     return steps + families.preprocessing(env, experiment.spaces)

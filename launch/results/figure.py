@@ -36,9 +36,9 @@ _LABELLED_SHARE = 0.07
 
 def save(groups: Mapping[str, Sequence[Run]], x: str, metrics: Sequence[str], path: Path) -> None:
     """Without `metrics`, it draws the returns. The file appears whole."""
-    known = {name for runs in groups.values() for run in runs for row in run.rows for name in row}
+    known = {name for runs in groups.values() for run in runs for name in run.metrics}
     metrics = metrics or [name for name in _TITLES if name in known] or ["train_steps_per_second"]
-    if not any(row[x] for runs in groups.values() for run in runs for row in run.rows):
+    if not any(run.metrics[x].any() for runs in groups.values() for run in runs):
         x = "train_steps"  # Offline runs take no steps.
     with atomic.scratch(path.parent) as scratch:
         draw(groups, x, metrics, scratch / path.name)

@@ -29,7 +29,14 @@ class Scorer:
         )
         self._episodes, self._seed = episodes, seed
         self._size = batch_size(experiment, episodes)
-        self._envs = factory.make_batch(self._settings, experiment.spaces, self._size, seed)
+        self._envs = factory.make_batch(
+            self._settings,
+            experiment.spaces,
+            self._size,
+            seed,
+            repeatable=True,
+            fresh=bool(config.eval.fresh_envs),
+        )
         self._policy = BatchPolicy(experiment, "evaluation", self._size, seed)
 
     def score(self, weights: Weights) -> dict[str, Any]:
@@ -53,6 +60,7 @@ class Scorer:
             "interval": _interval(returns),
             "mean_length": float(np.mean(played.lengths)),
             "cut_episodes": played.cut,
+            "failed_episodes": played.failed,
             "info": played.info_means(self._settings.info_keys),
             "seed": self._seed,
             "returns": played.returns,
@@ -91,4 +99,9 @@ def as_text(score: dict[str, Any]) -> str:
     text += "".join(f", {key} {mean:.4g}" for key, mean in score["info"].items())
     if score["cut_episodes"]:
         text += f". {score['cut_episodes']} had not ended at eval.max_episode_steps"
+    if score["failed_episodes"]:
+        text += (
+            f". The environment broke off {score['failed_episodes']} others, which were played "
+            "again; that favours short episodes"
+        )
     return text

@@ -1,16 +1,18 @@
 """The greedy policy as a plain TensorFlow function, in the environment's own terms."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.protobuf import saved_model_pb2
 
 from common import spaces
 from common.config.experiment import Experiment
 from common.models import specs
 from common.models.policies import Behaviour, Situation
 from common.process import runtime
-from common.spaces import Box, Leaf, Spaces
+from common.spaces import MASK, Box, Leaf, Spaces
 from common.wire.weights import Weights
 
 STATE = "state"
@@ -41,6 +43,9 @@ def build(experiment: Experiment, weights: Weights) -> tf.Module:
         signature.append(tf.TensorSpec((None, greedy.state_size), name=STATE))
 
     def serve(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+        if described.mask_optional:  # It comes first, and its default has one row.
+            rows = tf.shape(inputs[1])[0]
+            inputs = (tf.broadcast_to(inputs[0], [rows, *described.mask.shape]), *inputs[1:])
         observation = spaces.pack(described.observation, map(_as_stored, leaves, inputs))
         # Only a policy without weights is random when it is greedy.
         seed = tf.zeros(2) if policies.variables else tf.random.uniform([2], 0, 2**24)
@@ -54,6 +59,22 @@ def build(experiment: Experiment, weights: Weights) -> tf.Module:
     with runtime.paused_gc():
         module.serve = plain.get_concrete_function(*signature)
     return module
+
+
+def make_mask_optional(saved_model: Path, described: Spaces) -> None:
+    """Has the signature allow every action where no mask is passed, in Python and when served."""
+    file = saved_model / "saved_model.pb"
+    model = saved_model_pb2.SavedModel.FromString(file.read_bytes())
+    dtype = input_specs(described)[MASK].dtype
+    default = tf.make_tensor_proto(np.ones((1, *described.mask.shape), dtype.as_numpy_dtype))
+    (graph,) = model.meta_graphs
+    graph.signature_def["serving_default"].defaults[MASK].CopyFrom(default)
+    for node in graph.object_graph_def.nodes:
+        arguments = node.bare_concrete_function.function_spec.fullargspec.named_tuple_value
+        parts = {pair.key: pair.value for pair in arguments.values}
+        if parts and MASK in [each.string_value for each in parts["kwonlyargs"].list_value.values]:
+            parts["kwonlydefaults"].dict_value.fields[MASK].tensor_value.CopyFrom(default)
+    file.write_bytes(model.SerializeToString())
 
 
 def _as_stored(leaf: Leaf, value: tf.Tensor) -> tf.Tensor:

@@ -13,9 +13,10 @@ import numpy as np
 from common.base import extras
 from common.base.errors import UsageError
 from common.config.experiment import Experiment
-from common.environments import factory, probe
+from common.environments import examination, factory
 from common.environments.batch import Batch
-from common.specs.step_types import LAST
+from common.environments.wrappers import OwnGenerators
+from common.specs.step_types import MID
 from common.storage import atomic
 
 _MOST_GIF_FRAMES = 600  # They are all held in memory, so a longer episode keeps fewer of them.
@@ -34,8 +35,10 @@ def record(experiment: Experiment, act: Callable[..., np.ndarray], seed: int, pa
     """`act` takes an observation and its step type, in a batch of one."""
     with warnings.catch_warnings(), atomic.scratch(path.parent) as scratch:
         warnings.simplefilter("ignore")
-        env = probe.make(factory.for_evaluation(experiment.config), rendered=True)
-        with contextlib.closing(Batch(lambda _: env, experiment.spaces, 1, seed)) as envs:
+        env = examination.make(factory.for_evaluation(experiment.config), rendered=True)
+        with contextlib.closing(
+            Batch(lambda _: OwnGenerators(env), experiment.spaces, 1, seed, experiment.config.env)
+        ) as envs:
             frames = _frames(env, envs, act, seed, experiment.config.eval.max_episode_steps)
             write = _write_gif if path.suffix.lower() == ".gif" else _write_mp4
             write(frames, env.metadata.get("render_fps") or 30, scratch / f"video{path.suffix}")
@@ -50,7 +53,7 @@ def _frames(
     for _ in range(max_steps):
         step = envs.step(act(step.observation, step.step_type))
         yield _render(env)
-        if step.step_type[0] == LAST:
+        if step.step_type[0] != MID:
             return
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from absl import flags
 
 from common import config
-from common.assembly import layers, resolving, resuming
+from common.assembly import layers, memory, resolving, resuming
 from common.assembly.layers import Given
 from common.base.errors import UsageError
 from common.config import reading, toml_text
@@ -20,7 +20,6 @@ from common.storage.run_folder import RunFolder
 from launch.sweeps import bsuite_runs
 from launch.sweeps.ranges import MOST_RUNS, axes, seeds
 from launch.sweeps.run import Run, task_folder
-from replay_server import memory
 
 _NEIGHBOURS = 4  # Beside the server: the learner, the actor, and a helper of each.
 

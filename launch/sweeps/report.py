@@ -77,7 +77,7 @@ def _draw(runs: Sequence[Run], path: Path) -> bool:
     from launch.results import figure
 
     read = [curves.read(run.folder) for run in runs if run.is_done()]
-    groups = curves.grouped([run for run in read if run.rows])
+    groups = curves.grouped([run for run in read if run.metrics])
     if len(groups) > _MOST_CURVES:
         print(f"The plot has {_MOST_CURVES} of {len(groups)} curves. `chorus plot` draws others.")
     if groups:

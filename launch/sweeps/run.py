@@ -71,7 +71,7 @@ class Run:
     def changed_settings(self) -> list[str]:
         """Those that the user has changed. A change to the preset itself is none."""
         now = self._as_record()
-        record = records.read(self.folder.root / "sweep.json", _Record) or now
+        record = records.read_if_whole(self.folder.root / "sweep.json", _Record) or now
         old, new = record.own or record.settings, dict(now.own or {})
         if record.own is None and new.pop("preset", ""):
             # Which values were the preset's is not known, but its task never changes.

@@ -14,6 +14,7 @@ _FORGET_SECONDS = 3600.0
 class ActorReports:
     def __init__(self) -> None:
         self._last: dict[str, tuple[Report, float]] = {}
+        self.had_evaluator = False
         self._moved: dict[str, float] = {}
         self._sums: dict[str, float] = collections.defaultdict(float)
         self._seconds: dict[str, dict[str, float]] = {}
@@ -23,6 +24,7 @@ class ActorReports:
         """Adds what is new in a report. Its figures are totals, perhaps from before a resume."""
         before, _ = self._last.get(report.sender, (report, 0.0))
         self._last[report.sender] = report, time.monotonic()
+        self.had_evaluator |= report.role == "evaluate"
         if before is report or report.seconds != before.seconds:
             self._moved[report.sender] = time.monotonic()
         for name in ("episodes", "return_sum", "length_sum", "lost_episodes"):

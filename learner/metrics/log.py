@@ -1,10 +1,8 @@
 """Writes rows of metrics to metrics.jsonl and TensorBoard."""
 
-import contextlib
 import json
 import logging
 import math
-import os
 import time
 from collections.abc import Mapping
 
@@ -12,35 +10,25 @@ import tensorflow as tf
 
 from common.process.clocks import Every
 from common.storage.run_folder import RunFolder
+from learner.metrics.file import MetricsFile
 from learner.progress import Progress
 
 _log = logging.getLogger(__name__)
 
-_TAIL_BYTES = 1 << 18
 _Event, _Summary = tf.compat.v1.Event, tf.compat.v1.Summary
 
 
 class MetricsLog:
     def __init__(self, folder: RunFolder, progress: Progress) -> None:
-        """Drops the rows from after the checkpoint, which a resume is about to live again."""
-        self._path, self._progress = folder.metrics, progress
-        self._notice = Every(60.0, at_once=True)
-        with open(self._path, "a+b") as file:
-            if file.tell() < progress.metrics_bytes:  # The machine died before it reached disk.
-                file.seek(0)
-                progress.metrics_bytes = file.read().rfind(b"\n") + 1
-            file.truncate(progress.metrics_bytes)
-            file.seek(max(0, progress.metrics_bytes - _TAIL_BYTES))
-            tail = file.read().splitlines()
-        self.tensorboard = tf.summary.create_file_writer(str(folder.root))
+        self._progress, self._notice = progress, Every(60.0, at_once=True)
+        self._file = MetricsFile(folder, progress)
+        self.tensorboard = tf.summary.create_file_writer(str(folder.follow()))
         # At such a mark, TensorBoard forgets the earlier events from this step on. Rows can share
         # a step, so those at this one that still stand are added again.
         start = tf.compat.v1.SessionLog(status=tf.compat.v1.SessionLog.START)
         self._add_event(_Event(step=progress.train_steps, session_log=start))
-        for line in tail:
-            with contextlib.suppress(ValueError, KeyError, TypeError):  # The first may be cut.
-                if (row := json.loads(line))["train_steps"] == progress.train_steps:
-                    self._add_row(row)
+        for row in self._file.last_rows:
+            self._add_row(row)
 
     def write(self, metrics: Mapping[str, float]) -> dict[str, float]:
         """Appends a row at the run's present counters, and returns it."""
@@ -56,13 +44,7 @@ class MetricsLog:
                     value if isinstance(value, int) or "eval_" in name else float(f"{value:.6g}")
                 )
         try:
-            with open(self._path, "ab", buffering=0) as file:
-                file.truncate(progress.metrics_bytes)  # Half a row may remain from a full disk.
-                line = json.dumps(row).encode() + b"\n"
-                if os.write(file.fileno(), line) < len(line):
-                    file.truncate(progress.metrics_bytes)
-                    raise OSError("the disk is full")
-            progress.metrics_bytes += len(line)
+            self._file.append(json.dumps(row).encode() + b"\n")
         except OSError as error:
             self._complain(error)
         self._add_row(row)

@@ -54,12 +54,13 @@ def serve(pipe: Pipe, folder: RunFolder) -> None:
 
     runtime.use_cpu(threads=1)
     experiment, resumed_at = pipe.recv()
+    folder.follow()
     series = folder.policy_checkpoints
     atomic.clear_staging(folder.policies)
     atomic.clear_staging(series.parent)
     for number in series.numbers():
         if number > resumed_at:  # From training that was lost; they would outrank the new ones.
-            atomic.remove(series.path(number))
+            atomic.set_aside(series.path(number), "dropped")
     with runtime.paused_gc():
         models = SavedModels(experiment)
     pipe.send("")

@@ -3,14 +3,16 @@
 import json
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
 from absl import logging
 from tf_agents.policies import PolicySaver
 
 from common.config.experiment import Experiment
-from common.models.policies import FunctionPolicy
-from common.spaces import Dict, Tuple
+from common.models import specs
+from common.models.policies import Behaviour, FunctionPolicy
+from common.spaces import Dict, Spaces, Tuple
 from common.storage import atomic
 from common.storage.run_folder import PREVIOUS
 from common.wire.weights import Weights
@@ -42,6 +44,8 @@ class SavedModels:
                 # It fails on a key that is no valid name for a tensor. The specs' own names are.
                 use_nest_path_signatures=not isinstance(spaces.observation, Dict | Tuple),
             )
+            if spaces.mask_optional:
+                _trace_without_mask(saver.policy, spaces, Behaviour.of(act).state_size)
             with tempfile.TemporaryDirectory() as scratch:
                 saver.save(scratch)
                 graphs[act] = {name: Path(scratch, name).read_bytes() for name in _GRAPH_FILES}
@@ -77,3 +81,11 @@ class SavedModels:
         with atomic.publishing(destination) as staging:
             (staging / PREVIOUS).write_text(json.dumps(previous))
             self._policy_checkpoint.write(str(staging / "variables" / "variables"))
+
+
+def _trace_without_mask(policy: Any, spaces: Spaces, state_size: int) -> None:
+    step = specs.with_outer_shape(specs.time_step_spec(spaces.without_mask()), None)
+    if state_size:
+        policy.action.get_concrete_function(step, tf.TensorSpec([None, state_size]))
+    else:
+        policy.action.get_concrete_function(step)

@@ -10,6 +10,7 @@ from tf_agents.trajectories import Trajectory
 
 from common import algorithms
 from common.config import Config
+from common.models import networks
 from common.models.normalizer import Normalizer
 from common.process import runtime
 from common.spaces import Stack
@@ -106,7 +107,10 @@ class _OnOneDevice:
             return _train(parts, index, batch._replace(**seen), *weights)
 
         sums = _repeat(update, count, parts)
-        _observe(parts, sequences.observation)
+        if parts.stack is None:
+            _observe(parts, sequences.observation)
+        elif parts.normalizer is not None and parts.normalizer.variables:
+            _observe(parts, observe(sequences.observation[:, 0]))
         return sums
 
 
@@ -209,7 +213,8 @@ def _train(
 ) -> tf.Tensor:
     """The call's update number `index`. Returns this device's part of what `run` does."""
     agent = parts.agent
-    info = agent.train(batch, is_step if importance is None else is_step * importance)
+    with networks.updating():
+        info = agent.train(batch, is_step if importance is None else is_step * importance)
     figures = [loss(info) for loss in agent.losses.values()]
     figures += [metric(info) / len(parts.devices.names) for metric in agent.metrics.values()]
     if importance is None:

@@ -22,8 +22,13 @@ class Request:
     other_cores: frozenset[int] = frozenset()  # For all but TensorFlow's own threads.
 
     def __post_init__(self) -> None:
-        if self.use_gpu + (self.tpu is not None) + (self.cpu_devices > 1) > 1:
-            raise UsageError("Give only one of --use_gpu, --tpu and --cpu_devices.")
+        asked = {
+            "--use_gpu": self.use_gpu,
+            "--tpu": self.tpu is not None,
+            "--cpu_devices": self.cpu_devices > 1,
+        }
+        if len(given := [flag for flag, used in asked.items() if used]) > 1:
+            raise UsageError(f"Give only one of {' and '.join(given)}.")
 
 
 @dataclasses.dataclass(frozen=True)

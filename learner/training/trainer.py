@@ -15,6 +15,7 @@ from common.config.experiment import Experiment
 from common.models import networks, specs
 from common.process import logs, runtime
 from common.wire.weights import Weights
+from learner.input.extremes import Extremes
 from learner.training import fused, strategy
 
 _log = logging.getLogger(__name__)
@@ -24,6 +25,15 @@ _LARGE_VARIABLE = 100_000
 
 class Diverged(GaveUp):
     """Training has made a weight NaN or infinite."""
+
+
+def steadier(own: algorithms.Settings) -> str:
+    """Advice that names only settings which this algorithm has."""
+    scale = " or algorithm.reward_scale" * hasattr(own, "reward_scale")
+    unclipped = getattr(own, "gradient_clipping", 0) is None
+    return (
+        f"Lower algorithm.learning_rate{scale}{', or set algorithm.gradient_clipping' * unclipped}"
+    )
 
 
 def uses_xla(experiment: Experiment, devices: strategy.Devices) -> bool:
@@ -75,6 +85,7 @@ class Trainer:
                 flow.weighted,
             )
         )
+        self._extremes = Extremes(row_spec, normalised=config.algorithm.normalize_observations)
         outer = (config.items_per_call, *experiment.item_shape)
         self.item_specs = [specs.with_outer_shape(s, *outer) for s in tf.nest.flatten(row_spec)]
         # autograph=False alone still lets Keras convert each layer's `call`, which takes seconds.
@@ -129,6 +140,7 @@ class Trainer:
         self, items: Sequence[tf.Tensor], importance: tf.Tensor | None = None
     ) -> Sequence[tf.Tensor]:
         """Takes sampled columns to where `train` needs them. Any thread may call it."""
+        items = self._extremes.left_out(items)
         if self._weighted:
             weights = tf.ones(self._config.items_per_call) if importance is None else importance
             items = [*items, weights]
@@ -151,8 +163,8 @@ class Trainer:
         if not results[0]:
             raise Diverged(
                 "Training diverged: a loss or a weight is no longer finite. No such weight "
-                "was published or checkpointed. Lower algorithm.learning_rate or "
-                "algorithm.reward_scale, or set algorithm.gradient_clipping, and run it again."
+                f"was published or checkpointed. {steadier(self._config.algorithm)}, and run it "
+                "again."
             )
         sums, errors = np.split(results[1:], [len(self.agent.figures)])
         figures = dict(zip(self.agent.figures, (sums / updates).tolist(), strict=True))
@@ -169,7 +181,7 @@ class Trainer:
         except tf.errors.ResourceExhaustedError:
             raise UsageError(
                 f"Training does not fit in the memory of {self.devices}. Lower "
-                "learner.updates_per_call or algorithm.batch_size."
+                f"{self._config.call_settings}."
             ) from None
 
     def _fused(self, updates: tf.Tensor, *staged: tf.Tensor) -> tf.Tensor:

@@ -23,13 +23,18 @@ def test_each_kind_of_environment_is_solved_with_no_other_setting(start, file, e
         ("my_agent", ["--env=Reach-v0", "--algorithm=stock_sac", *sets("learner.xla=true")]),
     ],
 )
-def test_a_users_network_or_agent_learns_resumes_and_exports(start, tmp_path, file, flags):
+@pytest.mark.parametrize(
+    ("steps", "end"), [(32, ""), pytest.param(3e4, "Solved", marks=pytest.mark.learning)]
+)
+def test_a_users_network_or_agent_learns_resumes_and_exports(
+    start, tmp_path, file, flags, steps, end
+):
     imports = f"{TOYS},{EXAMPLES / file}.py"
     own = [imports, *SMALL, *flags, *sets("algorithm.learning_rate=0.01", "eval.episodes=16")]
     own += sets("algorithm.normalize_observations=true")
     start(*TRAIN, *own, *sets("stop.train_steps=16", "eval.episodes=0")).ends_with(0)
-    start(*TRAIN, *own, *sets("stop.eval_return=-0.2", "stop.train_steps=3e4")).ends_with(
-        0, "Resuming", "Solved"
+    start(*TRAIN, *own, *sets("stop.eval_return=-0.2", f"stop.train_steps={steps}")).ends_with(
+        0, "Resuming", end
     )
     assert "will not compile" not in (tmp_path / "run" / "logs" / "learner.log").read_text()
     start("chorus", "export", "--root_dir=run", "--output=out", imports).ends_with(0)

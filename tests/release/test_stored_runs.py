@@ -57,7 +57,7 @@ def test_each_flow_scores_the_same_and_resumes_by_its_own_command(later, release
     before = snapshot(run)
     command = later("chorus", "train", *flags, f"--root_dir={name}", *FURTHER)
     assert "damaged" not in command.ends_with(0, "Resuming").output
-    moved = {"dataset": {"uri": str(tmp_path / "episodes")}} if "episodes" in str(flags) else {}
+    moved = {"dataset": {"uri": str(tmp_path / "episodes")}} if "dataset.uri" in str(flags) else {}
     assert_went_on_by_one_update(run, before, **moved)
     if name not in ("rollouts", "dataset"):
         assert "Restoring replay" in (run / "logs" / "server.log").read_text()
@@ -166,7 +166,8 @@ def test_stop_keys_that_are_given_replace_the_stored_ones(
     task = {"preset": "cartpole_dqn"} if run == "preset" else {"env": "Pendulum-V1"}
     new = resuming.resolve(layers.read(**task, assignments=words), old, {}, 60, ended_by).config
     assert {k: v for k, v in vars(new.stop).items() if v is not None} == expected
-    assert all(key.startswith("stop.") for key in config.differences(old.config, new))
+    found = ("env.isolated", "eval.fresh_envs")  # The release did not look for these.
+    assert all(key.startswith(("stop.", *found)) for key in config.differences(old.config, new))
 
 
 def test_a_resume_says_where_it_keeps_what_the_command_would_not_give(release, tmp_path, caplog):

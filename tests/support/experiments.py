@@ -6,16 +6,16 @@ import numpy as np
 import reverb
 import tensorflow as tf
 
-from common.assembly import layers
+from common.assembly import layers, resolving
 from common.config import experiment, reading
-from common.environments import factory, probe
+from common.environments import examination, factory
 from common.flows.flow import NO_FILL
 from common.specs.rows import Row
 from common.wire import tables
 from common.wire.connection import Connection
 from learner.training.trainer import Trainer
 from replay_server import layout, port
-from tests.support import space_envs, toy_envs  # noqa: F401
+from tests.support import homemade_envs, space_envs, toy_envs  # noqa: F401
 
 
 def trainer_with(chosen, weights):
@@ -35,12 +35,21 @@ def columns(trainer, *values):
     ]
 
 
-def make(env, algorithm, *assignments):
+def make(env, algorithm, *assignments, stepped=False):
     checked = reading.from_data(
         layers.gather(env=env, algorithm=algorithm, assignments=assignments)
     )
-    *_, found = probe.findings(checked.env)
+    for found in examination.findings(checked.env):
+        if found.has_reset and not stepped:
+            break
     return experiment.Experiment(checked, found.spaces, {})
+
+
+def resolved(env, algorithm, *assignments):
+    """With the defaults that a look at the environment brings."""
+    return resolving.resolve(
+        layers.gather(env=env, algorithm=algorithm, assignments=assignments), {}, 600
+    )
 
 
 @contextlib.contextmanager

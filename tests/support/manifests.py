@@ -1,9 +1,12 @@
+import re
+
 import yaml
 
 
 def printed(start, *flags, **options):
     """What `chorus k8s` prints."""
-    return start("chorus", "k8s", "--image=chorus", *flags, **options).ends_with(0).output
+    output = start("chorus", "k8s", "--image=chorus", *flags, **options).ends_with(0).output
+    return re.sub(r"(?m)^.* Waiting for .* so far\)\.\n", "", output)  # On a slow machine.
 
 
 def parsed(text):

@@ -17,6 +17,7 @@ BIN = Path(sys.executable).parent
 ROOT = Path(__file__).parents[2]
 TOYS = f"--imports={Path(__file__).with_name('toy_envs.py')}"
 CUES = f"--imports={Path(__file__).with_name('space_envs.py')}"
+HOMEMADE = f"--imports={Path(__file__).with_name('homemade_envs.py')}"
 PATIENCE = 600  # Only a failing test waits this long.
 # For a wait that is meant to run out. No other wait of such a process comes near it.
 DEADLINE = "--deadline_seconds=20"
@@ -101,7 +102,7 @@ class Command:
         return self.status
 
     def ends_with(self, status, *phrases):
-        assert self.wait() == status, self.output
+        assert self.wait() == status, f"status {self.status}:\n{self.output}"
         for phrase in phrases:
             assert phrase in self.output, self.output
         return self

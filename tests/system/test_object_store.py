@@ -123,7 +123,7 @@ def test_a_killed_learner_resumes_on_a_new_node_past_a_damaged_upload(s3, cluste
 
     learner = cluster.learner(f"--root_dir={URI}", env=node("b"))
     learner.says(f"Resuming at update {whole},")
-    until(lambda: max(checkpointed_steps(s3), default=0) > whole + 100)
+    learner.says("Checkpointed update")
     learner.send(signal.SIGTERM)
     learner.ends_with(143)
     run = download("run")

@@ -11,9 +11,9 @@ from tests.support.processes import CUES, rows, sets, summary
 MIXED = [
     ("dict", "discrete", "info", "dqn"),
     ("channels_last", "multi_binary", None, "ppo"),
-    ("tuple", "discrete", "observation", "dqn"),
 ]
 EACH = [(sees, "discrete", None, "dqn") for sees in space_envs.OBSERVATIONS]
+EACH += [("tuple", "discrete", "observation", "dqn")]
 EACH += [("large", "box", None, "sac"), ("multi_discrete", "multi_discrete", "info", "ppo")]
 EACH += [("multi_binary", "whole", None, "sac"), ("channels_first", "multi_discrete", None, "ppo")]
 
@@ -51,7 +51,9 @@ def test_info_is_logged_and_picks_the_best_policy_on_held_out_settings(start, tm
     own += sets("stop.env_steps=8000", "eval.interval_env_steps=1", "eval.episodes=50")
     train = ["chorus", "train", CUES, "--env=Cue-v0", "--root_dir=run", *own]
     start(*train, *sets("algorithm.learning_rate=1e-12", "stop.env_steps=2000")).ends_with(0)
-    start(*train, *sets("metrics.interval_seconds=0.1")).ends_with(0)
+    start(*train, *sets("metrics.interval_seconds=0.1", "algorithm.learning_rate=1e-3")).ends_with(
+        0
+    )
     found = rows(tmp_path / "run")
     scored = [row for row in found if "eval_return" in row]
     assert all(20 <= row["eval_return"] <= 22 for row in scored)

@@ -36,6 +36,7 @@ class Family:
     constructor: Callable[[str], Any] = lambda _: None
     # Given its kwargs, what Chorus does to the raw environment, and an export's caller must too.
     preprocessing: Callable[[Mapping[str, Any]], list[str]] = lambda _: []
+    users_own: bool = False  # It may be anyone's code, and so is examined closely before a run.
     # Where its defaults differ from the general ones, by config section.
     defaults: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
 

@@ -7,5 +7,5 @@ from common.environments.families import gymnasium as registry
 
 # They are drawn with pygame too.
 FAMILY = dataclasses.replace(
-    registry.FAMILY, make=classic_control.make, extra="box2d", modules=("Box2D",)
+    registry.STOCK, make=classic_control.make, extra="box2d", modules=("Box2D",)
 )

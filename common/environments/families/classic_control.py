@@ -30,4 +30,4 @@ def native(name: str, kwargs: Mapping[str, Any], size: int, seed: int) -> Any:
     return vector
 
 
-FAMILY = dataclasses.replace(registry.FAMILY, make=make, native=native, extra="classic-control")
+FAMILY = dataclasses.replace(registry.STOCK, make=make, native=native, extra="classic-control")

@@ -35,4 +35,4 @@ def constructor(name: str) -> Any:
     return gymnasium.envs.registration.load_env_creator(entry) if isinstance(entry, str) else entry
 
 
-FAMILY = Family(resolve, make, constructor=constructor)
+FAMILY = Family(resolve, make, constructor=constructor, users_own=True)

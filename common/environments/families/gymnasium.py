@@ -64,4 +64,5 @@ def make(name: str, kwargs: Mapping[str, Any], rendered: bool) -> gymnasium.Env:
     return gymnasium.make(gymnasium.registry[name], **options)
 
 
-FAMILY = Family(resolve, make, constructor=constructor)
+FAMILY = Family(resolve, make, constructor=constructor, users_own=True)
+STOCK = dataclasses.replace(FAMILY, users_own=False)  # For Gymnasium's own environments.

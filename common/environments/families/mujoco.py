@@ -49,5 +49,5 @@ def make(name: str, kwargs: Mapping[str, Any], rendered: bool) -> gymnasium.Env:
 
 
 FAMILY = dataclasses.replace(
-    registry.FAMILY, make=make, extra="mujoco", modules=("mujoco",), constructor=lambda _: None
+    registry.STOCK, make=make, extra="mujoco", modules=("mujoco",), constructor=lambda _: None
 )

@@ -68,7 +68,7 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9090"
         cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
-        chorus/config-digest: "4a161c5c563fa609"
+        chorus/config-digest: "0f050a3686c1fbf0"
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false

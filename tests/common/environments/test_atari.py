@@ -141,6 +141,7 @@ def test_rainbow_trains_on_any_game_and_reports_frames_and_whole_scores(start, t
         "env.kwargs={max_num_frames_per_episode = 800, screen_size = 42}",
         "algorithm.convolutions=small",
         "algorithm.eval_epsilon=1",
+        "eval.max_episode_steps=200",
         "actor.num_envs=2",
         "stop.train_steps=32",
     )

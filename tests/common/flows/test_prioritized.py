@@ -10,6 +10,7 @@ from common.base.errors import UsageError
 from common.flows.parts.priorities import importance
 from common.flows.parts.sequence_writer import SequenceWriter
 from common.specs.step_types import LAST
+from common.storage import folder_checks
 from common.storage.run_folder import RunFolder
 from common.wire import tables
 from learner.progress import Progress
@@ -97,4 +98,6 @@ def test_turning_priorities_on_in_a_packed_run_is_refused_before_anything_is_wri
     folder.record(old)
     given = layers.read(env="CartPole-v1", assignments=["replay.prioritized=true"])
     with pytest.raises(UsageError, match="needs one sequence an item"):
-        folder.check_resume(resuming.resolve(given, old, {}, 60), allow_changed_imports=False)
+        folder_checks.check_resume(
+            folder, resuming.resolve(given, old, {}, 60), allow_changed_imports=False
+        )

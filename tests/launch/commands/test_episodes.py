@@ -1,6 +1,8 @@
 """chorus collect and chorus episodes."""
 
+import importlib
 import json
+import shutil
 import warnings
 
 import gymnasium
@@ -8,11 +10,13 @@ import h5py
 import numpy as np
 import pytest
 
+from common.archive.archive import Archive
+from common.archive.episode import Layout
 from common.spaces import Box, Discrete
-from launch.episode_tools import d4rl
-from tests.support import archives
+from launch.episode_tools import d4rl, importing
+from tests.support import archives, experiments
 from tests.support.bigtable import Emulator
-from tests.support.processes import TOYS
+from tests.support.processes import ROOT, TOYS
 
 COLLECT = ["chorus", "collect", "--env=Numbered-v0", TOYS, "--policy=random", "--output=data"]
 
@@ -96,6 +100,8 @@ def test_d4rl_arrays_are_cut_into_episodes(start, tmp_path, name, more, expected
     ("change", "cause"),
     [
         ({"terminals": None}, "lacks terminals"),
+        ({"terminals": np.full(7, np.nan)}, "terminals are NaN"),
+        ({"timeouts": np.full(7, np.inf)}, "timeouts are NaN or infinite"),
         ({"actions": np.zeros(6)}, "actions have the shape (6,), for 7 rewards"),
         ({"rewards": np.zeros((7, 2))}, "rewards have the shape"),
         ({"observations": np.zeros((7, 2))}, "observation has the shape (3, 2), not (3, 1)"),
@@ -179,3 +185,43 @@ def test_whole_actions_are_choices_only_while_they_are_few_from_zero(tmp_path, f
     fields = {"rewards": zeros, "terminals": [False, True], "actions": [first, first + 1]}
     np.savez(tmp_path / "shard.npz", observations=np.zeros((2, 3)), **fields)
     assert isinstance(d4rl.Shard(tmp_path / "shard.npz").spaces().action, kind)
+
+
+@pytest.mark.parametrize(
+    ("limit", "lengths", "note"),
+    [(None, [5, 1, 1], "joined to the next"), (3, [2, 2, 1, 1], "3 steps")],
+)
+def test_d4rl_arrays_with_doubtful_ends_get_a_note(said, tmp_path, limit, lengths, note):
+    arrays = {key: value for key, value in SHARD.items() if key != "timeouts"}
+    np.savez(tmp_path / "a.npz", **arrays | {"terminals": np.arange(7) >= 4})
+    assert [len(e.reward) for e in d4rl.Shard(tmp_path / "a.npz", limit).episodes()] == lengths
+    assert note in said() and "2 terminal flags follow another" in said()
+
+
+@pytest.mark.parametrize("name", ["hdf5_raw", "hdf5_jpeg", "arrow_raw", "arrow_jpeg"])
+def test_datasets_that_minari_0_5_4_wrote_are_read(refused, tmp_path, name):
+    pytest.importorskip("minari")
+    shutil.unpack_archive(ROOT / "tests/data/minari_0_5_4.tar.xz", tmp_path)
+    (source,) = importing.find([str(tmp_path / f"{name}-v0")])
+    (found,) = importing.episodes([source], source.spaces())
+    assert found.steps["observation"].mean((1, 2, 3)) == pytest.approx([0, 60, 120, 180], abs=1)
+    assert found.steps["reward"].tolist() == [1, 2, 3, 0]
+    metadata = tmp_path / f"{name}-v0/data/metadata.json"
+    metadata.write_text(metadata.read_text().replace('"0.5.4"', '"9.0.0"'))
+    refused(["episodes", "import", f"{name}-v0", "out"], "Minari 9.0.0 wrote it")
+
+
+def test_minari_has_what_its_download_needs():
+    pytest.importorskip("minari")
+    assert importlib.import_module("minari.storage.remotes.huggingface").HuggingFaceStorage
+
+
+def test_an_archive_without_a_newly_found_mask_takes_masked_episodes(tmp_path):
+    masked = experiments.resolved("Doors-v0", "dqn").spaces
+    archive = Archive(str(tmp_path), 600)
+    for described in (masked.without_mask(), masked):
+        archive.open_for(described, "Doors-v0")
+    seen = [np.ones((2, 3)), np.full((2, 2), 0.5)]
+    archive.add([Layout(masked).build("a", seen, np.ones(1), np.ones(1), np.ones(1))])
+    (found,) = archive.episodes()
+    assert found.steps["observation"].tolist() == seen[1].tolist()

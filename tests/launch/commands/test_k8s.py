@@ -3,8 +3,8 @@ import tomllib
 
 import pytest
 
+from common.assembly import memory
 from launch.kubernetes import plan, ready
-from replay_server import memory
 from tests.support import experiments, tools
 from tests.support.manifests import by_name, container, parsed, printed
 from tests.support.processes import BIN, ROOT, TOYS, sets

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from common.storage import atomic
+from common.storage import atomic, metric_rows
 from common.storage.run_folder import RunFolder
 from launch.results import curves, scoring
 from learner.training.trainer import Trainer
@@ -150,7 +150,10 @@ def test_a_band_spans_the_seeds_and_time_is_weighted_by_its_length():
         {"x": 0, "y": 0, "wall_seconds": 1, "time/actor/wait": 1.0},
         {"x": 4, "y": 8, "wall_seconds": 4, "time/actor/policy": 1.0},
     ]
-    runs = [curves.Run("a", {}, first), curves.Run("b", {}, [{"x": 1, "y": 5}, {"x": 2, "y": 1}])]
+    runs = [
+        curves.Run("a", {}, curves.columns(each))
+        for each in (first, [{"x": 1, "y": 5}, {"x": 2, "y": 1}])
+    ]
     places, values = curves.band(runs, "x", "y")
     assert (places.tolist(), values.tolist()) == ([1, 2, 4], [[2, 4, 8], [5, 1, 1]])
     assert curves.time_shares(runs[:1], "actor") == {"wait": 0.25, "policy": 0.75}
@@ -175,3 +178,10 @@ def test_a_noisy_policys_score_does_not_depend_on_what_was_scored_before():
     weights = Trainer(chosen).weights()
     with contextlib.closing(scoring.Scorer(chosen, 8, 0)) as scorer:
         assert scorer.score(weights) == scorer.score(weights)
+
+
+def test_lines_that_are_no_rows_are_skipped():
+    row = b'{"train_steps": 1, "env_steps": 2, "wall_seconds": 3, "loss": 4, "note": "x"}'
+    bad = [b"[1]", b"7", b"null", b'"a"', b"{}", b'{"train_steps": "a"}', b"\xff", row[:20]]
+    found = curves.columns(metric_rows.parse([*bad, row, b"\0\0" + row]))
+    assert found["loss"].tolist() == [4, 4] and "note" not in found

@@ -216,7 +216,7 @@ def test_divergence_ends_the_run_and_leaves_only_finite_weights(start, run):
     assert all(np.isfinite(value).all() for value in saved(run).variables.values())
     _, best = process.published_best(RunFolder(run))
     assert all(np.isfinite(value).all() for value in best.variables)
-    start(*TRAIN, *sets("stop.train_steps=1600")).ends_with(0)
+    start(*TRAIN, *sets("stop.train_steps=1600", "algorithm.reward_scale=1")).ends_with(0)
 
 
 @pytest.fixture

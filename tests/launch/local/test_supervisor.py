@@ -1,6 +1,8 @@
 import json
 import signal
+import time
 
+from learner import checkpoints
 from tests.support.processes import (
     ENDLESS,
     SMALL,
@@ -32,13 +34,33 @@ def test_every_killed_child_is_restarted(start, tmp_path):
     assert_rows_go_forward(run)
 
 
-def test_a_child_that_keeps_dying_ends_the_run_with_the_cause(start):
+def test_a_child_that_keeps_dying_ends_the_run_with_the_cause(start, tmp_path):
     fault = sets("env.kwargs={fault = 'crash', signal = 11}")
     command = start(*TRAIN, "--env=Numbered-v0", TOYS, *fault)
     command.ends_with(
         1, "in 0.5 s", "in 1 s", "actor-0 failed 3 times in a row", "SIGSEGV", "actor-0.log"
     )
     assert not command.family()
+    if (tmp_path / "run" / "summary.json").exists():  # The learner may not have begun.
+        found = summary(tmp_path / "run")
+        assert found["status"] == "failed" and "SIGSEGV" in found["reason"]
+
+
+def never_finish_saving():
+    checkpoints.save = lambda *_: time.sleep(10_000)
+
+
+def test_a_second_ctrl_c_says_what_a_third_would_cost(start, tmp_path):
+    command = start(*TRAIN, "--env=Paced-v0", TOYS, first=never_finish_saving)
+    trains_on(tmp_path / "run")
+
+    def press():
+        command.send(signal.SIGINT)
+        return "Gave up on the save of chorus-learner" in command.output
+
+    until(lambda: command.status is not None or press())
+    output = command.ends_with(130).output
+    assert output.index("Ctrl-C again") < output.index("Gave up") and "and saved" not in output
 
 
 def test_a_killed_launcher_leaves_no_orphan_and_loses_nothing(start, tmp_path):

@@ -148,16 +148,11 @@ def test_the_train_step_lowers_to_xla_with_static_shapes(name, mixed):
     assert ("bf16[" in program) == (mixed and bool(trainer.policies.variables))
 
 
-@functools.cache
-def untrained(name):
-    return Trainer(experiment(name))
-
-
 @every_algorithm
 def test_variables_keep_the_names_and_order_that_stored_runs_have(name):
     """Add a new algorithm to the file. Never change what is there."""
     stored = json.loads((ROOT / "tests" / "data" / "variables.json").read_text())
-    found = layout(untrained(name))
+    found = layout(Trainer(experiment(name)))
     assert found == stored.get(name), json.dumps({name: found})
 
 
@@ -173,7 +168,7 @@ def layout(trainer):
 @every_algorithm
 def test_an_actors_session_decides_as_the_policy_does_eagerly(name):
     chosen = experiment(name)
-    session, trainer = BatchPolicy(chosen, "collect", 64, seed=5), untrained(name)
+    session, trainer = BatchPolicy(chosen, "collect", 64, seed=5), Trainer(chosen)
     session.load(trainer.weights())
     behaviour = Behaviour.of(trainer.policies.collect)
     observation = np.random.default_rng(0).normal(size=(64, *chosen.spaces.observation.shape))

@@ -27,6 +27,7 @@ def test_the_launcher_refuses_a_missing_gpu_before_it_makes_a_folder(start, tmp_
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.learning
 def test_a_two_device_dqn_run_solves_cartpole(start, tmp_path):
     command = start("chorus", "train", "--preset=cartpole_dqn", "--root_dir=run", "--cpu_devices=2")
     command.ends_with(0, "Solved")

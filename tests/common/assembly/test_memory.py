@@ -1,7 +1,7 @@
 import pytest
 
+from common.assembly import memory
 from common.base.errors import UsageError
-from replay_server import memory
 from tests.support import experiments
 
 IMAGES = ["Spaced-v0", "dqn", "env.kwargs.kind=images", "replay.capacity=1e7"]
@@ -25,3 +25,10 @@ def test_the_launcher_refuses_it_before_writing_anything(start, tmp_path):
     ]
     start(*command).refuses("GiB of memory")
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("check", [memory.check_learner, lambda chosen: memory.check(chosen, 3)])
+def test_the_learners_calls_are_counted(check):
+    sizes = ["replay.capacity=1000", "algorithm.batch_size=4096", "learner.updates_per_call=512"]
+    with pytest.raises(UsageError, match=r"learner's calls.*learner\.updates_per_call"):
+        check(experiments.make(*IMAGES[:3], *sizes))
