@@ -88,8 +88,9 @@ def _load(path: str | os.PathLike, policy: str | int | None) -> Policy:
     folder = command_line.run_folder(str(path))
     if description := records.read(folder.root / exported.DESCRIPTION, exported.Description):
         model = tf.saved_model.load(str(folder.root))
+        name = serving.MASKED if description.spaces.mask_optional else serving.DEFAULT
         return Policy(
-            lambda **inputs: model.signatures["serving_default"](**inputs),
+            lambda **inputs: model.signatures[name](**inputs),
             description.spaces,
             description.train_steps,
             description.outputs.get(serving.STATE, {"shape": [0]})["shape"][-1],

@@ -38,4 +38,8 @@ def run(arguments: Sequence[str]) -> None:
         for name, tensor in tensors.items():
             shape = ", ".join(["batch", *map(str, tensor["shape"][1:])])
             print(f"  serving_default {verb} {name}: {tensor['dtype']}[{shape}]")
+    if written.masked_inputs:
+        print(
+            "  It allows every action. The signature masked also takes action_mask, and obeys it."
+        )
     print(f"  {exported.DESCRIPTION} there says where each input comes from.")

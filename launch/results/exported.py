@@ -29,6 +29,7 @@ class Description(msgspec.Struct, kw_only=True):
     algorithm: str
     train_steps: int
     inputs: dict[str, dict[str, Any]]
+    masked_inputs: dict[str, dict[str, Any]] = {}  # What only the signature `masked` takes.
     outputs: dict[str, dict[str, Any]]
     preprocessing: list[str]
     spaces: Spaces
@@ -46,11 +47,9 @@ def write(experiment: Experiment, chosen: Chosen, path: Path, *, tflite: bool) -
     description = _describe(experiment, chosen, module.state_size)
     with atomic.publishing(path) as staging:
         with logs.silenced_stderr():
-            tf.saved_model.save(module, str(staging), {"serving_default": module.serve})
+            tf.saved_model.save(module, str(staging), serving.signatures(module, experiment.spaces))
         if tflite:
             (staging / TFLITE).write_bytes(_to_tflite(staging))
-        if experiment.spaces.mask_optional:
-            serving.make_mask_optional(staging, experiment.spaces)
         records.write(staging / DESCRIPTION, description)
     return description
 
@@ -86,7 +85,9 @@ def _describe(experiment: Experiment, chosen: Chosen, state_size: int) -> Descri
     if state_size:
         outputs[serving.STATE] = {"shape": [None, state_size], "dtype": "float32"}
         inputs[serving.STATE] = {"from": _STATE_SOURCE, **outputs[serving.STATE]}
+    masked = {spaces.MASK: inputs.pop(spaces.MASK)} if described.mask_hidden else {}
     return Description(
+        masked_inputs=masked,
         env=config.env.id,
         env_kwargs=json.loads(json.dumps(config.env.kwargs, default=str)),
         algorithm=config.algorithm.name,
@@ -104,5 +105,7 @@ def _preprocessing(experiment: Experiment) -> list[str]:
     if experiment.spaces.mask_in_info:
         steps.append("Join the parts of a mask that has several into one row.")
     if experiment.spaces.mask_optional:
-        steps.append(f"Without {spaces.MASK}, the SavedModel allows every action.")
+        steps.append(
+            f"Signature {serving.MASKED} takes the mask, and {serving.UNMASKED} takes none."
+        )
     return steps + families.preprocessing(env, experiment.spaces)

@@ -1,21 +1,19 @@
 """The greedy policy as a plain TensorFlow function, in the environment's own terms."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.core.protobuf import saved_model_pb2
 
 from common import spaces
 from common.config.experiment import Experiment
 from common.models import specs
 from common.models.policies import Behaviour, Situation
 from common.process import runtime
-from common.spaces import MASK, Box, Leaf, Spaces
+from common.spaces import Box, Leaf, Spaces
 from common.wire.weights import Weights
 
-STATE = "state"
+STATE, DEFAULT, MASKED, UNMASKED = "state", "serving_default", "masked", "unmasked"
 
 
 def input_specs(described: Spaces) -> dict[str, tf.TensorSpec]:
@@ -32,7 +30,8 @@ def input_specs(described: Spaces) -> dict[str, tf.TensorSpec]:
 def build(experiment: Experiment, weights: Weights) -> tf.Module:
     """A module whose `serve` takes `input_specs` by name, and returns `action`.
 
-    If its `state_size` is not 0, it also takes and returns `state`.
+    If its `state_size` is not 0, it also takes and returns `state`. If the mask is optional, its
+    `serve_unmasked` takes the other inputs, and allows every action.
     """
     described, policies = experiment.spaces, experiment.make_policies()
     weights.assign_to(policies.variables)
@@ -43,9 +42,6 @@ def build(experiment: Experiment, weights: Weights) -> tf.Module:
         signature.append(tf.TensorSpec((None, greedy.state_size), name=STATE))
 
     def serve(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
-        if described.mask_optional:  # It comes first, and its default has one row.
-            rows = tf.shape(inputs[1])[0]
-            inputs = (tf.broadcast_to(inputs[0], [rows, *described.mask.shape]), *inputs[1:])
         observation = spaces.pack(described.observation, map(_as_stored, leaves, inputs))
         # Only a policy without weights is random when it is greedy.
         seed = tf.zeros(2) if policies.variables else tf.random.uniform([2], 0, 2**24)
@@ -53,28 +49,29 @@ def build(experiment: Experiment, weights: Weights) -> tf.Module:
         state = {STATE: decision.state} if greedy.state_size else {}
         return {"action": _for_environment(described.action, decision.action), **state}
 
+    def serve_unmasked(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+        shape = [tf.shape(inputs[0])[0], *described.mask.shape]
+        return serve(tf.ones(shape, signature[0].dtype), *inputs)  # The mask comes first.
+
+    def traced(function: Any, inputs: list[tf.TensorSpec]) -> Any:
+        plain = tf.function(tf.autograph.experimental.do_not_convert(function), autograph=False)
+        with runtime.paused_gc():
+            return plain.get_concrete_function(*inputs)
+
     module = tf.Module()
     module.weights, module.state_size = list(policies.variables), greedy.state_size
-    plain = tf.function(tf.autograph.experimental.do_not_convert(serve), autograph=False)
-    with runtime.paused_gc():
-        module.serve = plain.get_concrete_function(*signature)
+    module.serve = traced(serve, signature)
+    if described.mask_optional:
+        module.serve_unmasked = traced(serve_unmasked, signature[1:])
     return module
 
 
-def make_mask_optional(saved_model: Path, described: Spaces) -> None:
-    """Has the signature allow every action where no mask is passed, in Python and when served."""
-    file = saved_model / "saved_model.pb"
-    model = saved_model_pb2.SavedModel.FromString(file.read_bytes())
-    dtype = input_specs(described)[MASK].dtype
-    default = tf.make_tensor_proto(np.ones((1, *described.mask.shape), dtype.as_numpy_dtype))
-    (graph,) = model.meta_graphs
-    graph.signature_def["serving_default"].defaults[MASK].CopyFrom(default)
-    for node in graph.object_graph_def.nodes:
-        arguments = node.bare_concrete_function.function_spec.fullargspec.named_tuple_value
-        parts = {pair.key: pair.value for pair in arguments.values}
-        if parts and MASK in [each.string_value for each in parts["kwonlyargs"].list_value.values]:
-            parts["kwonlydefaults"].dict_value.fields[MASK].tensor_value.CopyFrom(default)
-    file.write_bytes(model.SerializeToString())
+def signatures(module: tf.Module, described: Spaces) -> dict[str, Any]:
+    """The default takes a mask only where the first release's did, so its callers still work."""
+    if not described.mask_optional:
+        return {DEFAULT: module.serve}
+    default = module.serve_unmasked if described.mask_hidden else module.serve
+    return {DEFAULT: default, MASKED: module.serve, UNMASKED: module.serve_unmasked}
 
 
 def _as_stored(leaf: Leaf, value: tf.Tensor) -> tf.Tensor:

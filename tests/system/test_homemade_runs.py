@@ -22,7 +22,8 @@ model = tf.saved_model.load("out")
 serve, both = model.signatures["serving_default"], tf.zeros([2, 2])
 assert serve(observation=both)["action"].numpy().tolist() == [free, free]
 masks = tf.constant([[False, False, True], [True, False, False]])
-assert serve(observation=both, action_mask=masks)["action"].numpy().tolist() == [2, 0]
+masked = model.signatures["masked"](observation=both, action_mask=masks)
+assert masked["action"].numpy().tolist() == [2, 0]
 best = tf.saved_model.load("run/policies/best_policy")
 assert best.action(restart(both, 2)).action.numpy().tolist() == [free, free]
 """
@@ -36,7 +37,9 @@ def unsteady(fault, after, within):
 def test_a_newly_found_mask_holds_and_is_optional_for_callers(start, tmp_path):
     start(*TRAIN, "--env=Doors-v0", *SHORT).ends_with(0, "Random play earned no reward")
     assert summary(tmp_path / "run")["eval_return"] == 0
-    start("chorus", "export", "--root_dir=run", HOMEMADE, "--output=out").ends_with(0)
+    start("chorus", "export", "--root_dir=run", HOMEMADE, "--output=out", "--tflite").ends_with(
+        0, "signature masked"
+    )
     start("python", CALLS).ends_with(0)
 
 
