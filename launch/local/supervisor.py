@@ -13,6 +13,7 @@ from multiprocessing.connection import Connection as Pipe
 from common.base.errors import ChorusError, UsageError
 from common.process import children, health, logs, signals
 from common.process.children import Child
+from common.process.clocks import Every
 from common.storage.run_folder import RunFolder
 from common.wire.messages import REPLAY_SERVER
 from launch.local.display import Display
@@ -73,7 +74,7 @@ class Supervisor:
         limits: Limits,
     ) -> None:
         self._folder, self._screen, self._check, self._limits = folder, screen, check, limits
-        self._place = folder.root
+        self._place, self._housekeeping = folder.root, Every(0.1)
         self._presses_at_hint: int | None = None
         self._server, self._learner, *self._actors = self._roles = roles
         self._old_summary = folder.read_summary()
@@ -182,6 +183,7 @@ class Supervisor:
         self._stop(self._children(self._actors), "close", grace_seconds)
         self._server_dismissed = True
         self._stop(self._children([self._learner, self._server]), "save", 600.0)
+        self._keep_house()
         if self._learner.child is not None and self._learner.child.status == 1:
             raise self._learner.child.failure()  # It may have been unable to save.
 
@@ -222,6 +224,11 @@ class Supervisor:
                 # The two save side by side, so a learner in a long call outlasts the server.
                 if not (self._server_dismissed and f"the {REPLAY_SERVER} at" in warning):
                     self._screen.say(warning)
+        if self._housekeeping.due():
+            self._keep_house()
+        self._screen.update()
+
+    def _keep_house(self) -> None:
         for warning in self._check.warnings():
             self._screen.say(warning)
         if self._folder.root != self._place:
@@ -229,7 +236,6 @@ class Supervisor:
             self._screen.say(f"The run's folder has moved to {self._place}, and the run with it.")
         for role in self._roles:
             logs.bound(self._folder.log(role.name))
-        self._screen.update()
 
 
 def _sweep(child: Child) -> None:
