@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import logging
+import math
 import os
 import signal
 import socket
@@ -75,7 +76,6 @@ class Supervisor:
     ) -> None:
         self._folder, self._screen, self._check, self._limits = folder, screen, check, limits
         self._place, self._housekeeping = folder.root, Every(0.1)
-        self._presses_at_hint: int | None = None
         self._server, self._learner, *self._actors = self._roles = roles
         self._old_summary = folder.read_summary()
         self._warnings, self._warn = socket.socketpair(type=socket.SOCK_DGRAM)
@@ -191,21 +191,22 @@ class Supervisor:
         """Only a Ctrl-C that comes after the word of what it costs gives the wait up."""
         for child in stopping:
             child.send_signal(signal.SIGTERM)
-        began, told = time.monotonic(), False
+        began, presses_at_hint = time.monotonic(), math.inf
         while running := [child.name for child in stopping if child.poll() is None]:
             waited, names = time.monotonic() - began, " and ".join(running)
             presses = signals.repeated() + (signals.received() is not None)
-            insisted = self._presses_at_hint is not None and presses > self._presses_at_hint
-            if waited > grace_seconds or insisted:
+            if waited > grace_seconds or presses > presses_at_hint:
                 if task == "save":
                     self._screen.say(
                         f"Gave up on the save of {names}. What came after the last whole "
                         "checkpoint is lost."
                     )
                 break
-            if not told and (waited > _ACTOR_GRACE_SECONDS or signals.repeated()):
+            if presses_at_hint == math.inf and (
+                waited > _ACTOR_GRACE_SECONDS or signals.repeated()
+            ):
                 self._screen.say(f"Waiting for {names} to {task}. Ctrl-C again gives that up.")
-                told, self._presses_at_hint = True, presses
+                presses_at_hint = presses
             self._show()
             time.sleep(_POLL_SECONDS / 4)
         for child in stopping:
