@@ -4,7 +4,7 @@ PYTHON ?= $(shell for p in python3.11 python3 python; do \
 	$$p -c 'import sys; sys.exit(sys.version_info[:2] != (3, 11))' 2>/dev/null && echo $$p && exit; \
 	done; echo python3)
 BIN := .venv/bin
-EXTRAS := atari,bigtable,box2d,bsuite,classic-control,dev,dm-control,gcs,minari,mujoco,procgen,s3,video
+EXTRAS := atari,bigtable,box2d,bsuite,classic-control,dev,dm-control,gcs,minari,mujoco,onnx,procgen,s3,search,video
 PEERS := $(basename $(notdir $(wildcard benchmarks/peers/*.txt)))
 UV_PIN := $(shell grep '^uv==' requirements.lock)
 
@@ -27,7 +27,7 @@ demo: .venv/core
 	@$(BIN)/chorus train --preset=cartpole_dqn --root_dir=runs/demo-$$(date +%Y%m%d-%H%M%S)
 
 # Six at a time even on two cores, since many tests wait on timeouts.
-test: .venv/everything
+test: .venv/everything .venv-other/ready
 	$(BIN)/pytest -n 6 --dist worksteal
 
 test-quick: .venv/everything
@@ -103,6 +103,13 @@ $(BIN)/uv:
 	@$(BIN)/uv pip install --quiet --python $(BIN)/python -c requirements.lock atari-py 2>/dev/null \
 		&& touch $@ \
 		|| echo "Left out atari-py, which needs CMake, a C++ compiler and zlib's headers."
+
+# What a user's own project might hold: NumPy 2, and neither Chorus nor TensorFlow.
+.venv-other/ready: tests/other_requirements.txt | $(BIN)/uv
+	@$(BIN)/python -m venv --clear $(@D)
+	@$(BIN)/uv pip install --quiet --python $(@D)/bin/python -r $< \
+		|| $(@D)/bin/python -m pip install --quiet -r $<
+	@touch $@
 
 .venv-peers/%/ready: benchmarks/peers/%.txt | $(BIN)/uv
 	$(PYTHON) -m venv --clear $(@D)
