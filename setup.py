@@ -69,10 +69,10 @@ setup(
     },
     entry_points={
         "console_scripts": [
-            "chorus = launch.main:main",
-            "chorus-actor = actor.main:main",
-            "chorus-learner = learner.main:main",
-            "chorus-replay-server = replay_server.main:main",
+            "chorus = chorus.programs:launch",
+            "chorus-actor = chorus.programs:actor",
+            "chorus-learner = chorus.programs:learner",
+            "chorus-replay-server = chorus.programs:replay_server",
         ],
     },
     classifiers=[

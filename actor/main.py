@@ -9,7 +9,7 @@ from typing import NoReturn
 from absl import flags
 
 from common.assembly import command_line
-from common.process import imports, logs, runtime
+from common.process import logs, runtime
 
 
 def act(arguments: Sequence[str]) -> None:
@@ -33,7 +33,7 @@ def act(arguments: Sequence[str]) -> None:
     folder = None if folder and folder.uri else folder
     with command_line.supervised(f, "actor"):
         runtime.keep_off_tpu()
-        digests = imports.load(f.imports)
+        digests = command_line.load_code(f)
         if folder is not None:
             logs.also_to_file(folder.log(f"actor-{f.task}"))
 

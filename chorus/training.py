@@ -1,38 +1,36 @@
 """`chorus train` as a function."""
 
-import collections
 import dataclasses
 import os
-import re
-import signal
-import subprocess
-import sys
 import tempfile
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-import gymnasium
-import tomli_w
+import numpy as np
 
-from chorus import loading, registering
+from chorus import arguments, evaluating, loading, namespace, packing, running
 from common.assembly import command_line, layers
 from common.base.errors import ChorusError, UsageError
-
-_SESSION_FILE = "chorus_session.py"
-# Its text never changes, so a resume does not take it for an edited --imports file.
-_SESSION = """import os, pickle, sys
-with open(os.environ["CHORUS_SESSION"], "rb") as file:
-    sys.path += [each for each in pickle.load(file) if each not in sys.path]
-    for register in pickle.load(file):
-        register()
-"""
+from common.storage import metric_rows
+from launch.local import announcements
+from launch.results import stored_run
 
 
 @dataclasses.dataclass(frozen=True)
 class Result:
-    """How a run ended, as in its summary.json."""
+    """How a run ended. `train` returns it.
+
+    Attributes:
+        root_dir: The run's folder.
+        status: `"solved"` if the run reached `stop.eval_return`, `"finished"` if it reached another
+            stop condition, and `"stopped"` if the callback ended it.
+        env_steps: The environment steps that were collected.
+        train_steps: The updates that were made.
+        eval_return: The best evaluation's mean return, or None if there was no evaluation.
+        wall_seconds: How long the run has trained, over all its starts.
+    """
 
     root_dir: str
     status: str
@@ -42,7 +40,18 @@ class Result:
     wall_seconds: float
 
     def load_policy(self, policy: str | int | None = None) -> loading.Policy:
+        """The same as `chorus.load_policy(result.root_dir, policy)`."""
         return loading.load_policy(self.root_dir, policy)
+
+    @property
+    def metrics(self) -> list[dict[str, float]]:
+        """The rows of the run's `metrics.jsonl`, oldest first. `pandas.DataFrame` takes them."""
+        with (
+            namespace.ours(),
+            stored_run.opened(command_line.run_folder(self.root_dir)) as stored,
+            open(stored.folder.metrics, "rb") as lines,
+        ):
+            return list(metric_rows.parse(lines))
 
 
 def train(
@@ -58,95 +67,76 @@ def train(
     num_actors: int = 1,
     use_gpu: bool = False,
     quiet: bool = False,
+    callback: Callable[[dict[str, float]], object] | None = None,
+    init_from: str | os.PathLike | None = None,
+    env_python: str | os.PathLike | None = None,
 ) -> Result:
-    """Trains, or resumes, in processes of its own, and returns when the run ends.
+    """Trains a policy, or resumes the run in `root_dir`, and returns when the run ends.
 
-    `env` is an id, or a class or function that makes one. `settings` are by key, like
-    `{"stop.env_steps": 1e5}`. What this process has registered is registered in the run too.
+    The run has processes of its own, and they know every environment, network and agent that is
+    registered in this one. An interrupt saves the run, and then raises `KeyboardInterrupt`. If the
+    run has already finished, it warns and returns the old result.
+
+    Args:
+        env: An environment's id, or a class or function that makes one.
+        root_dir: The run's folder.
+        algorithm: An algorithm's name. By default Chorus picks one that fits the actions.
+        preset: The name of a ready experiment, as `chorus presets` lists them.
+        config: A TOML file of settings.
+        seed: The run's seed, by default 0.
+        settings: Values by key, such as `{"stop.env_steps": 1e5, "env.kwargs.size": (8, 8)}`.
+        imports: Files or modules to import first, which may register things.
+        num_actors: How many processes step environments.
+        use_gpu: Whether to train on every visible GPU.
+        quiet: Whether to print nothing.
+        callback: It is called in this process with each new row of metrics, as a dict. If it
+            returns False, the run is saved and stops. If it raises, the run does the same, and
+            the exception is then raised here.
+        init_from: Another run's folder, whose latest weights a new run starts from.
+        env_python: Another Python, or its virtual environment, to run the environments in.
     """
-    if callable(env):
-        name = re.sub(r"\W", "", getattr(env, "__name__", ""), flags=re.ASCII) or "Env"
-        registering.register_environment(f"Chorus/{name}-v0", env)
-        env = f"Chorus/{name}-v0"
-    elif not isinstance(env, str | None):
-        raise UsageError("env must be an id, or a class or function: each actor makes its own.")
-    named = {"env": env, "algorithm": algorithm, "preset": preset, "config": config, "seed": seed}
-    flags = [f"--{name}={value}" for name, value in named.items() if value is not None]
-    assignments = [_assignment(key, value) for key, value in (settings or {}).items()]
-    flags += [f"--set={each}" for each in assignments]
-    flags += [f"--root_dir={root_dir}", f"--num_actors={num_actors}", *["--use_gpu"] * use_gpu]
-    data = layers.gather(preset, str(config) if config else None, env, assignments=assignments)
-    files = [str(imports)] if isinstance(imports, str | os.PathLike) else list(map(str, imports))
-    with tempfile.TemporaryDirectory(prefix="chorus-") as scratch:
-        session, pickled = Path(scratch, _SESSION_FILE), Path(scratch, "session.pickle")
-        if calls := _registrations(str(data.get("env", {}).get("id"))):
-            session.write_text(_SESSION)
-            pickled.write_bytes(_pickled(calls))
-            files.append(str(session))  # Last, since it may refer to the others.
-        _run([*flags, f"--imports={','.join(files)}"], {"CHORUS_SESSION": str(pickled)}, quiet)
-    summary = command_line.run_folder(str(root_dir)).read_summary()
-    assert summary is not None
+    if callback is not None and not callable(callback):
+        raise UsageError("callback must be a function that takes a row of metrics.")
+    env, given = arguments.env_id(env), arguments.read_settings(settings)
+    with namespace.ours():
+        data = layers.gather(preset, config and str(config), env, assignments=given.assignments)
+    target, environments = str(data.get("env", {}).get("id")), packing.registered_environments()
+    words = ["train", *(f"--set={each}" for each in given.assignments), *["--use_gpu"] * use_gpu]
+    words += arguments.named(env=env, algorithm=algorithm, preset=preset, config=config, seed=seed)
+    words += arguments.named(root_dir=root_dir, num_actors=num_actors)
+    words += arguments.named(init_from=init_from, env_python=env_python)
+
+    with tempfile.TemporaryDirectory(prefix="chorus-") as name:
+        scratch = Path(name)
+        words += arguments.code_flags(imports, target, given.objects, environments, scratch)
+        rows = running.Lines(scratch / "rows")
+        words += arguments.named(metrics_copy=rows.path if callback else None)
+
+        def show(line: str) -> None:
+            if line.startswith(announcements.OPENINGS):
+                evaluating.remember(root_dir, environments, given.objects)
+            if not quiet:
+                print(line, end="", flush=True)  # It is all that a notebook shows.
+
+        def go_on() -> bool:
+            answers = (callback(row) for row in metric_rows.parse(rows.new()) if callback)
+            return not any(isinstance(each, bool | np.bool_) and not each for each in answers)
+
+        command = running.Command(words, scratch, show)
+        command.finish(go_on)
+    if any(line.startswith(announcements.ALREADY_FINISHED) for line in command.last_lines):
+        warnings.warn(
+            f"The run in {root_dir} had already finished, so this is its old result. If the "
+            "environment or its data has changed, pick a new root_dir.",
+            stacklevel=2,
+        )
+    return _result(str(root_dir))
+
+
+def _result(root_dir: str) -> Result:
+    with namespace.ours():
+        summary = command_line.run_folder(root_dir).read_summary()
+    if summary is None:
+        raise ChorusError(f"The run in {root_dir} was stopped before it could save. Call it again.")
     fields = [field.name for field in dataclasses.fields(Result)[1:]]
-    return Result(str(root_dir), *(getattr(summary, name) for name in fields))
-
-
-def _assignment(key: str, value: Any) -> str:
-    def literal(each: Any) -> str:
-        each = each.tolist() if hasattr(each, "tolist") else each
-        if isinstance(each, Mapping):
-            return (
-                "{" + ", ".join(f"{literal(str(k))} = {literal(v)}" for k, v in each.items()) + "}"
-            )
-        if isinstance(each, list | tuple):
-            return f"[{', '.join(map(literal, each))}]"
-        return tomli_w.dumps({"v": "none" if each is None else each}).removeprefix("v = ").strip()
-
-    try:
-        return f"{key}={literal(value)}"
-    except TypeError:
-        raise UsageError(
-            f"{key} must be numbers, text, lists or dicts, not {value!r:.80}."
-        ) from None
-
-
-def _registrations(env_id: str) -> list[Callable[[], object]]:
-    calls: list[Callable[[], object]] = list(registering.calls.values())
-    spec: Any = gymnasium.registry.get(env_id)
-    own = spec is not None and not str(spec.entry_point).startswith("gymnasium.envs.")
-    if own and ("environment", env_id) not in registering.calls:
-        calls.append(lambda: gymnasium.registry.update({env_id: spec}))
-    return calls
-
-
-def _pickled(calls: Sequence[Callable[[], object]]) -> bytes:
-    try:
-        return cloudpickle.dumps(list(map(os.path.abspath, sys.path))) + cloudpickle.dumps(calls)
-    except Exception as error:
-        raise UsageError(
-            f"What is registered here cannot be sent to the run's processes ({error}). Move it to "
-            "a file, and name that in `imports`."
-        ) from None
-
-
-def _run(flags: Sequence[str], environment: Mapping[str, str], quiet: bool) -> None:
-    """Its output goes through `print`, which is all that a notebook shows."""
-    # -P keeps the working folder off the path, where a common.py would shadow ours.
-    command = [sys.executable, "-P", "-c", "from launch.main import main; main()", "train", *flags]
-    options: dict = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    lines: collections.deque[str] = collections.deque(maxlen=200)
-    with subprocess.Popen(
-        command, env=os.environ | environment, errors="replace", **options
-    ) as process:
-        assert process.stdout is not None
-        try:
-            for line in process.stdout:
-                lines.append(line)
-                if not quiet and _SESSION_FILE not in line:  # No later command could use that file.
-                    print(line, end="", flush=True)
-        except KeyboardInterrupt:
-            process.send_signal(signal.SIGTERM)
-            print(process.stdout.read(), end="")
-            raise
-    if process.returncode:
-        cause = re.split(r"(?m)^Error: ", "".join(lines), maxsplit=1)[-1].strip()
-        raise (UsageError if process.returncode == 2 else ChorusError)(cause)
+    return Result(root_dir, *(getattr(summary, name) for name in fields))

@@ -7,10 +7,11 @@ from typing import Annotated, Any, Literal
 import msgspec
 import numpy as np
 
+from common.bare import wrappers
 from common.base import limits
 from common.base.errors import UsageError
 
-MASK = "action_mask"
+MASK = wrappers.MASK
 
 Size = Annotated[int, msgspec.Meta(ge=1, le=limits.SPACE_ELEMENTS)]
 Shape = Annotated[tuple[Size, ...], msgspec.Meta(max_length=limits.SPACE_RANK)]

@@ -6,6 +6,7 @@ import logging
 import signal
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 import numpy as np
 
@@ -45,6 +46,7 @@ class Options:
     init_from: RunFolder | None = None
     debug: bool = False
     evaluator_expected: bool = False  # A launcher replaces one that is gone.
+    metrics_copy: Path | None = None
 
 
 def run(
@@ -133,7 +135,7 @@ class _Learner:
         folder.summary.unlink(missing_ok=True)
         atomic.clear_staging(folder.learner_checkpoints.parent)
         best_weights = self._resume_best(saved, progress)
-        log = MetricsLog(folder, progress)
+        log = MetricsLog(folder, progress, self._options.metrics_copy)
         self._tracker = Tracker(link, self._publisher, log, progress, best_weights)
         self._loop = self._build(saved.variables if saved else None, seed)
         summaries = (

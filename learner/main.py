@@ -11,7 +11,7 @@ from absl import flags
 
 from common.assembly import command_line
 from common.base.errors import UsageError
-from common.process import imports, logs, machine, runtime
+from common.process import logs, machine, runtime
 from learner.publishing.publisher import Publisher
 
 
@@ -36,7 +36,7 @@ def learn(arguments: Sequence[str]) -> None:
     if f.tpu is not None and f.debug:
         raise UsageError("A TPU cannot train eagerly. Leave out --debug or --tpu.")
     with command_line.supervised(f, "learner"):
-        imports.load(f.imports)
+        command_line.load_code(f, environments=False)
         if f.tpu is None:  # The publisher shares the import, unless that takes the TPU.
             runtime.load()
         with contextlib.closing(Publisher(folder, f.deadline_seconds)) as publisher:

@@ -11,7 +11,8 @@ import sys
 
 import pytest
 
-from common.process import generators, logs, runtime
+from common.bare import generators
+from common.process import interpreter, logs, runtime
 from tests.support.processes import Command
 
 _status = []
@@ -58,6 +59,12 @@ def _collect_garbage_once():
     yield
     gc.collect()
     gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def _no_worker_left():
+    yield
+    interpreter.use(None)
 
 
 def _starter(folder):

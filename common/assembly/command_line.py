@@ -27,6 +27,8 @@ _PATH_FLAGS = (
     "--init_from=",
     "--config=",
     "--imports=",
+    "--env_python=",
+    "--metrics_copy=",
     "--output=",
     "--video=",
 )
@@ -66,6 +68,8 @@ class Flags:
     def add_imports(self) -> None:
         doc = "Modules or files to run first, which may register environments, networks or agents."
         self.add(flags.DEFINE_list, "imports", [], doc)
+        doc = "A Python of your own, with NumPy, to run the environments and their --imports in."
+        self.add(flags.DEFINE_string, "env_python", None, doc)
         doc = "Go on although that code is not what the run was started with."
         self.add(flags.DEFINE_bool, "allow_changed_imports", False, doc)
 
@@ -192,13 +196,18 @@ def given(parsed: flags.FlagValues, *more: str) -> layers.Given:
     return layers.read(f.preset, f.config, f.env, f.algorithm, f.seed, [*f.set, *more])
 
 
+def load_code(parsed: flags.FlagValues, *, environments: bool = True) -> dict[str, str]:
+    """Acts on the flags of `add_imports`, and returns the digests of the user's code."""
+    return imports.load(parsed.imports, parsed.env_python, environments=environments)
+
+
 def init_source(parsed: flags.FlagValues) -> RunFolder | None:
     return run_folder(parsed.init_from, "init_from") if parsed.init_from else None
 
 
 def resolve(settings: layers.Given, parsed: flags.FlagValues, folder: RunFolder) -> Experiment:
     """The experiment that the settings and the `--imports` make, if it may run in `folder`."""
-    digests, deadline = imports.load(parsed.imports), parsed.deadline_seconds
+    digests, deadline = load_code(parsed), parsed.deadline_seconds
     if (stored := folder.stored_experiment()) is not None:
         summary = folder.read_summary()
         chosen = resuming.resolve(

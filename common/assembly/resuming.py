@@ -7,7 +7,7 @@ from typing import Any
 
 from common import config as configs
 from common import settings
-from common.assembly import layers, resolving
+from common.assembly import layers, old_kwargs, resolving
 from common.assembly.layers import Given
 from common.base.errors import UsageError
 from common.config import Config, reading, rules, toml_text
@@ -18,6 +18,7 @@ from common.process import children, signals
 _log = logging.getLogger(__name__)
 
 _MOST_LISTED = 8
+_KWARGS = (("env", "kwargs"), ("eval", "env_kwargs"))
 
 
 def resolve(
@@ -48,14 +49,20 @@ def resolve(
 def over_stored(given: Given, stored: Config, ended_by: str = "") -> dict[str, Any]:
     """The user's settings over the stored ones. The preset has had its say."""
     base, own = rules.unresolved(stored), given.own_data
-    for section, key in (("env", "kwargs"), ("eval", "env_kwargs")):
+    for section, key in _KWARGS:
         # A table that the user alone gives is whole: a key that it lacks was taken out.
         from_preset = key in reading.section_data(given.preset, section)
         if key in reading.section_data(own, section) and not from_preset:
             base[section][key] = {}
     if reading.section_data(own, "stop"):
         base["stop"] = _stops_kept(given, stored, ended_by)
-    return layers.combine(base, *given.own)
+    data = layers.combine(base, *given.own)
+    for section, key in _KWARGS:
+        if isinstance(table := data[section][key], dict):
+            data[section][key] = table | old_kwargs.kept(
+                table, getattr(getattr(stored, section), key)
+            )
+    return data
 
 
 def seeded(given: Given, source: Config) -> dict[str, Any]:

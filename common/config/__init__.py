@@ -8,6 +8,7 @@ from typing import Any
 import tomli_w
 
 from common import algorithms, settings
+from common.bare import tags
 from common.config.sections import (
     Actor,
     Archiving,
@@ -22,7 +23,7 @@ from common.config.sections import (
     Stop,
 )
 
-FORMAT = 1
+FORMAT = 2  # It added the tagged values of env.kwargs. A config without any is written as 1.
 
 SECTIONS: Mapping[str, type] = {
     "env": Env,
@@ -80,7 +81,8 @@ class Config:
 
     def to_data(self) -> dict[str, Any]:
         sections = {name: settings.to_data(getattr(self, name)) for name in SECTIONS}
-        return {"format": FORMAT, "seed": self.seed, **sections}
+        tagged = tags.any_in([self.env.kwargs, self.eval.env_kwargs])
+        return {"format": FORMAT if tagged else 1, "seed": self.seed, **sections}
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.to_data())

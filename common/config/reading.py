@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from common import algorithms, settings
+from common.bare import tags
 from common.base import limits, registry
 from common.base.errors import UsageError, suggest
 from common.config import FORMAT, SECTIONS, Config, env_ids, rules
@@ -57,6 +58,7 @@ def read_env(data: Mapping[str, Any]) -> Env:
     others = {name: value for name, value in data.items() if name != "algorithm"}
     _check_keys(others, SECTIONS, "")
     env = settings.read_section(Env, "env", section_data(data, "env"))
+    tags.decode(env.kwargs, str)
     if not env.id and not read_dataset(data).offline:
         raise UsageError("env.id is not set. Name an environment, as in --env=CartPole-v1.")
     if ":" in env.id and env.id.rpartition(":")[0] not in env_ids.PREFIXED:

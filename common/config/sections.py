@@ -44,7 +44,11 @@ class Env:
     worker_index_kwarg: str | None = setting(
         None, "The argument that takes each copy's own number, if it is not `worker_index`."
     )
-    info_keys: tuple[str, ...] = setting((), "Scalars in `info` to log at each episode's end.")
+    info_keys: tuple[str, ...] = setting(
+        (),
+        "Numbers in `info` to log for each episode. A bare key gives the last value, `a.b` is a "
+        "nested key, and `sum:`, `mean:` or `max:` before a key covers the whole episode.",
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from common.bare import tags
 from common.base import limits
 from common.base.errors import UsageError
 
@@ -94,6 +95,18 @@ def parse_assignment(assignment: str) -> dict[str, Any]:
 def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     for key, value in changes.items():
-        both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
-        merged[key] = merge(merged[key], value) if both_tables else value
+        old, is_table = merged.get(key), isinstance(value, dict) and not tags.tag_of(value)
+        if is_table and isinstance(old, dict) and not tags.tag_of(old):
+            value = merge(old, value)
+        elif is_table and tags.tag_of(old) == tags.DICT:
+            value = {tags.DICT: _merge_pairs(merged[key][tags.DICT], value)}
+        merged[key] = value
     return merged
+
+
+def _merge_pairs(pairs: Any, changes: Mapping[str, Any]) -> list[list[Any]]:
+    """Of a dict whose keys need not be text."""
+    tags.decode({tags.DICT: pairs}, str)
+    texts = merge({key: value for key, value in pairs if isinstance(key, str)}, changes)
+    kept = [[key, texts.pop(key) if isinstance(key, str) else value] for key, value in pairs]
+    return kept + [list(each) for each in texts.items()]

@@ -8,16 +8,17 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-import gymnasium
 import numpy as np
 
+from common.bare import generators
 from common.base import seeds
 from common.base.errors import ChorusError
 from common.config.sections import Env
-from common.environments import wrappers
+from common.environments import remote
+from common.environments.info_keys import InfoKeys
 from common.environments.metadata import LEARNING_ENDS
 from common.environments.observations import Observations
-from common.process import descendants, generators, health, signals
+from common.process import descendants, health, signals
 from common.process.clocks import Every
 from common.spaces import MASK, Box, Spaces
 from common.specs.actions import one_by_one
@@ -30,7 +31,7 @@ _RESET_ATTEMPTS = 10
 _FIRST_PAUSE_SECONDS = 0.01  # It doubles, so that the attempts outlast an outage of 5 s.
 _HEALTHY_STEPS = 1000  # Some tasks never end an episode.
 
-Make = Callable[[int], gymnasium.Env]  # From its place in the batch.
+Make = Callable[[int], Any]  # From its place in the batch.
 
 
 class EnvironmentFailure(ChorusError):
@@ -87,15 +88,20 @@ class Batch:
         settings: Env = Env(),  # noqa: B008
         *,
         fresh: bool = False,
+        warns: bool = False,
     ) -> None:
-        """If they are to be `fresh`, each `reset` makes the environments anew."""
+        """If they are to be `fresh`, each `reset` makes the environments anew.
+
+        One batch of a run `warns` of `env.info_keys` that are missing.
+        """
         self._make, self._action_space, self._seed = make, spaces.action, seed
         self._observations, self._info_keys = Observations(spaces), settings.info_keys
         self._close_seconds, self._fresh = settings.close_timeout_seconds, fresh
-        self._masked = spaces.mask_in_info
         self._unmasked = spaces.mask is None and not isinstance(spaces.action, Box)
-        self._info = np.full((size, len(self._info_keys)), np.nan)
+        self._info = InfoKeys(self._info_keys, size)
+        self._warns = warns and bool(self._info_keys)
         self._envs: list[Any] = [None] * size
+        self._remote: dict[int, remote.RemoteEnv] = {}
         self._made = 0
         self._needs_reset = [True] * size
         self._streak = FailureStreak(20 + 5 * size)
@@ -114,6 +120,11 @@ class Batch:
         step, store = self._blank(), self._observations.store
         native = one_by_one(self._action_space, actions)
         indices = range(len(self._envs)) if active is None else np.flatnonzero(active).tolist()
+        for index in indices if self._remote else ():
+            if env := self._remote.get(index):
+                env.expect(
+                    *("reset", None) if self._needs_reset[index] else ("step", native[index])
+                )
         for index in indices:
             health.pulse()
             if self._needs_reset[index]:
@@ -128,7 +139,7 @@ class Batch:
                     reward = float(np.asarray(reward).item())
                 step.reward[index] = reward if abs(reward) < EXTREME else np.inf
                 if self._info_keys:
-                    self._note(index, info)
+                    self._info.note(index, info, bool(terminated or truncated))
                 if terminated or truncated:
                     step.step_type[index], step.discount[index] = LAST, not terminated
                     self._needs_reset[index] = True
@@ -144,11 +155,13 @@ class Batch:
             )
             self._start_episode(index, step)
         self._streak.passed(step)
+        self._warn(final=False)
         return self._finished(step)
 
     def close(self) -> None:
         """Within env.close_timeout_seconds. What they started and left running is then killed."""
         end = time.monotonic() + self._close_seconds
+        self._warn(final=True)
         with signals.deferred(), descendants.ended_after(self._other_processes):
             for index in range(len(self._envs)):
                 with contextlib.suppress(TimeoutError):
@@ -183,16 +196,15 @@ class Batch:
             np.zeros(size, np.float32),
             np.ones(size, np.float32),
             self._observations.blank(size),
-            self._info,
+            self._info.values,
         )
 
     def _finished(self, step: Step) -> Step:
-        return Step(*step[:3], self._observations.nest(step.observation), self._info.copy())
+        return Step(*step[:3], self._observations.nest(step.observation), self._info.values.copy())
 
-    def _note(self, index: int, info: Any) -> None:
-        for column, key in enumerate(self._info_keys):
-            with contextlib.suppress(KeyError, TypeError, ValueError):  # Not there, or no scalar.
-                self._info[index, column] = float(np.asarray(info[key]).item())
+    def _warn(self, *, final: bool) -> None:
+        for warning in self._info.warnings(final=final) if self._warns else ():
+            _log.warning("%s", warning)
 
     @staticmethod
     def _not_finite(step: Step) -> list[int]:
@@ -204,7 +216,9 @@ class Batch:
 
     def _start_episode(self, index: int, step: Step, seed: int | None = None) -> None:
         step.step_type[index], step.reward[index], step.discount[index] = FIRST, 0.0, 1.0
-        self._needs_reset[index], self._info[index] = False, np.nan
+        self._needs_reset[index] = False
+        if self._info_keys:
+            self._info.start(index)
         attempts = FailureStreak(_RESET_ATTEMPTS)
         for attempt in itertools.count():
             try:
@@ -213,8 +227,9 @@ class Batch:
                     if seed is None or attempt:
                         seed = seeds.derive(self._seed, "environment", self._made)
                     health.pulse()
-                    made = self._make(index)
-                    self._envs[index] = wrappers.with_mask(made) if self._masked else made
+                    self._envs[index] = self._make(index)
+                    if inner := remote.within(self._envs[index]):
+                        self._remote[index] = inner
                 observation, info = self._envs[index].reset(seed=seed)
                 self._observations.store(step.observation, index, observation, info)
                 if not all((np.abs(leaf[index]) < EXTREME).all() for leaf in step.observation):
@@ -229,6 +244,7 @@ class Batch:
 
     def _discard(self, index: int) -> None:
         env, self._envs[index] = self._envs[index], None
+        self._remote.pop(index, None)
         if env is not None:
             with contextlib.suppress(Exception):  # It may be the broken one.
                 env.close()

@@ -29,16 +29,17 @@ def describe(env: gymnasium.Env) -> spaces.Spaces:
     return checked(_observation(env.observation_space, ()), _action(env.action_space))
 
 
-def with_frames(described: spaces.Spaces, env: gymnasium.Env) -> spaces.Spaces:
-    """Adds how the environment stacks and skips frames, as far as that is certain."""
+def with_frames(described: spaces.Spaces, env: gymnasium.Env, stacked: int) -> spaces.Spaces:
+    """Adds how the environment stacks and skips frames, as far as that is certain.
+
+    `stacked` is how many frames Gymnasium's own wrapper stacks.
+    """
     wrappers = gymnasium.wrappers
     while type(env) in (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker):
         env = env.env  # type: ignore[attr-defined]
     # Any other wrapper passes the metadata on, but may change the observation.
     metadata = {} if isinstance(env, gymnasium.Wrapper) else env.metadata or {}
-    stack = metadata.get(STACK)
-    if type(env) is wrappers.FrameStackObservation and env.padding_type == "reset":
-        stack = Stack(0, env.stack_size)
+    stack = Stack(0, stacked) if stacked else metadata.get(STACK)
     return msgspec.structs.replace(
         described,
         stack=stack if stack and 1 < stack.count <= limits.STACKED_FRAMES else None,

@@ -15,10 +15,10 @@ import msgspec
 import numpy as np
 
 from common import spaces
+from common.bare import layers
 from common.base.errors import ChorusError, UsageError
 from common.config.sections import Env
 from common.environments import (
-    adapters,
     describe,
     factory,
     families,
@@ -27,7 +27,7 @@ from common.environments import (
     scales,
     wrappers,
 )
-from common.process import descendants
+from common.process import descendants, interpreter
 from common.spaces import MASK, Box, Spaces
 
 _RESET_ATTEMPTS = _STEP_ERRORS = 3
@@ -62,6 +62,7 @@ def findings(settings: Env, *, timed: bool = False) -> Iterator[Probe]:
     with warnings.catch_warnings(), contextlib.ExitStack() as copies:
         warnings.simplefilter("ignore")
         settings = dataclasses.replace(settings, id=families.exact_id(settings))
+        interpreter.tell("hide_warnings")
         families.warn_if_raw(settings)
         try:
             for found in _stages(settings, copies, timed):
@@ -75,23 +76,25 @@ def findings(settings: Env, *, timed: bool = False) -> Iterator[Probe]:
 def _stages(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterator[Probe]:
     env = copies.enter_context(contextlib.closing(make(settings)))
     described, (family, _) = describe.describe(env), families.find(settings)
+    facts = wrappers.facts(env)
     found = Probe(
         settings.id,
-        describe.with_frames(described, env),
+        describe.with_frames(described, env, facts.stacked_frames),
         _threshold(env),
         scales.has_large_bounds(env, described),
         family.defaults,
         getattr(env.spec, "max_episode_steps", None),
-        running_figures=" and ".join(wrappers.with_running_figures(env)),
+        running_figures=" and ".join(facts.running_figures),
     )
     yield found
     if (first := _reset(env)) is None:
         return
     # A family's own tasks are known to be sound, so they are only timed.
-    users_own = family.users_own or wrappers.is_wrapped(env)
+    users_own = family.users_own or facts.wrapped
     look = _Look(env, dataclasses.replace(found, has_reset=True), *first)
     yield look.found
-    stepped_before = timed or _hides_things(env, look.found.spaces)
+    # A reset tells too little if it has no info, as in the old gym, or integers that may be zeros.
+    stepped_before = timed or facts.old_gym or _has_integers(look.found.spaces)
     if users_own or stepped_before:
         look.step(_MOST_STEPS if users_own else _TIMED_STEPS, hide_mask=not stepped_before)
     found = look.with_scales() if users_own else look.found
@@ -99,7 +102,7 @@ def _stages(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterato
     if not users_own or factory.worker_index_kwarg(settings):
         return
     with contextlib.suppress(Exception):  # The actors report an environment that fails.
-        unnamed = not found.running_figures and wrappers.is_wrapped(env)
+        unnamed = not found.running_figures and facts.wrapped
         if unnamed and repeatability.wrapper_remembers(env, lambda: make(settings)):
             found = dataclasses.replace(found, running_figures="One of its wrappers")
     if settings.isolated is None:
@@ -121,6 +124,8 @@ def make(settings: Env, *, rendered: bool = False) -> gymnasium.Env:
     """`factory.make`, with the usual slips explained."""
     try:
         return factory.make(settings, rendered=rendered)
+    except interpreter.Died as error:
+        raise ChorusError(f"{settings.id} could not be made. {error}") from None
     except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
         raise UsageError(f"{settings.id} needs a package that is missing: {error}") from None
     except ChorusError:
@@ -163,11 +168,9 @@ def _reset(env: gymnasium.Env) -> tuple[Any, Any] | None:
     return None
 
 
-def _hides_things(env: gymnasium.Env, described: Spaces) -> bool:
-    """Whether a reset tells too little: the old gym's has no info, and integers may be zeros."""
+def _has_integers(described: Spaces) -> bool:
     boxes = [leaf for _, leaf in spaces.leaves(described.observation) if isinstance(leaf, Box)]
-    whole = any(np.dtype(box.dtype).kind != "f" for box in boxes)
-    return whole or isinstance(env.unwrapped, adapters.FromGym)
+    return any(np.dtype(box.dtype).kind != "f" for box in boxes)
 
 
 class _Look:
@@ -177,7 +180,7 @@ class _Look:
         self._env, self.found, self._ranges, self.steps = env, found, scales.Ranges(), 0
         if (mask := observations.mask_in(info)) is not None:
             self._add_mask(mask)
-        elif self._takes_a_mask() and (method := wrappers.mask_method(env)):
+        elif self._takes_a_mask() and (method := layers.mask_method(env)):
             self._try_mask("action_masks()", method, hidden=True)
             if self.found.spaces.mask_in_info:
                 self._env, info = wrappers.with_mask(env), {MASK: method()}

@@ -1,21 +1,19 @@
 """Makes the environments that a config asks for."""
 
-import contextlib
 import dataclasses
-import functools
-import inspect
 from collections.abc import Callable
+from typing import Any
 
 import gymnasium
 
+from common.bare import bundle, tags
 from common.config import Config, toml_text
 from common.config.sections import Env
-from common.environments import describe, families
+from common.environments import describe, families, wrappers
 from common.environments.batch import Batch, Environments
 from common.environments.native import NativeBatch
 from common.environments.worker import WorkerBatch
-from common.environments.wrappers import OwnGenerators
-from common.process import generators
+from common.process import interpreter
 from common.spaces import Spaces
 
 
@@ -45,25 +43,25 @@ def worker_index_kwarg(settings: Env) -> str | None:
 
 
 def _index_kwarg(settings: Env, family: families.Family, name: str) -> str | None:
-    with contextlib.suppress(TypeError, ValueError):
-        if family.users_own:
-            _import_constructor(family.constructor, name)
-        if "worker_index" in inspect.signature(family.constructor(name)).parameters:
-            return settings.worker_index_kwarg or "worker_index"
-    return settings.worker_index_kwarg
-
-
-@functools.cache
-def _import_constructor(find: Callable[[str], object], name: str) -> None:
-    """An `entry_point="my_env:Env"` imports the user's module only now."""
-    with generators.noted():
-        find(name)
+    default = "worker_index" if "worker_index" in family.parameters(name) else None
+    return settings.worker_index_kwarg or default
 
 
 def make(settings: Env, worker_index: int = 0, *, rendered: bool = False) -> gymnasium.Env:
     family, name = families.find(settings)
     key = _index_kwarg(settings, family, name)
-    return family.make(name, settings.kwargs | ({key: worker_index} if key else {}), rendered)
+    kwargs = settings.kwargs if family.remote else _decoded(settings)
+    return family.make(name, kwargs | ({key: worker_index} if key else {}), rendered)
+
+
+def _decoded(settings: Env) -> dict[str, Any]:
+    return {key: tags.decode(each, bundle.find_object) for key, each in settings.kwargs.items()}
+
+
+def prepared(env: gymnasium.Env, spaces: Spaces, *, repeatable: bool) -> Any:
+    """In the wrappers that a `Batch` needs."""
+    own = wrappers.with_own_generators(env) if repeatable else env
+    return wrappers.with_mask(own) if spaces.mask_in_info else own
 
 
 def make_batch(
@@ -85,18 +83,18 @@ def make_batch(
     def make_one(index: int) -> gymnasium.Env:
         env = make(settings, first_index + index)
         spaces.declared().check_same(describe.describe(env), "the run's")
-        return OwnGenerators(env) if repeatable else env
+        return prepared(env, spaces, repeatable=repeatable)
 
     def make_part(start: int, count: int, seed: int, wrap: Callable = lambda make: make) -> Batch:
-        return Batch(
-            wrap(lambda n: make_one(start + n)), spaces, count, seed, settings, fresh=fresh
-        )
+        make_own = wrap(lambda n: make_one(start + n))
+        first = start == 0 and first_index <= 1  # Of a command's, or of the run's first actor's.
+        return Batch(make_own, spaces, count, seed, settings, fresh=fresh, warns=first)
 
     if settings.isolated or settings.workers or settings.step_timeout_seconds is not None:
         workers = size if settings.isolated else min(size, settings.workers or 1)
         return WorkerBatch(make_part, spaces, size, seed, workers, settings)
-    if native and not settings.info_keys:
+    if native and not settings.info_keys and not interpreter.serves(settings.id):
         family, name = families.find(settings)
-        if (vector := family.native(name, settings.kwargs, size, seed)) is not None:
+        if (vector := family.native(name, _decoded(settings), size, seed)) is not None:
             return NativeBatch(vector, spaces, size)
     return make_part(0, size, seed)

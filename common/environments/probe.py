@@ -6,10 +6,11 @@ import secrets
 import time
 from typing import Any
 
+from common.bare import generators
 from common.base.errors import UsageError
 from common.config.sections import Env
 from common.environments.examination import Probe, findings
-from common.process import descendants, generators, imports
+from common.process import descendants, imports, interpreter
 from common.process.children import Child
 from common.process.clocks import Wait
 
@@ -30,6 +31,7 @@ def probe(settings: Env, deadline_seconds: float, *, timed: bool = False) -> Pro
             pipe.send(dataclasses.replace(each, imports=digests()))
             if each.has_reset:  # What it prints at each step would bury the terminal.
                 os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+                interpreter.tell("hide_output")
 
     child, wait = Child("chorus-probe", report), Wait(f"{settings.id} to start", deadline_seconds)
     found: Probe | None = None

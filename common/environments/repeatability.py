@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 
 from common.environments import observations
-from common.environments.wrappers import OwnGenerators
+from common.environments.wrappers import with_own_generators
 from common.spaces import Spaces
 from common.specs import actions
 
@@ -36,7 +36,7 @@ def is_disturbed(env: gymnasium.Env, other: gymnasium.Env, described: Spaces, st
     alone, beside = both()
     if alone == beside:
         return False
-    env, other = OwnGenerators(env), OwnGenerators(other)
+    env, other = with_own_generators(env), with_own_generators(other)
     alone, beside = both()
     # Noise that no seed reaches differs each time, where a disturbance comes again.
     return alone != beside and any(
@@ -49,7 +49,7 @@ def wrapper_remembers(env: gymnasium.Env, make: Callable[[], gymnasium.Env]) -> 
     """Whether a wrapper shows the same start in another way after `env` has played for a while."""
 
     def first(each: Any) -> bytes:
-        return _digest(OwnGenerators(each).reset(seed=0)[0])
+        return _digest(with_own_generators(each).reset(seed=0)[0])
 
     def fresh() -> bytes:
         with contextlib.closing(make()) as copy:

@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection as Pipe
 from typing import Any
 
-import gymnasium
 import numpy as np
 
 from common import spaces
+from common.bare.wrappers import Wrapper
 from common.base import seeds
 from common.base.errors import ChorusError
 from common.config.sections import Env
@@ -77,10 +77,10 @@ class WorkerBatch:
         return Step(step_type, reward, discount, spaces.pack(self._space, observation), info)
 
 
-class _Counted(gymnasium.Wrapper):
+class _Counted(Wrapper):
     """Counts calls in shared memory, so that the timeout holds for each step, not the batch."""
 
-    def __init__(self, env: gymnasium.Env, calls: np.ndarray) -> None:
+    def __init__(self, env: Any, calls: np.ndarray) -> None:
         super().__init__(env)
         self._calls = calls
 
@@ -88,9 +88,9 @@ class _Counted(gymnasium.Wrapper):
         self._calls[0] += 1
         return self.env.step(action)
 
-    def reset(self, **options: Any) -> Any:
+    def reset(self, *, seed: int | None = None) -> Any:
         self._calls[0] += 1
-        return self.env.reset(**options)
+        return self.env.reset(seed=seed)
 
 
 class _Worker:
@@ -151,7 +151,7 @@ class _Worker:
         return Child("chorus-environments", self._serve)
 
     def _counted(self, make: Make) -> Make:
-        def make_counted(index: int) -> gymnasium.Env:
+        def make_counted(index: int) -> _Counted:
             self._shared += 1
             try:
                 return _Counted(make(index), self._shared)

@@ -1,58 +1,67 @@
-"""Runs the user's `--imports`: the only way that code gets into a run."""
+"""Runs the user's `--imports`: the only way that code gets into a run.
 
-import ast
-import hashlib
+Code runs in this process if it can. Environments go to a bare worker if `--env_python` is given,
+or if they import a module of the user's that has one of our names.
+"""
+
+import contextlib
 import importlib
-import importlib.util
+import os
 import sys
-import traceback
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
+from common.bare import bundle, user_code
 from common.base.errors import UsageError
-from common.process import generators, runtime
+from common.process import interpreter, needs, runtime
 
-_OUR_PACKAGES = ("actor", "chorus", "common", "launch", "learner", "replay_server")
-_OUR_ROOT = Path(__file__).resolve().parents[2]
-_user_folders: set[Path] = set()  # Like sys.path, they belong to the process.
+# The first release gave a run that began in Python a digest by this name. It told nothing.
+_EMPTY_DIGESTS = {"chorus_session"}
+_IF_MISSING = "If another virtual environment has it, give that one's Python as --env_python."
+_OURS_FIRST: Any = user_code.Finder(lambda: [user_code.OUR_ROOT])
+_bundled = False
 
 
-def load(names: Sequence[str]) -> dict[str, str]:
-    """Imports each module or file. Returns a digest, by module, of the user's code that it ran."""
+def load(
+    names: Sequence[str], env_python: str | None = None, *, environments: bool = True
+) -> dict[str, str]:
+    """Imports each module or file. Returns a digest, by module, of the user's code that it ran.
+
+    A process that makes no `environments` starts no worker.
+    """
+    global _bundled
+    if _OURS_FIRST not in sys.meta_path:
+        sys.meta_path.insert(0, _OURS_FIRST)
+    python = interpreter.find(env_python) if env_python and environments else sys.executable
+    on_path = [Path(each) for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each]
+    search, there, _bundled = needs.clashing(on_path), [], False
     digests: dict[str, str] = {}
     for name in filter(None, map(str.strip, names)):
-        before = set(sys.modules)
-        module, folder = _locate(name)
-        if folder is not None:
-            _user_folders.add(folder)
-            if str(folder) not in sys.path:
-                sys.path.append(str(folder))  # Last, so that it shadows nothing installed.
-        _import(name, module, folder)
-        digests |= _digests({module, *(set(sys.modules) - before)}, folder, also=module)
-    return digests
+        with _no_tensorflow_ops(name):
+            if name.endswith(bundle.SUFFIX):
+                held = bundle.read(name)
+                search += needs.clashing(map(Path, held.paths))
+                apart = _load_bundle(held, bool(env_python), environments)
+            else:
+                here, apart = _places(name, search, bool(env_python))
+                digests |= user_code.load(name, _IF_MISSING) if here else {}
+        there += [name] * apart
+    plan = interpreter.Plan(python, there, list(map(str, search)), bool(env_python))
+    loaded = interpreter.use(plan if environments and (there or env_python) else None)
+    _bundled |= loaded["bundled"]
+    return digests | loaded["digests"]
+
+
+def has_bundled() -> bool:
+    """Whether a bundle that was loaded held anything that Chorus would not know without it."""
+    return _bundled
 
 
 def watching() -> Callable[[], dict[str, str]]:
-    """Gives digests of user code that loads from now on, as an `entry_point="my_env:Env"` does."""
-    before = set(sys.modules)
-
-    def so_far() -> dict[str, str]:
-        each = [_digests(set(sys.modules) - before, folder) for folder in _user_folders]
-        return {module: digest for found in each for module, digest in found.items()}
-
-    return so_far
-
-
-def _digests(modules: Iterable[str], folder: Path | None, also: str = "") -> dict[str, str]:
-    digests = {}
-    for module in modules:
-        file = getattr(sys.modules.get(module), "__file__", None)
-        if file and (module == also or _is_in(folder, module, Path(file))):
-            # Line endings change between checkouts without changing the code.
-            source = Path(file).read_bytes().replace(b"\r\n", b"\n")
-            _check_imports_in(source, Path(file), folder)
-            digests[module] = hashlib.sha256(source).hexdigest()
-    return dict(sorted(digests.items()))
+    """Gives digests of user code that loads from now on, here or in this process's worker."""
+    here = user_code.watching()
+    return lambda: here() | (interpreter.tell("late_digests") or {})
 
 
 def changed(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
@@ -60,80 +69,60 @@ def changed(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
     return sorted(name for name in old.keys() & new.keys() if old[name] != new[name])
 
 
-def _locate(name: str) -> tuple[str, Path | None]:
-    """The module's name, and the folder to find it in unless it is installed."""
-    path = Path(name).expanduser()
-    if name.endswith(".py") or "/" in name:
-        if not path.exists():
-            raise UsageError(f"--imports: there is no file {name}.")
-        module, folder = path.stem, path.resolve().parent
-        if "." in module:
-            raise UsageError(
-                f"--imports: Python cannot import {name}. Take the dots out of its name."
-            )
-    else:
-        module, folder = name, Path.cwd()
-    top = module.split(".")[0]
-    if not _holds(folder, top):
-        return module, None
-    installed = sys.modules[top].__spec__ if top in sys.modules else importlib.util.find_spec(top)
-    origin = Path(installed.origin).resolve() if installed and installed.origin else None
-    if origin and not _is_in(folder, top, origin):
-        owner = "Chorus's own package" if top in _OUR_PACKAGES else "the installed module"
-        raise UsageError(f"--imports: {name} clashes with {owner} `{top}`. Rename yours.")
-    return module, folder
+def added_or_gone(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    return sorted((old.keys() ^ new.keys()) - _EMPTY_DIGESTS)
 
 
-def _holds(folder: Path, top: str) -> bool:
-    return (folder / f"{top}.py").is_file() or any((folder / top).glob("*.py"))
+def _places(name: str, search: Sequence[Path], other_python: bool) -> tuple[bool, bool]:
+    """Whether it runs here, and whether it runs in a worker."""
+    module, folder = user_code.locate(name)
+    if not (other_python or search or needs.clashing([folder] if folder else [])):
+        return True, False
+    found = needs.of_module(module, folder, search)
+    if found.agents and found.clashes:
+        raise _clash(name, found.clashes[0])
+    if found.agents:
+        return True, other_python and found.environments
+    apart = other_python or bool(found.clashes)
+    return not apart, apart
 
 
-def _is_in(folder: Path | None, module: str, file: Path) -> bool:
-    """Whether `module` was found directly in `folder`, and not in, say, a .venv below it."""
-    if folder is None:
-        return False
-    top, file = module.split(".")[0], file.resolve()
-    return file == (folder / f"{top}.py").resolve() or file.is_relative_to((folder / top).resolve())
+def _load_bundle(held: bundle.Bundle, other_python: bool, environments: bool) -> bool:
+    """Says whether its environments are left to a worker."""
+    global _bundled
+    folders = list(map(Path, held.paths))
+    clash = bool(needs.clashing(folders))
+    if clash and (found := needs.of_pickles(held.agents, folders).clashes):
+        raise _clash("The Python caller", found[0])
+    apart = other_python or (
+        clash and bool(needs.of_pickles(held.environment_parts(), folders).clashes)
+    )
+    # By name, as the user's own code would: the API is built on this package.
+    api = importlib.import_module("chorus")
+    bundle.add_paths(held)
+    for part in held.agents:
+        kind, arguments, options = bundle.unpickle(part, "A registered network or agent", held)
+        getattr(api, f"register_{kind}")(*arguments, **options)
+        _bundled = True
+    if environments and not apart:
+        _bundled |= bundle.register_environments(held, api.register_environment)
+    return apart
 
 
-def _import(name: str, module: str, folder: Path | None) -> None:
-    if folder is not None and (file := folder / f"{module}.py").is_file():
-        _check_imports_in(file.read_bytes(), file, folder)
+def _clash(who: str, path: Path) -> UsageError:
+    return UsageError(
+        f"{who} registers a network or an agent, whose code imports your `{path.name}` in "
+        f"{path.parent}. That code runs beside Chorus's own package of the name. Move it to a file "
+        "of its own that does not import yours; environments may."
+    )
+
+
+@contextlib.contextmanager
+def _no_tensorflow_ops(name: str) -> Iterator[None]:
     started_before = runtime.has_started()
-    try:
-        with generators.noted():
-            importlib.import_module(module)
-    except Exception as error:
-        if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
-            raise UsageError(f"--imports: there is no module or file {name}.") from None
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename[0] != "<"]
-        place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if len(frames) > 2 else ""
-        if folder is not None and len(frames) > 2:
-            last = Path(frames[-1].filename)
-            _check_imports_in(last.read_bytes() if last.is_file() else b"", last, folder)
-        raise UsageError(
-            f"--imports: {name} raised {type(error).__name__}: {error}{place}"
-        ) from None
+    yield
     if runtime.has_started() and not started_before:
         raise UsageError(
             f"--imports: {name} runs TensorFlow ops while it is imported, which would hang the "
             "processes forked afterwards. Move them into the environment's constructor."
-        )
-
-
-def _check_imports_in(source: bytes, file: Path, folder: Path | None) -> None:
-    """Refuses a file that imports a neighbour named like one of our packages: it would get ours."""
-    if folder is None or folder == _OUR_ROOT:
-        return
-    clashes = {name for name in _OUR_PACKAGES if _holds(folder, name)}
-    try:
-        nodes = list(ast.walk(ast.parse(source))) if clashes else []
-    except (SyntaxError, ValueError):
-        return
-    wanted = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    wanted += [n.module or "" for n in nodes if isinstance(n, ast.ImportFrom) and not n.level]
-    for name in sorted(clashes & {each.split(".")[0] for each in wanted}):
-        raise UsageError(
-            f"--imports: {file.name} imports `{name}`, but your {folder / name} clashes with "
-            f"Chorus's own package `{name}`. Rename yours."
         )

@@ -38,7 +38,9 @@ def check_resume(
             f"{advice} to resume it, or pick a new --root_dir."
         )
     old.spaces.check_same(new.spaces, f"that of the run in {folder}")
-    edited = imports.changed(old.imports, new.imports) or sorted(old.imports.keys() ^ new.imports)
+    edited = imports.changed(old.imports, new.imports) or imports.added_or_gone(
+        old.imports, new.imports
+    )
     if edited and not allow_changed_imports:
         raise UsageError(
             f"The --imports code ({', '.join(edited)}) has changed since {folder} "

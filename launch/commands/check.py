@@ -13,7 +13,7 @@ from common.assembly import command_line, defaults, memory, resolving
 from common.base.errors import ChorusError, UsageError
 from common.config.experiment import Experiment
 from common.environments import scales
-from common.process import imports, machine
+from common.process import machine
 from common.process.children import call_in_child
 from common.process.clocks import Wait
 from launch.diagnostics import random_play
@@ -31,7 +31,7 @@ def run(arguments: Sequence[str]) -> None:
     defined.add_deadline()
     f = defined.parse(arguments)
     chosen = resolving.resolve(
-        command_line.given(f).data, imports.load(f.imports), f.deadline_seconds
+        command_line.given(f).data, command_line.load_code(f), f.deadline_seconds
     )
     if not chosen.config.env.id:
         raise UsageError("There is no environment to check. `chorus episodes` checks a dataset.")

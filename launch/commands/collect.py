@@ -16,7 +16,7 @@ from common.assembly import command_line, layers, resolving
 from common.base import uris
 from common.base.errors import UsageError
 from common.config.experiment import Experiment
-from common.process import imports, logs, runtime
+from common.process import logs, runtime
 from common.wire.weights import Weights
 from launch.episode_tools import summary
 from launch.episode_tools.recording import Recording
@@ -57,7 +57,7 @@ def run(arguments: Sequence[str]) -> None:
 
 def _player(f: flags.FlagValues) -> tuple[Experiment, Weights | None]:
     """The experiment, and the policy's weights unless it is random."""
-    digests, at_random = imports.load(f.imports), (f.policy or "").strip().lower() == "random"
+    digests, at_random = command_line.load_code(f), (f.policy or "").strip().lower() == "random"
     if not f.root_dir:
         if not (f.env and at_random):
             raise UsageError("Give the --root_dir of a run, or --env=ID with --policy=random.")
@@ -66,7 +66,7 @@ def _player(f: flags.FlagValues) -> tuple[Experiment, Weights | None]:
     if f.set:
         raise UsageError("A run's own settings apply. Leave out --set.")
     with stored_run.opened(command_line.run_folder(f.root_dir)) as stored:
-        chosen = playing.playable(stored.experiment(), f.env, f.deadline_seconds)
+        chosen = playing.playable(stored, f.env, f.deadline_seconds)
         if at_random:
             return chosen, None
         runtime.load()

@@ -21,7 +21,7 @@ from common.base import uris
 from common.base.errors import ChorusError, UsageError, suggest
 from common.config import reading
 from common.environments import probe
-from common.process import imports, logs
+from common.process import logs
 from common.wire import messages
 from launch.episode_tools import importing
 from launch.episode_tools.summary import Summary
@@ -86,7 +86,7 @@ def _summarise(archive: Archive, damage: list[Damaged], *, as_json: bool) -> str
 def _import(names: Sequence[str], name: str, f: flags.FlagValues) -> str:
     sources, env, spaces = importing.find(names), "", None
     if f.env:
-        imports.load(f.imports)
+        command_line.load_code(f)
         settings = reading.read_env(layers.gather(env=f.env, assignments=f.set))
         found = probe.probe(settings, f.deadline_seconds)
         env, sources = found.id, importing.find(names, found.max_episode_steps)

@@ -1,6 +1,7 @@
 """Scores a run's greedy policy on seeded episodes.
 
 Usage: chorus eval --root_dir=DIR [--policy=best|latest|STEP] [--episodes=N] [--follow]
+                   [--env=ID] [--set env.kwargs.KEY=VALUE]
 """
 
 import contextlib
@@ -14,7 +15,7 @@ from absl import flags
 from common.assembly import command_line
 from common.base.errors import UsageError
 from common.config.experiment import Experiment
-from common.process import imports, logs, runtime
+from common.process import logs, runtime
 from launch.results import following, playing, stored_run, video
 
 
@@ -22,7 +23,10 @@ def run(arguments: Sequence[str]) -> None:
     defined = command_line.Flags(__doc__)
     defined.add_root_dir("The run's folder.")
     defined.add_policy()
-    defined.add(flags.DEFINE_string, "env", None, "For an offline run that has none.")
+    doc = "An environment with the same spaces, in place of the run's or for an offline run."
+    defined.add(flags.DEFINE_string, "env", None, doc)
+    doc = "KEY=VALUE: changes the environment, like env.kwargs.size=8. Repeatable."
+    defined.add(flags.DEFINE_multi_string, "set", [], doc)
     defined.add(flags.DEFINE_integer, "episodes", 20, "How many.", lower_bound=1)
     doc = "Episode i is reset with this plus i."
     defined.add(flags.DEFINE_integer, "seed", 1_000_000, doc, lower_bound=0, upper_bound=2**31)
@@ -43,10 +47,10 @@ def run(arguments: Sequence[str]) -> None:
         logs.results_only() as output,
         stored_run.opened(command_line.run_folder(f.root_dir)) as stored,
     ):
-        imports.load(f.imports)
+        command_line.load_code(f)
         if f.follow:
             following.await_start(stored, f.deadline_seconds)
-        experiment = playing.playable(stored.experiment(), f.env, f.deadline_seconds)
+        experiment = playing.for_scoring(stored, f.env, f.set, f.deadline_seconds)
         runtime.load()
         runtime.use_cpu(threads=1)
         from launch.results import scoring

@@ -15,7 +15,7 @@ from absl import flags
 from common.assembly import command_line, defaults, resolving
 from common.base import uris
 from common.base.errors import UsageError
-from common.process import imports, logs
+from common.process import logs
 from launch.kubernetes import accelerators, manifests, plan, yaml_text
 
 _MOST_ACTORS = 100_000  # Of an indexed Job.
@@ -32,7 +32,7 @@ def run(arguments: Sequence[str]) -> None:
 def _manifests(f: flags.FlagValues) -> str:
     root_dir = uris.check_bucket(f.root_dir, "root_dir") if f.root_dir else None
     chosen = resolving.resolve(
-        command_line.given(f).data, imports.load(f.imports), f.deadline_seconds
+        command_line.given(f).data, command_line.load_code(f), f.deadline_seconds
     )
     config = chosen.config
     for name, uri in {"archive": config.archive.uri, "dataset": config.dataset.uri}.items():
@@ -51,6 +51,7 @@ def _manifests(f: flags.FlagValues) -> str:
         defaults.actors_needed(chosen, f.num_actors),
         plan.resources(chosen, f.resource),
         imports=[_in_image(name.strip()) for name in f.imports if name.strip()],
+        env_python=f.env_python,
         allow_changed_imports=f.allow_changed_imports,
         root_dir=root_dir,
         variable_server=f.variable_server,

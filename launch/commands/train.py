@@ -13,9 +13,10 @@ from collections.abc import Callable, Sequence
 from absl import flags
 
 from common.assembly import command_line, defaults, memory
+from common.bare import bundle
 from common.base.errors import Stopped
-from common.process import children, runtime, signals
-from common.storage import folder_checks, locks
+from common.process import children, imports, runtime, signals
+from common.storage import atomic, folder_checks, locks
 from common.storage.run_folder import RunFolder
 from launch.local import announcements, display, roles, watch
 from launch.local.side_check import SideCheck
@@ -31,6 +32,8 @@ def run(arguments: Sequence[str]) -> None:
     defined.add(flags.DEFINE_integer, "num_actors", 1, "Actor processes.", lower_bound=0)
     doc = "Threads for training; by default, the cores that the other roles can spare."
     defined.add(flags.DEFINE_integer, "threads", None, doc, lower_bound=1)
+    doc = "Also append each new row of metrics to this file, which a resume never cuts back."
+    defined.add(flags.DEFINE_string, "metrics_copy", None, doc)
     defined.add_learning()
     defined.add_imports()
     defined.add_deadline()
@@ -38,13 +41,15 @@ def run(arguments: Sequence[str]) -> None:
 
     folder = command_line.run_folder(f.root_dir)
     source = command_line.init_source(f)
+    if f.metrics_copy:
+        command_line.output_file(f.metrics_copy, "metrics_copy").touch()
     given = command_line.given(f)
     if folder.uri is not None:
         locks.take(folder.root, "launcher")
         _in_child("chorus-fetch", lambda: _fetch(folder, f.deadline_seconds))
     chosen = command_line.resolve(given, f, folder)
     if summary := folder.finished(chosen.config.stop):
-        announcements.already_finished(folder, chosen.config, summary, f.imports)
+        announcements.already_finished(folder, chosen.config, summary, _code_flags(f, folder))
         return
     folder_checks.check_checkpoints_kept(folder)
     f["num_actors"].value = defaults.actors_needed(chosen, f.num_actors)
@@ -62,6 +67,7 @@ def run(arguments: Sequence[str]) -> None:
         os.close(locks.take(folder.root, role))
     folder.follow()
     folder.record(chosen)
+    _keep_bundle(f, folder)
 
     announcements.opening(folder, chosen, resuming=resuming)
     limits = Limits(watch.stuck_after(f.deadline_seconds), chosen.config.env.close_timeout_seconds)
@@ -74,7 +80,23 @@ def run(arguments: Sequence[str]) -> None:
     except Stopped:
         announcements.stopped(folder)
         raise
-    announcements.finished(folder, chosen.config, time.monotonic() - began, f.imports)
+    announcements.finished(folder, chosen.config, time.monotonic() - began, _code_flags(f, folder))
+
+
+def _keep_bundle(f: flags.FlagValues, folder: RunFolder) -> None:
+    """A Python caller's own file is gone when the call returns."""
+    if imports.has_bundled() and folder.uri is None:
+        held = [bundle.read(name) for name in f.imports if name.endswith(bundle.SUFFIX)]
+        atomic.write_file(folder.root / bundle.NAME, bundle.joined(held).to_bytes())
+
+
+def _code_flags(f: flags.FlagValues, folder: RunFolder) -> list[str]:
+    """What later commands on this run need to find its environment."""
+    names = [name for name in f.imports if not name.endswith(bundle.SUFFIX)]
+    if names != f.imports and (folder.root / bundle.NAME).exists():
+        names.append(str(folder.root / bundle.NAME))
+    values = {"imports": ",".join(names), "env_python": f.env_python}
+    return [f"--{flag}={value}" for flag, value in values.items() if value]
 
 
 def _in_child(name: str, work: Callable[[], object]) -> None:

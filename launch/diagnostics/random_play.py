@@ -5,22 +5,24 @@ import secrets
 import time
 import traceback
 import warnings
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
 
 from common import spaces
+from common.bare import generators
 from common.config.experiment import Experiment
 from common.environments import (
     describe,
     examination,
+    info_keys,
     observations,
     repeatability,
     wrappers,
 )
-from common.process import descendants, generators, signals
+from common.process import descendants, interpreter, signals
 from common.spaces import MASK, Box, Spaces
 from common.specs.rows import EXTREME
 
@@ -49,6 +51,7 @@ def play(experiment: Experiment, seconds: float, *, brief: bool = False) -> Find
     generators.seed(secrets.randbits(31))
     spared, env = descendants.of(), examination.make(experiment.config.env)
     try:
+        interpreter.tell("hide_warnings")
         masked = experiment.spaces.mask_in_info
         return _play(wrappers.with_mask(env) if masked else env, experiment, seconds, brief)
     finally:
@@ -57,27 +60,30 @@ def play(experiment: Experiment, seconds: float, *, brief: bool = False) -> Find
 
 
 def _play(env: gymnasium.Env, experiment: Experiment, seconds: float, brief: bool) -> Findings:
-    player = _Player(env, experiment.spaces)
+    # Beside a run, the first actor warns of the keys.
+    player = _Player(env, experiment.spaces, () if brief else experiment.config.env.info_keys)
     try:
         player.play(seconds, brief)
     except observations.NotInSpace as error:
         player.found.problems.append(str(error))
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
-        cause = f"{type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})"
+        file, line = getattr(error, "place", (frame.filename, frame.lineno))  # A worker's has one.
+        cause = f"{type(error).__name__}: {error} ({file}, line {line})"
         player.found.problems.append(f"After {player.found.steps} steps it raised {cause}.")
     return player.found
 
 
 class _Player:
-    def __init__(self, env: Any, described: Spaces) -> None:
+    def __init__(self, env: Any, described: Spaces, keys: Sequence[str]) -> None:
         self._env, self._spaces, self.found = env, described, Findings()
         self._store, self._random = observations.Observations(described), np.random.default_rng(0)
         self._last: Any = None
+        self._keys = info_keys.InfoKeys(keys, 1)
 
     def play(self, seconds: float, brief: bool) -> None:
         found, end = self.found, time.monotonic() + seconds
-        if not any(map(self._repeats, (self._env, wrappers.OwnGenerators(self._env)))):
+        if not any(map(self._repeats, (self._env, wrappers.with_own_generators(self._env)))):
             found.notes["seed"] = "Two resets with one seed differ, so scores cannot be repeated."
         generators.seed(secrets.randbits(31))
         while not found.steps or (time.monotonic() < end and found.steps < _MOST_STEPS):
@@ -85,6 +91,7 @@ class _Player:
             seen = found.steps >= _ENOUGH_STEPS and len(found.returns) >= _ENOUGH_EPISODES
             if brief and seen and found.largest_reward:
                 break
+        found.notes |= {each: each for each in self._keys.warnings(final=True)}
         if not found.returns:
             found.notes["endless"] = (
                 f"No episode ended in {found.steps:,} steps. If none ever does, register it with "
@@ -114,6 +121,7 @@ class _Player:
             found.steps, length = found.steps + 1, length + 1
             found.step_seconds += (time.perf_counter() - began - found.step_seconds) / found.steps
             self._inspect(observation, info)
+            self._keys.note(0, info, bool(terminated or truncated))
             if np.size(reward) != 1 or not np.isfinite(reward).all():
                 raise observations.NotInSpace(f"A reward is {reward!r:.80}, not one finite number.")
             total += (reward := float(np.asarray(reward).item()))
@@ -142,11 +150,5 @@ class _Player:
         if observation is self._last and isinstance(observation, np.ndarray | dict):
             found.notes["buffer"] = "It reuses its observation's buffer. Chorus copies each."
         self._last = observation
-        for key, value in info.items() if isinstance(info, Mapping) else ():
-            if (
-                isinstance(key, str)
-                and key != MASK
-                and isinstance(value, int | float | np.number | np.bool_)
-            ):
-                found.info_scalars.add(key)
+        found.info_scalars |= set(info_keys.numbers_in(info)) - {MASK}
         return arrays

@@ -31,6 +31,7 @@ class Plan:
     num_actors: int
     resources: Mapping[str, str]  # By ROLE.KIND.
     imports: Sequence[str] = ()
+    env_python: str | None = None
     allow_changed_imports: bool = False
     root_dir: str | None = None  # The learner's, on an object store.
     variable_server: bool = False

@@ -83,6 +83,7 @@ def _command(plan: Plan, role: str) -> list[str]:
         f"--deadline_seconds={_DEADLINE_SECONDS}",
         f"--give_up_status={GIVE_UP_STATUS}",
         *([f"--imports={_literal(','.join(plan.imports))}"] if plan.imports else []),
+        *([f"--env_python={_literal(plan.env_python)}"] if plan.env_python else []),
         *(["--allow_changed_imports"] if plan.allow_changed_imports else []),
     ]
     if role in ("server", "variables"):

@@ -12,26 +12,28 @@ from common.config.experiment import Experiment
 from common.storage.run_folder import RunFolder, Summary
 from launch.local.display import duration
 
+# The Python API tells from these lines what became of its call.
+OPENINGS, ALREADY_FINISHED = ("Training ", "Resuming "), "This run has already finished"
+
 
 def opening(folder: RunFolder, experiment: Experiment, *, resuming: bool) -> None:
-    verb = "Resuming" if resuming else "Training"
     name, subject = experiment.config.algorithm.name, flows.of(experiment).subject
-    print(f"{verb} {name} on {subject} in {folder}", flush=True)
+    print(f"{OPENINGS[resuming]}{name} on {subject} in {folder}", flush=True)
 
 
-def finished(folder: RunFolder, config: Config, seconds: float, imports: Sequence[str]) -> None:
+def finished(folder: RunFolder, config: Config, seconds: float, code: Sequence[str]) -> None:
     summary = folder.read_summary()
     assert summary is not None
     verb = "Solved" if summary.status == "solved" else f"Reached {summary.condition}"
     print(f"{verb} in {duration(seconds)}: {reached(summary)}.")
-    _next_steps(folder, config, summary, imports)
+    _next_steps(folder, config, summary, code)
 
 
 def already_finished(
-    folder: RunFolder, config: Config, summary: Summary, imports: Sequence[str]
+    folder: RunFolder, config: Config, summary: Summary, code: Sequence[str]
 ) -> None:
-    print(f"This run has already finished: {reached(summary)}.")
-    _next_steps(folder, config, summary, imports)
+    print(f"{ALREADY_FINISHED}: {reached(summary)}.")
+    _next_steps(folder, config, summary, code)
 
 
 def stopped(folder: RunFolder) -> None:
@@ -49,9 +51,8 @@ def reached(summary: Summary) -> str:
     return f"best evaluation return {summary.eval_return:,.1f}, after {steps}"
 
 
-def _next_steps(
-    folder: RunFolder, config: Config, summary: Summary, imports: Sequence[str]
-) -> None:
+def _next_steps(folder: RunFolder, config: Config, summary: Summary, code: Sequence[str]) -> None:
+    """`code` holds the flags that load the user's code."""
     if amiss := summary.reason.partition("; ")[2]:
         print(f"But {amiss}.")
     policy = (
@@ -61,7 +62,7 @@ def _next_steps(
     if summary.status == "solved":
         counter = "env_steps" if summary.env_steps else "train_steps"
         further.append(f"stop.{counter}={2 * getattr(summary, counter)}")
-    own = [f"--root_dir={folder}", *([f"--imports={','.join(imports)}"] if imports else [])]
+    own = [f"--root_dir={folder}", *code]
     changes = [word for each in further for word in ("--set", each)]
     commands = {
         "Score it": ["eval", *own, *([] if config.env.id else ["--env=YOUR_ENV"])],

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+from pathlib import Path
 
 from absl import flags
 
@@ -43,8 +44,9 @@ def make(
         server.run(chosen, folder, options, on_start=lambda: None)
 
     devices = strategy.Request(threads, f.use_gpu, cpu_devices=f.cpu_devices, other_cores=shared)
+    copy = Path(f.metrics_copy).expanduser().absolute() if f.metrics_copy else None
     options = learner.Options(
-        addresses, f.deadline_seconds, devices, source, f.debug, f.num_actors > 0
+        addresses, f.deadline_seconds, devices, source, f.debug, f.num_actors > 0, copy
     )
 
     def learn() -> None:

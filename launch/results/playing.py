@@ -2,32 +2,109 @@
 
 import dataclasses
 import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from common import settings
-from common.assembly import advice, datasets
+from common.assembly import advice, datasets, layers
+from common.bare import bundle
 from common.base.errors import UsageError
-from common.config import reading
+from common.config import SECTIONS, Config, reading, toml_text
 from common.config.experiment import Experiment
-from common.environments import examination, families, probe
+from common.config.sections import Env, Eval
+from common.environments import examination, factory, families, probe
+from launch.results.stored_run import StoredRun
 
 _log = logging.getLogger(__name__)
 
+_FREE = ("eval.env_kwargs", "eval.max_episode_steps", "eval.fresh_envs")
 
-def playable(experiment: Experiment, env_id: str | None, deadline_seconds: float) -> Experiment:
+
+def playable(run: StoredRun, env_id: str | None, deadline_seconds: float) -> Experiment:
     """With an environment that is installed: its own, or `env_id` if it has none."""
+    experiment = run.experiment()
     env = experiment.config.env
-    if env.id:
-        if env_id not in (None, env.id):
-            raise UsageError(f"The run's environment is {env.id}. Leave out --env.")
+    if not env.id:
+        return _for_offline(experiment, env_id, deadline_seconds)
+    if env_id not in (None, env.id):
+        raise UsageError(f"The run's environment is {env.id}. Leave out --env.")
+    _check_known(run, env)
+    if env.isolated is None:  # The run is from before that was looked for.
+        return _adapted(experiment, probe.probe(env, deadline_seconds))
+    if experiment.config.eval.fresh_envs:
+        _log.warning("Each episode gets a new environment, whose wrappers' figures start anew.")
+    return experiment
+
+
+def for_scoring(
+    run: StoredRun, env_id: str | None, assignments: Sequence[str], deadline_seconds: float
+) -> Experiment:
+    """In the environment of the run's own evaluations, or in one that the user changes."""
+    if env_id is None and not assignments:
+        return playable(run, None, deadline_seconds)
+    own = run.experiment()
+    changes = layers.gather(env=env_id, assignments=assignments)
+    experiment = dataclasses.replace(own, config=_changed(own.config, changes))
+    env = experiment.config.env
+    if not own.config.env.id:
+        return _for_offline(experiment, env.id, deadline_seconds)
+    if env.id == own.config.env.id:
+        _check_known(run, env)
+    found = probe.probe(env, deadline_seconds)
+    ours, theirs = own.spaces.declared(), found.spaces.declared()
+    try:
+        ours.check_same(theirs, "the policy's")
+    except UsageError as error:
+        cause = str(error).rpartition(" Use the same")[0]
+        raise UsageError(f"{cause} A policy can play only in the spaces that it knows.") from None
+    return _adapted(experiment, found, changes)
+
+
+def _changed(config: Config, changes: Mapping[str, Any]) -> Config:
+    """The user's `env.kwargs` win over the run's `eval.env_kwargs`. Another id gets neither."""
+    for section in changes:
+        keys = reading.section_data(changes, section) if section in SECTIONS else [""]
+        if wrong := [key for key in keys if section != "env" and f"{section}.{key}" not in _FREE]:
+            raise UsageError(
+                f"{'.'.join(filter(None, [section, wrong[0]]))} has no bearing on a score. --set "
+                f"takes env.* here, and {', '.join(_FREE)}."
+            )
+    env = settings.to_data(factory.for_evaluation(config)) | {
+        "isolated": config.env.isolated or settings.NONE
+    }
+    if config.env.id and reading.section_data(changes, "env").get("id", env["id"]) != env["id"]:
+        env |= {"kwargs": {}, "worker_index_kwarg": settings.NONE}
+    own = settings.to_data(config.eval) | {"env_kwargs": {}}
+    data = toml_text.merge(
+        {"env": env, "eval": own, "dataset": settings.to_data(config.dataset)}, changes
+    )
+    config = dataclasses.replace(
+        config, env=reading.read_env(data), eval=settings.read_section(Eval, "eval", data["eval"])
+    )
+    return dataclasses.replace(config, env=factory.for_evaluation(config))
+
+
+def _check_known(run: StoredRun, env: Env) -> None:
+    """A run's folder may hold the code of its environment, which runs only if the user asks."""
+    try:
         families.find(env)
-        if env.isolated is None:  # The run is from before that was looked for.
-            return _adapted(experiment, probe.probe(env, deadline_seconds))
-        if experiment.config.eval.fresh_envs:
-            _log.warning("Each episode gets a new environment, whose wrappers' figures start anew.")
-        return experiment
+    except UsageError:
+        kept = run.folder.root / bundle.NAME
+        if not kept.exists() and not env.id.startswith("Chorus/"):
+            raise
+        saved = (
+            f" Or pass --imports={kept}, which runs the code that the run saved." * kept.exists()
+        )
+        raise UsageError(
+            f"The run was trained from Python, and its environment {env.id} is not known here. "
+            f"Give chorus.evaluate its function, or import what registers it.{saved}"
+        ) from None
+
+
+def _for_offline(experiment: Experiment, env_id: str | None, deadline_seconds: float) -> Experiment:
     if not env_id:
         raise UsageError("The run learnt from a dataset alone. Name an environment with --env.")
-    env = reading.read_env({"env": {**settings.to_data(env), "id": env_id}})
+    env = reading.read_env({"env": {**settings.to_data(experiment.config.env), "id": env_id}})
     found = probe.probe(env, deadline_seconds)
     if found.spaces.mask_optional and not experiment.spaces.mask_in_info:
         found = dataclasses.replace(found, spaces=found.spaces.without_mask())
@@ -40,12 +117,19 @@ def playable(experiment: Experiment, env_id: str | None, deadline_seconds: float
     return _adapted(experiment, found)
 
 
-def _adapted(experiment: Experiment, found: examination.Probe) -> Experiment:
-    config = experiment.config
+def _adapted(
+    experiment: Experiment, found: examination.Probe, changes: Mapping[str, Any] | None = None
+) -> Experiment:
+    """To what was `found`, except where the user's `changes` say otherwise."""
+    config, fresh = experiment.config, bool(found.running_figures)
+    if "fresh_envs" in (changes or {}).get("eval", {}):
+        fresh = bool(config.eval.fresh_envs)
     config = dataclasses.replace(
         config,
-        env=dataclasses.replace(config.env, id=found.id, isolated=found.disturbed),
-        eval=dataclasses.replace(config.eval, fresh_envs=bool(found.running_figures)),
+        env=dataclasses.replace(
+            config.env, id=found.id, isolated=config.env.isolated or found.disturbed
+        ),
+        eval=dataclasses.replace(config.eval, fresh_envs=fresh),
     )
     for each in advice.about_copies(config, found):
         _log.warning("%s", each)

@@ -16,6 +16,9 @@ from common.wire.weights import Weights
 STATE, DEFAULT, MASKED, UNMASKED = "state", "serving_default", "masked", "unmasked"
 
 
+SEED = "seed"
+
+
 def input_specs(described: Spaces) -> dict[str, tf.TensorSpec]:
     def dtype(leaf: Leaf) -> Any:
         return leaf.stored_dtype if isinstance(leaf, Box) and leaf.loose else leaf.dtype
@@ -27,26 +30,30 @@ def input_specs(described: Spaces) -> dict[str, tf.TensorSpec]:
     }
 
 
-def build(experiment: Experiment, weights: Weights) -> tf.Module:
+def build(experiment: Experiment, weights: Weights, *, sampling: bool = False) -> tf.Module:
     """A module whose `serve` takes `input_specs` by name, and returns `action`.
 
     If its `state_size` is not 0, it also takes and returns `state`. If the mask is optional, its
-    `serve_unmasked` takes the other inputs, and allows every action.
+    `serve_unmasked` takes the other inputs, and allows every action. With `sampling` it acts as the
+    actors do, and takes a `seed` last.
     """
     described, policies = experiment.spaces, experiment.make_policies()
     weights.assign_to(policies.variables)
     leaves = [leaf for _, leaf in spaces.leaves(described.observation)]
-    greedy = Behaviour.of(policies.greedy)
+    way = Behaviour.of(policies.collect if sampling else policies.greedy)
     signature = list(input_specs(described).values())
-    if greedy.state_size:
-        signature.append(tf.TensorSpec((None, greedy.state_size), name=STATE))
+    if way.state_size:
+        signature.append(tf.TensorSpec((None, way.state_size), name=STATE))
+    if sampling:
+        signature.append(tf.TensorSpec((2,), tf.int32, SEED))
 
     def serve(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         observation = spaces.pack(described.observation, map(_as_stored, leaves, inputs))
         # Only a policy without weights is random when it is greedy.
         seed = tf.zeros(2) if policies.variables else tf.random.uniform([2], 0, 2**24)
-        decision = greedy(Situation(observation, tf.cast(seed, tf.int32), *inputs[len(leaves) :]))
-        state = {STATE: decision.state} if greedy.state_size else {}
+        seed = inputs[-1] if sampling else tf.cast(seed, tf.int32)
+        decision = way(Situation(observation, seed, inputs[len(leaves)] if way.state_size else ()))
+        state = {STATE: decision.state} if way.state_size else {}
         return {"action": _for_environment(described.action, decision.action), **state}
 
     def serve_unmasked(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -59,7 +66,7 @@ def build(experiment: Experiment, weights: Weights) -> tf.Module:
             return plain.get_concrete_function(*inputs)
 
     module = tf.Module()
-    module.weights, module.state_size = list(policies.variables), greedy.state_size
+    module.weights, module.state_size = list(policies.variables), way.state_size
     module.serve = traced(serve, signature)
     if described.mask_optional:
         module.serve_unmasked = traced(serve_unmasked, signature[1:])

@@ -15,7 +15,6 @@ from common.base.errors import UsageError
 from common.config.experiment import Experiment
 from common.environments import examination, factory
 from common.environments.batch import Batch
-from common.environments.wrappers import OwnGenerators
 from common.specs.step_types import MID
 from common.storage import atomic
 
@@ -36,8 +35,9 @@ def record(experiment: Experiment, act: Callable[..., np.ndarray], seed: int, pa
     with warnings.catch_warnings(), atomic.scratch(path.parent) as scratch:
         warnings.simplefilter("ignore")
         env = examination.make(factory.for_evaluation(experiment.config), rendered=True)
+        own = factory.prepared(env, experiment.spaces, repeatable=True)
         with contextlib.closing(
-            Batch(lambda _: OwnGenerators(env), experiment.spaces, 1, seed, experiment.config.env)
+            Batch(lambda _: own, experiment.spaces, 1, seed, experiment.config.env)
         ) as envs:
             frames = _frames(env, envs, act, seed, experiment.config.eval.max_episode_steps)
             write = _write_gif if path.suffix.lower() == ".gif" else _write_mp4

@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Mapping
+from pathlib import Path
 
 import tensorflow as tf
 
@@ -19,7 +20,9 @@ _Event, _Summary = tf.compat.v1.Event, tf.compat.v1.Summary
 
 
 class MetricsLog:
-    def __init__(self, folder: RunFolder, progress: Progress) -> None:
+    def __init__(self, folder: RunFolder, progress: Progress, copy: Path | None = None) -> None:
+        """New rows are also appended to the `copy`."""
+        self._copy = copy
         self._progress, self._notice = progress, Every(60.0, at_once=True)
         self._file = MetricsFile(folder, progress)
         self.tensorboard = tf.summary.create_file_writer(str(folder.follow()))
@@ -43,8 +46,12 @@ class MetricsLog:
                 row[name] = (
                     value if isinstance(value, int) or "eval_" in name else float(f"{value:.6g}")
                 )
+        line = json.dumps(row).encode() + b"\n"
         try:
-            self._file.append(json.dumps(row).encode() + b"\n")
+            self._file.append(line)
+            if self._copy is not None:
+                with open(self._copy, "ab") as file:
+                    file.write(line)
         except OSError as error:
             self._complain(error)
         self._add_row(row)

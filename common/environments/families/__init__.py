@@ -5,13 +5,15 @@ import dataclasses
 import importlib
 import importlib.util
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+from common.bare import tags
 from common.base import extras
 from common.base.errors import UsageError
 from common.config import env_ids
 from common.config.sections import Env
+from common.process import interpreter
 from common.spaces import Spaces
 
 _log = logging.getLogger(__name__)
@@ -32,11 +34,12 @@ class Family:
     # (name, kwargs, size, seed): a seeded vector environment that is faster and gives the same
     # data, with each reset on the step after an episode's last; or None.
     native: Callable[[str, Mapping[str, Any], int, int], Any] = lambda *_: None
-    # What its constructor is, to see if that takes a worker index.
-    constructor: Callable[[str], Any] = lambda _: None
+    # Those of its constructor, to see if that takes a worker index.
+    parameters: Callable[[str], Collection[str]] = lambda _: ()
     # Given its kwargs, what Chorus does to the raw environment, and an export's caller must too.
     preprocessing: Callable[[Mapping[str, Any]], list[str]] = lambda _: []
     users_own: bool = False  # It may be anyone's code, and so is examined closely before a run.
+    remote: bool = False  # A bare worker makes it, and decodes its kwargs.
     # Where its defaults differ from the general ones, by config section.
     defaults: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
 
@@ -47,6 +50,9 @@ def find(settings: Env) -> tuple[Family, str]:
 
 
 def _find(settings: Env) -> tuple[str, Family, str]:
+    if interpreter.serves(settings.id):
+        name, family = _module("remote").locate(settings.id)
+        return "remote", family, name
     kind, name = _locate(settings)
     family = load(kind)
     extras.require(settings.id[:100], family.extra, *family.modules)
@@ -62,7 +68,7 @@ def exact_id(settings: Env) -> str:
 def warn_if_raw(settings: Env) -> None:
     """Some kwargs turn a stock Atari id into ale-py's own environment."""
     keys = ", ".join(sorted(settings.kwargs.keys() & _module("atari").RAW_KWARGS))
-    if keys and _locate(dataclasses.replace(settings, kwargs={}))[0] == "atari":
+    if keys and _find(dataclasses.replace(settings, kwargs={}))[0] == "atari":
         _log.warning("env.kwargs has %s, so the game is ale-py's own, without the protocol.", keys)
 
 
@@ -71,7 +77,7 @@ def preprocessing(settings: Env, spaces: Spaces) -> list[str]:
     prefix, _, name = settings.id.rpartition(":")
     if prefix in ("", "gym") and spaces.frames_per_step and env_ids.atari_game(name):
         prefix = "atari"
-    return load(prefix).preprocessing(settings.kwargs) if prefix else []
+    return load(prefix).preprocessing(tags.decode(settings.kwargs, str)) if prefix else []
 
 
 def load(name: str) -> Family:

@@ -1,24 +1,19 @@
 """CartPole, Acrobot, Pendulum and MountainCar."""
 
 import dataclasses
-import os
 from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
 
+from common.bare import registries
 from common.environments.families import gymnasium as registry
 
 
 def make(name: str, kwargs: Mapping[str, Any], rendered: bool) -> gymnasium.Env:
-    if rendered:  # Frames need neither a screen nor a sound card.
-        quiet = {
-            "SDL_VIDEODRIVER": "dummy",
-            "SDL_AUDIODRIVER": "dummy",
-            "PYGAME_HIDE_SUPPORT_PROMPT": "1",
-        }
-        os.environ.update(quiet | os.environ)
-    return registry.make(name, kwargs, rendered)
+    if rendered:
+        registries.draw_without_screen()
+    return registries.make(name, kwargs, rendered)
 
 
 def native(name: str, kwargs: Mapping[str, Any], size: int, seed: int) -> Any:

@@ -10,6 +10,7 @@ from typing import Any
 
 import gymnasium
 
+from common.bare import registries
 from common.base.errors import UsageError
 from common.environments.families import gymnasium as registry
 
@@ -45,9 +46,9 @@ def make(name: str, kwargs: Mapping[str, Any], rendered: bool) -> gymnasium.Env:
 
     # By default its warnings go to the terminal, and to a file in the working folder.
     mujoco.set_mju_user_warning(_warn)
-    return registry.make(name, kwargs, rendered)
+    return registries.make(name, kwargs, rendered)
 
 
 FAMILY = dataclasses.replace(
-    registry.STOCK, make=make, extra="mujoco", modules=("mujoco",), constructor=lambda _: None
+    registry.STOCK, make=make, extra="mujoco", modules=("mujoco",), parameters=lambda _: ()
 )

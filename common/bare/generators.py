@@ -1,4 +1,4 @@
-"""The random generators that belong to a process: Python's, NumPy's, and the user's own.
+"""The random generators that belong to a process: Python's, NumPy's, PyTorch's and the user's.
 
 A fork copies them, so each process that steps environments seeds them anew.
 """
@@ -6,12 +6,13 @@ A fork copies them, so each process that steps environments seeds them anew.
 import contextlib
 import gc
 import random
+import sys
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from common.base import seeds
+from ..base import seeds
 
 # They belong to the process, and so does this state.
 _users: list[Any] = []
@@ -37,9 +38,12 @@ def seed(value: int) -> None:
     _seed_users(value)
 
 
+def last_seed() -> int | None:
+    return _seed
+
+
 def states() -> list[Any]:
-    own = [each.getstate() if isinstance(each, random.Random) else each.state for each in _users]
-    return [random.getstate(), np.random.get_state(), *own]
+    return [random.getstate(), np.random.get_state(), *map(_state, _users)]
 
 
 def restore(saved: list[Any]) -> None:
@@ -48,8 +52,18 @@ def restore(saved: list[Any]) -> None:
     for each, state in zip(_users, saved[2:], strict=False):
         if isinstance(each, random.Random):
             each.setstate(state)
-        else:
+        elif isinstance(each, np.random.BitGenerator):
             each.state = state
+        else:
+            each.set_state(state)
+
+
+def _state(generator: Any) -> Any:
+    if isinstance(generator, random.Random):
+        return generator.getstate()
+    return (
+        generator.state if isinstance(generator, np.random.BitGenerator) else generator.get_state()
+    )
 
 
 def _seed_users(value: int, first: int = 0) -> None:
@@ -57,11 +71,16 @@ def _seed_users(value: int, first: int = 0) -> None:
         own = seeds.derive(value, "generator", index)
         if isinstance(each, random.Random):
             each.seed(own)
-        else:
+        elif isinstance(each, np.random.BitGenerator):
             each.state = type(each)(own).state
+        else:
+            each.manual_seed(own)
 
 
 def _alive() -> dict[int, Any]:
     """A NumPy `Generator` or `RandomState` keeps its state in a `BitGenerator`."""
     kinds = {random.Random, *np.random.BitGenerator.__subclasses__()}
-    return {id(each): each for each in gc.get_objects() if type(each) in kinds}
+    found = [each for each in gc.get_objects() if type(each) in kinds]
+    if "torch" in sys.modules:
+        found.append(sys.modules["torch"].default_generator)
+    return {id(each): each for each in found}

@@ -1,0 +1,118 @@
+"""`chorus eval` as a function."""
+
+import dataclasses
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from chorus import arguments, namespace, packing, running
+from common.assembly import command_line
+from launch.results import stored_run
+
+# By run folder: the functions and objects that this process last trained it with.
+_trained_with: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {}
+
+
+@dataclasses.dataclass(frozen=True)
+class Evaluation:
+    """A policy's score. `evaluate` returns it.
+
+    Attributes:
+        mean_return: The mean of `returns`.
+        returns: Each episode's total reward.
+        std_return: Their standard deviation, or None for one episode.
+        interval: The ends of a 95% bootstrap interval for the mean, or None for one episode.
+        mean_length: The mean number of steps in an episode.
+        info: The mean over the episodes of each of `env.info_keys`.
+        cut_episodes: How many had not ended at `eval.max_episode_steps`.
+        failed_episodes: How many others the environment broke off. They were played again.
+        train_steps: The updates that the policy had been trained for.
+    """
+
+    mean_return: float
+    returns: list[float]
+    std_return: float | None
+    interval: list[float] | None
+    mean_length: float
+    info: dict[str, float]
+    cut_episodes: int
+    failed_episodes: int
+    train_steps: int
+
+
+def evaluate(
+    path: str | os.PathLike,
+    env: str | Callable[..., Any] | None = None,
+    *,
+    policy: str | int | None = None,
+    episodes: int = 20,
+    seed: int = 1_000_000,
+    settings: Mapping[str, Any] | None = None,
+    imports: Sequence[str | os.PathLike] = (),
+    env_python: str | os.PathLike | None = None,
+    video: str | os.PathLike | None = None,
+) -> Evaluation:
+    """Scores a run's greedy policy on seeded episodes, in its own environment or a changed one.
+
+    A run that was trained from a function needs that function. This process remembers it, and a
+    later one gives it as `env`, or names the run's `registered.pickle` in `imports`.
+
+    Args:
+        path: The run's folder.
+        env: An id, or a class or function, in place of the run's. It must have the same spaces.
+        policy: `"best"`, `"latest"` or a train step. By default the best, if any was scored.
+        episodes: How many to play.
+        seed: Episode i is reset with this plus i, so two policies meet the same episodes.
+        settings: Changes to the environment, such as `{"env.kwargs.gravity": 12.0}`.
+        imports: Files or modules to import first, which may register things.
+        env_python: Another Python, or its virtual environment, to run the environments in.
+        video: A `.gif` or `.mp4` file to film the first episode in.
+    """
+    function, env, given = callable(env), arguments.env_id(env), arguments.read_settings(settings)
+    # Every lambda has the same id, so only the one that is given or remembered may have it.
+    environments = {
+        name: call
+        for name, call in packing.registered_environments().items()
+        if not name.startswith(arguments.FUNCTION_PREFIX)
+    }
+    functions, objects = _trained_with.get(os.path.realpath(path), ({}, {}))
+    environments |= functions
+    if function:
+        environments[str(env)] = packing.registered_environments()[str(env)]
+    words = ["eval", "--json", *(f"--set={each}" for each in given.assignments)]
+    words += arguments.named(root_dir=path, env=env, policy=policy, episodes=episodes, seed=seed)
+    words += arguments.named(env_python=env_python, video=video)
+
+    def show(line: str) -> None:
+        if not line.startswith("Error: "):
+            print(line, end="", file=sys.stderr, flush=True)
+
+    with tempfile.TemporaryDirectory(prefix="chorus-") as name:
+        target = env or _stored_id(path)
+        words += arguments.code_flags(
+            imports, target, objects | given.objects, environments, Path(name)
+        )
+        command = running.Command(words, Path(name), show)
+        command.finish()
+        score = json.loads(command.results.new()[-1])
+    return Evaluation(**{field.name: score[field.name] for field in dataclasses.fields(Evaluation)})
+
+
+def remember(
+    path: str | os.PathLike, environments: Mapping[str, Any], objects: Mapping[str, Any]
+) -> None:
+    own = {
+        name: call
+        for name, call in environments.items()
+        if name.startswith(arguments.FUNCTION_PREFIX)
+    }
+    _trained_with[os.path.realpath(path)] = own, dict(objects)
+
+
+def _stored_id(path: str | os.PathLike) -> str:
+    with namespace.ours(), stored_run.opened(command_line.run_folder(str(path))) as stored:
+        return stored.experiment().config.env.id

@@ -1,0 +1,186 @@
+"""A trained policy as a function from observations to actions."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from chorus import namespace
+from common import spaces
+from common.base.errors import UsageError
+from common.environments import describe, observations
+from common.spaces import MASK, Box, Discrete, Spaces
+from common.specs.rows import EXTREME
+
+Serve = Callable[..., Any]  # Takes an export's inputs by name, and returns its outputs.
+
+
+class Policy:
+    """A trained policy. `load_policy` returns it, and calling it gives an action.
+
+    A recurrent policy remembers the episode so far, so call `reset` whenever the environment
+    resets. Observations that do not fit the space, or that hold a NaN, raise `ChorusError`.
+
+    Attributes:
+        train_steps: The updates that it had been trained for.
+    """
+
+    def __init__(
+        self,
+        serve: Serve,
+        described: Spaces,
+        train_steps: int,
+        state_size: int = 0,
+        make_sampler: Callable[[], tuple[Serve, int]] | None = None,
+    ) -> None:
+        with namespace.ours():
+            from launch.results import serving
+
+        self.train_steps = train_steps
+        self._spaces, self._specs = described, serving.input_specs(described)
+        self._state_name, self._seed_name = serving.STATE, serving.SEED
+        self._ways, self._make_sampler = {True: (serve, state_size)}, make_sampler
+        self._random = np.random.default_rng()
+        self.reset()
+
+    def __call__(
+        self, observation: Any, action_mask: Any = None, *, deterministic: bool = True
+    ) -> Any:
+        """Returns the action for one observation, as `env.step` takes it.
+
+        Args:
+            observation: As the environment gives it.
+            action_mask: The mask, if the environment gives one in `info` or by `action_masks()`.
+            deterministic: By default it takes the best action. With False it samples, as the
+                actors did in training. Only a policy from a run's folder can do that.
+        """
+        action = self._act([observation], [action_mask], None, deterministic, "one")[0, ...]
+        return int(action) if isinstance(self._spaces.action, Discrete) else np.array(action)
+
+    def batch(
+        self,
+        observations: Any,
+        action_masks: Any = None,
+        *,
+        episode_starts: Any = None,
+        deterministic: bool = True,
+    ) -> np.ndarray:
+        """Returns an array with an action for each of many observations, in one call.
+
+        Args:
+            observations: A list of observations, or their arrays stacked along a first axis, as
+                a Gymnasium vector environment gives them.
+            action_masks: A mask for each, if the environment gives them apart.
+            episode_starts: A flag for each, which is true at an episode's first observation. A
+                recurrent policy keeps a memory for each place in the batch, and clears it then.
+            deterministic: As for a single observation.
+        """
+        rows = observations if isinstance(observations, list) else _unstacked(observations)
+        masks = [None] * len(rows) if action_masks is None else _unstacked(action_masks)
+        starts = None if episode_starts is None else np.ravel(episode_starts).astype(bool)
+        for name, each in (("action_masks", masks), ("episode_starts", starts)):
+            if each is not None and len(each) != len(rows):
+                raise UsageError(f"There are {len(rows)} observations, but {len(each)} {name}.")
+        if not rows:
+            return np.zeros((0, *self._spaces.action.shape), self._spaces.action.dtype)
+        return self._act(rows, masks, starts, deterministic, "batch")
+
+    def reset(self, seed: int | None = None) -> None:
+        """Starts a new episode: a recurrent policy forgets what it has seen.
+
+        Args:
+            seed: Makes the samples that follow repeatable.
+        """
+        self._states: dict[tuple[str, int], np.ndarray] = {}
+        if seed is not None:
+            self._random = np.random.default_rng(seed)
+
+    def _act(
+        self, rows: list, masks: list, starts: Any, deterministic: bool, use: str
+    ) -> np.ndarray:
+        import tensorflow as tf
+
+        serve, size = self._way(bool(deterministic))
+        inputs = self._inputs(rows, masks, use)
+        if size:  # Sampling shares the greedy policy's memory, unless it needs another.
+            state = self._states.get((use, size), np.zeros((len(rows), size), np.float32))
+            if len(state) != len(rows):
+                raise UsageError(
+                    f"This policy remembers a batch of {len(state)}, and got {len(rows)}. Call "
+                    "reset() before the size changes."
+                )
+            inputs[self._state_name] = state if starts is None else state * ~starts[:, None]
+        if not deterministic:
+            inputs[self._seed_name] = self._random.integers(2**31, size=2, dtype=np.int32)
+        outputs = serve(**{name: tf.constant(each) for name, each in inputs.items()})
+        if size:
+            self._states[use, size] = outputs[self._state_name].numpy()
+        return outputs["action"].numpy()
+
+    def _way(self, deterministic: bool) -> tuple[Serve, int]:
+        if deterministic not in self._ways:
+            if self._make_sampler is None:
+                raise UsageError("An export cannot sample. Load the policy from the run's folder.")
+            self._ways[deterministic] = self._make_sampler()
+        return self._ways[deterministic]
+
+    def _inputs(self, rows: list, masks: list, use: str) -> dict[str, np.ndarray]:
+        described, inputs = self._spaces, {}
+        if described.mask_in_info:
+            rows = [
+                {MASK: self._mask(m), "observation": row}
+                for row, m in zip(rows, masks, strict=True)
+            ]
+        leaves = spaces.leaves(described.observation)
+        for (name, spec), (path, leaf) in zip(self._specs.items(), leaves, strict=True):
+            try:
+                values = np.stack(
+                    [
+                        observations.shaped(observations.pick(row, path, name), leaf, name)
+                        for row in rows
+                    ]
+                )
+                _check_values(values, leaf, describe.source(described, path))
+            except observations.NotInSpace as error:
+                advice = "one observation" if use == "one" else "a list of observations, each"
+                raise UsageError(f"{error} Pass {advice} as the environment gives it.") from None
+            inputs[name] = values.astype(spec.dtype.as_numpy_dtype)
+        return inputs
+
+    def _mask(self, given: Any) -> Any:
+        if given is not None:
+            return observations.mask_in({MASK: given})
+        if not self._spaces.mask_optional:
+            raise UsageError(f"This policy is masked. Also pass it info[{MASK!r}].")
+        return np.ones(self._spaces.mask.shape, bool)
+
+
+def _check_values(values: np.ndarray, leaf: spaces.Leaf, name: str) -> None:
+    """The network would answer these too, with an action that means nothing."""
+    if not (np.abs(values, dtype=np.float64) < EXTREME).all():
+        raise UsageError(f"The {name} holds a NaN, or 1e19 or more, so no action fits it.")
+    if not isinstance(leaf, Box):
+        counted = values.reshape(len(values), -1) - np.array(leaf.starts)
+        if ((counted < 0) | (counted >= leaf.counts)).any():
+            raise observations.NotInSpace(f"The {name} holds a value that is not in {leaf}.")
+
+
+def _unstacked(value: Any) -> list:
+    """The rows of arrays that are stacked along a first axis, and perhaps nested."""
+    if isinstance(value, Mapping | tuple):
+        parts = [
+            _unstacked(each) for each in (value if isinstance(value, tuple) else value.values())
+        ]
+        if len(set(map(len, parts))) > 1:
+            raise UsageError("The parts of the batch differ in length. Give each a row for each.")
+        rows = list(zip(*parts, strict=True))
+        return (
+            rows
+            if isinstance(value, tuple)
+            else [dict(zip(value, row, strict=True)) for row in rows]
+        )
+    if not isinstance(value, list) and not np.ndim(value):
+        raise UsageError(
+            "A batch is a list, or an array with a first axis. For one, call the policy."
+        )
+    return value if isinstance(value, list) else list(np.asarray(value))

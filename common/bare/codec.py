@@ -1,0 +1,71 @@
+"""Messages to and from a bare worker: pickles that name nothing but built-in and NumPy types.
+
+NumPy's own pickles name private modules, which differ between its versions, and any other class
+may be missing on the other side.
+"""
+
+import contextlib
+import datetime
+import io
+import operator
+import pickle
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+_PROTOCOL = 5
+_NUMBERS = "biuf"
+_SCALARS = {np.dtype(f"{kind}{size}").type for kind in "iu" for size in (1, 2, 4, 8)}
+_SCALARS |= {np.float16, np.float32, np.float64}
+_TIMES = {datetime.date, datetime.time, datetime.datetime, datetime.timedelta, datetime.timezone}
+_NAMED = {np.ndarray, bool, int, float, str, list, tuple, dict, *_SCALARS, *_TIMES}
+
+loads = pickle.loads  # Both ends are the user's own processes, joined by a private socket.
+
+
+def dumps(value: Any) -> bytes:
+    buffer = io.BytesIO()
+    _Pickler(buffer, _PROTOCOL).dump(value)
+    return buffer.getvalue()
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """Pickle calls it for all but the exact built-in types."""
+        kind = type(value)
+        if kind is np.ndarray and value.dtype.kind in _NUMBERS:
+            return _array(value)
+        if kind in _SCALARS:
+            return kind, (value.item(),)
+        if kind in _TIMES or (kind is type and value in _NAMED):
+            return NotImplemented
+        with contextlib.suppress(Exception):
+            return _plainly(value)
+        return str, (f"<{kind.__name__}>",)
+
+
+def _array(value: np.ndarray) -> tuple:
+    return np.ndarray, (value.shape, value.dtype.str, bytearray(value.tobytes()))
+
+
+def _plainly(value: Any) -> tuple:
+    """What `np.asarray` or `float` would make of it. Anything else raises."""
+    if isinstance(value, bool | np.bool_):
+        return bool, (bool(value),)
+    if isinstance(value, str):
+        return str, ("".join(value),)
+    if isinstance(value, Mapping):
+        return dict, (), None, None, iter(list(value.items()))
+    if isinstance(value, tuple):
+        return tuple, (list(value),)
+    if hasattr(value, "__array__"):
+        array = np.asarray(value)
+        if array.dtype.kind in _NUMBERS:
+            return _array(array)
+        value = array.tolist()
+    if isinstance(value, Iterable) and hasattr(value, "__getitem__"):
+        return list, (), None, iter([value[index] for index in range(len(value))])  # type: ignore[arg-type]
+    return (
+        (int, (operator.index(value),)) if hasattr(value, "__index__") else (float, (float(value),))
+    )

@@ -1,0 +1,176 @@
+"""What a bare worker can be asked: to load the user's code, and to make and step environments."""
+
+import contextlib
+import importlib.util
+import itertools
+import os
+import sys
+import types
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..base.errors import UsageError
+from . import (
+    bundle,
+    conventions,
+    generators,
+    layers,
+    registries,
+    space_data,
+    stub,
+    tags,
+    user_code,
+    wrappers,
+)
+
+_GYMNASIUM_ENV = "gymnasium.core.Env"
+_FOR_MAKE = ("max_episode_steps", "disable_env_checker")
+_VIEWS = {
+    "masked": wrappers.with_mask,
+    "own_generators": wrappers.OwnGenerators,
+    "unwrapped": lambda env: getattr(env, "unwrapped", env),
+}
+
+
+class Host:
+    """Each environment, and each view of one through a wrapper, has a number."""
+
+    def __init__(self) -> None:
+        self._envs: dict[int, Any] = {}
+        self._views: dict[int, list[int]] = {}  # By the number of the environment.
+        self._numbers = itertools.count()
+        self._late: Any = dict
+        self._seed: int | None = None
+
+    def load(self, names: Sequence[str], search: Sequence[str], advice: str) -> dict[str, Any]:
+        """The user's modules with our names are looked for in their folders, and in `search`."""
+        sys.modules["chorus"] = sys.modules["chorus.registering"] = stub
+        places = [Path(each) for each in search]
+        finder: Any = user_code.Finder(lambda: [*sorted(user_code.folders), *places])
+        sys.meta_path.insert(0, finder)
+        digests: dict[str, str] = {}
+        stock, bundled = self._entries(), False
+        for name in names:
+            if name.endswith(bundle.SUFFIX):
+                bundled |= bundle.register_environments(
+                    bundle.read(name), stub.register_environment
+                )
+            else:
+                digests |= user_code.load(name, advice)
+        self._late = user_code.watching()
+        own = [name for name, spec in self._entries().items() if spec is not stock.get(name)]
+        if "gym" in sys.modules:
+            old = registries.specs("gym").items()
+            own += [name for name, spec in old if not str(spec.entry_point).startswith("gym.envs")]
+        return {"digests": digests, "ids": own, "bundled": bundled}
+
+    def late_digests(self) -> dict[str, str]:
+        return self._late()
+
+    def find(self, name: str) -> dict[str, Any]:
+        """The exact id, and where its code is from."""
+        if not name.startswith(registries.OLD_PREFIX):
+            name = registries.resolve(name, self._entries())
+        elif importlib.util.find_spec("gym"):
+            registries.resolve_old(name.removeprefix(registries.OLD_PREFIX))
+        else:
+            raise UsageError(f"{name} needs gym, which {sys.executable} lacks. Install it there.")
+        entry = self._entry_point(name)
+        return {"id": name, "entry_point": entry if isinstance(entry, str) else ""}
+
+    def parameters(self, name: str) -> list[str]:
+        return list(registries.parameters(self._entry_point(name)))
+
+    def make(self, name: str, kwargs: Mapping[str, Any], rendered: bool, seed: int | None) -> dict:
+        if seed is not None and seed != self._seed:
+            generators.seed(seed)
+        self._seed = seed
+        env, spec = self._make(name, tags.decode(kwargs, bundle.find_object), rendered)
+        base = next(each for each in layers.of(env) if not isinstance(each, wrappers.Wrapper))
+        if isinstance(base, conventions.Convention):
+            spaces: tuple = base.space_data
+        else:
+            held = (getattr(base, f"{kind}_space", None) for kind in ("observation", "action"))
+            spaces = tuple(map(space_data.of_space, held))
+        self._envs[number := next(self._numbers)], self._views[number] = env, []
+        return {
+            "number": number,
+            "spaces": spaces,
+            "facts": layers.facts(env),
+            "render_fps": (base.metadata or {}).get("render_fps"),
+            **{key: getattr(spec, key, None) for key in ("max_episode_steps", "reward_threshold")},
+        }
+
+    def view(self, number: int, kind: str, root: int) -> int:
+        self._envs[new := next(self._numbers)] = _VIEWS[kind](self._envs[number])
+        self._views[root].append(new)
+        return new
+
+    def reset(self, number: int, seed: int | None) -> Any:
+        return self._envs[number].reset(seed=seed)
+
+    def step(self, number: int, action: Any) -> Any:
+        return self._envs[number].step(action)
+
+    def render(self, number: int) -> Any:
+        return self._envs[number].render()
+
+    def action_masks(self, number: int) -> Any:
+        method: Any = layers.mask_method(self._envs[number])
+        return method()
+
+    def close(self, root: int) -> None:
+        for number in self._views.pop(root, ()):
+            del self._envs[number]
+        if root in self._envs:
+            self._envs.pop(root).close()
+
+    def hide_warnings(self) -> None:
+        warnings.simplefilter("ignore")
+
+    def hide_output(self) -> None:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+    def ping(self) -> None:
+        pass
+
+    def _entries(self) -> dict[str, Any]:
+        with contextlib.suppress(ModuleNotFoundError):
+            return {**registries.specs("gymnasium"), **stub.environments}
+        return dict(stub.environments)
+
+    def _entry_point(self, name: str) -> Any:
+        if name in stub.environments:
+            return stub.environments[name].make
+        library = "gym" if name.startswith(registries.OLD_PREFIX) else "gymnasium"
+        return registries.specs(library)[name.removeprefix(registries.OLD_PREFIX)].entry_point
+
+    def _make(self, name: str, kwargs: dict[str, Any], rendered: bool) -> tuple[Any, Any]:
+        """The environment, and what holds its step limit and its threshold."""
+        if name in stub.environments:
+            return _make_registered(stub.environments[name], kwargs, rendered)
+        if name.startswith(registries.OLD_PREFIX):
+            spec = registries.specs("gym")[name.removeprefix(registries.OLD_PREFIX)]
+            return conventions.FromGym(spec.make(**kwargs)), spec
+        if rendered and str(self._entry_point(name)).startswith("gymnasium.envs."):
+            registries.draw_without_screen()
+        env = registries.make(name, kwargs, rendered)
+        return env, env.spec
+
+
+def _make_registered(entry: stub.Registered, kwargs: dict, rendered: bool) -> tuple[Any, Any]:
+    own = {key: value for key, value in kwargs.items() if key not in _FOR_MAKE}
+    env = registries.call_registered(
+        entry.make, own | ({"render_mode": "rgb_array"} if rendered else {})
+    )
+    inner = getattr(getattr(env, "spec", None), "max_episode_steps", None)
+    if not layers.is_a(env, _GYMNASIUM_ENV):
+        by_steps = conventions.takes_time_steps(env)
+        env = conventions.FromTimeSteps(env) if by_steps else conventions.FromGym(env)
+    limit = kwargs.get("max_episode_steps") or entry.max_episode_steps
+    spec = types.SimpleNamespace(
+        max_episode_steps=limit or inner, reward_threshold=entry.reward_threshold
+    )
+    return wrappers.TimeLimit(env, limit) if limit and limit > 0 else env, spec

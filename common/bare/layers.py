@@ -1,0 +1,59 @@
+"""Looks through an environment's wrappers. It goes by names, since Gymnasium may be absent."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+_ADDED_BY_MAKE = ("TimeLimit", "OrderEnforcing", "PassiveEnvChecker")
+_FIGURES = ("mean", "var", "count")
+
+
+class Facts(NamedTuple):
+    wrapped: bool  # In more than what `gymnasium.make` adds.
+    running_figures: list[str]  # The wrappers that keep a mean and a variance, unless frozen.
+    old_gym: bool
+    has_mask_method: bool
+    stacked_frames: int  # By Gymnasium's wrapper, if no other may have changed them since.
+
+
+def facts(env: Any) -> Facts:
+    found = list(of(env))
+    own = [each for each in found if type(each).__name__ not in _ADDED_BY_MAKE]
+    stacks = is_a(own[0], "gymnasium.wrappers.stateful_observation.FrameStackObservation", 1)
+    return Facts(
+        any(is_a(each, "gymnasium.core.Wrapper") for each in own),
+        [type(each).__name__ for each in found[:-1] if _keeps_figures(each)],
+        any(getattr(type(each), "is_old_gym", False) for each in found),
+        mask_method(env) is not None,
+        own[0].stack_size if stacks and own[0].padding_type == "reset" else 0,
+    )
+
+
+def of(env: Any) -> Iterator[Any]:
+    """From the outside in, through the wrappers of Gymnasium, gym, dm_env and TF-Agents."""
+    seen = set()
+    while env is not None and id(env) not in seen:
+        seen.add(id(env))
+        yield env
+        held = getattr(env, "__dict__", {})
+        env = next((held[key] for key in ("env", "_env", "_environment") if key in held), None)
+
+
+def mask_method(env: Any) -> Callable[[], Any] | None:
+    """The outermost `action_masks()`, as sb3-contrib has environments offer it."""
+    methods = (getattr(layer, "action_masks", None) for layer in of(env))
+    return next(filter(callable, methods), None)
+
+
+def is_a(value: Any, name: str, generations: int | None = None) -> bool:
+    return name in map(full_name, type(value).__mro__[:generations])
+
+
+def full_name(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__name__}"
+
+
+def _keeps_figures(layer: Any) -> bool:
+    held = getattr(layer, "__dict__", {})
+    return held.get("_update_running_mean", True) and any(
+        all(hasattr(each, name) for name in _FIGURES) for each in held.values()
+    )

@@ -1,0 +1,54 @@
+"""The spaces of Gymnasium and gym, and the specs of dm_env and TF-Agents, as plain data.
+
+Each is the name of a Gymnasium space, and then the arguments that make it.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+OTHER = "other"  # It has no counterpart, and is refused by name.
+
+
+def of_space(space: Any) -> tuple | None:
+    if space is None:
+        return None
+    kinds = {kind.__name__ for kind in type(space).__mro__}
+    if "Box" in kinds:
+        return "Box", space.low, space.high, tuple(space.shape), np.dtype(space.dtype).name
+    if "Discrete" in kinds:
+        return "Discrete", int(space.n), int(getattr(space, "start", 0)), np.dtype(space.dtype).name
+    if "MultiDiscrete" in kinds:
+        start = getattr(space, "start", None)
+        return "MultiDiscrete", space.nvec, np.dtype(space.dtype).name, None, start
+    if "MultiBinary" in kinds:
+        return "MultiBinary", tuple(space.shape)
+    if "Tuple" in kinds:
+        return "Tuple", [of_space(part) for part in space.spaces]
+    if "Dict" in kinds:
+        return "Dict", {key: of_space(part) for key, part in space.spaces.items()}
+    return OTHER, type(space).__name__, type(space).__module__
+
+
+def of_spec(spec: Any, *, choices: bool) -> tuple:
+    """Bounded integers are choices if there is one of them, or if `choices` says so."""
+    if isinstance(spec, Mapping):
+        return "Dict", {key: of_spec(part, choices=choices) for key, part in spec.items()}
+    if isinstance(spec, tuple | list):
+        return "Tuple", [of_spec(part, choices=choices) for part in spec]
+    shape, dtype = tuple(spec.shape), np.dtype(spec.dtype)
+    if dtype.kind not in "biuf":
+        return OTHER, "Text", __name__
+    if dtype.kind == "b":
+        return "Box", 0, 1, shape, "uint8"
+    widest: Any = np.iinfo(dtype) if dtype.kind != "f" else None
+    low = getattr(spec, "minimum", widest.min if widest else -np.inf)
+    high = getattr(spec, "maximum", widest.max if widest else np.inf)
+    low, high = (np.broadcast_to(side, shape).astype(dtype) for side in (low, high))
+    if widest and high.max() < widest.max and (choices or not shape):
+        counts = high.astype(np.int64) - low + 1
+        if counts.size == 1:
+            return "Discrete", counts.item(), low.item(), "int64"
+        return "MultiDiscrete", counts, "int64", None, low
+    return "Box", low, high, shape, dtype.name

@@ -1,0 +1,36 @@
+"""Whatever a bare worker's interpreter has registered."""
+
+import dataclasses
+from collections.abc import Collection
+
+from common.base.errors import UsageError
+from common.config import env_ids
+from common.environments.families import Family
+from common.environments.remote import RemoteEnv
+from common.process import interpreter
+
+
+def locate(name: str) -> tuple[str, Family]:
+    """The exact id, and its family."""
+    prefix = name.rpartition(":")[0]
+    if prefix not in ("", "gym") or env_ids.surely_atari(name.removeprefix("gym:")):
+        raise _not_served(name, prefix if prefix != "gym" else "")
+    found = interpreter.worker().call("find", name)
+    if found["entry_point"].startswith(("ale_py", "gym.envs.atari")):
+        raise _not_served(name, "")
+    return found["id"], _STOCK if found["entry_point"].startswith("gymnasium.envs.") else FAMILY
+
+
+def _not_served(name: str, prefix: str) -> UsageError:
+    return UsageError(
+        f"--env_python does not serve {prefix or 'Atari'} environments such as {name[:100]}, which "
+        "Chorus prepares itself. Leave it out."
+    )
+
+
+def parameters(name: str) -> Collection[str]:
+    return interpreter.worker().call("parameters", name)
+
+
+FAMILY = Family(str, RemoteEnv, parameters=parameters, users_own=True, remote=True)
+_STOCK = dataclasses.replace(FAMILY, users_own=False)

@@ -1,0 +1,105 @@
+"""Follows `env.info_keys` through episodes: a key's last value, or its sum, mean or maximum."""
+
+import contextlib
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from common.base import limits
+
+_REDUCERS = ("sum", "mean", "max")
+_PATIENT_EPISODES, _PATIENT_STEPS = 100, 20_000
+_IF_MISSING = {
+    "": "An episode's figure is the last value given, and episodes without one are left out. "
+    "For a total, write sum:{path}.",
+    "sum": "The other steps count as 0.",
+    "mean": "The mean is over those steps alone, and episodes without one are left out.",
+    "max": "Episodes without one are left out.",
+}
+
+
+class _Key:
+    def __init__(self, name: str) -> None:
+        reducer, _, path = name.partition(":")
+        self.name, self.steps, self.ends, self.reported = name, 0, 0, False
+        self.reducer, self.path = (reducer, path) if reducer in _REDUCERS and path else ("", name)
+
+    def read(self, info: Any) -> float | None:
+        with contextlib.suppress(LookupError, TypeError, ValueError):  # Not there, or no scalar.
+            if self.name in info:  # The environment may have such a key, with a colon or dots.
+                self.reducer, self.path = "", self.name
+            value = _pick(info, self.path)
+            return float(np.asarray(value).item())
+        return None
+
+
+class InfoKeys:
+    def __init__(self, names: Sequence[str], size: int) -> None:
+        self._keys = list(map(_Key, names))
+        # `[size, keys]`: each figure of the episode so far, or NaN.
+        self.values = np.full((size, len(names)), np.nan)
+        self._counts = np.zeros((size, len(names)), np.int64)
+        self._steps = self._episodes = 0
+
+    def start(self, index: int) -> None:
+        self.values[index] = [0.0 if key.reducer == "sum" else math.nan for key in self._keys]
+        self._counts[index] = 0
+
+    def note(self, index: int, info: Any, last: bool) -> None:
+        self._steps, self._episodes = self._steps + 1, self._episodes + last
+        values, counts = self.values[index], self._counts[index]
+        for column, key in enumerate(self._keys):
+            if (value := key.read(info)) is None:
+                continue
+            key.steps, key.ends = key.steps + 1, key.ends + last
+            counts[column] += 1
+            if not key.reducer or counts[column] == 1:
+                values[column] = value
+            elif key.reducer == "max":
+                values[column] = np.maximum(values[column], value)
+            elif key.reducer == "sum":
+                values[column] += value
+            else:
+                values[column] += (value - values[column]) / counts[column]
+
+    def warnings(self, *, final: bool = False) -> Iterator[str]:
+        """Each once, when there have been enough steps to judge by, or at the `final` call."""
+        enough = self._episodes >= _PATIENT_EPISODES or self._steps >= _PATIENT_STEPS
+        for key in self._keys if enough or (final and self._episodes) else ():
+            # A figure that comes with each episode's last step, like a success, is as intended.
+            whole = key.steps == self._steps or (
+                key.steps and key.ends == self._episodes and not key.reducer
+            )
+            if key.reported or whole:
+                continue
+            key.reported = True
+            if key.steps:
+                share = f"{key.steps:,} of {self._steps:,} steps"
+                advice = _IF_MISSING[key.reducer].format(path=key.path)
+                yield f"env.info_keys: info had {key.path} on only {share}. {advice}"
+            else:
+                yield (
+                    f"env.info_keys: info had no number at {key.path} in {self._steps:,} steps. "
+                    "`chorus check` lists the keys that it has."
+                )
+
+
+def numbers_in(info: Any, depth: int = 0) -> Iterator[str]:
+    """The key of each number, as `env.info_keys` takes it."""
+    for key, value in info.items() if isinstance(info, Mapping) and depth < limits.NESTING else ():
+        if isinstance(key, str) and isinstance(value, int | float | np.number | np.bool_):
+            yield key
+        elif isinstance(key, str):
+            yield from (f"{key}.{inner}" for inner in numbers_in(value, depth + 1))
+
+
+def _pick(info: Any, path: str) -> Any:
+    if path in info:
+        return info[path]
+    for key in info:
+        if isinstance(key, str) and path.startswith(f"{key}.") and isinstance(info[key], Mapping):
+            with contextlib.suppress(KeyError):
+                return _pick(info[key], path[len(key) + 1 :])
+    raise KeyError(path)
