@@ -33,38 +33,54 @@ class Settings:
     """What every algorithm has. Each adds its own in a subclass."""
 
     name: str = setting("", "The algorithm; by default, one that fits the actions.", fixed=True)
-    gamma: float = setting(0.99, "The discount.", at_least=0, at_most=1)
+    gamma: float = setting(0.99, "The discount factor.", at_least=0, at_most=1)
     n_step: int = setting(
-        1, "Rewards in each target.", at_least=1, at_most=1000, fixed=True, in_weights=False
+        1,
+        "The n of n-step returns: how many rewards each learning target sums.",
+        at_least=1,
+        at_most=1000,
+        fixed=True,
+        in_weights=False,
     )
-    batch_size: int = setting(128, "Sequences in each update.", at_least=1)
+    batch_size: int = setting(
+        128,
+        "Training examples in each update: steps, sequences for an LSTM, or rollouts for "
+        "`actor_critic`.",
+        at_least=1,
+    )
     learning_rate: float = setting(1e-3, "The optimiser's step size.", above=0)
     hidden_sizes: tuple[int, ...] = setting(
         (128, 128), "Widths of the hidden layers.", at_least=1, at_most=16_384, fixed=True
     )
     network: str = setting(
         "auto",
-        "What comes before those layers: `auto` encodes each part of the observation to suit it, "
-        "`flat` does so without convolutions, and any other name is one that you registered.",
+        "The encoder that comes before the hidden layers. `auto` picks one for each part of the "
+        "observation, `flat` does the same without convolutions, and any other name is a network "
+        "that you registered.",
         fixed=True,
     )
     convolutions: Literal["nature", "small"] = setting(
         "nature",
-        "For images of 36 x 36 or more: the Nature DQN's, or ones with a seventh of the work.",
+        "The convolutions for images of 36 x 36 or more: those of the Nature DQN, or small ones "
+        "that take a seventh of the work.",
         fixed=True,
     )
     reward_clipping: float | None = setting(
-        None, "For learning only, each reward is kept within this of 0. Atari sets 1.", above=0
+        None,
+        "For learning only, rewards are clipped to plus or minus this. For Atari it is 1.",
+        above=0,
     )
     normalize_observations: bool = setting(
         False,
-        "Standardise each Box that is no image, by its running mean and deviation.",
+        "Standardise each Box observation that is not an image, by its running mean and standard "
+        "deviation.",
         fixed=True,
     )
     critic_hidden_sizes: tuple[int, ...] = setting(
         (),
-        "In place of `hidden_sizes`, for a network that also takes a Box action. A new run with no "
-        "hidden layers gets some here, or its critic would be linear in the action.",
+        "Replaces `hidden_sizes` in a critic that takes a Box action as an input. If "
+        "`hidden_sizes` is empty, a new run fills this in, because the critic would otherwise be "
+        "linear in the action.",
         at_least=1,
         at_most=16_384,
         fixed=True,
@@ -88,16 +104,27 @@ class RolloutSettings(Settings):
     """Of an algorithm that reads a queue: each call trains on a few fresh rollouts, once."""
 
     rollout_steps: int = setting(
-        128, "Steps in a rollout.", at_least=1, at_most=4096, fixed=True, in_weights=False
+        128,
+        "Steps in each rollout, from one copy of the environment.",
+        at_least=1,
+        at_most=4096,
+        fixed=True,
+        in_weights=False,
     )
     rollouts: int = setting(
         0,
-        "Rollouts in each call; 0 is `actor.num_envs`, or enough for a batch.",
+        "Rollouts in each training call. 0 means `actor.num_envs`, or a multiple of it if one "
+        "batch needs more.",
         at_least=0,
     )
-    epochs: int = setting(8, "Passes over them, in batches.", at_least=1, at_most=1000)
+    epochs: int = setting(
+        8, "How many passes each training call makes over its rollouts.", at_least=1, at_most=1000
+    )
     max_lag: int = setting(
-        4, "A rollout is dropped if its weights are more than this many calls old.", at_least=1
+        4,
+        "A rollout is dropped if the weights that collected it are more than this many training "
+        "calls old.",
+        at_least=1,
     )
 
     on_policy: ClassVar[bool] = True

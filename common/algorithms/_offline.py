@@ -24,9 +24,15 @@ _DEFAULTS: dict[str, Any] = {
 @dataclasses.dataclass(frozen=True)
 class CriticSettings(algorithms.Settings):
     target_update_tau: float = setting(
-        0.01, "How far the target networks move at each update.", above=0, at_most=1
+        0.01,
+        "The fraction of the way that the target networks move towards the trained ones at each "
+        "update.",
+        above=0,
+        at_most=1,
     )
-    reward_scale: float = setting(1.0, "Multiplies rewards, for learning only.", above=0)
+    reward_scale: float = setting(
+        1.0, "Rewards are multiplied by this for learning. Reported returns are not.", above=0
+    )
 
 
 class Batch(NamedTuple):

@@ -28,38 +28,63 @@ _LADDER_POWER = 8
 class QSettings(algorithms.Settings):
     """What all Q-learners have."""
 
-    double: bool = setting(True, "The online network picks the target's action.")
-    dueling: bool = setting(False, "Split the output into a value and advantages.", fixed=True)
-    target_update_period: int = setting(128, "Updates between target updates.", at_least=1)
+    double: bool = setting(
+        True,
+        "Double Q-learning: the online network picks the next action, and the target network "
+        "gives its value.",
+    )
+    dueling: bool = setting(
+        False, "Use a dueling head, which splits Q into a state value and advantages.", fixed=True
+    )
+    target_update_period: int = setting(
+        128, "Updates between refreshes of the target network.", at_least=1
+    )
     target_update_tau: float = setting(
-        1.0, "How far the target moves each time; 1 is a hard update.", above=0, at_most=1
+        1.0,
+        "The fraction of the way that the target network moves at each refresh. 1 copies the "
+        "online network.",
+        above=0,
+        at_most=1,
     )
     epsilon_start: float = setting(
-        1.0, "The first chance of a random action.", at_least=0, at_most=1
+        1.0, "The initial chance of a random action (epsilon).", at_least=0, at_most=1
     )
-    epsilon_end: float = setting(0.05, "The last one.", at_least=0, at_most=1)
+    epsilon_end: float = setting(
+        0.05, "The final chance of a random action.", at_least=0, at_most=1
+    )
     epsilon_decay_steps: int = setting(
-        20_000, "The run's steps over which it falls in a line.", at_least=1
+        20_000, "The environment steps over which epsilon falls linearly.", at_least=1
     )
     epsilon_ladder: int = setting(
         0,
-        "Rungs of Ape-X's ladder, from `epsilon_ladder_top` down to its eighth power, in place "
-        "of `epsilon_end`. The run's environment i has rung i modulo this. 0 is no ladder.",
+        "Replaces `epsilon_end` with this many different values, as in Ape-X, from "
+        "`epsilon_ladder_top` down to its eighth power. The run's environment i gets value i "
+        "modulo this. 0 turns it off.",
         at_least=0,
         at_most=65_536,
     )
-    epsilon_ladder_top: float = setting(0.4, "The highest rung.", above=0, at_most=1)
+    epsilon_ladder_top: float = setting(
+        0.4, "The largest epsilon in that ladder.", above=0, at_most=1
+    )
     eval_epsilon: float = setting(
         0.0, "The chance of a random action in evaluations.", at_least=0, at_most=1
     )
-    gradient_clipping: float | None = setting(10.0, "The largest norm of a gradient.", above=0)
-    reward_scale: float = setting(1.0, "Multiplies rewards, for learning only.", above=0)
+    gradient_clipping: float | None = setting(
+        10.0, "Each variable's gradient is clipped to this norm.", above=0
+    )
+    reward_scale: float = setting(
+        1.0, "Rewards are multiplied by this for learning. Reported returns are not.", above=0
+    )
     optimizer: Literal["adam", "rmsprop", "sgd"] = setting(
-        "adam", "`rmsprop` is centred, with decay 0.95.", fixed=True, in_weights=False
+        "adam",
+        "The optimiser. `rmsprop` is centred, with a decay of 0.95.",
+        fixed=True,
+        in_weights=False,
     )
     optimizer_epsilon: float | None = setting(
         None,
-        "Added to Adam's root, and under RMSProp's. `none` is 1e-7 and 1e-10.",
+        "The small constant in the optimiser's denominator, outside the square root for Adam and "
+        "inside it for RMSProp. `none` means 1e-7 for Adam and 1e-10 for RMSProp.",
         above=0,
     )
 

@@ -21,13 +21,29 @@ if TYPE_CHECKING:
 @dataclasses.dataclass(frozen=True)
 class Settings(algorithms.RolloutSettings):
     lstm_size: int = algorithms.lstm_size()
-    rho_clip: float = setting(1.0, "The largest importance weight of a TD error.", above=0)
-    c_clip: float = setting(1.0, "The largest one in the trace that carries it back.", above=0)
-    trace_lambda: float = setting(0.95, "The decay of that trace.", at_least=0, at_most=1)
+    rho_clip: float = setting(
+        1.0, "V-trace's limit on the importance weight of each TD error (rho).", above=0
+    )
+    c_clip: float = setting(
+        1.0,
+        "V-trace's limit on the importance weights that carry a TD error back to earlier steps "
+        "(c).",
+        above=0,
+    )
+    trace_lambda: float = setting(
+        0.95,
+        "How much of a TD error is carried back by each step, like GAE's lambda.",
+        at_least=0,
+        at_most=1,
+    )
     value_cost: float = setting(0.5, "The weight of the value loss.", at_least=0)
     entropy_cost: float = setting(0.01, "The weight of the entropy bonus.", at_least=0)
-    initial_std: float = setting(0.6, "Of Box actions scaled to [-1, 1].", above=0)
-    gradient_clipping: float | None = setting(1.0, "The largest norm of a gradient.", above=0)
+    initial_std: float = setting(
+        0.6, "The initial standard deviation of Box actions, which are scaled to [-1, 1].", above=0
+    )
+    gradient_clipping: float | None = setting(
+        1.0, "Each variable's gradient is clipped to this norm.", above=0
+    )
 
     @property
     def examples_per_rollout(self) -> int:

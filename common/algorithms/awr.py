@@ -22,8 +22,13 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True)
 class Settings(offline.CriticSettings):
-    beta: float = setting(0.3, "The temperature, in root mean squares of the advantage.", above=0)
-    max_weight: float = setting(20.0, "The largest weight of an action.", above=0)
+    beta: float = setting(
+        0.3,
+        "The temperature of the advantage weights, in units of the advantage's root mean square. "
+        "Lower values favour the best actions more.",
+        above=0,
+    )
+    max_weight: float = setting(20.0, "The limit on a logged action's weight.", above=0)
 
 
 def make_agent(

@@ -30,14 +30,23 @@ _KL_WEIGHT, _LATENT_LIMIT, _LOWER_TWINS_SHARE = 0.5, 0.5, 0.75  # The paper's, a
 class Settings(offline.CriticSettings):
     threshold: float = setting(
         0.3,
-        "A choice is allowed if it is this likely, relative to the likeliest.",
+        "A discrete action is allowed if its chance in the logs is at least this fraction of the "
+        "likeliest action's.",
         at_least=0,
         at_most=1,
     )
     perturbation: float = setting(
-        0.05, "How far a Box action in [-1, 1] may be moved.", at_least=0, at_most=2
+        0.05,
+        "How far the policy may move a proposed Box action, which is scaled to [-1, 1].",
+        at_least=0,
+        at_most=2,
     )
-    action_samples: int = setting(10, "Box actions that are proposed.", at_least=1, at_most=256)
+    action_samples: int = setting(
+        10,
+        "How many Box actions are proposed, for the policy to pick the best from.",
+        at_least=1,
+        at_most=256,
+    )
 
 
 class _Conditional:

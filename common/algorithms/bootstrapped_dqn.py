@@ -27,7 +27,12 @@ LEFT_OUT = "left_out"
 @dataclasses.dataclass(frozen=True)
 class Settings(q_learning.QSettings):
     members: int = setting(10, "Networks in the ensemble.", at_least=1, at_most=256, fixed=True)
-    prior_scale: float = setting(3.0, "Multiplies each one's prior.", at_least=0, fixed=True)
+    prior_scale: float = setting(
+        3.0,
+        "The weight of the fixed random network, or prior, that is added to each member.",
+        at_least=0,
+        fixed=True,
+    )
     mask_probability: float = setting(
         0.5, "The chance that a member trains on a given step.", above=0, at_most=1
     )

@@ -22,11 +22,15 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True)
 class Settings(q_learning.QSettings):
-    atoms: int = setting(51, "Points of the distribution.", at_least=2, at_most=1024, fixed=True)
-    min_return: float = setting(
-        -100.0, "The lowest discounted return, after `reward_scale`.", fixed=True
+    atoms: int = setting(
+        51, "How many points the distribution of returns has.", at_least=2, at_most=1024, fixed=True
     )
-    max_return: float = setting(100.0, "The highest.", fixed=True)
+    min_return: float = setting(
+        -100.0,
+        "The lowest discounted return that the distribution covers, after `reward_scale`.",
+        fixed=True,
+    )
+    max_return: float = setting(100.0, "The highest discounted return that it covers.", fixed=True)
 
     def __post_init__(self) -> None:
         if self.min_return >= self.max_return:

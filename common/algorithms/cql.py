@@ -24,10 +24,16 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True)
 class Settings(offline.CriticSettings):
-    conservatism: float = setting(1.0, "The weight of the penalty, the paper's alpha.", at_least=0)
+    conservatism: float = setting(
+        1.0,
+        "The weight of the penalty on the values of actions that were not logged (alpha in the "
+        "paper).",
+        at_least=0,
+    )
     action_samples: int = setting(
         4,
-        "Box actions in it from each of: uniform, this state's policy and the next's.",
+        "How many Box actions the penalty samples from each of three sources: uniform, the policy "
+        "at this state, and the policy at the next.",
         at_least=1,
         at_most=256,
     )

@@ -22,12 +22,14 @@ if TYPE_CHECKING:
 @dataclasses.dataclass(frozen=True)
 class Settings(offline.CriticSettings):
     weighting: Literal["binary", "exp"] = setting(
-        "binary", "Clone only actions with an advantage, or all by its exponential."
+        "binary",
+        "`binary` copies only logged actions with a positive advantage. `exp` copies all of them, "
+        "weighted by the exponential of the advantage.",
     )
-    beta: float = setting(1.0, "The temperature of that exponential.", above=0)
-    max_weight: float = setting(20.0, "Its largest value.", above=0)
+    beta: float = setting(1.0, "The temperature of the `exp` weights.", above=0)
+    max_weight: float = setting(20.0, "The limit on an `exp` weight.", above=0)
     action_samples: int = setting(
-        4, "Box actions that estimate a state's value.", at_least=1, at_most=256
+        4, "How many Box actions are sampled to estimate a state's value.", at_least=1, at_most=256
     )
 
 

@@ -19,21 +19,35 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True)
 class Settings(algorithms.Settings):
-    actor_learning_rate: float | None = setting(None, "`none` is `learning_rate`.", above=0)
+    actor_learning_rate: float | None = setting(
+        None, "The policy network's learning rate. `none` means `learning_rate`.", above=0
+    )
     target_update_tau: float = setting(
-        0.005, "How far the target networks move each time.", above=0, at_most=1
-    )
-    exploration_noise: float = setting(
-        0.2, "The deviation of each step's new noise, for actions scaled to [-1, 1].", at_least=0
-    )
-    noise_damping: float = setting(
-        0.15,
-        "The share of the noise that fades in a step: Ornstein-Uhlenbeck, or Gaussian at 1.",
+        0.005,
+        "The fraction of the way that the target networks move towards the trained ones each time "
+        "they are updated.",
         above=0,
         at_most=1,
     )
-    gradient_clipping: float | None = setting(None, "The largest norm of a gradient.", above=0)
-    reward_scale: float = setting(1.0, "Multiplies rewards, for learning only.", above=0)
+    exploration_noise: float = setting(
+        0.2,
+        "The standard deviation of the noise that is added at each step, for actions scaled to "
+        "[-1, 1].",
+        at_least=0,
+    )
+    noise_damping: float = setting(
+        0.15,
+        "The fraction of the earlier noise that fades at each step. Below 1 this gives "
+        "Ornstein-Uhlenbeck noise, and 1 gives independent Gaussian noise.",
+        above=0,
+        at_most=1,
+    )
+    gradient_clipping: float | None = setting(
+        None, "Each variable's gradient is clipped to this norm.", above=0
+    )
+    reward_scale: float = setting(
+        1.0, "Rewards are multiplied by this for learning. Reported returns are not.", above=0
+    )
 
 
 def make_actor(

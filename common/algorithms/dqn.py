@@ -28,7 +28,8 @@ class Settings(q_learning.QSettings):
     lstm_size: int = algorithms.lstm_size()
     burn_in: int = setting(
         4,
-        "With an LSTM: a sequence's first steps, which only bring its stored state up to date.",
+        "With an LSTM, the steps at the start of each sequence that only bring its stored state "
+        "up to date.",
         at_least=0,
         at_most=1000,
         fixed=True,
@@ -36,7 +37,7 @@ class Settings(q_learning.QSettings):
     )
     unroll_steps: int = setting(
         16,
-        "With an LSTM: the steps after those, which are trained on.",
+        "With an LSTM, the steps after the burn-in, which are trained on.",
         at_least=1,
         at_most=1000,
         fixed=True,

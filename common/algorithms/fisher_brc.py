@@ -23,10 +23,20 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True)
 class Settings(offline.CriticSettings):
-    fisher_weight: float = setting(0.1, "The weight of the offset's squared slope.", at_least=0)
-    reward_bonus: float = setting(0.0, "Added to each target. The paper's 5 rewards staying alive.")
+    fisher_weight: float = setting(
+        0.1,
+        "The weight of the gradient penalty, which keeps the policy near the logged behaviour.",
+        at_least=0,
+    )
+    reward_bonus: float = setting(
+        0.0, "A bonus that is added to each reward. The paper uses 5, which rewards staying alive."
+    )
     components: int = setting(
-        5, "Gaussians in the model of the behaviour.", at_least=1, at_most=64, fixed=True
+        5,
+        "How many Gaussians are mixed in the model of the logged behaviour.",
+        at_least=1,
+        at_most=64,
+        fixed=True,
     )
 
 

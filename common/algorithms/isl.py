@@ -29,20 +29,43 @@ _LEAST_GAP = 1e-7  # Between two bounds, as a share of the lower. Equal ones are
 
 @dataclasses.dataclass(frozen=True)
 class Settings(algorithms.Settings):
-    kappa: float = setting(1.0, "The weight of information against value.", above=0)
-    eta1: float = setting(
-        0.9, "The share of rho, against the TD error, in the bound's target.", at_least=0, at_most=1
+    kappa: float = setting(
+        1.0,
+        "How much gaining information counts against gaining reward. Higher values explore more.",
+        above=0,
     )
-    eta2: float = setting(0.1, "The same share in the value's gradient.", at_least=0, at_most=1)
+    eta1: float = setting(
+        0.9,
+        "When uncertainty is learnt, the share that comes from the mean TD error (rho) and not "
+        "from the sampled one.",
+        at_least=0,
+        at_most=1,
+    )
+    eta2: float = setting(
+        0.1, "The share of the mean TD error in the gradient of the values.", at_least=0, at_most=1
+    )
     max_bound: float = setting(
-        100.0, "The largest uncertainty of a value. Each starts at half of it.", above=0, fixed=True
+        100.0,
+        "The largest uncertainty, or bound, that an action's value can have. Each starts at half "
+        "of this.",
+        above=0,
+        fixed=True,
     )
     bound_learning_rate: float = setting(
-        3e-5, "Small, or the bounds of steps never taken fall with the others.", above=0
+        3e-5,
+        "The learning rate of the bounds. Keep it small, or the bounds of actions that were never "
+        "tried fall along with the others.",
+        above=0,
     )
-    target_update_period: int = setting(2, "Updates between target updates.", at_least=1)
-    gradient_clipping: float | None = setting(None, "The largest norm of a gradient.", above=0)
-    reward_scale: float = setting(1.0, "Multiplies rewards, for learning only.", above=0)
+    target_update_period: int = setting(
+        2, "Updates between refreshes of the target networks.", at_least=1
+    )
+    gradient_clipping: float | None = setting(
+        None, "Each variable's gradient is clipped to this norm.", above=0
+    )
+    reward_scale: float = setting(
+        1.0, "Rewards are multiplied by this for learning. Reported returns are not.", above=0
+    )
 
 
 def trade_off(

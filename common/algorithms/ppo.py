@@ -24,13 +24,17 @@ _LARGEST_CORRECTION = 2.0
 
 @dataclasses.dataclass(frozen=True)
 class Settings(algorithms.RolloutSettings):
-    gae_lambda: float = setting(0.95, "The decay of later TD errors.", at_least=0, at_most=1)
+    gae_lambda: float = setting(
+        0.95, "The lambda of generalised advantage estimation.", at_least=0, at_most=1
+    )
     clip_range: float = setting(0.2, "How far a probability ratio may move from 1.", above=0)
     entropy_cost: float = setting(0.005, "The weight of the entropy bonus.", at_least=0)
-    initial_std: float = setting(0.6, "Of Box actions scaled to [-1, 1].", above=0)
-    gradient_clipping: float | None = setting(0.5, "The largest norm of a gradient.", above=0)
+    initial_std: float = setting(
+        0.6, "The initial standard deviation of Box actions, which are scaled to [-1, 1].", above=0
+    )
+    gradient_clipping: float | None = setting(0.5, "Gradients are clipped to this norm.", above=0)
     clip_globally: bool = setting(
-        True, "That norm is of all variables' gradients together, and not of each alone."
+        True, "Clip the norm of all the gradients together, not that of each variable's separately."
     )
     shared_network: bool = setting(
         False,

@@ -27,21 +27,36 @@ _DRAWS_PER_UPDATE = 3  # For the critics' target, the actor's loss and the tempe
 @dataclasses.dataclass(frozen=True)
 class Settings(algorithms.Settings):
     target_update_tau: float = setting(
-        0.005, "How far the target critics move at each update.", above=0, at_most=1
+        0.005,
+        "The fraction of the way that the target critics move towards the trained ones at each "
+        "update.",
+        above=0,
+        at_most=1,
     )
-    initial_alpha: float = setting(1.0, "The first temperature.", above=0)
+    initial_alpha: float = setting(
+        1.0, "The initial temperature, which is the weight of the entropy bonus.", above=0
+    )
     target_entropy: float | None = setting(
-        None, "For actions scaled to [-1, 1]; `none` is minus their number."
+        None,
+        "The entropy that the temperature is tuned to reach, for actions scaled to [-1, 1]. "
+        "`none` means minus the number of action dimensions.",
     )
-    gradient_clipping: float | None = setting(None, "The largest norm of a gradient.", above=0)
-    reward_scale: float = setting(1.0, "Multiplies rewards, for learning only.", above=0)
+    gradient_clipping: float | None = setting(
+        None, "Each variable's gradient is clipped to this norm.", above=0
+    )
+    reward_scale: float = setting(
+        1.0, "Rewards are multiplied by this for learning. Reported returns are not.", above=0
+    )
     shared_encoder: bool = setting(
         False,
-        "The actor and the critics see one encoder's features, and only the critics train it.",
+        "The policy and the critics share one encoder, which only the critics' loss trains.",
         fixed=True,
     )
     random_shift: int = setting(
-        0, "Shift each image that is trained on by up to this many pixels.", at_least=0, at_most=64
+        0,
+        "Augment training images by shifting each at random, by up to this many pixels.",
+        at_least=0,
+        at_most=64,
     )
 
 

@@ -18,12 +18,19 @@ if TYPE_CHECKING:
 @dataclasses.dataclass(frozen=True)
 class Settings(ddpg.Settings):
     actor_update_period: int = setting(
-        2, "Updates of the critics for each of the actor and the targets.", at_least=1
+        2,
+        "The policy and the target networks are updated once in this many updates of the critics.",
+        at_least=1,
     )
     target_noise: float = setting(
-        0.2, "The deviation of the noise on a target's action, scaled to [-1, 1].", at_least=0
+        0.2,
+        "The standard deviation of the noise that is added to the target policy's action, which "
+        "is scaled to [-1, 1].",
+        at_least=0,
     )
-    target_noise_clip: float = setting(0.5, "The largest size of that noise.", at_least=0)
+    target_noise_clip: float = setting(
+        0.5, "That noise is clipped to plus or minus this.", at_least=0
+    )
 
 
 def make_agent(

@@ -14,94 +14,127 @@ MOST_UPDATES = 4096
 class Env:
     id: str = setting(
         "",
-        "A Gymnasium id, or a name after `gym:`, `dm_control:`, `bsuite:` or `procgen:`. An "
-        "offline run needs none.",
+        "A Gymnasium id, or a name after the prefix `gym:`, `dm_control:`, `bsuite:` or "
+        "`procgen:`. An offline run needs none.",
         fixed=True,
     )
     kwargs: dict[str, Any] = setting({}, "Keyword arguments of the environment.", fixed=True)
-    raw: bool = setting(False, "Take an Atari game as ale-py gives it, without the protocol.")
+    raw: bool = setting(
+        False, "Use an Atari game as ale-py gives it, without Chorus's preprocessing."
+    )
     step_timeout_seconds: float | None = setting(
         None,
-        "Run the environments in a worker process, and replace it if one step or reset takes "
-        "longer than this or crashes it.",
+        "Run the environments in a worker process, and replace that process if it crashes or if "
+        "one step or reset takes longer than this.",
         above=0,
     )
     workers: int = setting(
-        0, "Processes that share an actor's environments; 0 steps them in its own.", at_least=0
+        0,
+        "How many worker processes each actor spreads its environments over. With 0, the actor "
+        "steps them itself.",
+        at_least=0,
     )
     isolated: bool | None = setting(
         None,
-        "Give each copy of the environment a process of its own. `none` does if two copies in one "
-        "process are found to disturb each other.",
+        "Give each copy of the environment its own process. With `none`, Chorus does so if it "
+        "finds that two copies in one process disturb each other.",
     )
     close_timeout_seconds: float = setting(
-        60.0, "The time that each process has to close its copies when the run ends.", above=0
+        60.0, "How long each process may take to close its environments when the run ends.", above=0
     )
     slow: bool | None = setting(
         None,
-        "Take the defaults for a slow simulator. `none` times it, unless `actor.num_envs` is set.",
+        "Use the defaults for a slow simulator. With `none`, Chorus decides by timing a few "
+        "steps, unless you set `actor.num_envs`.",
     )
     worker_index_kwarg: str | None = setting(
-        None, "The argument that takes each copy's own number, if it is not `worker_index`."
+        None,
+        "The constructor argument that receives each copy's unique number, if it is not called "
+        "`worker_index`.",
     )
     info_keys: tuple[str, ...] = setting((), "Scalars in `info` to log at each episode's end.")
 
 
 @dataclasses.dataclass(frozen=True)
 class Actor:
-    num_envs: int = setting(16, "Environments in each actor process.", at_least=1, at_most=4096)
+    num_envs: int = setting(
+        16, "Copies of the environment in each actor.", at_least=1, at_most=4096
+    )
     initial_collect_steps: int = setting(
-        1000, "Actors act at random until the run has this many steps.", at_least=0
+        1000, "The warm-up: actors act at random until the run has this many steps.", at_least=0
     )
     pull_interval_seconds: float = setting(
-        0.05, "How often to look for new weights. Many actors share 100 looks a second.", above=0
+        0.05,
+        "How often an actor checks for new weights. All the actors together check at most 100 "
+        "times a second.",
+        above=0,
     )
     pull_megabytes_per_second: float = setting(
         50.0,
-        "The weights that all actors together may pull, and that the learner may push.",
+        "Limits the traffic in weights, both to all the actors together and from the learner.",
         above=0,
     )
 
 
 @dataclasses.dataclass(frozen=True)
 class Replay:
-    capacity: int = setting(1_000_000, "Sequences kept; the oldest go first.", at_least=1)
-    min_size: int = setting(1000, "Sequences needed before training starts.", at_least=1)
+    capacity: int = setting(
+        1_000_000, "How many sequences replay holds. The oldest are dropped first.", at_least=1
+    )
+    min_size: int = setting(
+        1000, "Training starts once replay holds this many sequences.", at_least=1
+    )
     samples_per_insert: float | None = setting(
         32.0,
-        "Sequences sampled for each one inserted; the faster side waits. 0 or `none` lets both "
-        "run free.",
+        "How many sequences the learner samples for each one that the actors add. The faster side "
+        "waits for the other. With 0 or `none`, neither waits.",
         at_least=0,
     )
     sequences_per_item: int = setting(
         0,
-        "Sequences packed into one Reverb item. 1 is the stock TF-Agents layout. 0 picks the "
-        f"largest power of two up to {LARGEST_PACK} that divides `actor.num_envs` and the batch.",
+        "How many sequences are stored together as one Reverb item, for speed. 1 is the stock "
+        f"TF-Agents layout. 0 picks the largest power of two, up to {LARGEST_PACK}, that divides "
+        "both `actor.num_envs` and the batch size.",
         at_least=0,
         fixed=True,
     )
     frames_once: bool = setting(
         False,
-        "Store each frame of a stacked observation once. A new run turns it on where there is a "
-        "stack, unless `sequences_per_item = 1` asks for the stock layout outside Atari. Replay "
-        "that is restored keeps the layout that it has.",
+        "Save memory by storing each frame of a stacked observation only once. A new run with "
+        "stacked frames turns this on, unless it sets `sequences_per_item = 1` for stock clients "
+        "and is not an Atari game. Restored replay keeps the layout that it was written in.",
     )
-    check_memory: bool = setting(True, "Refuse a capacity whose estimate exceeds the memory.")
+    check_memory: bool = setting(
+        True, "Refuse to start if a full replay is estimated not to fit in memory."
+    )
     compression: float = setting(
-        1.0, "That estimate takes Reverb to shrink observations by this. Atari sets 3.", at_least=1
+        1.0,
+        "The factor by which the memory estimate assumes that Reverb compresses observations. For "
+        "Atari it is 3.",
+        at_least=1,
     )
     prioritized: bool = setting(
-        False, "Sample sequences by their last error. It needs one sequence an item."
+        False,
+        "Sample a sequence more often if its last error was large. This needs "
+        "`sequences_per_item` to be 1, which a new run then picks.",
     )
     priority_exponent: float = setting(
-        0.5, "A sequence's chance is its error to this power.", above=0, at_most=2
+        0.5,
+        "A sequence's chance of being sampled is proportional to its error raised to this power "
+        "(alpha in the paper).",
+        above=0,
+        at_most=2,
     )
     importance_start: float = setting(
-        0.4, "The first exponent of the weights that undo that bias.", at_least=0, at_most=1
+        0.4,
+        "The initial exponent of the importance weights, which correct for prioritised sampling "
+        "(beta in the paper).",
+        at_least=0,
+        at_most=1,
     )
-    importance_end: float = setting(1.0, "The last one.", at_least=0, at_most=1)
+    importance_end: float = setting(1.0, "The final value of that exponent.", at_least=0, at_most=1)
     importance_steps: int = setting(
-        1_000_000, "The run's steps over which it rises in a line.", at_least=1
+        1_000_000, "The environment steps over which that exponent changes linearly.", at_least=1
     )
 
     def importance_exponent(self, env_steps: int) -> float:
@@ -113,23 +146,33 @@ class Replay:
 @dataclasses.dataclass(frozen=True)
 class Learner:
     updates_per_call: int = setting(
-        32, "Updates fused into one compiled call.", at_least=1, at_most=MOST_UPDATES
+        32,
+        "How many updates the learner runs in one compiled training call.",
+        at_least=1,
+        at_most=MOST_UPDATES,
     )
     xla: bool | None = setting(
         None,
-        "Compile the fused call with XLA, if it runs on one device. `none` does, except for "
-        "convolutions on a CPU, where oneDNN's are several times faster.",
+        "Compile the training call with XLA, if it runs on one device. With `none`, XLA is used "
+        "except for convolutions on a CPU, which are several times faster without it.",
     )
     mixed_precision: bool = setting(False, "Train the hidden layers in bfloat16.")
-    push_interval_seconds: float = setting(0.05, "How often to push new weights.", above=0)
+    push_interval_seconds: float = setting(
+        0.05, "How often the learner sends new weights to the server.", above=0
+    )
 
 
 @dataclasses.dataclass(frozen=True)
 class Eval:
-    episodes: int = setting(10, "Greedy episodes an evaluation; 0 turns it off.", at_least=0)
-    interval_env_steps: int = setting(5000, "Steps between evaluations.", at_least=1)
+    episodes: int = setting(
+        10, "Episodes of the greedy policy in each evaluation. 0 turns evaluation off.", at_least=0
+    )
+    interval_env_steps: int = setting(5000, "Environment steps between evaluations.", at_least=1)
     interval_train_steps: int | None = setting(
-        None, "Updates between evaluations, in place of that. An offline run sets it.", at_least=1
+        None,
+        "Updates between evaluations. If set, it replaces `interval_env_steps`. An offline run "
+        "uses it.",
+        at_least=1,
     )
     max_episode_steps: int = setting(
         30_000, "An evaluation episode is cut off after this many steps.", at_least=1
@@ -137,11 +180,13 @@ class Eval:
     env_kwargs: dict[str, Any] = setting({}, "Changes `env.kwargs`, as for held-out levels.")
     fresh_envs: bool | None = setting(
         None,
-        "Make the environment anew for each scored episode. `none` does if it is found to have a "
-        "wrapper that keeps running figures.",
+        "Make a new environment for each evaluation episode. With `none`, Chorus does so if it "
+        "finds a wrapper that keeps running statistics.",
     )
     best_by: str | None = setting(
-        None, "A key in `info` whose highest mean picks best_policy, or lowest after a `-`."
+        None,
+        "Pick `best_policy` by the highest mean of this key in `info`, not by the return. Put `-` "
+        "before the key for the lowest mean.",
     )
 
     def is_due(self, env_steps: int, train_steps: int) -> bool:
@@ -155,14 +200,18 @@ class Eval:
 class Archiving:
     uri: str | None = setting(None, "Actors also write whole episodes to this archive.")
     flush_seconds: float = setting(
-        30.0, "The longest that a finished episode waits for others to be written with.", above=0
+        30.0,
+        "Finished episodes are written in groups, and wait at most this long for their group.",
+        above=0,
     )
 
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
-    uri: str | None = setting(None, "An archive to learn from, in place of collecting.")
-    prefill: bool = setting(False, "It only fills replay at the start, and actors then collect.")
+    uri: str | None = setting(None, "An archive to learn from, instead of collecting experience.")
+    prefill: bool = setting(
+        False, "Use the archive only to fill replay at the start, and then collect as usual."
+    )
 
     @property
     def offline(self) -> bool:
@@ -175,11 +224,11 @@ class Stop:
     train_steps: int | None = setting(None, "Stop after this many updates.", at_least=1)
     episodes: int | None = setting(
         None,
-        "Stop after collecting this many episodes. A lone actor stops within a step; several "
-        "play on until they hear of each other's.",
+        "Stop after collecting this many episodes. One actor stops within a step of it; several "
+        "overshoot until they learn each other's counts.",
         at_least=1,
     )
-    eval_return: float | None = setting(None, "Stop once an evaluation's mean reaches this.")
+    eval_return: float | None = setting(None, "Stop once an evaluation's mean return reaches this.")
     seconds: float | None = setting(
         None, "Stop once the learner has run this long, resumes included.", above=0
     )
@@ -215,13 +264,17 @@ class Stop:
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
     interval_seconds: float = setting(60.0, "Time between the learner's checkpoints.", above=0)
-    replay_interval_seconds: float = setting(300.0, "Time between the server's.", above=0)
-    keep: int = setting(2, "Checkpoints of each kind to keep.", at_least=2)
+    replay_interval_seconds: float = setting(
+        300.0, "Time between the server's checkpoints of replay.", above=0
+    )
+    keep: int = setting(2, "How many checkpoints the learner and the server each keep.", at_least=2)
 
 
 @dataclasses.dataclass(frozen=True)
 class Publish:
-    interval_seconds: float = setting(30.0, "Time between publications of the policies.", above=0)
+    interval_seconds: float = setting(
+        30.0, "How often the learner writes the policies into the run folder.", above=0
+    )
     keep: int = setting(5, "Policy checkpoints to keep.", at_least=1)
 
 
@@ -229,5 +282,6 @@ class Publish:
 class Metrics:
     interval_seconds: float = setting(2.0, "Time between rows of metrics.", above=0)
     episode_log: bool = setting(
-        False, "Each actor that has a folder lists its episodes in logs/episodes-TASK.jsonl."
+        False,
+        "Each actor that has a `--root_dir` lists its episodes in `logs/episodes-TASK.jsonl`.",
     )
