@@ -173,7 +173,7 @@ def _unstacked(value: Any) -> list:
         ]
         if len(set(map(len, parts))) > 1:
             raise UsageError("The parts of the batch differ in length. Give each a row for each.")
-        rows = list(zip(*parts, strict=True))
+        rows: list = list(zip(*parts, strict=True))
         return (
             rows
             if isinstance(value, tuple)

@@ -54,7 +54,7 @@ def locate(name: str) -> tuple[str, Path | None]:
 def load(name: str, if_missing: str = "") -> dict[str, str]:
     """Returns a digest, by module, of the user's code that ran.
 
-    `if_missing` is advice for when it imports a package that is not installed.
+    `if_missing` is advice for when it needs another package, or another Python.
     """
     before, (module, folder) = set(sys.modules), locate(name)
     if folder is not None:
@@ -67,7 +67,7 @@ def load(name: str, if_missing: str = "") -> dict[str, str]:
             importlib.import_module(module)
     except Exception as error:
         missing = error.name if isinstance(error, ModuleNotFoundError) else None
-        advice = f" {if_missing}".rstrip() if missing else ""
+        advice = f" {if_missing}".rstrip() * isinstance(error, ImportError | SyntaxError)
         if f"{module}.".startswith(f"{missing}."):
             raise UsageError(f"--imports: there is no module or file {name}.{advice}") from None
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename[0] != "<"]

@@ -18,7 +18,7 @@ from common.process import interpreter, needs, runtime
 
 # The first release gave a run that began in Python a digest by this name. It told nothing.
 _EMPTY_DIGESTS = {"chorus_session"}
-_IF_MISSING = "If another virtual environment has it, give that one's Python as --env_python."
+_IF_MISSING = "If it needs another virtual environment, give that one as --env_python."
 _OURS_FIRST: Any = user_code.Finder(lambda: [user_code.OUR_ROOT])
 _bundled = False
 

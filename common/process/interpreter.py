@@ -142,7 +142,7 @@ class Worker:
         self._poll.register(self._pipe, select.POLLIN)
         try:
             self._greet()
-            advice = f"Install it for {plan.python}." * plan.chosen
+            advice = f"It ran in {plan.python}." * plan.chosen
             self.loaded = self.call("load", list(plan.names), list(plan.search), advice)
         except BaseException:
             self.kill()

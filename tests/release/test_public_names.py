@@ -1,4 +1,6 @@
 import hashlib
+import sys
+import tarfile
 from pathlib import Path
 
 import chorus
@@ -12,8 +14,9 @@ def test_a_program_written_against_the_release_still_runs(start):
     start("python", code).ends_with(0, "Solved in", "refused: Unknown setting stop.env_step")
 
 
-def test_that_program_uses_every_public_name():
-    assert all(f"    {name},\n" in SCRIPT.read_text() for name in chorus.__all__)
+def test_that_program_uses_every_public_name_of_the_release():
+    unused = [name for name in chorus.__all__ if f"    {name},\n" not in SCRIPT.read_text()]
+    assert unused == ["Evaluation", "evaluate"]  # They came later.
 
 
 def test_the_releases_examples_are_unchanged():
@@ -22,3 +25,10 @@ def test_the_releases_examples_are_unchanged():
     names += " stock_collector stock_sampler"
     text = "".join((ROOT / "examples" / f"{name}.py").read_text() for name in names.split())
     assert hashlib.sha256(text.encode()).hexdigest()[:16] == "496709dbd3e047a6"
+
+
+def test_a_run_that_began_in_python_resumes_with_the_kwargs_that_it_got_then(start, tmp_path):
+    with tarfile.open(ROOT / "tests" / "data" / "release_443f8d6_python.tar.xz") as stored:
+        stored.extractall(tmp_path)
+    script = ROOT / "tests" / "release" / "python_run.py"
+    start(sys.executable, script, 32).ends_with(0, "Resuming", "Updates: 32")

@@ -49,12 +49,21 @@ def test_eval_scores_seeded_episodes_and_films_one(start, run, tmp_path):
     )
 
 
+def test_eval_scores_a_changed_environment(start, run):
+    flags = [f"--root_dir={run}", CUES, "--json", "--episodes=3", *sets("env.kwargs.bonus=10")]
+    assert json.loads(start("chorus", "eval", *flags).ends_with(0).output)["returns"] == [22] * 3
+
+
 @pytest.mark.parametrize(
     ("flags", "advice"),
     [
         (["eval", "--policy=7", CUES], "It keeps: 0, "),
         (["eval", "--policy=worst", CUES], "best, latest or a train step"),
         (["eval"], "--imports"),
+        (["eval", CUES, "--env=CartPole-v1"], "only in the spaces that it knows"),
+        (["eval", CUES, "--set=env.kwargs.bonsu=1"], "does not take these env.kwargs"),
+        (["eval", CUES, "--set=env.kwarg.bonus=1"], "Did you mean env.kwargs"),
+        (["eval", CUES, "--set=algorithm.gamma=1"], "algorithm.gamma has no bearing"),
         (["eval", "--video=a.avi"], ".gif or .mp4"),
         (["eval", "--root_dir=nowhere"], "holds no run"),
         (["export", "--output=."], "is not empty"),
