@@ -7,6 +7,7 @@ import collections
 import contextlib
 import dataclasses
 import itertools
+import logging
 import multiprocessing
 import os
 import select
@@ -20,6 +21,8 @@ from typing import Any
 
 from common.bare import codec, serving, start
 from common.base.errors import UsageError
+
+_log = logging.getLogger(__name__)
 
 _EXIT_SECONDS = 1.0
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -92,6 +95,12 @@ def worker() -> "Worker":
     assert _plan is not None
     _worker = None
     _worker = Worker(_plan, next(_starts))
+    if edited := sorted(dict(_loaded["digests"].items() - _worker.loaded["digests"].items())):
+        _log.warning(
+            "The --imports code (%s) was edited after this command began. Environments that start "
+            "from now on run the new code.",
+            ", ".join(edited),
+        )
     return _worker
 
 
