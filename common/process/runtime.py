@@ -49,6 +49,7 @@ def load(*, tpu: bool = False) -> None:
         _import_tf_agents()
     tf.get_logger().setLevel("ERROR")
     pywrap_tfe.TFE_Py_SetEagerTensorProfiler(_TensorLeakPlug())
+    _mend_proxies()
 
 
 def _import_tf_agents() -> None:
@@ -76,6 +77,32 @@ class _TensorLeakPlug:
     def created(self, tensor: object) -> None:
         if not tensor.__dict__:
             del tensor.__dict__
+
+
+class _ProxyDict:
+    """The `__dict__` that wrapt's proxies have when they run without its C extension."""
+
+    __slots__ = ()
+    __wrapped__: object
+
+    @property
+    def __dict__(self) -> dict:  # type: ignore[override]
+        return self.__wrapped__.__dict__
+
+
+def _mend_proxies() -> None:
+    """Lets TensorFlow trace with typing-extensions 4.6 and later.
+
+    TensorFlow wraps a module's dicts and tuples in wrapt's C proxies, whose inherited `__dict__`
+    raises TypeError. Those versions read it, through `inspect.getattr_static`, whenever TensorFlow
+    checks a value against a Protocol. WRAPT_DISABLE_EXTENSIONS would come too late for a caller
+    that has imported wrapt. A class's `__dict__` cannot be assigned, so it comes from a new base.
+    """
+    from tensorflow.python.trackable import data_structures
+
+    for proxy in (data_structures._DictWrapper, data_structures._TupleWrapper):
+        if _ProxyDict not in proxy.__bases__:
+            proxy.__bases__ = (_ProxyDict, *proxy.__bases__)
 
 
 def keep_reads_before_updates() -> None:
