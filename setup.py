@@ -49,7 +49,7 @@ setup(
         "dm-control": ["dm-control"],
         "minari": ["minari[arrow,hdf5,hf]>=0.5", "pyarrow<21"],
         "mujoco": ["gymnasium[mujoco]"],
-        "onnx": ["tf2onnx>=1.17", "onnx<1.18"],
+        "onnx": ["tf2onnx>=1.17", "onnx<1.18", "onnxruntime>=1.18"],
         "procgen": ["envpool>=1"],
         "search": ["optuna>=4"],
         "video": ["imageio-ffmpeg"],

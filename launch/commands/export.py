@@ -1,6 +1,6 @@
-"""Writes a run's greedy policy as a SavedModel that needs only TensorFlow.
+"""Writes a run's greedy policy as a SavedModel that needs only TensorFlow, and as TFLite or ONNX.
 
-Usage: chorus export --root_dir=DIR [--policy=best|latest|STEP] --output=DIR [--tflite]
+Usage: chorus export --root_dir=DIR [--policy=best|latest|STEP] --output=DIR [--tflite] [--onnx]
 """
 
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from absl import flags
 
 from common.assembly import command_line
+from common.base import extras
 from common.process import imports, runtime
 from launch.results import stored_run
 
@@ -18,10 +19,13 @@ def run(arguments: Sequence[str]) -> None:
     defined.add_policy()
     defined.add(flags.DEFINE_string, "output", None, "A new folder for it.", required=True)
     defined.add(flags.DEFINE_bool, "tflite", False, "Also write policy.tflite there.")
+    defined.add(flags.DEFINE_bool, "onnx", False, "Also write policy.onnx there.")
     defined.add_imports()
     f = defined.parse(arguments)
 
     output = command_line.folder(f.output, "output")
+    if f.onnx:
+        extras.require("--onnx", "onnx", "onnx", "onnxruntime", "tf2onnx")
     imports.load(f.imports)
     with stored_run.opened(command_line.run_folder(f.root_dir)) as stored:
         experiment = stored.experiment()
@@ -31,7 +35,7 @@ def run(arguments: Sequence[str]) -> None:
 
         exported.check_destination(output)
         chosen = stored.choose(f.policy)
-        written = exported.write(experiment, chosen, output.resolve(), tflite=f.tflite)
+        written = exported.write(experiment, chosen, output.resolve(), tflite=f.tflite, onnx=f.onnx)
     which = f"the {chosen.label} policy, of" if chosen.label.isalpha() else "the policy of"
     print(f"Exported {which} update {written.train_steps:,}, to {output}")
     for verb, tensors in [("takes", written.inputs), ("returns", written.outputs)]:
@@ -42,4 +46,11 @@ def run(arguments: Sequence[str]) -> None:
         print(
             "  It allows every action. The signature masked also takes action_mask, and obeys it."
         )
+    if names := written.onnx:
+        takes = [*names.inputs, *(f"optionally {name}" for name in names.optional_inputs)]
+        returns = " and ".join(names.outputs.values())
+        print(f"  {exported.ONNX} takes {', '.join(takes)}, and returns {returns}.")
+        for name, renamed in names.outputs.items():
+            if renamed != name:
+                print(f"  Pass {renamed} as the next call's {name}. ONNX cannot name both {name}.")
     print(f"  {exported.DESCRIPTION} there says where each input comes from.")

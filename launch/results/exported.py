@@ -1,4 +1,4 @@
-"""An exported policy's folder: the SavedModel, what it takes, and perhaps a TFLite model."""
+"""An exported policy's folder: the SavedModel, what it takes, and any TFLite or ONNX model."""
 
 import json
 from pathlib import Path
@@ -18,8 +18,14 @@ from common.storage import atomic, records
 from launch.results import serving
 from launch.results.stored_run import Chosen
 
-DESCRIPTION, TFLITE = "policy.json", "policy.tflite"
+DESCRIPTION, TFLITE, ONNX = "policy.json", "policy.tflite", "policy.onnx"
 _STATE_SOURCE = "the last call's state, or zeros at an episode's start"
+
+
+class OnnxNames(msgspec.Struct):
+    inputs: list[str]
+    optional_inputs: list[str]
+    outputs: dict[str, str]  # By the SavedModel's name for each.
 
 
 class Description(msgspec.Struct, kw_only=True):
@@ -31,6 +37,7 @@ class Description(msgspec.Struct, kw_only=True):
     inputs: dict[str, dict[str, Any]]
     masked_inputs: dict[str, dict[str, Any]] = {}  # What only the signature `masked` takes.
     outputs: dict[str, dict[str, Any]]
+    onnx: OnnxNames | None = None
     preprocessing: list[str]
     spaces: Spaces
 
@@ -42,14 +49,23 @@ def check_destination(path: Path) -> None:
         raise UsageError(f"{path} is part of a run. Pick another --output.")
 
 
-def write(experiment: Experiment, chosen: Chosen, path: Path, *, tflite: bool) -> Description:
+def write(
+    experiment: Experiment, chosen: Chosen, path: Path, *, tflite: bool, onnx: bool = False
+) -> Description:
     module = serving.build(experiment, chosen.weights)
     description = _describe(experiment, chosen, module.state_size)
+    if onnx:
+        from launch.results import onnx_model  # It needs an extra.
+
+        converted = onnx_model.convert(module, experiment.spaces)
+        description.onnx = _onnx_names(description)
     with atomic.publishing(path) as staging:
         with logs.silenced_stderr():
             tf.saved_model.save(module, str(staging), serving.signatures(module, experiment.spaces))
         if tflite:
             (staging / TFLITE).write_bytes(_to_tflite(staging))
+        if onnx:
+            (staging / ONNX).write_bytes(converted)
         records.write(staging / DESCRIPTION, description)
     return description
 
@@ -66,6 +82,15 @@ def _to_tflite(saved_model: Path) -> bytes:
             "Leave out --tflite to get the SavedModel."
         ) from None
     return model
+
+
+def _onnx_names(description: Description) -> OnnxNames:
+    optional = [spaces.MASK] if description.spaces.mask_optional else []
+    return OnnxNames(
+        inputs=[name for name in description.inputs if name not in optional],
+        optional_inputs=optional,
+        outputs={name: serving.ONNX_OUTPUTS[name] for name in description.outputs},
+    )
 
 
 def _describe(experiment: Experiment, chosen: Chosen, state_size: int) -> Description:

@@ -14,6 +14,8 @@ from common.spaces import Box, Leaf, Spaces
 from common.wire.weights import Weights
 
 STATE, DEFAULT, MASKED, UNMASKED = "state", "serving_default", "masked", "unmasked"
+# In an ONNX graph a name stands for one value, so an output cannot share `state` with an input.
+ONNX_OUTPUTS = {"action": "action", STATE: "next_state"}
 
 
 def input_specs(described: Spaces) -> dict[str, tf.TensorSpec]:
