@@ -27,6 +27,7 @@ def act(arguments: Sequence[str]) -> None:
     defined.add_deadline()
     defined.add_supervision()
     f = defined.parse(arguments)
+    runtime.check_stack()
 
     addresses = command_line.addresses(f)
     folder = command_line.run_folder(f.root_dir) if f.root_dir else None

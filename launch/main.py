@@ -7,7 +7,7 @@ Usage: chorus COMMAND [FLAGS]
   check     Validate and time an environment, and suggest settings.
   status    Show how a live run is doing.
   eval      Score a policy, film it, or follow a live run.
-  export    Write a policy that needs only TensorFlow, or TFLite.
+  export    Write a policy that needs only TensorFlow, TFLite or ONNX Runtime.
   collect   Record episodes of a saved or random policy in an archive.
   episodes  Summarise, copy or import an archive.
   plot      Draw learning curves.
@@ -26,6 +26,7 @@ from typing import NoReturn
 
 from common.assembly import command_line
 from common.base.errors import UsageError, suggest
+from common.process import runtime
 
 _COMMANDS = (
     "train",
@@ -40,15 +41,19 @@ _COMMANDS = (
     "k8s",
     "presets",
 )
+_NEED_STACK = ("train", "sweep", "check", "eval", "export", "collect")
+_HELP = ("--help", "-h", "--helpfull", "--helpshort")
 
 
 def dispatch(arguments: Sequence[str]) -> None:
     command, *rest = arguments or ["help"]
-    if command in ("help", "--help", "-h", "--helpfull", "--helpshort"):
+    if command in ("help", *_HELP):
         print(__doc__.strip())
     elif command == "--version":
         print(importlib.metadata.version("chorus-rl"))
     elif command in _COMMANDS:
+        if command in _NEED_STACK and set(rest).isdisjoint(_HELP):
+            runtime.check_stack()
         importlib.import_module(f"launch.commands.{command}").run(rest)
     else:
         raise UsageError(f"Unknown command {command!r}. {suggest(command, _COMMANDS)}")

@@ -30,6 +30,7 @@ def learn(arguments: Sequence[str]) -> None:
     defined.add_deadline()
     defined.add_supervision()
     f = defined.parse(arguments)
+    runtime.check_stack()
 
     addresses, folder = command_line.addresses(f), command_line.run_folder(f.root_dir)
     source = command_line.init_source(f)

@@ -42,6 +42,7 @@ def serve(arguments: Sequence[str]) -> None:
     defined.add_deadline()
     defined.add_supervision()
     f = defined.parse(arguments)
+    runtime.check_stack()
 
     folder, checkpoints = _folders(f.root_dir, f.checkpoint_dir)
     short = [f"{key}={f[name].value}" for name, key in _SHORTHANDS.items() if f[name].present]

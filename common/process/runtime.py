@@ -1,13 +1,14 @@
 """Starting TensorFlow quickly and quietly."""
 
 import contextlib
+import functools
 import gc
 import os
 import sys
 import warnings
 from collections.abc import Iterator
 
-from common.process import logs
+from common.process import logs, stack
 
 # Reverb's dataset ops have no other kernel. Named in full, since a TPU's job can be remote.
 HOST = "/job:localhost/replica:0/task:0/device:CPU:0"
@@ -30,8 +31,19 @@ def keep_off_tpu() -> None:
     os.environ.pop("TF_PLUGGABLE_DEVICE_LIBRARY_PATH", None)
 
 
+@functools.cache
+def check_stack() -> None:
+    """Refuses if an install has broken what `load` imports. It imports none of that here."""
+    stack.check(lambda: _load(tpu=False))
+
+
 def load(*, tpu: bool = False) -> None:
     """Imports TensorFlow, TF-Agents and Reverb. It runs no op, so forking stays safe."""
+    check_stack()
+    _load(tpu=tpu)
+
+
+def _load(*, tpu: bool) -> None:
     if not tpu:
         keep_off_tpu()
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
