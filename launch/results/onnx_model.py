@@ -1,5 +1,7 @@
 """The greedy policy as an ONNX model, with the SavedModel's names wherever ONNX allows them."""
 
+from typing import Any
+
 import numpy as np
 import onnx
 import tensorflow as tf
@@ -52,7 +54,9 @@ def _translate(module: tf.Module, described: Spaces) -> onnx.ModelProto:
         return {serving.ONNX_OUTPUTS[name]: each for name, each in module.serve(*inputs).items()}
 
     function = tf.function(serve, autograph=False)
-    model, _ = tf2onnx.convert.from_function(function, signature, opset=_OPSET)
+    model, _ = tf2onnx.convert.from_function(
+        function, signature, _OPSET, custom_op_handlers={"BroadcastArgs": (_broadcast_args, [])}
+    )
     for value in (*model.graph.input, *model.graph.output):
         optional = described.mask_optional and value.name == MASK
         value.type.tensor_type.shape.dim[0].dim_param = "batch_or_1" if optional else "batch"
@@ -60,3 +64,17 @@ def _translate(module: tf.Module, described: Spaces) -> onnx.ModelProto:
         allowed = np.ones([1, *described.mask.shape], signature[0].dtype.as_numpy_dtype)
         model.graph.initializer.append(onnx.numpy_helper.from_array(allowed, MASK))
     return model
+
+
+def _broadcast_args(graph: Any, node: Any, _name: str, _arguments: Any) -> None:
+    """tf2onnx lacks this op, which the distributions of TF-Agents' own agents use.
+
+    It gives the shape that two shapes broadcast to.
+    """
+    wide = {"to": onnx.TensorProto.INT64}
+    first, second = (graph.make_node("Cast", [each], wide).output[0] for each in node.input)
+    zeros = graph.make_node("ConstantOfShape", [first]).output[0]
+    shape = graph.make_node("Shape", graph.make_node("Expand", [zeros, second]).output)
+    node.type = "Cast"
+    node.set_attr("to", graph.get_dtype(node.output[0]))
+    graph.replace_inputs(node, shape.output)
