@@ -1,9 +1,9 @@
 """Refusing to start when a later install has broken TensorFlow, Reverb or TF-Agents."""
 
-import contextlib
 import dataclasses
 import io
 import shlex
+import sys
 from collections.abc import Callable
 from importlib import metadata
 
@@ -41,8 +41,10 @@ def check(load: Callable[[], object]) -> None:
         return
 
     def load_quietly() -> None:
-        with contextlib.redirect_stdout(io.StringIO()):  # Reverb prints advice that is wrong here.
-            load()
+        # Reverb prints advice that is wrong here, and a notebook would show each printed error.
+        sys.stdout = sys.stderr = io.StringIO()
+        sys.excepthook = sys.__excepthook__
+        load()
 
     try:
         children.call_in_child("chorus-stack", load_quietly, signals.check)
