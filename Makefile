@@ -1,8 +1,9 @@
 # Each target first puts what it needs into .venv. BUILD.md describes them.
 
+# Empty if no Python 3.11 is on the path. Then uv finds or downloads one.
 PYTHON ?= $(shell for p in python3.11 python3 python; do \
 	$$p -c 'import sys; sys.exit(sys.version_info[:2] != (3, 11))' 2>/dev/null && echo $$p && exit; \
-	done; echo python3)
+	done)
 BIN := .venv/bin
 EXTRAS := atari,bigtable,box2d,bsuite,classic-control,dev,dm-control,gcs,minari,mujoco,onnx,procgen,s3,search,video
 PEERS := $(basename $(notdir $(wildcard benchmarks/peers/*.txt)))
@@ -65,6 +66,8 @@ benchmark: compare
 	$(BIN)/python -m benchmarks.archives
 	$(BIN)/python -m benchmarks.atari_memory
 	$(BIN)/python -m benchmarks.pixels
+	$(BIN)/python -m benchmarks.search
+	$(BIN)/python -m benchmarks.env_python
 
 tools:
 	@command -v micromamba >/dev/null || { echo "make tools needs micromamba. Install it."; exit 1; }
@@ -85,10 +88,10 @@ lock: $(BIN)/uv
 		setup.py --output-file requirements.lock
 
 $(BIN)/uv:
-	@command -v $(PYTHON) >/dev/null \
-		|| { echo "Chorus needs Python 3.11, and $(PYTHON) was not found. Install Python 3.11."; exit 1; }
-	@$(PYTHON) .ci/check_platform.py
-	@$(PYTHON) -m venv .venv
+	@python='$(PYTHON)'; command -v "$${python:-python3}" >/dev/null \
+		|| { echo "Chorus needs Python 3.11, and $${python:-python3} was not found. Install Python 3.11."; exit 1; }; \
+	[ -n "$$python" ] || python=$$(python3 -B .ci/find_python.py '$(UV_PIN)') || exit 1; \
+	"$$python" .ci/check_platform.py && "$$python" -m venv .venv
 	@$(BIN)/python -m pip install --quiet --disable-pip-version-check '$(UV_PIN)'
 
 .venv/core: setup.py requirements.lock | $(BIN)/uv
@@ -112,7 +115,7 @@ $(BIN)/uv:
 	@touch $@
 
 .venv-peers/%/ready: benchmarks/peers/%.txt | $(BIN)/uv
-	$(PYTHON) -m venv --clear $(@D)
+	$(BIN)/python -m venv --clear $(@D)
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python -r $< \
 		|| $(@D)/bin/python -m pip install --quiet -r $<
 	@touch $@
