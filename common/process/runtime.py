@@ -1,13 +1,14 @@
 """Starting TensorFlow quickly and quietly."""
 
 import contextlib
+import functools
 import gc
 import os
 import sys
 import warnings
 from collections.abc import Iterator
 
-from common.process import logs
+from common.process import logs, stack
 
 # Reverb's dataset ops have no other kernel. Named in full, since a TPU's job can be remote.
 HOST = "/job:localhost/replica:0/task:0/device:CPU:0"
@@ -30,8 +31,19 @@ def keep_off_tpu() -> None:
     os.environ.pop("TF_PLUGGABLE_DEVICE_LIBRARY_PATH", None)
 
 
+@functools.cache
+def check_stack() -> None:
+    """Refuses if an install has broken what `load` imports. It imports none of that here."""
+    stack.check(lambda: _load(tpu=False))
+
+
 def load(*, tpu: bool = False) -> None:
     """Imports TensorFlow, TF-Agents and Reverb. It runs no op, so forking stays safe."""
+    check_stack()
+    _load(tpu=tpu)
+
+
+def _load(*, tpu: bool) -> None:
     if not tpu:
         keep_off_tpu()
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -49,6 +61,7 @@ def load(*, tpu: bool = False) -> None:
         _import_tf_agents()
     tf.get_logger().setLevel("ERROR")
     pywrap_tfe.TFE_Py_SetEagerTensorProfiler(_TensorLeakPlug())
+    _mend_proxies()
 
 
 def _import_tf_agents() -> None:
@@ -76,6 +89,32 @@ class _TensorLeakPlug:
     def created(self, tensor: object) -> None:
         if not tensor.__dict__:
             del tensor.__dict__
+
+
+class _ProxyDict:
+    """The `__dict__` that wrapt's proxies have when they run without its C extension."""
+
+    __slots__ = ()
+    __wrapped__: object
+
+    @property
+    def __dict__(self) -> dict:  # type: ignore[override]
+        return self.__wrapped__.__dict__
+
+
+def _mend_proxies() -> None:
+    """Lets TensorFlow trace with typing-extensions 4.6 and later.
+
+    TensorFlow wraps a module's dicts and tuples in wrapt's C proxies, whose inherited `__dict__`
+    raises TypeError. Those versions read it, through `inspect.getattr_static`, whenever TensorFlow
+    checks a value against a Protocol. WRAPT_DISABLE_EXTENSIONS would come too late for a caller
+    that has imported wrapt. A class's `__dict__` cannot be assigned, so it comes from a new base.
+    """
+    from tensorflow.python.trackable import data_structures
+
+    for proxy in (data_structures._DictWrapper, data_structures._TupleWrapper):
+        if _ProxyDict not in proxy.__bases__:
+            proxy.__bases__ = (_ProxyDict, *proxy.__bases__)
 
 
 def keep_reads_before_updates() -> None:
