@@ -34,7 +34,7 @@ test: .venv/everything .venv-other/ready
 test-quick: .venv/everything
 	$(BIN)/pytest -n 2 --dist worksteal -m 'not slow and not learning'
 
-test-learning: .venv/everything
+test-learning: .venv/everything .venv-other/ready .venv-trackers/ready
 	$(BIN)/pytest -m learning
 
 lint: .venv/everything
@@ -53,7 +53,7 @@ compare: .venv/everything $(PEERS:%=.venv-peers/%/ready)
 	$(BIN)/python -m benchmarks.throughput
 	$(BIN)/python -m benchmarks.overheads
 
-benchmark: compare
+benchmark: compare .venv-other/ready
 	$(BIN)/python -m benchmarks.reliability
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.recovery
@@ -79,6 +79,7 @@ wheel: .venv/everything
 
 docs: .venv/core
 	$(BIN)/python docs/update_config_page.py
+	$(BIN)/python docs/update_api_page.py
 
 manifests: .venv/core
 	$(BIN)/python -m launch.kubernetes.ready
@@ -112,6 +113,14 @@ $(BIN)/uv:
 	@$(BIN)/python -m venv --clear $(@D)
 	@$(BIN)/uv pip install --quiet --python $(@D)/bin/python -r $< \
 		|| $(@D)/bin/python -m pip install --quiet -r $<
+	@touch $@
+
+# Chorus, and then the trackers on top, as a user would install them.
+.venv-trackers/ready: setup.py requirements.lock | $(BIN)/uv
+	@$(BIN)/python -m venv --clear $(@D)
+	@$(BIN)/uv pip install --quiet --python $(@D)/bin/python -c requirements.lock -e . \
+		|| $(@D)/bin/python -m pip install --quiet -c requirements.lock -e .
+	@$(@D)/bin/python -m pip install --quiet --no-warn-conflicts mlflow wandb 'numpy<2'
 	@touch $@
 
 .venv-peers/%/ready: benchmarks/peers/%.txt | $(BIN)/uv

@@ -24,7 +24,9 @@ def main() -> None:
     other = f"--env_python={harness.ROOT / '.venv-other'}"
     results, findings = {}, []
     for name, flags in RUNS.items():
-        pairs = [(steps_per_second(flags), steps_per_second([*flags, other])) for _ in range(_PAIRS)]
+        pairs = [
+            (steps_per_second(flags), steps_per_second([*flags, other])) for _ in range(_PAIRS)
+        ]
         results[name], plain = pairs, statistics.median(own for own, _ in pairs)
         kept = sorted(apart / own for own, apart in pairs)
         findings.append(

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import doc_pages
 from tests.support.processes import ROOT
 
 
@@ -20,9 +21,12 @@ def test_the_config_page_lists_todays_settings():
     assert script["render_pixels"]() == script["PIXELS_PAGE"].read_text(), "Run `make docs`."
 
 
-@pytest.mark.parametrize(
-    "page", sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]), ids=lambda page: page.name
-)
+def test_the_api_page_has_todays_docstrings():
+    script = runpy.run_path(str(ROOT / "docs" / "update_api_page.py"))
+    assert script["render"]() == script["PAGE"].read_text(), "Run `make docs`."
+
+
+@pytest.mark.parametrize("page", doc_pages.PAGES, ids=lambda page: page.name)
 def test_links_between_pages_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / name if name else page

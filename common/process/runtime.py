@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 
+from common.bare import registries
 from common.process import logs, stack
 
 # Reverb's dataset ops have no other kernel. Named in full, since a TPU's job can be remote.
@@ -58,6 +59,7 @@ def _load(*, tpu: bool) -> None:
         import tensorflow as tf
         from tensorflow.python import pywrap_tfe
 
+        registries.specs("gym")  # Its notice would get past the silence, in a notebook.
         _import_tf_agents()
     tf.get_logger().setLevel("ERROR")
     pywrap_tfe.TFE_Py_SetEagerTensorProfiler(_TensorLeakPlug())

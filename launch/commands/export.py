@@ -9,7 +9,7 @@ from absl import flags
 
 from common.assembly import command_line
 from common.base import extras
-from common.process import imports, runtime
+from common.process import runtime
 from launch.results import stored_run
 
 
@@ -26,7 +26,7 @@ def run(arguments: Sequence[str]) -> None:
     output = command_line.folder(f.output, "output")
     if f.onnx:
         extras.require("--onnx", "onnx", "onnx", "onnxruntime", "tf2onnx")
-    imports.load(f.imports)
+    command_line.load_code(f, environments=False)
     with stored_run.opened(command_line.run_folder(f.root_dir)) as stored:
         experiment = stored.experiment()
         runtime.load()

@@ -1,10 +1,14 @@
 """Chorus in a real Jupyter kernel."""
 
 import contextlib
+import json
+import sys
 
 import pytest
-from jupyter_client.manager import start_new_kernel
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import KernelManager
 
+from tests.support import other_packages
 from tests.support.processes import PATIENCE, summary
 
 pytestmark = pytest.mark.slow
@@ -41,12 +45,22 @@ print("Got", result.status, rows[-1]["eval_return"], score.mean_return, action i
 
 
 @pytest.fixture
-def kernel(tmp_path, monkeypatch):
-    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
-    manager, client = start_new_kernel(PATIENCE, "python3", cwd=str(tmp_path))
+def kernel(tmp_path):
+    """With the newer typing-extensions that installing ipykernel brings."""
+    variables = other_packages.as_if_installed("typing_extensions", tmp_path / "newer")
+    variables["IPYTHONDIR"] = str(tmp_path / "ipython")
+    command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own" / "kernel.json").write_text(json.dumps({"argv": command, "env": variables}))
+    specs = KernelSpecManager(kernel_dirs=[str(tmp_path)])
+    manager = KernelManager(kernel_name="own", kernel_spec_manager=specs)
+    manager.start_kernel(cwd=str(tmp_path))
+    client = manager.client()
     with contextlib.ExitStack() as stack:
         stack.callback(manager.shutdown_kernel, now=True)
         stack.callback(client.stop_channels)
+        client.start_channels()
+        client.wait_for_ready(PATIENCE)
         yield manager, client
 
 
@@ -74,3 +88,4 @@ def test_a_cell_shows_progress_and_an_interrupt_saves_the_run(kernel, tmp_path):
     assert summary(tmp_path / "run")["status"] == "stopped"
     ending, shown = cell(GO_ON)
     assert ending == "ok" and "Resuming" in shown and "Got stopped 6.0 12.0 True" in shown, shown
+    assert "unmaintained" not in shown

@@ -6,7 +6,7 @@ import sys
 
 from PIL import Image
 
-from tests.support import other_python
+from tests.support import other_packages
 from tests.support.processes import ROOT, SMALL, sets
 
 SUPPORT = ROOT / "tests" / "support"
@@ -62,7 +62,7 @@ def test_a_script_trains_and_scores_beside_modules_with_our_names(start, tmp_pat
 
 def test_every_command_steps_an_environment_that_needs_numpy_2(start, tmp_path):
     file = f"--imports={SUPPORT / 'foreign_envs.py'}"
-    code = [file, f"--env_python={other_python.find()}"]
+    code = [file, f"--env_python={other_packages.python()}"]
     start("chorus", "check", "--env=Foreign-v0", file).refuses("strings", "--env_python")
     start("chorus", "check", "--env=Foreign-v0", "--seconds=0.1", *code).ends_with(0, "ready")
     own = [*SMALL, *sets("eval.episodes=20", "env.info_keys=odd.mood,odd.moo")]

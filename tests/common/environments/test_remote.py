@@ -13,7 +13,7 @@ from common.environments import factory
 from common.process import imports
 from common.specs import actions
 from common.specs.step_types import FIRST, MID
-from tests.support import other_python
+from tests.support import other_packages
 from tests.support.experiments import resolved
 from tests.support.processes import ROOT
 
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def foreign():
-    return imports.load([str(SUPPORT / "foreign_envs.py")], other_python.find())
+    return imports.load([str(SUPPORT / "foreign_envs.py")], str(other_packages.python()))
 
 
 def batch(chosen, size, **options):
@@ -60,7 +60,9 @@ def test_a_worker_gives_the_same_settings_spaces_and_steps(monkeypatch, file, en
         imports.load(files)
     here = trace(env, assignments)
     # The old gym and dm_env are not in the other environment.
-    imports.load(files, other_python.find() if file in ("", "space_envs") else sys.executable)
+    imports.load(
+        files, str(other_packages.python()) if file in ("", "space_envs") else sys.executable
+    )
     assert trace(env, assignments) == here
 
 
@@ -131,4 +133,4 @@ def test_an_interpreter_that_cannot_serve_is_refused(tmp_path):
         with pytest.raises(UsageError, match=message):
             imports.load([], str(python))
     with pytest.raises(UsageError, match=r"No module named 'gym'.*It ran in .*other"):
-        imports.load([str(SUPPORT / "homemade_envs.py")], other_python.find())
+        imports.load([str(SUPPORT / "homemade_envs.py")], str(other_packages.python()))

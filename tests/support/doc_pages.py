@@ -1,0 +1,21 @@
+"""The examples in the docs' pages."""
+
+import re
+import shlex
+
+from tests.support.processes import ROOT
+
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+
+
+def blocks(page):
+    """Each fenced block's language and text."""
+    return re.findall(r"(?ms)^ *```(\w*)\n(.*?)^ *```", page.read_text())
+
+
+def commands(text):
+    """The words of each line that starts one of Chorus's programs, up to any pipe or redirection."""
+    for line in text.replace("\\\n", " ").splitlines():
+        words = shlex.split(re.split(r" [|>&]", line)[0], comments=True)
+        if words and words[0].startswith("chorus"):
+            yield words

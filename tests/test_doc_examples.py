@@ -1,0 +1,132 @@
+"""The docs' examples, run as a reader would run them."""
+
+import importlib
+import re
+import sqlite3
+import sys
+
+import pytest
+
+from common import config, settings
+from common.algorithms import built_in, get
+from common.assembly import command_line
+from common.process import children
+from tests.support import doc_pages, other_packages
+from tests.support.processes import ROOT, sets
+
+DOCS = ROOT / "docs"
+# What each page takes for granted. Its other examples run in their order.
+BEFORE = {
+    "offline.md": "chorus collect --env=Pendulum-v1 --policy=random --episodes=5 --output=data/logs",
+}
+# They need a cluster, other machines, a live run, a user's own files, or an edit to the source.
+ONLY_PARSED = ("chorus-", "chorus k8s", "chorus status", "highway", "episodes import", "soft_q")
+MAINS = {
+    "chorus-actor": "actor",
+    "chorus-learner": "learner",
+    "chorus-replay-server": "replay_server",
+}
+
+
+class Reader:
+    def __init__(self, start, folder, shortened):
+        self._start, self._folder, self._shortened = start, folder, shortened
+        self._script, self._output = "", ""
+        (folder / "examples").symlink_to(ROOT / "examples")
+
+    def follow(self, page):
+        blocks = [("sh", BEFORE.get(page.name, "")), *doc_pages.blocks(page), ("end", "")]
+        for language, text in sorted(blocks, key=lambda block: block[0] != "toml"):
+            if language != "python":
+                self._run_script()
+            if name := re.match(r"# (\w+\.py)\n", text):
+                (self._folder / name[1]).write_text(text)
+            elif language == "toml":
+                (self._folder / "my.toml").write_text(text)
+            elif language == "python":
+                self._script += text
+            elif language == "sh":
+                self._run_commands(text)
+            elif language == "text":
+                self._compare(text)
+
+    def _run_commands(self, text):
+        for words in doc_pages.commands(text):
+            if not any(each in " ".join(words) for each in ONLY_PARSED):
+                short = self._shortened and words[1] in ("train", "sweep")
+                own = sets("stop.seconds=3", "eval.episodes=1") if short else []
+                self._output = self._start(*words, *own).ends_with(0).output
+
+    def _run_script(self):
+        if script := self._script:
+            apart = "onnxruntime" in script and "tensorflow" not in script
+            python = other_packages.python() if apart else sys.executable
+            command = self._start(python, "-c", script, env={"ORT_DISABLE_TELEMETRY": "1"})
+            self._script, self._output = "", command.ends_with(0).output
+
+    def _compare(self, shown):
+        """But for the numbers, and the lines that depend on the machine's speed."""
+
+        def wording(text):
+            return re.sub(r"-?\d[\d,.]*(e[+-]\d+)?|\S*bin/|\b(s|min)\b", "", text).splitlines()
+
+        for line in wording(shown):
+            if not line.startswith(("steps ", "settings ", "suggested ", " " * 13)):
+                assert line in wording(self._output), self._output
+
+
+def test_the_tutorial_prints_what_it_shows(start, tmp_path):
+    Reader(start, tmp_path, shortened=False).follow(DOCS / "tutorial.md")
+
+
+@pytest.mark.learning
+@pytest.mark.parametrize(
+    "page", [each for each in doc_pages.PAGES if each.name != "tutorial.md"], ids=lambda p: p.name
+)
+def test_each_pages_examples_run(start, tmp_path, page):
+    Reader(start, tmp_path, shortened=True).follow(page)
+
+
+@pytest.mark.parametrize("page", doc_pages.PAGES, ids=lambda page: page.name)
+def test_each_command_has_only_flags_that_exist(monkeypatch, page):
+    parse = command_line.Flags.parse
+
+    def parse_only(*arguments):
+        parse(*arguments)
+        raise children.Done
+
+    monkeypatch.setattr(command_line.Flags, "parse", parse_only)
+    monkeypatch.setattr(command_line, "run", lambda command: command(sys.argv[1:]))
+    for language, text in doc_pages.blocks(page):
+        for words in doc_pages.commands(text) if language == "sh" else ():
+            monkeypatch.setattr(sys, "argv", words)
+            with pytest.raises(children.Done):
+                importlib.import_module(f"{MAINS.get(words[0], 'launch')}.main").main()
+
+
+@pytest.mark.parametrize("page", doc_pages.PAGES, ids=lambda page: page.name)
+def test_each_setting_that_a_page_names_exists(page):
+    kinds = [*config.SECTIONS.items(), *(("algorithm", get(name).settings) for name in built_in())]
+    known = {f"{section}.{key}" for section, kind in kinds for key in settings.fields(kind)}
+    named = re.findall(rf"(?:`|--set |\")((?:{'|'.join(config.SECTIONS)})\.\w+)", page.read_text())
+    assert set(named) - known <= {
+        "metrics.jsonl",
+        "metrics.dropped",
+        "env.step",
+        "algorithm.temperature",
+    }
+
+
+@pytest.mark.learning
+def test_the_trackers_examples_log_each_evaluation(start, tmp_path):
+    python = ROOT / ".venv-trackers" / "bin" / "python"
+    if not python.exists():
+        pytest.skip(".venv-trackers is not there; `make .venv-trackers/ready` builds it")
+    local = {"MLFLOW_DISABLE_TELEMETRY": "true", "WANDB_ERROR_REPORTING": "false"}
+    local |= {"WANDB_MODE": "offline", "MLFLOW_TRACKING_URI": "sqlite:///mlflow.db"}
+    for name in ("mlflow", "wandb"):
+        start(python, ROOT / "examples" / f"log_to_{name}.py", env=local).ends_with(0, "Solved")
+    query = "select max(value) from metrics where key = 'eval_return'"
+    assert sqlite3.connect(tmp_path / "mlflow.db").execute(query).fetchone()[0] >= 475
+    (log,) = tmp_path.glob("wandb/offline-run-*/*.wandb")
+    assert b"best_eval_return" in log.read_bytes()
