@@ -17,10 +17,14 @@ from tests.support.processes import ROOT, sets
 DOCS = ROOT / "docs"
 # What each page takes for granted. Its other examples run in their order.
 BEFORE = {
-    "offline.md": "chorus collect --env=Pendulum-v1 --policy=random --episodes=5 --output=data/logs",
+    "offline.md": "chorus collect --env=Pendulum-v1 --policy=random --episodes=5 "
+    "--output=data/logs",
 }
 # They need a cluster, other machines, a live run, a user's own files, or an edit to the source.
 ONLY_PARSED = ("chorus-", "chorus k8s", "chorus status", "highway", "episodes import", "soft_q")
+# Files, a method, the example algorithm's setting, and Kubernetes resources.
+NO_SETTINGS = {"metrics.jsonl", "metrics.dropped", "learner.lease", "env.step"}
+NO_SETTINGS |= {"algorithm.temperature", "actor.memory", "learner.gpus", "learner.storage"}
 MAINS = {
     "chorus-actor": "actor",
     "chorus-learner": "learner",
@@ -109,12 +113,7 @@ def test_each_setting_that_a_page_names_exists(page):
     kinds = [*config.SECTIONS.items(), *(("algorithm", get(name).settings) for name in built_in())]
     known = {f"{section}.{key}" for section, kind in kinds for key in settings.fields(kind)}
     named = re.findall(rf"(?:`|--set |\")((?:{'|'.join(config.SECTIONS)})\.\w+)", page.read_text())
-    assert set(named) - known <= {
-        "metrics.jsonl",
-        "metrics.dropped",
-        "env.step",
-        "algorithm.temperature",
-    }
+    assert set(named) - known <= NO_SETTINGS
 
 
 @pytest.mark.learning

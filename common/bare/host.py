@@ -72,7 +72,7 @@ class Host:
     def find(self, name: str) -> dict[str, Any]:
         """The exact id, and where its code is from."""
         if not name.startswith(registries.OLD_PREFIX):
-            name = registries.resolve(name, self._entries())
+            name = self._resolve(name)
         elif importlib.util.find_spec("gym"):
             registries.resolve_old(name.removeprefix(registries.OLD_PREFIX))
         else:
@@ -135,6 +135,13 @@ class Host:
 
     def ping(self) -> None:
         pass
+
+    def _resolve(self, name: str) -> str:
+        try:
+            return registries.resolve(name, self._entries())
+        except UsageError as error:
+            lacks = "" if "gymnasium" in sys.modules else ", which has no Gymnasium"
+            raise UsageError(f"{error} It was looked for in {sys.executable}{lacks}.") from None
 
     def _entries(self) -> dict[str, Any]:
         with contextlib.suppress(ModuleNotFoundError):

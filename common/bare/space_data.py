@@ -35,7 +35,7 @@ def of_spec(spec: Any, *, choices: bool) -> tuple:
     """Bounded integers are choices if there is one of them, or if `choices` says so."""
     if isinstance(spec, Mapping):
         return "Dict", {key: of_spec(part, choices=choices) for key, part in spec.items()}
-    if isinstance(spec, tuple | list):
+    if isinstance(spec, tuple | list) and not hasattr(spec, "shape"):
         return "Tuple", [of_spec(part, choices=choices) for part in spec]
     shape, dtype = tuple(spec.shape), np.dtype(spec.dtype)
     if dtype.kind not in "biuf":

@@ -165,7 +165,7 @@ class Worker:
                 raise
             cause = {
                 start.TOO_OLD: "is older than Python 3.10. Give a newer one",
-                start.NO_NUMPY: f"lacks NumPy. Run: {self._python} -m pip install numpy",
+                start.NO_NUMPY: f"lacks NumPy. Run `{self._python} -m pip install numpy`",
             }.get(status, f"ended with status {status}. Give a Python that can import NumPy")
             raise UsageError(f"--env_python: {self._python} {cause}.") from None
 

@@ -14,8 +14,8 @@ def blocks(page):
 
 
 def commands(text):
-    """The words of each line that starts one of Chorus's programs, up to any pipe or redirection."""
+    """The words of each line that starts one of our programs, up to any pipe or redirection."""
     for line in text.replace("\\\n", " ").splitlines():
-        words = shlex.split(re.split(r" [|>&]", line)[0], comments=True)
+        words = shlex.split(re.split(r" [|>&]", line.replace("$task", "0"))[0], comments=True)
         if words and words[0].startswith("chorus"):
             yield words
