@@ -19,15 +19,18 @@ from common.process import imports, machine
 from common.storage.run_folder import RunFolder
 from launch.sweeps import bsuite_runs
 from launch.sweeps.ranges import MOST_RUNS, axes, seeds
-from launch.sweeps.run import Run, task_folder
+from launch.sweeps.run import SEARCH_FILE, Run, task_folder
 
-_NEIGHBOURS = 4  # Beside the server: the learner, the actor, and a helper of each.
+NEIGHBOURS = 4  # Beside the server: the learner, the actor, and a helper of each.
 
 
 def make(root: Path, f: flags.FlagValues) -> tuple[list[Run], int]:
     """The runs, and how many of them this machine has room for at once."""
-    if RunFolder(root).record_file.exists():
-        raise UsageError(f"{root} holds a single run. Give the sweep a --root_dir of its own.")
+    check_no_single_run(root)
+    if (root / SEARCH_FILE).exists():
+        raise UsageError(
+            f"{root} holds a search. Give its --search flags to go on, or pick a new --root_dir."
+        )
     if f.bsuite and f.env:
         raise UsageError("--bsuite names the environments. Leave out --env.")
     digests = imports.load(f.imports)
@@ -36,18 +39,19 @@ def make(root: Path, f: flags.FlagValues) -> tuple[list[Run], int]:
     for variant, task, given in _variants(f):
         kind = variant, task and bsuite_runs.experiment_of(task)
         kinds.setdefault(kind, []).append((task, given))
-    room, passed_on = machine.cores(), _passed_on(f)
+    room, others = machine.cores(), passed_on(f)
+    asked = "1" if f.seeds is None else f.seeds
     for (variant, _), members in kinds.items():
         begun = {task: _begun(task_folder(root, variant, task)) for task, _ in members}
         # The ids of one bsuite experiment differ only in size, and the last is the largest.
         task, given = members[-1]
         chosen = _resolve(given, begun[task], digests, f.deadline_seconds, variant)
-        room = min(room, 1 if f.use_gpu else _room(chosen))
+        room = min(room, 1 if f.use_gpu else room_for(chosen))
         first, slow = reading.read_seed(given.data), bool(chosen.config.env.slow)
-        for (task, given), seed in itertools.product(members, seeds(f.seeds, first)):
+        for (task, given), seed in itertools.product(members, seeds(asked, first)):
             # A new seed joins the others with their settings, whatever the defaults are by now.
             start = resuming.over_stored(given, old.config) if (old := begun[task]) else None
-            run = Run(root, variant, task, seed, f.preset, given, start, slow, passed_on)
+            run = Run(root, variant, task, seed, f.preset, given, start, slow, others)
             _check_unchanged(run, {} if f.allow_changed_imports else digests)
             runs[run.folder.root] = run
             if len(runs) > MOST_RUNS:
@@ -56,13 +60,22 @@ def make(root: Path, f: flags.FlagValues) -> tuple[list[Run], int]:
     return sorted(runs.values(), key=lambda run: run.seed), room
 
 
+def check_no_single_run(root: Path) -> None:
+    if RunFolder(root).record_file.exists():
+        raise UsageError(f"{root} holds a single run. Give the sweep a --root_dir of its own.")
+
+
+def in_order(assignments: Sequence[str]) -> list[str]:
+    """The name goes first: a change of algorithm drops the settings before it in silence."""
+    return sorted(assignments, key=lambda each: not each.startswith("algorithm.name="))
+
+
 def _variants(f: flags.FlagValues) -> Iterator[tuple[tuple[str, ...], str | None, Given]]:
     """Each point of the grid on each task, with its settings."""
     envs = [f"bsuite:{each}" for each in bsuite_runs.expand(f.bsuite)] if f.bsuite else [f.env]
     stored = toml_text.read_file(Path(f.config).expanduser()) if f.config else None
     for variant, env in itertools.product(itertools.product(*axes(f.grid)), envs):
-        # The name goes first: a change of algorithm drops the settings before it in silence.
-        own = sorted([*f.set, *variant], key=lambda each: not each.startswith("algorithm.name="))
+        own = in_order([*f.set, *variant])
         read = functools.partial(layers.read, f.preset, stored, env, f.algorithm, f.seed)
         given = read(own)
         if task := bsuite_runs.id_in(given.data):
@@ -95,20 +108,20 @@ def _resolve(
                     f"The sweep has begun with other settings: {'; '.join(changes)}. Put that "
                     "back, or pick a new --root_dir."
                 )
-        memory.check(chosen, _NEIGHBOURS)
+        memory.check(chosen, NEIGHBOURS)
     except UsageError as error:
         raise UsageError(f"With {' and '.join(variant)}: {error}" if variant else error) from None
     return chosen
 
 
-def _room(chosen: Experiment) -> int:
+def room_for(chosen: Experiment) -> int:
     """The roles of a run mostly take turns, so it keeps about one core busy, or its workers do."""
     env = chosen.config.env
     if env.id and factory.worker_index_kwarg(
         env
     ):  # Each run would take the same ports or licences.
         return 1
-    fit = machine.memory_bytes() // memory.needed_bytes(chosen, _NEIGHBOURS)
+    fit = machine.memory_bytes() // memory.needed_bytes(chosen, NEIGHBOURS)
     return max(1, min(machine.cores() // max(1, env.workers), fit))
 
 
@@ -129,6 +142,7 @@ def _check_unchanged(run: Run, digests: Mapping[str, str]) -> None:
         )
 
 
-def _passed_on(f: flags.FlagValues) -> list[str]:
+def passed_on(f: flags.FlagValues) -> list[str]:
+    """The flags that every run of a sweep or a search gets as they are."""
     switches = [f"--{name}" for name in ("use_gpu", "allow_changed_imports") if f[name].value]
     return [f["imports"].serialize(), f"--deadline_seconds={f.deadline_seconds}", *switches]

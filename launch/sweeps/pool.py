@@ -1,9 +1,11 @@
 """Trains a sweep's runs, each as a child that is `chorus train`."""
 
+import contextlib
+import dataclasses
 import os
 import signal
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from common.process import logs, machine, signals
 from common.process.children import Child
@@ -16,34 +18,75 @@ _POLL_SECONDS = 0.05
 Command = Callable[[Sequence[str]], None]  # `chorus train`, given its flags.
 
 
+@dataclasses.dataclass(frozen=True)
+class Ended:
+    run: Run
+    seconds: float
+    failure: str | None
+
+
+class Pool:
+    """The runs in flight."""
+
+    def __init__(self, command: Command, parallel: int) -> None:
+        self._command, self._parallel = command, parallel
+        self._running: dict[Child, tuple[Run, float]] = {}
+
+    def __len__(self) -> int:
+        return len(self._running)
+
+    def has_room(self) -> bool:
+        return len(self) < self._parallel
+
+    def start(self, run: Run) -> None:
+        self._running[_start(self._command, run, self._parallel)] = run, time.monotonic()
+
+    def interrupt(self, run: Run) -> None:
+        """Asks the run to save and stop. It keeps its place until it has."""
+        for child, (each, _) in self._running.items():
+            if each is run:
+                child.send_signal(signal.SIGTERM)
+
+    def ended(self) -> Iterator[Ended]:
+        """Waits a moment, and takes out the runs that have ended by then."""
+        time.sleep(_POLL_SECONDS)
+        over = [child for child in self._running if child.poll() is not None]
+        signals.check()  # A signal that reached the runs too is no failure of theirs.
+        for child in over:
+            run, began = self._running.pop(child)
+            child.pipe.close()
+            failed = child.status or run.folder.read_summary() is None
+            yield Ended(run, time.monotonic() - began, str(child.failure()) if failed else None)
+
+    def close(self) -> None:
+        _stop([child for child in self._running if child.poll() is None])
+
+
+@contextlib.contextmanager
+def opened(command: Command, parallel: int) -> Iterator[Pool]:
+    """However it is left, the runs in flight save and stop."""
+    with signals.deferred(), contextlib.closing(Pool(command, parallel)) as pool:
+        yield pool
+        signals.check()
+
+
 def train(command: Command, runs: Sequence[Run], parallel: int, total: int) -> dict[str, str]:
     """Returns the cause of each failure, by the run's name. One does not stop the others."""
     waiting, failures = list(runs), {}
-    running: dict[Child, tuple[Run, float]] = {}
-    with signals.deferred():
-        try:
-            while waiting or running:
-                signals.check()
-                if waiting and len(running) < parallel:
-                    run = waiting.pop(0)
-                    running[_start(command, run, parallel)] = run, time.monotonic()
-                for child in [child for child in running if child.poll() is not None]:
-                    run, began = running.pop(child)
-                    child.pipe.close()
-                    summary = run.folder.read_summary()
-                    if child.status or summary is None:
-                        failures[run.name] = str(child.failure())
-                        news = f"failed. {failures[run.name].splitlines()[-1]}"
-                    else:
-                        took = duration(time.monotonic() - began)
-                        news = f"{announcements.reached(summary)}, in {took}"
-                    print(
-                        f"[{total - len(waiting) - len(running)}/{total}] {run.name}: {news}",
-                        flush=True,
-                    )
-                time.sleep(_POLL_SECONDS)
-        finally:
-            _stop(list(running))
+    with opened(command, parallel) as pool:
+        while waiting or pool:
+            if waiting and pool.has_room():
+                pool.start(waiting.pop(0))
+            for each in pool.ended():
+                if each.failure is not None:
+                    failures[each.run.name] = each.failure
+                    news = f"failed. {each.failure.splitlines()[-1]}"
+                else:
+                    summary = each.run.folder.read_summary()
+                    assert summary is not None
+                    news = f"{announcements.reached(summary)}, in {duration(each.seconds)}"
+                count = f"[{total - len(waiting) - len(pool)}/{total}]"
+                print(f"{count} {each.run.name}: {news}", flush=True)
     return failures
 
 

@@ -29,7 +29,7 @@ def axes(texts: Sequence[str]) -> list[list[str]]:
     axes: dict[str, list[str]] = {}
     for text in texts:
         key, _, rest = (part.strip() for part in text.partition("="))
-        values = [value.strip() for value in _split(rest)]
+        values = [value.strip() for value in split(rest)]
         if not key or not all(values):
             raise UsageError(f"--grid takes KEY=A,B, like algorithm.n_step=1,3, not {text!r}.")
         if key == "seed":
@@ -38,7 +38,7 @@ def axes(texts: Sequence[str]) -> list[list[str]]:
     return [list(dict.fromkeys(axes[key])) for key in sorted(axes)]
 
 
-def _split(text: str) -> Iterator[str]:
+def split(text: str) -> Iterator[str]:
     """At each comma outside brackets and quotes."""
     depth = start = 0
     for token in re.finditer(r"""\"(?:\\.|[^"\\])*"|'[^']*'|[][{}(),]""", text):

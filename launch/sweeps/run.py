@@ -14,6 +14,7 @@ from common.assembly.layers import Given
 from common.storage import atomic, records
 from common.storage.run_folder import RunFolder
 
+SEARCH_FILE = "search.json"  # Only the folder of a search has one.
 _LONGEST_NAME = 100
 
 
@@ -36,6 +37,7 @@ class Run:
     start: Mapping[str, Any] | None  # The whole config to begin with, if another seed has begun.
     slow: bool  # Timed once for all seeds, on a machine that the sweep had not loaded yet.
     flags: Sequence[str]  # The others, for `chorus train`.
+    title: str = ""  # What its name begins with, where no grid sets it apart.
 
     def experiment(self, file: Path) -> list[str]:
         """The flags that give `chorus train` this run's settings. It writes them to `file`."""
@@ -63,7 +65,8 @@ class Run:
 
     @property
     def name(self) -> str:
-        return " ".join(filter(None, [*self.variant, self.bsuite_id, f"seed {self.seed}"]))
+        words = [self.title, *self.variant, self.bsuite_id, f"seed {self.seed}"]
+        return " ".join(filter(None, words))
 
     def record(self) -> None:
         records.write(self.folder.root / "sweep.json", self._as_record())

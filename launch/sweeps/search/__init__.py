@@ -1,0 +1,1 @@
+"""The parts of `chorus sweep --search`."""
