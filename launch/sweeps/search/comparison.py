@@ -3,8 +3,11 @@
 The winner of many trials owes some of its score to luck, which does not come back on a new seed.
 """
 
+import itertools
+import math
+import random
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from common.assembly import layers
@@ -14,6 +17,8 @@ from launch.sweeps.run import Run
 from launch.sweeps.search import scores
 from launch.sweeps.search.plan import Search
 from launch.sweeps.search.state import Record, Trial
+
+_SIGNIFICANT, _MOST_DEALS = 1 / 20, 20_000
 
 
 class Sides(NamedTuple):
@@ -67,13 +72,23 @@ def verdict(best: Sequence[float | None], start: Sequence[float | None]) -> str:
             f"The best config is NOT better than the starting one on new seeds: {figures}. Keep "
             "the starting config, or search on with more --trials."
         )
-    if len(new) < 3:
-        doubt = "so few seeds cannot tell that from luck"
-    elif min(new) <= max(old):
-        doubt = "the two overlap, so that may be luck"
-    else:
+    if _chance(new, old) > _SIGNIFICANT:
         return (
-            f"The best config beats the starting one on new seeds: {figures}, and its worst run "
-            "is above the other's best."
+            f"The best config scores higher on new seeds: {figures}. But with so few seeds that "
+            "may be luck. Raise --seeds to find out."
         )
-    return f"The best config scores higher on new seeds: {figures}. But {doubt}. Raise --seeds."
+    return (
+        f"The best config beats the starting one on new seeds: {figures}. Luck alone gives such a "
+        "lead at most one time in twenty."
+    )
+
+
+def _chance(new: Sequence[float], old: Sequence[float]) -> float:
+    """A permutation test: how often the scores, dealt to the sides anew, give `new` such a lead."""
+    both, count = [*new, *old], len(new)
+    deals: Iterable[Sequence[float]] = itertools.combinations(both, count)
+    if math.comb(len(both), count) > _MOST_DEALS:
+        dealer = random.Random(0)
+        deals = (dealer.sample(both, count) for _ in range(_MOST_DEALS))
+    total = math.fsum(new)
+    return statistics.fmean(math.fsum(deal) >= total for deal in deals)

@@ -27,7 +27,7 @@ def opening(search: Search, record: Record) -> None:
     pace = f", {parallel} at a time" * (total - done > 1)
     print(f"Searching with {count} in {search.root}{so_far}{pace}")
     if total == spaces.size(search.space):
-        print("That is every combination of these values.")
+        print("The ranges hold only that many combinations, so each is tried once.")
     goal = search.budget.goal
     cap = "" if goal is None else f" One that reaches the goal of {goal:g} counts as staying there."
     print(f"A trial's score is its mean evaluation return over those {search.budget}.{cap}")

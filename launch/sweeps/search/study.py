@@ -4,6 +4,7 @@ Each question gets a new study in memory, made from the trials so far. So Optuna
 and a search that resumes is in no other state than one that never stopped.
 """
 
+import statistics
 import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -40,8 +41,12 @@ def propose(space: Space, trials: Sequence[Trial], seed: int) -> dict[str, str]:
     return values
 
 
-def is_poor(space: Space, trials: Sequence[Trial], trial: Trial) -> bool:
-    """Whether a running trial has stayed below the median that the finished ones had by now."""
+def is_poor(space: Space, trials: Sequence[Trial], trial: Trial, outlook: float) -> bool:
+    """Whether a running trial has stayed below the median that the finished ones had by now.
+
+    `outlook` is its score if it keeps its latest return. A mean is slow to show a trial that has
+    just begun to do well, so one that is on course for their median score is spared.
+    """
     import optuna
 
     if len(trial.stages) == STAGES:  # There is nothing left to save.
@@ -49,7 +54,9 @@ def is_poor(space: Space, trials: Sequence[Trial], trial: Trial) -> bool:
     pruner = optuna.pruners.MedianPruner(
         n_startup_trials=_FINISHED_BEFORE_PRUNING, n_warmup_steps=_FIRST_PRUNED_STAGE
     )
-    return bool(pruner.prune(_study(space, trials), _for_optuna(space, trial)))
+    if not pruner.prune(_study(space, trials), _for_optuna(space, trial)):
+        return False
+    return outlook < statistics.median(each.score for each in trials if each.status == "finished")
 
 
 def _study(space: Space, trials: Sequence[Trial], sampler: Any = None) -> "optuna.Study":

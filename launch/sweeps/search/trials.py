@@ -66,5 +66,6 @@ def _judge(search: Search, record: Record, trial: Trial, run: Run) -> None:
     if stages != trial.stages and not run.has_ended():
         search.check_code(record, run)
         trial.stages = stages
-        if study.is_poor(search.space, record.trials, trial):
+        outlook = scores.by_stage(run.folder, search.budget, ended=True)
+        if outlook and study.is_poor(search.space, record.trials, trial, outlook[-1]):
             trial.status = "pruned"

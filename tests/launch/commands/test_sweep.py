@@ -1,15 +1,19 @@
 import csv
 import signal
+import sys
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
+from common.config import toml_text
 from common.storage import episode_log
 from common.storage.run_folder import RunFolder
+from launch.sweeps.search import state
 from tests.support.processes import SMALL, TOYS, sets, snapshot, summary, train_steps, until
 
 RING = ["chorus", "sweep", "--env=Ring-v0", "--algorithm=random", TOYS, "--root_dir=out", *SMALL]
+GAMMA = "--search=algorithm.gamma=0..1"
 
 
 def table(path):
@@ -95,3 +99,72 @@ def test_a_bsuite_run_keeps_to_its_budget_through_a_kill_and_bsuite_scores_it(st
 def test_a_wrong_sweep_is_refused_before_any_run_starts(refused, tmp_path, flags, advice):
     refused([*RING, *flags], advice)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_search_resumes_after_a_kill_and_its_best_config_wins_on_a_new_seed(start, tmp_path):
+    out, rate = tmp_path / "out", "algorithm.learning_rate"
+    search = ["chorus", "sweep", "--env=Gated-v0", "--imports=tests.launch.sweeps.search.gated_env"]
+    search += [*SMALL, *sets(f"{rate}=1e-12", "stop.env_steps=2000", "eval.episodes=30")]
+    search += [f"--search={rate}=0.01,1e30", "--seeds=1", "--parallel=1", "--root_dir=out"]
+
+    def learning():
+        trials = record.trials if (record := state.read(out)) else []
+        sound = [out / f"trials/{t.number}/seed-0" for t in trials if t.values[rate] == "0.01"]
+        return next(filter(train_steps, sound), None)
+
+    (tmp_path / "hold").touch()
+    command = start(*search)
+    run = until(learning, lambda: command.output)
+    command.kill()
+    command = start(*search)  # At once, while the killed one's run still saves.
+    command.says(f"goes on with {rate}=0.01")
+    (tmp_path / "hold").unlink()
+    command.ends_with(0, "1 failed", "diverged", "scores higher on new seeds")
+    assert "Resuming" in (run / "logs" / "launcher.log").read_text() and not command.family()
+
+    trials = {row[rate]: row["status"] for row in table(out / "trials.csv")}
+    assert trials == {"0.01": "finished", "1e30": "failed"}
+    best, plain = table(out / "comparison.csv")
+    assert [(row["config"], row["seed"]) for row in (best, plain)] == [
+        ("best", "1"),
+        ("starting", "1"),
+    ]
+    assert float(best["last_eval_return"]) == 1 > float(plain["last_eval_return"])
+    tuned, retrained = (
+        toml_text.read_file(path)
+        for path in (out / "best.toml", tmp_path / best["folder"] / "config.toml")
+    )
+    assert tuned["algorithm"]["learning_rate"] == 0.01 and retrained == tuned | {"seed": 1}
+    assert len(Image.open(out / "plot.png").getcolors(1 << 24)) > 100
+    start(*RING).refuses("holds a search")
+
+
+@pytest.mark.parametrize(
+    ("flags", "advice"),
+    [
+        (["--trials=5"], "Add --search"),
+        ([GAMMA, "--grid=algorithm.n_step=1,3"], "takes no --grid"),
+        ([GAMMA, "--seeds=0-2"], "The trials use seed 0"),
+        ([GAMMA, *sets("stop.seconds=60")], "Add a budget"),
+        ([GAMMA, *sets("eval.episodes=0")], "eval.episodes above 0"),
+        (["--search=algorithm.gama=0..1"], "Did you mean algorithm.gamma"),
+        (["--search=algorithm.gamma=0.9..2"], "must be at most 1"),
+        (["--search=algorithm.n_step=1.5..4"], "must be a whole number"),
+        (["--search=algorithm.name=1..2"], "must be text"),
+        (["--search=algorithm.name=dqn,td3"], "td3 cannot act"),
+        (["--search=algorithm.name=dqn,ppo", "--search=algorithm.double=on,off"], "double for ppo"),
+        (["--algorithm=ppo", "--search=replay.samples_per_insert=1..8"], "the same config"),
+        (["--search=seed=1..9"], "lucky seed"),
+        (["--search=stop.env_steps=100..200"], "changes the budget"),
+        (["--search=eval.max_episode_steps=1,2"], "could not be compared"),
+        (["--search=env.kwargs.steps=2..4"], "--set eval.env_kwargs.steps=VALUE"),
+    ],
+)
+def test_a_wrong_search_is_refused_before_any_trial_starts(refused, tmp_path, flags, advice):
+    refused([*RING, *flags], advice)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_search_without_optuna_names_the_extra(refused, monkeypatch):
+    monkeypatch.setitem(sys.modules, "optuna", None)
+    refused([*RING, GAMMA], "pip install '.[search]'")

@@ -89,7 +89,9 @@ def test_a_run_without_a_last_evaluation_has_no_score(tmp_path, returns, status,
     [
         ([7, 8, 9], [1, 2, 6], "beats the starting one on new seeds: 8.000 against 3.000"),
         ([7, 8, 9], [1, 2, 7], "may be luck"),
-        ([9], [1], "so few seeds"),
+        ([9, 9], [1, 1], "may be luck"),
+        ([0, *[9] * 9], [1] * 10, "beats"),  # With many seeds, one bad run does not undo a lead.
+        ([0, 9] * 5, [4] * 10, "may be luck"),
         ([1, 2, 3], [1, 2, 3], "NOT better"),
         ([-9, -8, -7], [-3, -2, -1], "NOT better"),
         ([9, 9, None], [1, 1, 1], "do not show"),

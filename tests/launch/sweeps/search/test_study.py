@@ -49,17 +49,18 @@ def test_a_finite_space_is_covered_without_a_repeat():
 
 
 @pytest.mark.parametrize(
-    ("finished", "stages", "poor"),
+    ("finished", "stages", "outlook", "poor"),
     [
-        ([1, 2, 3, 100], [2.4] * 3, True),
-        ([1, 2, 3, 100], [2.6] * 3, False),
-        ([1, 2, 3, 100], [0] * 2, False),  # Too early to tell.
-        ([1, 2, 3, 100], [0] * 10, False),  # Too late to save anything.
-        ([1, 2, 3], [0] * 5, False),  # Too few to compare with.
+        ([1, 2, 3, 100], [2.4] * 3, 2.4, True),
+        ([1, 2, 3, 100], [0, 0, 1], 2.6, False),  # It has just begun to do well.
+        ([1, 2, 3, 100], [2.6] * 3, 0, False),
+        ([1, 2, 3, 100], [0] * 2, 0, False),  # Too early to tell.
+        ([1, 2, 3, 100], [0] * 10, 0, False),  # Too late to save anything.
+        ([1, 2, 3], [0] * 5, 0, False),  # Too few to compare with.
     ],
 )
-def test_a_trial_is_poor_below_the_median_of_the_finished_ones(finished, stages, poor):
+def test_a_trial_is_poor_below_the_median_of_the_finished_ones(finished, stages, outlook, poor):
     values = {"a.rate": "0.1"}
     trials = [Trial(n, values, "finished", [score] * 10) for n, score in enumerate(finished, 1)]
     trials += [Trial(8, values, "failed"), Trial(9, values, "running", stages)]
-    assert study.is_poor(RATES, trials, trials[-1]) is poor
+    assert study.is_poor(RATES, trials, trials[-1], outlook) is poor

@@ -17,6 +17,7 @@ from tests.launch.sweeps.search.test_scores import write_returns, write_summary
 from tests.support.processes import PATIENCE, TOYS, sets
 
 RING = ["--env=Ring-v0", "--algorithm=dqn", TOYS, *sets("stop.env_steps=1000")]
+RING += sets("eval.interval_env_steps=100")
 GAMMA = "--search=algorithm.gamma=0..1"
 
 
