@@ -48,7 +48,7 @@ def train(command: pool.Command, search: Search, record: Record, both: Sides) ->
     waiting = [run for run in runs if not run.has_ended()]
     if waiting:
         seeds = f"seed{'s' * (len(both.best) > 1)} {', '.join(map(str, search.new_seeds))}"
-        print(f"Training the best config and the starting one on the new {seeds}.", flush=True)
+        print(f"\nTraining the best config and the starting one on the new {seeds}.", flush=True)
     failures = pool.train(command, waiting, min(search.parallel, len(waiting)), len(runs))
     for run in runs:
         search.check_code(record, run)

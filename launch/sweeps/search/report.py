@@ -66,7 +66,7 @@ def trials(search: Search, record: Record) -> Trial:
         {"trial": str(trial.number), "score": scores.shown(trial.score), **trial.values}
         for trial in ranked[:_MOST_ROWS]
     ]
-    print(f"\nTrials: {outcomes}. The best that finished:\n\n{tables.as_text(rows)}\n")
+    print(f"\nTrials: {outcomes}. The best that finished:\n\n{tables.as_text(rows)}")
     return ranked[0]
 
 

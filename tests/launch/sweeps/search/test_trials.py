@@ -72,8 +72,9 @@ def test_a_search_whose_trials_all_fail_names_the_cause(planned):
     def fail(_arguments):
         raise ChorusError("The simulator fell over.")
 
-    search = planned(GAMMA, "--trials=2")
+    search = planned(GAMMA, "--trials=3", "--parallel=2")
     trials.train(fail, search, record := search.open_record())
+    assert [trial.status for trial in record.trials] == ["failed"] * 3
     with pytest.raises(ChorusError, match=r"Every trial failed.*fell over"):
         report.trials(search, record)
 
