@@ -3,7 +3,7 @@
 Usage: chorus COMMAND [FLAGS]
 
   train     Train on this machine, or resume a run.
-  sweep     Train over seeds, a grid of settings or bsuite ids.
+  sweep     Train over seeds, a grid or bsuite ids, or search for the best settings.
   check     Validate and time an environment, and suggest settings.
   status    Show how a live run is doing.
   eval      Score a policy, film it, or follow a live run.

@@ -59,6 +59,7 @@ class Reader:
             if not any(each in " ".join(words) for each in ONLY_PARSED):
                 short = self._shortened and words[1] in ("train", "sweep")
                 own = sets("stop.seconds=3", "eval.episodes=1") if short else []
+                own = ["--trials=2", "--seeds=1"] if "--search" in " ".join(words) else own
                 self._output = self._start(*words, *own).ends_with(0).output
 
     def _run_script(self):

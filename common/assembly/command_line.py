@@ -140,8 +140,9 @@ class Flags:
         for name in self._values:
             flag = self._values[name]
             default = "" if flag.default in (None, [], False) else f" Default: {flag.default}."
+            doc = flag.help.partition(";\n")[0]  # absl adds to a repeatable flag's.
             lines.append(f"  --{name}")
-            lines.append(textwrap.indent(textwrap.fill(flag.help + default, 72), " " * 6))
+            lines.append(textwrap.indent(textwrap.fill(doc + default, 72), " " * 6))
         return "\n".join(lines)
 
 
@@ -199,6 +200,12 @@ def given(parsed: flags.FlagValues, *more: str) -> layers.Given:
 def load_code(parsed: flags.FlagValues, *, environments: bool = True) -> dict[str, str]:
     """Acts on the flags of `add_imports`, and returns the digests of the user's code."""
     return imports.load(parsed.imports, parsed.env_python, environments=environments)
+
+
+def code_flags(names: Sequence[str], env_python: str | None) -> list[str]:
+    """Those flags again, for another command."""
+    values = {"imports": ",".join(names), "env_python": env_python}
+    return [f"--{flag}={value}" for flag, value in values.items() if value]
 
 
 def init_source(parsed: flags.FlagValues) -> RunFolder | None:

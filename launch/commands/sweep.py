@@ -76,7 +76,7 @@ def _search(root: Path, f: flags.FlagValues) -> None:
         best = search_report.trials(chosen, record)
         sides = comparison.sides(chosen, best)
         failures = comparison.train(train.run, chosen, record, sides)
-    search_report.closing(chosen, best, sides, f.imports)
+    search_report.closing(chosen, best, sides, command_line.code_flags(f.imports, f.env_python))
     _raise_for(failures, sum(map(len, sides)))
 
 

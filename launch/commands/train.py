@@ -95,8 +95,7 @@ def _code_flags(f: flags.FlagValues, folder: RunFolder) -> list[str]:
     names = [name for name in f.imports if not name.endswith(bundle.SUFFIX)]
     if names != f.imports and (folder.root / bundle.NAME).exists():
         names.append(str(folder.root / bundle.NAME))
-    values = {"imports": ",".join(names), "env_python": f.env_python}
-    return [f"--{flag}={value}" for flag, value in values.items() if value]
+    return command_line.code_flags(names, f.env_python)
 
 
 def _in_child(name: str, work: Callable[[], object]) -> None:

@@ -33,7 +33,7 @@ def make(root: Path, f: flags.FlagValues) -> tuple[list[Run], int]:
         )
     if f.bsuite and f.env:
         raise UsageError("--bsuite names the environments. Leave out --env.")
-    digests = imports.load(f.imports)
+    digests = command_line.load_code(f)
     runs: dict[Path, Run] = {}
     kinds: dict[tuple, list[tuple[str | None, Given]]] = {}
     for variant, task, given in _variants(f):
@@ -145,4 +145,5 @@ def _check_unchanged(run: Run, digests: Mapping[str, str]) -> None:
 def passed_on(f: flags.FlagValues) -> list[str]:
     """The flags that every run of a sweep or a search gets as they are."""
     switches = [f"--{name}" for name in ("use_gpu", "allow_changed_imports") if f[name].value]
-    return [f["imports"].serialize(), f"--deadline_seconds={f.deadline_seconds}", *switches]
+    code = command_line.code_flags(f.imports, f.env_python)
+    return [*code, f"--deadline_seconds={f.deadline_seconds}", *switches]

@@ -74,4 +74,6 @@ def test_every_command_steps_an_environment_that_needs_numpy_2(start, tmp_path):
     assert (tmp_path / "a.gif").exists()
     collect = ["chorus", "collect", "--root_dir=run", "--episodes=2", "--output=episodes"]
     start(*collect, "--policy=random", *code).ends_with(0, "2 episodes")
+    sweep = ["chorus", "sweep", "--env=Foreign-v0", "--algorithm=random", "--root_dir=sweep"]
+    start(*sweep, *sets("stop.env_steps=100"), *code).ends_with(0)
     assert not train.family()

@@ -14,7 +14,6 @@ from common.base import extras
 from common.base.errors import UsageError
 from common.config import Config, reading, toml_text
 from common.config.experiment import Experiment
-from common.process import imports
 from launch.sweeps import plan as sweep_plan
 from launch.sweeps import ranges
 from launch.sweeps.run import SEARCH_FILE, Run
@@ -76,7 +75,7 @@ def make(root: Path, f: flags.FlagValues) -> Search:
     space = spaces.parse(f.search)
     extras.require("--search", "search", "optuna")
     _check_folder(root)
-    old, digests = state.read(root), imports.load(f.imports)
+    old, digests = state.read(root), command_line.load_code(f)
     stored = toml_text.read_file(Path(f.config).expanduser()) if f.config else None
     read = functools.partial(layers.read, f.preset, stored, f.env, f.algorithm, f.seed)
     given = functools.partial(_given, read, f.set)

@@ -70,7 +70,8 @@ def trials(search: Search, record: Record) -> Trial:
     return ranked[0]
 
 
-def closing(search: Search, best: Trial, sides: comparison.Sides, imports: Sequence[str]) -> None:
+def closing(search: Search, best: Trial, sides: comparison.Sides, code: Sequence[str]) -> None:
+    """`code` holds the flags that load the user's code."""
     results = [[comparison.score(run, search.budget) for run in side] for side in sides]
     rows, summed_up = [], []
     for name, runs, scored in zip(_SIDES, sides, results, strict=True):
@@ -97,7 +98,7 @@ def closing(search: Search, best: Trial, sides: comparison.Sides, imports: Seque
     ]
     written: dict[str, object] = {
         "The best config": search.best_file,
-        "Train with it": shlex.join(again + [f"--imports={','.join(imports)}"] * bool(imports)),
+        "Train with it": shlex.join([*again, *code]),
         "Each trial": search.root / "trials.csv",
         "Each new seed": search.root / "comparison.csv",
     }

@@ -88,7 +88,9 @@ def check_same(root: Path, old: Record, new: Record, *, allow_changed_imports: b
             f"{root} holds another search: {'; '.join(changes[:_MOST_NAMED])}. Put that back to "
             "go on with it, or pick a new --root_dir."
         )
-    edited = imports.changed(old.imports, new.imports) or sorted(old.imports.keys() ^ new.imports)
+    edited = imports.changed(old.imports, new.imports) or imports.added_or_gone(
+        old.imports, new.imports
+    )
     if edited and not allow_changed_imports:
         raise UsageError(
             f"The --imports code ({', '.join(edited)}) has changed since the search in {root} "
