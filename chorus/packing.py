@@ -21,15 +21,15 @@ _FIELDS = ("id", "reward_threshold", "nondeterministic", "max_episode_steps", "o
 def pack(target: str, objects: Mapping[str, Any], environments: Mapping[str, Any]) -> bytes:
     """`target` is the id that is needed. Others are sent if they can be, as it may make them.
 
-    `environments` are by name, each a function with its limits.
+    `environments` holds calls of `register_environment`, by name.
     """
     packed = {}
     for name, call in environments.items():
         with contextlib.suppress(*[UsageError] * (name != target)):
             packed[name] = _pickled(call, f"The environment {name}")
     agents = [
-        _pickled((kind, (name, make), options), f"The {kind} {name}")
-        for (kind, name), (make, options) in registering.calls.items()
+        _pickled(call, f"The {kind} {name}")
+        for (kind, name), call in registering.calls.items()
         if kind != "environment"
     ]
     return bundle.Bundle(

@@ -16,7 +16,7 @@ from common.environments import adapters
 _RESERVED_ALGORITHMS = ("dqn", "ppo", "random", "sac")
 
 # Each call so far, by its kind and name, so that it can be repeated in a run's own processes.
-calls: dict[tuple[str, str], tuple[Callable[..., Any], dict[str, Any]]] = {}
+calls: dict[tuple[str, str], Callable[[], None]] = {}
 
 
 def register_environment(
@@ -44,7 +44,7 @@ def register_environment(
     gymnasium.registry.pop(name, None)
     limits: dict = {"max_episode_steps": max_episode_steps, "reward_threshold": reward_threshold}
     gymnasium.register(name, entry_point, **limits)
-    calls["environment", name] = make, limits
+    calls["environment", name] = functools.partial(register_environment, name, make, **limits)
 
 
 def register_network(name: str, make: Callable[[Any], Any]) -> None:
@@ -56,7 +56,7 @@ def register_network(name: str, make: Callable[[Any], Any]) -> None:
     """
     _check(name, make, "network", registry.BUILT_IN_NETWORKS)
     registry.networks[name] = make
-    calls["network", name] = make, {}
+    calls["network", name] = functools.partial(register_network, name, make)
 
 
 def register_algorithm(
@@ -72,7 +72,7 @@ def register_algorithm(
     _check(name, make, "algorithm", _RESERVED_ALGORITHMS)
     key = name.casefold()
     registry.algorithms[key] = _registered.as_algorithm(key, make, defaults or {})
-    calls["algorithm", key] = make, {"defaults": defaults}
+    calls["algorithm", key] = functools.partial(register_algorithm, name, make, defaults=defaults)
 
 
 def _check(name: Any, make: Any, kind: str, taken: Any) -> None:

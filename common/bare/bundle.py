@@ -38,9 +38,9 @@ class Bundle:
     paths: list[str]  # The caller's own folders on sys.path.
     target: str  # The id that is trained or scored.
     specs: list[Spec]
-    environments: dict[str, bytes]  # The arguments of each `register_environment`.
+    environments: dict[str, bytes]  # Each call of `chorus.register_environment`.
     objects: dict[str, bytes]
-    agents: list[bytes]  # Each `register_network` and `register_algorithm`, with its arguments.
+    agents: list[bytes]  # Each call of `chorus.register_network` and `register_algorithm`.
 
     def to_bytes(self) -> bytes:
         return pickle.dumps({"format": FORMAT, **dataclasses.asdict(self)})
@@ -89,15 +89,14 @@ def add_paths(bundle: Bundle) -> None:
     sys.path += [each for each in bundle.paths if each not in sys.path]
 
 
-def register_environments(bundle: Bundle, register: Any) -> bool:
-    """`register` is `chorus.register_environment`. Says whether anything was new here."""
+def register_environments(bundle: Bundle) -> bool:
+    """Says whether anything was new here."""
     add_paths(bundle)
     added = [_add(spec, bundle) for spec in bundle.specs]
     for name, part in bundle.environments.items():
         # What the target does not need may not load here, as on another version of Python.
         with contextlib.suppress(*[UsageError] * (name != bundle.target)):
-            make, limits = unpickle(part, f"The environment {name}", bundle)
-            register(name, make, **limits)
+            unpickle(part, f"The environment {name}", bundle)()
     for key, part in bundle.objects.items():
         _objects[key] = functools.cache(functools.partial(unpickle, part, key, bundle))
     return any([*added, bundle.environments, bundle.objects])

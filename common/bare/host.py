@@ -54,9 +54,7 @@ class Host:
         stock, bundled = self._entries(), False
         for name in names:
             if name.endswith(bundle.SUFFIX):
-                bundled |= bundle.register_environments(
-                    bundle.read(name), stub.register_environment
-                )
+                bundled |= bundle.register_environments(bundle.read(name))
             else:
                 digests |= user_code.load(name, advice)
         self._late = user_code.watching()

@@ -5,7 +5,6 @@ or if they import a module of the user's that has one of our names.
 """
 
 import contextlib
-import importlib
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -97,15 +96,12 @@ def _load_bundle(held: bundle.Bundle, other_python: bool, environments: bool) ->
     apart = other_python or (
         clash and bool(needs.of_pickles(held.environment_parts(), folders).clashes)
     )
-    # By name, as the user's own code would: the API is built on this package.
-    api = importlib.import_module("chorus")
     bundle.add_paths(held)
     for part in held.agents:
-        kind, arguments, options = bundle.unpickle(part, "A registered network or agent", held)
-        getattr(api, f"register_{kind}")(*arguments, **options)
+        bundle.unpickle(part, "A registered network or agent", held)()
         _bundled = True
     if environments and not apart:
-        _bundled |= bundle.register_environments(held, api.register_environment)
+        _bundled |= bundle.register_environments(held)
     return apart
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from absl import flags
 
 from common import config
-from common.assembly import layers, memory, resolving, resuming
+from common.assembly import command_line, layers, memory, resolving, resuming
 from common.assembly.layers import Given
 from common.base.errors import UsageError
 from common.config import reading, toml_text

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from absl import flags
 
-from common.assembly import layers, memory, resolving
+from common.assembly import command_line, layers, memory, resolving
 from common.assembly.layers import Given
 from common.base import extras
 from common.base.errors import UsageError
