@@ -2,20 +2,22 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tomli_w
 
-from chorus import packing, registering
+from chorus import registering
 from common.bare import bundle, tags
 from common.base import limits
 from common.base.errors import UsageError
+from common.config import env_ids
 
-FUNCTION_PREFIX = "Chorus/"
 _KWARGS = (("env", "kwargs"), ("eval", "env_kwargs"))
 _LONGEST_VALUE = 120_000  # Linux takes 128 KiB in one argument of a command.
 
@@ -29,19 +31,23 @@ class Settings:
     objects: dict[str, Any] = dataclasses.field(default_factory=dict)  # Those of env.kwargs.
 
 
-def env_id(env: Env) -> str | None:
-    """Registers a class or function under an id that follows from its name."""
+def environment(env: Env) -> tuple[str | None, dict[str, Any]]:
+    """Its id. A class or function gets one from its name, and the call that registers it.
+
+    That call is never read back from the registry: another thread's lambda has the same id.
+    """
     if callable(env):
         name = re.sub(r"\W", "", getattr(env, "__name__", ""), flags=re.ASCII) or "Env"
-        registering.register_environment(f"{FUNCTION_PREFIX}{name}-v0", env)
-        return f"{FUNCTION_PREFIX}{name}-v0"
+        name = f"{env_ids.FUNCTION_PREFIX}{name}-v0"
+        return name, {name: functools.partial(registering.register_environment, name, env)}
     if not isinstance(env, str | None):
         raise UsageError("env must be an id, or a class or function: each actor makes its own.")
-    return env
+    return env, {}
 
 
 def named(**values: Any) -> list[str]:
-    return [f"--{name}={value}" for name, value in values.items() if value is not None]
+    whole = {k: int(v) for k, v in values.items() if isinstance(v, float) and v.is_integer()}
+    return [f"--{name}={value}" for name, value in (values | whole).items() if value is not None]
 
 
 def read_settings(settings: Mapping[str, Any] | None) -> Settings:
@@ -51,17 +57,17 @@ def read_settings(settings: Mapping[str, Any] | None) -> Settings:
     return found
 
 
-def code_flags(
-    imports: Files,
-    target: str,
-    objects: Mapping[str, Any],
-    environments: Mapping[str, Any],
-    scratch: Path,
-) -> list[str]:
-    files = [imports] if isinstance(imports, str | os.PathLike) else list(imports)
-    (scratch / bundle.NAME).write_bytes(packing.pack(target, objects, environments))
-    files.append(scratch / bundle.NAME)  # Last, since it may refer to the others.
-    return [f"--imports={','.join(map(str, files))}"]
+def split_imports(imports: Files) -> tuple[list[str], list[bundle.Bundle]]:
+    """The files and modules, and apart from them what any `registered.pickle` holds."""
+    names = list(map(str, [imports] if isinstance(imports, str | os.PathLike) else imports))
+    held = [bundle.read(name) for name in names if name.endswith(bundle.SUFFIX)]
+    return [name for name in names if not name.endswith(bundle.SUFFIX)], held
+
+
+def imports_flag(files: Sequence[str], packed: bundle.Bundle, scratch: Path) -> str:
+    (scratch / bundle.NAME).write_bytes(packed.to_bytes())
+    # The bundle comes last, since it may refer to the others.
+    return f"--imports={','.join([*files, str(scratch / bundle.NAME)])}"
 
 
 def _assign(path: tuple[str, ...], value: Any, found: Settings) -> None:
@@ -89,7 +95,7 @@ def _assign(path: tuple[str, ...], value: Any, found: Settings) -> None:
 def _argument(key: str, value: Any, found: Settings) -> str:
     """One of the environment's: as data if it can be, and otherwise as the name of an object."""
     with contextlib.suppress(tags.NotData, RecursionError, UsageError):
-        if getattr(value, "size", 0) <= _LONGEST_VALUE if hasattr(value, "dtype") else True:
+        if not isinstance(value, np.ndarray) or value.size <= _LONGEST_VALUE:
             data = tags.encode(value)
             limits.check_nesting(data, key, depth=key.count(".") + 1)
             if len((text := _literal(data)).encode()) <= _LONGEST_VALUE:

@@ -11,10 +11,13 @@ from typing import Any
 
 from chorus import arguments, namespace, packing, running
 from common.assembly import command_line
+from common.bare import bundle
+from common.base.errors import UsageError
+from common.config import env_ids
 from launch.results import stored_run
 
-# By run folder: the functions and objects that this process last trained it with.
-_trained_with: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {}
+# By run folder: the code and the data that this process last trained it with, as they were then.
+trained_with: dict[str, bundle.Bundle] = {}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,8 +61,8 @@ def evaluate(
 ) -> Evaluation:
     """Scores a run's greedy policy on seeded episodes, in its own environment or a changed one.
 
-    A run that was trained from a function needs that function. This process remembers it, and a
-    later one gives it as `env`, or names the run's `registered.pickle` in `imports`.
+    A run that was trained from a function needs that function. This process remembers it as it
+    was then. A later one gives it as `env`, or names the run's `registered.pickle` in `imports`.
 
     Args:
         path: The run's folder.
@@ -72,17 +75,24 @@ def evaluate(
         env_python: Another Python, or its virtual environment, to run the environments in.
         video: A `.gif` or `.mp4` file to film the first episode in.
     """
-    function, env, given = callable(env), arguments.env_id(env), arguments.read_settings(settings)
-    # Every lambda has the same id, so only the one that is given or remembered may have it.
-    environments = {
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError(
+            f"evaluate takes a run's folder, such as result.root_dir, not {path!r:.80}."
+        )
+    (env, function), given = arguments.environment(env), arguments.read_settings(settings)
+    files, held = arguments.split_imports(imports)
+    target = env or _stored_id(path)
+    # Every lambda has the same id, so only the run's own or the one that is given may have it.
+    named = {
         name: call
         for name, call in packing.registered_environments().items()
-        if not name.startswith(arguments.FUNCTION_PREFIX)
+        if not name.startswith(env_ids.FUNCTION_PREFIX)
     }
-    functions, objects = _trained_with.get(os.path.realpath(path), ({}, {}))
-    environments |= functions
-    if function:
-        environments[str(env)] = packing.registered_environments()[str(env)]
+    now, then = packing.registered(target, named), trained_with.get(os.path.realpath(path))
+    saved = [*filter(None, [then]), *held]
+    packed = bundle.joined(
+        [*([*saved, now] if env else [now, *saved]), packing.given(target, function, given.objects)]
+    )
     words = ["eval", "--json", *(f"--set={each}" for each in given.assignments)]
     words += arguments.named(root_dir=path, env=env, policy=policy, episodes=episodes, seed=seed)
     words += arguments.named(env_python=env_python, video=video)
@@ -92,25 +102,11 @@ def evaluate(
             print(line, end="", file=sys.stderr, flush=True)
 
     with tempfile.TemporaryDirectory(prefix="chorus-") as name:
-        target = env or _stored_id(path)
-        words += arguments.code_flags(
-            imports, target, objects | given.objects, environments, Path(name)
-        )
+        words.append(arguments.imports_flag(files, packed, Path(name)))
         command = running.Command(words, Path(name), show)
         command.finish()
         score = json.loads(command.results.new()[-1])
     return Evaluation(**{field.name: score[field.name] for field in dataclasses.fields(Evaluation)})
-
-
-def remember(
-    path: str | os.PathLike, environments: Mapping[str, Any], objects: Mapping[str, Any]
-) -> None:
-    own = {
-        name: call
-        for name, call in environments.items()
-        if name.startswith(arguments.FUNCTION_PREFIX)
-    }
-    _trained_with[os.path.realpath(path)] = own, dict(objects)
 
 
 def _stored_id(path: str | os.PathLike) -> str:

@@ -1,9 +1,12 @@
 """Packs what the caller has registered into a bundle, for the processes of a run."""
 
 import contextlib
+import dis
+import io
 import os
 import pickle
 import sys
+import types
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -18,50 +21,52 @@ from common.base.errors import UsageError
 _FIELDS = ("id", "reward_threshold", "nondeterministic", "max_episode_steps", "order_enforce")
 
 
-def pack(target: str, objects: Mapping[str, Any], environments: Mapping[str, Any]) -> bytes:
-    """`target` is the id that is needed. Others are sent if they can be, as it may make them.
+def registered(target: str, environments: Mapping[str, Any]) -> bundle.Bundle:
+    """Every id, network and agent here. `environments` are the calls of `register_environment`.
 
-    `environments` holds calls of `register_environment`, by name.
+    `target` is the id that is needed. Other ids are sent if they can be, since it may make them.
     """
-    packed = {}
+    packed = given(target, environments, {})
+    packed.specs = list(_specs(packed.target, packed.environment_modules))
+    for (kind, name), call in list(registering.calls.items()):
+        if kind != "environment":
+            packed.agents.append(_pickled(call, f"The {kind} {name}", packed.agent_modules))
+    return packed
+
+
+def given(
+    target: str, environments: Mapping[str, Any], objects: Mapping[str, Any]
+) -> bundle.Bundle:
+    """Only what one call was given."""
+    target = target.removeprefix(registries.OLD_PREFIX)
+    packed = bundle.Bundle(sys.version_info[:2], gymnasium.__version__, list(_own_paths()), target)
+    modules = packed.environment_modules
     for name, call in environments.items():
         with contextlib.suppress(*[UsageError] * (name != target)):
-            packed[name] = _pickled(call, f"The environment {name}")
-    agents = [
-        _pickled(call, f"The {kind} {name}")
-        for (kind, name), call in registering.calls.items()
-        if kind != "environment"
-    ]
-    return bundle.Bundle(
-        python=sys.version_info[:2],
-        gymnasium=gymnasium.__version__,
-        paths=list(_own_paths()),
-        target=target.removeprefix(registries.OLD_PREFIX),
-        specs=list(_specs(target.removeprefix(registries.OLD_PREFIX))),
-        environments=packed,
-        objects={key: _pickled(value, key) for key, value in objects.items()},
-        agents=agents,
-    ).to_bytes()
+            packed.environments[name] = _pickled(call, f"The environment {name}", modules)
+    packed.objects = {key: _pickled(value, key, modules) for key, value in objects.items()}
+    return packed
 
 
 def registered_environments() -> dict[str, Any]:
-    return {name: call for (kind, name), call in registering.calls.items() if kind == "environment"}
+    calls = list(registering.calls.items())
+    return {name: call for (kind, name), call in calls if kind == "environment"}
 
 
-def _specs(target: str) -> Iterator[bundle.Spec]:
+def _specs(target: str, modules: set[str]) -> Iterator[bundle.Spec]:
     for library in ("gymnasium", *["gym"] * ("gym" in sys.modules)):
         for name, spec in list(registries.specs(library).items()):
             entry = spec.entry_point
-            home = entry if isinstance(entry, str) else getattr(entry, "__module__", None)
-            stock = str(home).startswith(f"{library}.envs")
-            if ("environment", name) in registering.calls or (
-                stock and library == "gym" and name != target
-            ):
+            home = str(entry if isinstance(entry, str) else getattr(entry, "__module__", None))
+            stock = home.startswith(f"{library}.envs")
+            unneeded = stock and library == "gym" and name != target
+            if unneeded or ("environment", name) in registering.calls:
                 continue
             wrappers = getattr(spec, "additional_wrappers", ())
             more = {"additional_wrappers": wrappers} if wrappers else {}
             with contextlib.suppress(*[UsageError] * (name != target)):
-                part = _pickled((entry, spec.kwargs, more), f"The environment {name}")
+                part = _pickled((entry, spec.kwargs, more), f"The environment {name}", modules)
+                modules.add(home.partition(":")[0])
                 fields = {key: _plain(getattr(spec, key)) for key in _FIELDS}
                 yield bundle.Spec(library, fields, part, stock)
 
@@ -74,18 +79,37 @@ def _own_paths() -> Iterator[str]:
     """Not this interpreter's libraries, which would not suit an `env_python`."""
     library = Path(os.__file__).parent
     for each in map(Path, map(os.path.abspath, sys.path)):
-        installed = each.name in ("site-packages", "dist-packages") and each.is_relative_to(
-            sys.prefix
-        )
+        installed = each.name.endswith("-packages") and each.is_relative_to(sys.prefix)
         if each.exists() and not installed and not each.is_relative_to(library):
             yield str(each)
 
 
-def _pickled(value: Any, what: str) -> bytes:
+class _Pickler(cloudpickle.Pickler):
+    """Notes the modules that loading the pickle, or running its code, will import."""
+
+    modules: set[str]
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, types.ModuleType):
+            self.modules.add(value.__name__)
+        elif isinstance(value, type | types.FunctionType) and value.__module__ != "__main__":
+            self.modules.add(str(value.__module__))
+        elif isinstance(value, types.CodeType):
+            steps = dis.get_instructions(value)
+            self.modules.update(each.argval for each in steps if each.opname == "IMPORT_NAME")
+            if "import_module" in value.co_names:
+                self.modules.update(each for each in value.co_consts if isinstance(each, str))
+        return super().reducer_override(value)
+
+
+def _pickled(value: Any, what: str, modules: set[str]) -> bytes:
+    pickler = _Pickler(buffer := io.BytesIO(), pickle.DEFAULT_PROTOCOL)
+    pickler.modules = modules
     try:
-        return cloudpickle.dumps(value, pickle.DEFAULT_PROTOCOL)
+        pickler.dump(value)
     except Exception as error:
         raise UsageError(
             f"{what} cannot be sent to the run's processes ({error}). Move it to a file that "
             "registers it, and name that in `imports`."
         ) from None
+    return buffer.getvalue()

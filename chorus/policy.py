@@ -75,8 +75,9 @@ class Policy:
                 recurrent policy keeps a memory for each place in the batch, and clears it then.
             deterministic: As for a single observation.
         """
-        rows = observations if isinstance(observations, list) else _unstacked(observations)
-        masks = [None] * len(rows) if action_masks is None else _unstacked(action_masks)
+        own = self._spaces.without_mask() if self._spaces.mask_in_info else self._spaces
+        rows = _unstacked(observations, own.observation)
+        masks = [None] * len(rows) if action_masks is None else _unstacked(action_masks, None)
         starts = None if episode_starts is None else np.ravel(episode_starts).astype(bool)
         for name, each in (("action_masks", masks), ("episode_starts", starts)):
             if each is not None and len(each) != len(rows):
@@ -165,22 +166,26 @@ def _check_values(values: np.ndarray, leaf: spaces.Leaf, name: str) -> None:
             raise observations.NotInSpace(f"The {name} holds a value that is not in {leaf}.")
 
 
-def _unstacked(value: Any) -> list:
-    """The rows of arrays that are stacked along a first axis, and perhaps nested."""
-    if isinstance(value, Mapping | tuple):
-        parts = [
-            _unstacked(each) for each in (value if isinstance(value, tuple) else value.values())
-        ]
-        if len(set(map(len, parts))) > 1:
-            raise UsageError("The parts of the batch differ in length. Give each a row for each.")
-        rows: list = list(zip(*parts, strict=True))
-        return (
-            rows
-            if isinstance(value, tuple)
-            else [dict(zip(value, row, strict=True)) for row in rows]
-        )
-    if not isinstance(value, list) and not np.ndim(value):
+def _unstacked(value: Any, space: spaces.Space | None) -> list:
+    """The members of a batch: a sequence of them, or a nest of arrays with a first axis."""
+    if isinstance(space, spaces.Dict) and isinstance(value, Mapping):
+        keys = [key for key in space.spaces if key in value]
+        rows = _zipped([_unstacked(value[key], space.spaces[key]) for key in keys])
+        return [dict(zip(keys, row, strict=True)) for row in rows]
+    if isinstance(space, spaces.Tuple) and isinstance(value, tuple):
+        return _zipped(list(map(_unstacked, value, space.spaces)))
+    if isinstance(value, list | tuple):
+        return list(value)
+    if not np.ndim(value):
         raise UsageError(
             "A batch is a list, or an array with a first axis. For one, call the policy."
         )
-    return value if isinstance(value, list) else list(np.asarray(value))
+    return list(np.asarray(value))
+
+
+def _zipped(parts: list[list]) -> list[tuple]:
+    if len(set(map(len, parts))) != 1:
+        raise UsageError(
+            "The batch lacks parts, or they differ in length. Give each one row an observation."
+        )
+    return list(zip(*parts, strict=True))

@@ -12,6 +12,7 @@ import numpy as np
 
 from chorus import arguments, evaluating, loading, namespace, packing, running
 from common.assembly import command_line, layers
+from common.bare import bundle
 from common.base.errors import ChorusError, UsageError
 from common.storage import metric_rows
 from launch.local import announcements
@@ -97,10 +98,15 @@ def train(
     """
     if callback is not None and not callable(callback):
         raise UsageError("callback must be a function that takes a row of metrics.")
-    env, given = arguments.env_id(env), arguments.read_settings(settings)
+    (env, function), given = arguments.environment(env), arguments.read_settings(settings)
     with namespace.ours():
         data = layers.gather(preset, config and str(config), env, assignments=given.assignments)
-    target, environments = str(data.get("env", {}).get("id")), packing.registered_environments()
+    target, (files, held) = str(data.get("env", {}).get("id")), arguments.split_imports(imports)
+    for register in function.values():
+        register()  # So that a later call can name its id, as the run's config.toml does.
+    others = {k: call for k, call in packing.registered_environments().items() if k not in function}
+    here = packing.registered(target, others)
+    packed = bundle.joined([here, *held, packing.given(target, function, given.objects)])
     words = ["train", *(f"--set={each}" for each in given.assignments), *["--use_gpu"] * use_gpu]
     words += arguments.named(env=env, algorithm=algorithm, preset=preset, config=config, seed=seed)
     words += arguments.named(root_dir=root_dir, num_actors=num_actors)
@@ -108,13 +114,13 @@ def train(
 
     with tempfile.TemporaryDirectory(prefix="chorus-") as name:
         scratch = Path(name)
-        words += arguments.code_flags(imports, target, given.objects, environments, scratch)
+        words.append(arguments.imports_flag(files, packed, scratch))
         rows = running.Lines(scratch / "rows")
         words += arguments.named(metrics_copy=rows.path if callback else None)
 
         def show(line: str) -> None:
             if line.startswith(announcements.OPENINGS):
-                evaluating.remember(root_dir, environments, given.objects)
+                evaluating.trained_with[os.path.realpath(root_dir)] = packed
             if not quiet:
                 print(line, end="", flush=True)  # It is all that a notebook shows.
 
@@ -125,6 +131,7 @@ def train(
         command = running.Command(words, scratch, show)
         command.finish(go_on)
     if any(line.startswith(announcements.ALREADY_FINISHED) for line in command.last_lines):
+        evaluating.trained_with.setdefault(os.path.realpath(root_dir), packed)
         warnings.warn(
             f"The run in {root_dir} had already finished, so this is its old result. If the "
             "environment or its data has changed, pick a new root_dir.",

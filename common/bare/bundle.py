@@ -9,13 +9,12 @@ import functools
 import io
 import pickle
 import sys
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ..base.errors import UsageError
-from . import generators, registries
+from . import generators, registries, stub
 
 NAME, SUFFIX, FORMAT = "registered.pickle", ".pickle", 1
 _objects: dict[str, Any] = {}  # Those of env.kwargs, each as a call that gives it.
@@ -37,17 +36,18 @@ class Bundle:
     gymnasium: str
     paths: list[str]  # The caller's own folders on sys.path.
     target: str  # The id that is trained or scored.
-    specs: list[Spec]
-    environments: dict[str, bytes]  # Each call of `chorus.register_environment`.
-    objects: dict[str, bytes]
-    agents: list[bytes]  # Each call of `chorus.register_network` and `register_algorithm`.
+    specs: list[Spec] = dataclasses.field(default_factory=list)
+    # Calls of `chorus.register_environment`, by name.
+    environments: dict[str, bytes] = dataclasses.field(default_factory=dict)
+    objects: dict[str, bytes] = dataclasses.field(default_factory=dict)  # Those of env.kwargs.
+    # Calls of `chorus.register_network` and `register_algorithm`.
+    agents: list[bytes] = dataclasses.field(default_factory=list)
+    # What those parts import.
+    environment_modules: set[str] = dataclasses.field(default_factory=set)
+    agent_modules: set[str] = dataclasses.field(default_factory=set)
 
     def to_bytes(self) -> bytes:
         return pickle.dumps({"format": FORMAT, **dataclasses.asdict(self)})
-
-    def environment_parts(self) -> list[bytes]:
-        own = [spec.entry for spec in self.specs if not spec.stock]
-        return [*own, *self.environments.values(), *self.objects.values()]
 
 
 class _DataOnly(pickle.Unpickler):
@@ -73,15 +73,26 @@ def read(name: str) -> Bundle:
 
 
 def joined(bundles: Sequence[Bundle]) -> Bundle:
-    """One that does what loading them in turn does."""
-    specs = {(spec.library, spec.fields["id"]): spec for each in bundles for spec in each.specs}
+    """One in which the later of two parts with the same name wins."""
+    specs: dict[tuple[str, str], Spec] = {}
+    environments: dict[str, bytes] = {}
+    for each in bundles:
+        for spec in each.specs:
+            specs[spec.library, spec.fields["id"]] = spec
+            if not spec.stock:
+                environments.pop(spec.fields["id"], None)
+        environments |= each.environments
     return dataclasses.replace(
         bundles[-1],
         paths=list(dict.fromkeys(path for each in bundles for path in each.paths)),
         specs=list(specs.values()),
-        environments={name: part for each in bundles for name, part in each.environments.items()},
+        environments=environments,
         objects={key: part for each in bundles for key, part in each.objects.items()},
-        agents=list(dict.fromkeys(part for each in bundles for part in each.agents)),
+        agents=list(
+            reversed(dict.fromkeys(a for each in bundles[::-1] for a in each.agents[::-1]))
+        ),
+        environment_modules={name for each in bundles for name in each.environment_modules},
+        agent_modules={name for each in bundles for name in each.agent_modules},
     )
 
 
@@ -94,6 +105,8 @@ def register_environments(bundle: Bundle) -> bool:
     add_paths(bundle)
     added = [_add(spec, bundle) for spec in bundle.specs]
     for name, part in bundle.environments.items():
+        if name in stub.environments and _is_foreign(part, bundle):
+            continue  # The --imports have registered it here too.
         # What the target does not need may not load here, as on another version of Python.
         with contextlib.suppress(*[UsageError] * (name != bundle.target)):
             unpickle(part, f"The environment {name}", bundle)()
@@ -112,14 +125,16 @@ def find_object(key: str) -> Any:
 
 
 def unpickle(part: bytes, what: str, bundle: Bundle) -> Any:
-    ours, theirs = (".".join(map(str, each[:2])) for each in (sys.version_info, bundle.python))
-    if ours != theirs and b"cloudpickle" in part:
+    if _is_foreign(part, bundle):
+        ours, theirs = (".".join(map(str, each[:2])) for each in (sys.version_info, bundle.python))
         raise UsageError(
             f"{what} is pickled code of Python {theirs}, which env_python's {ours} cannot load. "
             "Define it in a file that registers it, and name that in `imports`."
         )
     try:
-        with generators.noted():
+        with contextlib.suppress(pickle.UnpicklingError):  # Plain data is quick to load.
+            return _DataOnly(io.BytesIO(part)).load()
+        with generators.noted(), registries.pins_kept():
             return pickle.loads(part)
     except Exception as error:
         raise UsageError(
@@ -128,42 +143,39 @@ def unpickle(part: bytes, what: str, bundle: Bundle) -> Any:
         ) from None
 
 
+def _is_foreign(part: bytes, bundle: Bundle) -> bool:
+    """Whether it holds byte code of another version of Python."""
+    return sys.version_info[:2] != tuple(bundle.python) and b"cloudpickle" in part
+
+
 def _add(spec: Spec, bundle: Bundle) -> bool:
     name = spec.fields["id"]
     try:
         known = registries.specs(spec.library)
     except ImportError:
         return False
-    library = sys.modules[spec.library]
-    if spec.stock and library.__version__ != bundle.gymnasium and name != bundle.target:
+    other_version = sys.modules[spec.library].__version__ != bundle.gymnasium
+    if name in known and _is_foreign(spec.entry, bundle):
+        return False  # The --imports have registered it here too.
+    if spec.stock and other_version and (name != bundle.target or name in known):
         return False
-    if spec.stock or name == bundle.target:
+    # Atari's ids are told from a user's by their entry point and kwargs, so those stay as they are.
+    if spec.stock or name == bundle.target or b"ale_py.env:" in spec.entry:
         entry, kwargs, more = unpickle(spec.entry, f"The environment {name}", bundle)
     else:
         entry, kwargs, more = functools.partial(_make_late, spec, bundle), {}, {}
     fields = {**spec.fields, "entry_point": entry, "kwargs": kwargs, **more}
-    if spec.stock and name in known:
-        same = all(repr(getattr(known[name], key)) == repr(fields[key]) for key in fields)
-        if same or library.__version__ != bundle.gymnasium:
-            return False
-    with _quietly():
-        library.register(**fields)
+    old = known[name] if spec.stock and name in known else None
+    if old and all(repr(getattr(old, key)) == repr(value) for key, value in fields.items()):
+        return False
+    registries.pin(spec.library, fields)
     return True
 
 
 def _make_late(spec: Spec, bundle: Bundle, /, **kwargs: Any) -> Any:
     """Loading every id's code at the start would import all that the caller has."""
-    with _quietly():
-        entry, own, more = unpickle(spec.entry, f"The environment {spec.fields['id']}", bundle)
-        make = registries.creator(entry)
-    env = make(**{**own, **kwargs})
+    entry, own, more = unpickle(spec.entry, f"The environment {spec.fields['id']}", bundle)
+    env = registries.creator(entry)(**{**own, **kwargs})
     for wrapper in more.get("additional_wrappers", ()):
         env = registries.creator(wrapper.entry_point)(env=env, **wrapper.kwargs)
     return env
-
-
-@contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*Overriding environment")
-        yield

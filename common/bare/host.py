@@ -167,9 +167,7 @@ class Host:
 
 def _make_registered(entry: stub.Registered, kwargs: dict, rendered: bool) -> tuple[Any, Any]:
     own = {key: value for key, value in kwargs.items() if key not in _FOR_MAKE}
-    env = registries.call_registered(
-        entry.make, own | ({"render_mode": "rgb_array"} if rendered else {})
-    )
+    env = registries.call_registered(entry.make, own, rendered)
     inner = getattr(getattr(env, "spec", None), "max_episode_steps", None)
     if not layers.is_a(env, _GYMNASIUM_ENV):
         by_steps = conventions.takes_time_steps(env)

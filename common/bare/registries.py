@@ -7,7 +7,8 @@ import inspect
 import io
 import os
 import sys
-from collections.abc import Collection, Mapping
+import warnings
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from ..base.errors import UsageError, suggest
@@ -15,6 +16,7 @@ from . import generators
 
 OLD_PREFIX = "gym:"
 _OWN = "For one of your own, pass the file that registers it to --imports."
+_pinned: dict[tuple[str, str], Any] = {}  # Specs, by library and id.
 
 
 def specs(library: str) -> Any:
@@ -65,23 +67,68 @@ def _imported(entry_point: str) -> Any:
     """An `entry_point="my_env:Env"` imports the user's module only now."""
     module, _, name = entry_point.partition(":")
     stock = module.startswith("gymnasium.")
-    with contextlib.nullcontext() if stock else generators.noted():
+    with contextlib.nullcontext() if stock else generators.noted(), pins_kept():
         return getattr(importlib.import_module(module), name)
+
+
+def pin(library: str, fields: Mapping[str, Any]) -> None:
+    """Registers an id as the Python caller had it, whatever its package registers later."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        sys.modules[library].register(**fields)
+    _pinned[library, fields["id"]] = specs(library)[fields["id"]]
+
+
+@contextlib.contextmanager
+def pins_kept() -> Iterator[None]:
+    """For an import, which may register the ids again with their package's defaults."""
+    modules = len(sys.modules)
+    with contextlib.ExitStack() as stack:
+        if _pinned:
+            stack.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", ".*Overriding environment")
+        yield
+    for (library, name), spec in _pinned.items() if len(sys.modules) != modules else ():
+        specs(library)[name] = spec
 
 
 def make(name: str, kwargs: Mapping[str, Any], rendered: bool) -> Any:
     spec, options = specs("gymnasium")[name], {"disable_env_checker": True, **kwargs}
-    takes = parameters(spec.entry_point).values() if rendered else ()
-    if any(each.name == "render_mode" or each.kind == each.VAR_KEYWORD for each in takes):
+    if rendered and _takes_render_mode(
+        spec.entry_point, by_name=hasattr(spec.entry_point, "__wrapped__")
+    ):
         options["render_mode"] = "rgb_array"
     # The id may come from the server. An exact key of the registry can never cause an import.
-    return sys.modules["gymnasium"].make(spec, **options)
+    env = sys.modules["gymnasium"].make(spec, **options)
+    return _drawing(env) if rendered else env
 
 
-def call_registered(make_env: Any, kwargs: Mapping[str, Any]) -> Any:
+def call_registered(make_env: Any, kwargs: Mapping[str, Any], rendered: bool = False) -> Any:
     """A function that was given to `chorus.register_environment` need not take a render mode."""
-    unwanted = {"render_mode"} - parameters(make_env).keys()
-    return make_env(**{key: value for key, value in kwargs.items() if key not in unwanted})
+    options = dict(kwargs)
+    if rendered and _takes_render_mode(make_env, by_name=True):
+        options["render_mode"] = "rgb_array"
+    if not _takes_render_mode(make_env, by_name=False):
+        options.pop("render_mode", None)
+    env = make_env(**options)
+    return _drawing(env) if rendered else env
+
+
+def _takes_render_mode(entry_point: Any, *, by_name: bool) -> bool:
+    takes = parameters(entry_point)
+    rest = any(each.kind == each.VAR_KEYWORD for each in takes.values())
+    return "render_mode" in takes or (rest and not by_name)
+
+
+def _drawing(env: Any) -> Any:
+    """For one whose function could not be given a mode. Most read theirs only in `render`."""
+    inner = getattr(env, "unwrapped", env)
+    modes = (getattr(inner, "metadata", None) or {}).get("render_modes", ())
+    if "rgb_array" in modes and getattr(inner, "render_mode", "") is None:
+        inner.render_mode = "rgb_array"
+        if type(inner).__module__.startswith("gymnasium.envs."):
+            draw_without_screen()
+    return env
 
 
 def draw_without_screen() -> None:

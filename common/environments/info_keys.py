@@ -79,7 +79,9 @@ class InfoKeys:
                 share = f"{key.steps:,} of {self._steps:,} steps"
                 advice = _IF_MISSING[key.reducer].format(path=key.path)
                 yield f"env.info_keys: info had {key.path} on only {share}. {advice}"
-            else:
+            elif not any(
+                each.reported and each.path == key.path for each in self._keys if each is not key
+            ):
                 yield (
                     f"env.info_keys: info had no number at {key.path} in {self._steps:,} steps. "
                     "`chorus check` lists the keys that it has."

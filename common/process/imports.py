@@ -91,10 +91,10 @@ def _load_bundle(held: bundle.Bundle, other_python: bool, environments: bool) ->
     global _bundled
     folders = list(map(Path, held.paths))
     clash = bool(needs.clashing(folders))
-    if clash and (found := needs.of_pickles(held.agents, folders).clashes):
+    if clash and (found := needs.of_modules(held.agent_modules, folders).clashes):
         raise _clash("The Python caller", found[0])
     apart = other_python or (
-        clash and bool(needs.of_pickles(held.environment_parts(), folders).clashes)
+        clash and bool(needs.of_modules(held.environment_modules, folders).clashes)
     )
     bundle.add_paths(held)
     for part in held.agents:

@@ -3,7 +3,6 @@
 import ast
 import dataclasses
 import importlib.util
-import pickletools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -44,9 +43,8 @@ def of_module(module: str, folder: Path | None, search: Sequence[Path]) -> Needs
     return _follow({top}, folders)
 
 
-def of_pickles(parts: Iterable[bytes], folders: Sequence[Path]) -> Needs:
-    texts = (text for part in parts for _, text, _ in pickletools.genops(part))
-    return _follow({re.split("[.:]", t)[0] for t in texts if isinstance(t, str)}, folders)
+def of_modules(modules: Iterable[str], folders: Sequence[Path]) -> Needs:
+    return _follow({each.split(".")[0] for each in modules}, folders)
 
 
 def _follow(tops: set[str], folders: Sequence[Path], first: Sequence[Path] = ()) -> Needs:
@@ -60,9 +58,13 @@ def _follow(tops: set[str], folders: Sequence[Path], first: Sequence[Path] = ())
             clashes += [home / top] if home and top in user_code.OUR_NAMES else []
         seen |= tops
         nodes = [node for file in files for node in _nodes(file)]
-        words |= {getattr(n, key, None) for n in nodes for key in ("id", "attr", "name")}
+        words |= {word for node in nodes for word in _words(node)}
         files, tops = [], {top for node in nodes for top in _imported_by(node)} - seen
     return Needs(clashes, bool(words & _FOR_AGENTS), bool(words & _FOR_ENVIRONMENTS))
+
+
+def _words(node: ast.AST) -> set[str]:
+    return {getattr(node, key, None) or "" for key in ("id", "attr", "name")}
 
 
 def _sources(folder: Path, top: str) -> list[Path]:
@@ -82,5 +84,8 @@ def _imported_by(node: ast.AST) -> Iterator[str]:
         yield from (alias.name.split(".")[0] for alias in node.names)
     elif isinstance(node, ast.ImportFrom) and not node.level and node.module:
         yield node.module.split(".")[0]
+    elif isinstance(node, ast.Call) and "import_module" in _words(node.func):
+        names = (each.value for each in node.args[:1] if isinstance(each, ast.Constant))
+        yield from (str(name).split(".")[0] for name in names)
     elif isinstance(node, ast.Constant) and (match := _ENTRY_POINT.fullmatch(str(node.value))):
         yield match[1]

@@ -9,7 +9,7 @@ from common import settings
 from common.assembly import advice, datasets, layers
 from common.bare import bundle
 from common.base.errors import UsageError
-from common.config import SECTIONS, Config, reading, toml_text
+from common.config import SECTIONS, Config, env_ids, reading, toml_text
 from common.config.experiment import Experiment
 from common.config.sections import Env, Eval
 from common.environments import examination, factory, families, probe
@@ -61,7 +61,10 @@ def for_scoring(
 
 
 def _changed(config: Config, changes: Mapping[str, Any]) -> Config:
-    """The user's `env.kwargs` win over the run's `eval.env_kwargs`. Another id gets neither."""
+    """The user's `env.kwargs` win over the run's `eval.env_kwargs`.
+
+    Another id gets neither, but a function does: it stands in for the run's own.
+    """
     for section in changes:
         keys = reading.section_data(changes, section) if section in SECTIONS else [""]
         if wrong := [key for key in keys if section != "env" and f"{section}.{key}" not in _FREE]:
@@ -72,8 +75,14 @@ def _changed(config: Config, changes: Mapping[str, Any]) -> Config:
     env = settings.to_data(factory.for_evaluation(config)) | {
         "isolated": config.env.isolated or settings.NONE
     }
-    if config.env.id and reading.section_data(changes, "env").get("id", env["id"]) != env["id"]:
+    asked = reading.section_data(changes, "env")
+    name = str(asked.get("id", env["id"]))
+    if config.env.id and name != env["id"] and not name.startswith(env_ids.FUNCTION_PREFIX):
+        if left_out := sorted(env["kwargs"].keys() - reading.read_env(changes).kwargs.keys()):
+            _log.warning("%s does not get the run's env.kwargs: %s.", name, ", ".join(left_out))
         env |= {"kwargs": {}, "worker_index_kwarg": settings.NONE}
+    elif asked.get("kwargs") == {}:
+        env["kwargs"] = {}
     own = settings.to_data(config.eval) | {"env_kwargs": {}}
     data = toml_text.merge(
         {"env": env, "eval": own, "dataset": settings.to_data(config.dataset)}, changes
@@ -90,7 +99,7 @@ def _check_known(run: StoredRun, env: Env) -> None:
         families.find(env)
     except UsageError:
         kept = run.folder.root / bundle.NAME
-        if not kept.exists() and not env.id.startswith("Chorus/"):
+        if not kept.exists() and not env.id.startswith(env_ids.FUNCTION_PREFIX):
             raise
         saved = (
             f" Or pass --imports={kept}, which runs the code that the run saved." * kept.exists()

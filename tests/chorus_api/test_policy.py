@@ -33,6 +33,7 @@ def test_a_batch_gives_the_actions_of_single_calls_in_either_layout():
     assert (
         policy.batch(stacked, masks).tolist() == policy.batch(rows, list(masks)).tolist() == singly
     )
+    assert policy.batch(tuple(rows), tuple(masks)).tolist() == singly
     sampled = policy.batch(stacked, masks, deterministic=False)
     assert masks[np.arange(12), sampled - 7].all()
     with pytest.raises(chorus.ChorusError, match="12 observations, but 2 action_masks"):

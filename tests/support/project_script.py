@@ -47,7 +47,9 @@ assert policy.batch([0, 1]).tolist() == [0, 1] and policy(1, deterministic=False
 assert sys.modules["common"] is common and not hasattr(common, "base")
 
 chorus.register_environment("Chorus/make-v0", lambda **_: 1 / 0)  # As another run's would be.
+given, GIVEN = GIVEN, None  # The function is remembered with the data that it had.
 assert chorus.evaluate("run", episodes=2).returns == [15, 15]
+GIVEN = given
 dearer = chorus.evaluate("run", "Shop-v0", episodes=3, settings={"env.kwargs.price": 7})
 assert (dearer.mean_return, dearer.info) == (21, {"sum:costs.paid": 6})
 

@@ -57,7 +57,17 @@ def test_each_spelling_of_kwargs_keeps_the_values(settings):
 
 
 @pytest.mark.parametrize(
-    "value", [pathlib.Path("a"), {1, 2}, [len], np.zeros(10**6), b"x", "a\r\nb", list(range(10**5))]
+    "value",
+    [
+        pathlib.Path("a"),
+        {1, 2},
+        [len],
+        np.float32,
+        np.zeros(10**6),
+        b"x",
+        "a\r\nb",
+        list(range(10**5)),
+    ],
 )
 def test_what_is_no_data_or_is_large_goes_as_an_object(value):
     config, objects = stored({"env.kwargs.x": value})
