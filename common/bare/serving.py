@@ -39,7 +39,8 @@ def serve(descriptor: int) -> None:
 def _reply(method: Any, arguments: list[Any]) -> bytes:
     """Encoded at once, since the next copy may write to the same buffer."""
     try:
-        return codec.dumps((True, method(*arguments)))
+        began = time.perf_counter()
+        return codec.dumps((True, method(*arguments), time.perf_counter() - began))
     except Exception as error:
         name, last = type(error).__name__, traceback.extract_tb(error.__traceback__)[-1]
         known: Any = ImportError if name == "DependencyNotInstalled" else type(error)
@@ -52,7 +53,7 @@ def _reply(method: Any, arguments: list[Any]) -> bytes:
             last.filename,
             last.lineno,
         )
-        return codec.dumps((False, failure))
+        return codec.dumps((False, failure, 0.0))
 
 
 def _end_with_parent() -> None:

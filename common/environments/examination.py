@@ -23,6 +23,7 @@ from common.environments import (
     factory,
     families,
     observations,
+    remote,
     repeatability,
     scales,
     wrappers,
@@ -199,9 +200,9 @@ class _Look:
             end = time.monotonic() + _STEPS_SECONDS if len(seconds) == 1 else end
             try:
                 action = repeatability.random_action(self.found.spaces, *self._last, random)
-                began = time.perf_counter()
-                observation, _, terminated, truncated, info = self._env.step(action)
-                seconds.append(time.perf_counter() - began)
+                result, took = remote.timed_step(self._env, action)
+                observation, _, terminated, truncated, info = result
+                seconds.append(took)
                 self._last = observation, info
                 self._note_late_mask(info, hidden=hide_mask)
                 self._see()

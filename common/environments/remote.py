@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import time
 import types
 from collections.abc import Mapping
 from typing import Any
@@ -17,7 +18,7 @@ from common.process import interpreter
 class RemoteEnv(gymnasium.Env):
     def __init__(self, name: str, kwargs: Mapping[str, Any], rendered: bool) -> None:
         """`kwargs` are as the config has them: the worker decodes them with its own NumPy."""
-        self._worker = worker = interpreter.worker()
+        self.worker = worker = interpreter.worker()
         seed = generators.last_seed()
         seed = None if seed is None else seeds.derive(seed, "bare worker", worker.number)
         made = worker.call("make", name, dict(kwargs), rendered, seed)
@@ -33,7 +34,7 @@ class RemoteEnv(gymnasium.Env):
     def view(self, kind: str) -> "RemoteEnv":
         """The same environment through a wrapper, which has to be in the worker with it."""
         other = copy.copy(self)
-        other._number = self._worker.call("view", self._number, kind, self._root)
+        other._number = self.worker.call("view", self._number, kind, self._root)
         return other
 
     @property
@@ -42,7 +43,7 @@ class RemoteEnv(gymnasium.Env):
 
     def expect(self, method: str, argument: Any) -> None:
         """Announces the next `step` or unseeded `reset`, so that a batch's go in one message."""
-        self._ahead = method, self._worker.submit(method, self._number, argument)
+        self._ahead = method, self.worker.submit(method, self._number, argument)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         if seed is not None:
@@ -53,17 +54,25 @@ class RemoteEnv(gymnasium.Env):
         return self._call("step", action)
 
     def render(self) -> Any:
-        return self._worker.call("render", self._number)
+        return self.worker.call("render", self._number)
 
     def close(self) -> None:
         with contextlib.suppress(interpreter.Died):
-            self._worker.call("close", self._root)
+            self.worker.call("close", self._root)
 
     def _call(self, method: str, argument: Any) -> Any:
         ahead, self._ahead = self._ahead, None
         if ahead is not None and ahead[0] == method:
-            return self._worker.result(ahead[1])
-        return self._worker.call(method, self._number, argument)
+            return self.worker.result(ahead[1])
+        return self.worker.call(method, self._number, argument)
+
+
+def timed_step(env: Any, action: Any) -> tuple[Any, float]:
+    """A step, and its seconds. The trip to a worker is left out: a batch's steps share one."""
+    began = time.perf_counter()
+    result = env.step(action)
+    seconds = time.perf_counter() - began
+    return result, env.worker.last_seconds if isinstance(env, RemoteEnv) else seconds
 
 
 def within(env: Any) -> RemoteEnv | None:

@@ -132,6 +132,7 @@ class Worker:
 
     def __init__(self, plan: Plan, number: int) -> None:
         self.number, self._python = number, plan.python
+        self.last_seconds = 0.0  # That the last call took there.
         self._queued: list[tuple] = []
         self._unfilled: collections.deque[list[bytes]] = collections.deque()
         self._torn, self._cause = False, ""
@@ -193,7 +194,7 @@ class Worker:
             self.kill()
             self._queued, self._unfilled = [], collections.deque()
             raise Died(self._cause) from None
-        ok, value = codec.loads(reply[0])
+        ok, value, self.last_seconds = codec.loads(reply[0])
         if not ok:
             raise _rebuilt(*value)
         return value

@@ -19,6 +19,7 @@ from common.environments import (
     examination,
     info_keys,
     observations,
+    remote,
     repeatability,
     wrappers,
 )
@@ -116,10 +117,10 @@ class _Player:
         total, length = 0.0, 0
         while not length or (time.monotonic() < end and found.steps < _MOST_STEPS):
             action = repeatability.random_action(self._spaces, observation, info, self._random)
-            began = time.perf_counter()
-            observation, reward, terminated, truncated, info = self._env.step(action)
+            result, took = remote.timed_step(self._env, action)
+            observation, reward, terminated, truncated, info = result
             found.steps, length = found.steps + 1, length + 1
-            found.step_seconds += (time.perf_counter() - began - found.step_seconds) / found.steps
+            found.step_seconds += (took - found.step_seconds) / found.steps
             self._inspect(observation, info)
             self._keys.note(0, info, bool(terminated or truncated))
             if np.size(reward) != 1 or not np.isfinite(reward).all():

@@ -65,7 +65,7 @@ def test_every_command_steps_an_environment_that_needs_numpy_2(start, tmp_path):
     code = [file, f"--env_python={other_packages.python()}"]
     start("chorus", "check", "--env=Foreign-v0", file).refuses("strings", "--env_python")
     start("chorus", "check", "--env=Foreign-v0", "--seconds=0.1", *code).ends_with(0, "ready")
-    own = [*SMALL, *sets("eval.episodes=20", "env.info_keys=odd.mood,odd.moo")]
+    own = [*SMALL, *sets("eval.episodes=20", "env.slow=false", "env.info_keys=odd.mood,odd.moo")]
     train = start("chorus", "train", "--env=Foreign-v0", "--root_dir=run", *own, *code)
     train.ends_with(0, "Solved", code[1], "no number at odd.moo ")
     score = start("chorus", "eval", "--root_dir=run", "--json", "--video=a.gif", *code)

@@ -16,7 +16,12 @@ from launch import RATE
 from replay_server import PORT
 
 assert (actor.NAME, RATE, NOTE, PORT) == ("mine", 2, "mine", 3)
-SMALL = {"algorithm.hidden_sizes": [16], "learner.xla": False, "metrics.interval_seconds": 0.2}
+SMALL = {
+    "env.slow": False,
+    "algorithm.hidden_sizes": [16],
+    "learner.xla": False,
+    "metrics.interval_seconds": 0.2,
+}
 GIVEN = {"nothing": None, "pair": (1, 2), "by_number": {1: "a"}, "path": pathlib.Path("a")}
 settings = SMALL | {
     "env.kwargs": GIVEN,

@@ -1,6 +1,7 @@
 """Environments in a bare worker."""
 
 import contextlib
+import itertools
 import sys
 
 import numpy as np
@@ -9,7 +10,8 @@ import pytest
 
 from common import spaces
 from common.base.errors import UsageError
-from common.environments import factory
+from common.config.sections import Env
+from common.environments import factory, remote
 from common.process import imports
 from common.specs import actions
 from common.specs.step_types import FIRST, MID
@@ -95,9 +97,9 @@ def test_values_cross_between_versions_of_numpy(foreign):
     ],
 )
 def test_a_failure_costs_only_the_episodes_in_flight(foreign, said, fault, others, cause):
-    timeout = ["env.step_timeout_seconds=5"] * (fault == "hang")
-    chosen = resolved("Foreign-v0", "dqn", *timeout)
-    chosen.config.env.kwargs["fault"] = fault
+    timeout = ["env.step_timeout_seconds=15"] * (fault == "hang")
+    chosen = resolved("Foreign-v0", "dqn", "env.slow=false", *timeout)
+    chosen.config.env.kwargs["fault"] = fault  # Only now, or the look at the start would meet it.
     before = set(psutil.Process().children(recursive=True))
     with batch(chosen, 2) as envs:
         envs.reset()
@@ -122,6 +124,13 @@ def test_a_failure_costs_only_the_episodes_in_flight(foreign, said, fault, other
 def test_what_a_worker_cannot_serve_is_refused_by_name(foreign, env, assignments, message):
     with pytest.raises(UsageError, match=message):
         resolved(env, "dqn", *assignments)
+
+
+def test_a_step_is_timed_without_the_trip_to_its_worker(foreign, monkeypatch):
+    with contextlib.closing(factory.make(Env("Foreign-v0"))) as env:
+        env.reset(seed=0)
+        monkeypatch.setattr(remote.time, "perf_counter", itertools.count(0, 10**6).__next__)
+        assert 0 < remote.timed_step(env, 0)[1] < 10**6
 
 
 def test_an_interpreter_that_cannot_serve_is_refused(tmp_path):
