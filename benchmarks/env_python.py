@@ -5,10 +5,15 @@ import statistics
 from benchmarks import harness
 from benchmarks.archives import rate, train
 
-_PAIRS, _SECONDS = 3, 12
+_PAIRS, _SECONDS = 3, 8
 RUNS = {
     "cartpole_dqn": ["--preset=cartpole_dqn"],
     "cartpole_ppo": ["--preset=cartpole_ppo"],
+    # Any argument keeps it from being stepped as one array, and so it is like a user's own task.
+    "cartpole_ppo, copy by copy": [
+        "--preset=cartpole_ppo",
+        "--set=env.kwargs.max_episode_steps=500",
+    ],
     "CartPole-v1 with the defaults": ["--env=CartPole-v1"],
 }
 

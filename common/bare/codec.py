@@ -19,6 +19,7 @@ _NUMBERS = "biuf"
 _SCALARS = {np.dtype(f"{kind}{size}").type for kind in "iu" for size in (1, 2, 4, 8)}
 _SCALARS |= {np.float16, np.float32, np.float64}
 _TIMES = {datetime.date, datetime.time, datetime.datetime, datetime.timedelta, datetime.timezone}
+_PLAIN = frozenset({bool, int, float})
 _NAMED = {np.ndarray, bool, int, float, str, list, tuple, dict, *_SCALARS, *_TIMES}
 
 loads = pickle.loads  # Both ends are the user's own processes, joined by a private socket.
@@ -28,6 +29,23 @@ def dumps(value: Any) -> bytes:
     buffer = io.BytesIO()
     _Pickler(buffer, _PROTOCOL).dump(value)
     return buffer.getvalue()
+
+
+def dumps_reply(value: Any, seconds: float) -> bytes:
+    """What a call returned. The plainest kind of step goes without a `_Pickler`, which is slow."""
+    if type(value) is tuple and len(value) == 5 and type(seen := value[0]) is np.ndarray:
+        plain = type(value[4]) is dict and not value[4] and seen.dtype.kind in _NUMBERS
+        if plain and _PLAIN.issuperset(map(type, value[1:4])):
+            return pickle.dumps(
+                (value[1:], seconds, seen.shape, seen.dtype.str, bytearray(seen.tobytes())),
+                _PROTOCOL,
+            )
+    return dumps((value, seconds))
+
+
+def loads_reply(message: bytes) -> tuple[Any, float]:
+    value, seconds, *array = loads(message)
+    return (np.ndarray(*array), *value) if array else value, seconds
 
 
 class _Pickler(pickle.Pickler):

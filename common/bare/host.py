@@ -101,6 +101,12 @@ class Host:
             **{key: getattr(spec, key, None) for key in ("max_episode_steps", "reward_threshold")},
         }
 
+    def make_vector(self, name: str, kwargs: dict, size: int, seed: int) -> int | None:
+        if (vector := registries.make_vector(name, kwargs, size, seed)) is None:
+            return None
+        self._envs[number := next(self._numbers)] = vector
+        return number
+
     def view(self, number: int, kind: str, root: int) -> int:
         self._envs[new := next(self._numbers)] = _VIEWS[kind](self._envs[number])
         self._views[root].append(new)

@@ -103,6 +103,23 @@ def make(name: str, kwargs: Mapping[str, Any], rendered: bool) -> Any:
     return _drawing(env) if rendered else env
 
 
+def make_vector(name: str, kwargs: Mapping[str, Any], size: int, seed: int) -> Any:
+    """Gymnasium's own vector form of a classic control task, if it has one that plays alike."""
+    spec, gymnasium = specs("gymnasium")[name], sys.modules["gymnasium"]
+    classic = str(getattr(spec, "vector_entry_point", "")).startswith("gymnasium.envs.classic_")
+    # Before 1.1, it did not keep an episode's reset for a step of its own.
+    if (
+        not classic
+        or spec.additional_wrappers
+        or kwargs
+        or not hasattr(gymnasium.vector, "AutoresetMode")
+    ):
+        return None
+    vector = gymnasium.make_vec(spec, size, vectorization_mode="vector_entry_point")
+    vector.reset(seed=seed)
+    return vector
+
+
 def call_registered(make_env: Any, kwargs: Mapping[str, Any], rendered: bool = False) -> Any:
     """A function that was given to `chorus.register_environment` need not take a render mode."""
     options = dict(kwargs)

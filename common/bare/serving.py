@@ -13,6 +13,7 @@ from ..base.errors import ChorusError, UsageError
 from . import codec
 from .host import Host
 
+FAILED = -1.0  # In place of the seconds that a call took.
 _PR_SET_PDEATHSIG = 1
 _HOLD_SECONDS = 0.005  # Quick replies go together. Slow ones go singly, as signs of life.
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
@@ -40,7 +41,7 @@ def _reply(method: Any, arguments: list[Any]) -> bytes:
     """Encoded at once, since the next copy may write to the same buffer."""
     try:
         began = time.perf_counter()
-        return codec.dumps((True, method(*arguments), time.perf_counter() - began))
+        return codec.dumps_reply(method(*arguments), time.perf_counter() - began)
     except Exception as error:
         name, last = type(error).__name__, traceback.extract_tb(error.__traceback__)[-1]
         known: Any = ImportError if name == "DependencyNotInstalled" else type(error)
@@ -53,7 +54,7 @@ def _reply(method: Any, arguments: list[Any]) -> bytes:
             last.filename,
             last.lineno,
         )
-        return codec.dumps((False, failure, 0.0))
+        return codec.dumps_reply(failure, FAILED)
 
 
 def _end_with_parent() -> None:

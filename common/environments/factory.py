@@ -13,7 +13,6 @@ from common.environments import describe, families, wrappers
 from common.environments.batch import Batch, Environments
 from common.environments.native import NativeBatch
 from common.environments.worker import WorkerBatch
-from common.process import interpreter
 from common.spaces import Spaces
 
 
@@ -50,11 +49,14 @@ def _index_kwarg(settings: Env, family: families.Family, name: str) -> str | Non
 def make(settings: Env, worker_index: int = 0, *, rendered: bool = False) -> gymnasium.Env:
     family, name = families.find(settings)
     key = _index_kwarg(settings, family, name)
-    kwargs = settings.kwargs if family.remote else _decoded(settings)
-    return family.make(name, kwargs | ({key: worker_index} if key else {}), rendered)
+    return family.make(
+        name, _kwargs(settings, family) | ({key: worker_index} if key else {}), rendered
+    )
 
 
-def _decoded(settings: Env) -> dict[str, Any]:
+def _kwargs(settings: Env, family: families.Family) -> dict[str, Any]:
+    if family.remote:
+        return settings.kwargs
     return {key: tags.decode(each, bundle.find_object) for key, each in settings.kwargs.items()}
 
 
@@ -93,8 +95,8 @@ def make_batch(
     if settings.isolated or settings.workers or settings.step_timeout_seconds is not None:
         workers = size if settings.isolated else min(size, settings.workers or 1)
         return WorkerBatch(make_part, spaces, size, seed, workers, settings)
-    if native and not settings.info_keys and not interpreter.serves(settings.id):
+    if native and not settings.info_keys:
         family, name = families.find(settings)
-        if (vector := family.native(name, _decoded(settings), size, seed)) is not None:
+        if (vector := family.native(name, _kwargs(settings, family), size, seed)) is not None:
             return NativeBatch(vector, spaces, size)
     return make_part(0, size, seed)

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import time
 import types
 from collections.abc import Mapping
@@ -65,6 +66,20 @@ class RemoteEnv(gymnasium.Env):
         if ahead is not None and ahead[0] == method:
             return self.worker.result(ahead[1])
         return self.worker.call(method, self._number, argument)
+
+
+class RemoteVector:
+    """A stock task's own vector environment."""
+
+    def __init__(self, worker: interpreter.Worker, number: int) -> None:
+        self.reset = functools.partial(worker.call, "reset", number, None)
+        self.step = functools.partial(worker.call, "step", number)
+        self.close = interpreter.stop
+
+
+def vector(name: str, kwargs: Mapping[str, Any], size: int, seed: int) -> RemoteVector | None:
+    number = (worker := interpreter.worker()).call("make_vector", name, dict(kwargs), size, seed)
+    return None if number is None else RemoteVector(worker, number)
 
 
 def timed_step(env: Any, action: Any) -> tuple[Any, float]:

@@ -194,8 +194,8 @@ class Worker:
             self.kill()
             self._queued, self._unfilled = [], collections.deque()
             raise Died(self._cause) from None
-        ok, value, self.last_seconds = codec.loads(reply[0])
-        if not ok:
+        value, self.last_seconds = codec.loads_reply(reply[0])
+        if self.last_seconds == serving.FAILED:
             raise _rebuilt(*value)
         return value
 

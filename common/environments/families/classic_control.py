@@ -16,13 +16,6 @@ def make(name: str, kwargs: Mapping[str, Any], rendered: bool) -> gymnasium.Env:
     return registries.make(name, kwargs, rendered)
 
 
-def native(name: str, kwargs: Mapping[str, Any], size: int, seed: int) -> Any:
-    spec = gymnasium.registry[name]
-    if not spec.vector_entry_point or spec.additional_wrappers or kwargs:
-        return None
-    vector = gymnasium.make_vec(spec, size, vectorization_mode="vector_entry_point")
-    vector.reset(seed=seed)
-    return vector
-
-
-FAMILY = dataclasses.replace(registry.STOCK, make=make, native=native, extra="classic-control")
+FAMILY = dataclasses.replace(
+    registry.STOCK, make=make, native=registries.make_vector, extra="classic-control"
+)

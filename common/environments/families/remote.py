@@ -6,7 +6,7 @@ from collections.abc import Collection
 from common.base.errors import UsageError
 from common.config import env_ids
 from common.environments.families import Family
-from common.environments.remote import RemoteEnv
+from common.environments.remote import RemoteEnv, vector
 from common.process import interpreter
 
 
@@ -33,4 +33,4 @@ def parameters(name: str) -> Collection[str]:
 
 
 FAMILY = Family(str, RemoteEnv, parameters=parameters, users_own=True, remote=True)
-_STOCK = dataclasses.replace(FAMILY, users_own=False)
+_STOCK = dataclasses.replace(FAMILY, users_own=False, native=vector)

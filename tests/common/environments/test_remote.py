@@ -68,6 +68,17 @@ def test_a_worker_gives_the_same_settings_spaces_and_steps(monkeypatch, file, en
     assert trace(env, assignments) == here
 
 
+def test_cartpoles_step_as_one_array_there_too():
+    chosen, seen = resolved("CartPole-v1", "dqn", "env.slow=false"), []
+    for python in (None, str(other_packages.python())):
+        imports.load([], python)
+        with batch(chosen, 3, native=True) as envs:
+            assert isinstance(envs, factory.NativeBatch)
+            steps = [envs.reset(), *(envs.step(np.arange(3) % 2) for _ in range(20))]
+        seen.append([[each.tolist() for each in step] for step in steps])
+    assert seen[0] == seen[1]
+
+
 def test_no_two_workers_share_a_generator_from_an_import():
     imports.load([str(SUPPORT / "homemade_envs.py")], sys.executable)
     with batch(resolved("Dice-v0", "dqn", "env.workers=2", "env.isolated=false"), 4) as envs:
