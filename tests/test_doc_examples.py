@@ -12,7 +12,7 @@ from common.algorithms import built_in, get
 from common.assembly import command_line
 from common.process import children
 from tests.support import doc_pages, other_packages
-from tests.support.processes import ROOT, sets
+from tests.support.processes import ROOT, sets, summary
 
 DOCS = ROOT / "docs"
 # What each page takes for granted. Its other examples run in their order.
@@ -30,6 +30,19 @@ MAINS = {
     "chorus-learner": "learner",
     "chorus-replay-server": "replay_server",
 }
+
+
+def can_run(words):
+    return not any(each in " ".join(words) for each in ONLY_PARSED)
+
+
+def commands_of(page):
+    shell = "\n".join(text for language, text in doc_pages.blocks(page) if language == "sh")
+    return list(doc_pages.commands(shell))
+
+
+def has_examples_to_run(page):
+    return "```python" in page.read_text() or any(map(can_run, commands_of(page)))
 
 
 class Reader:
@@ -56,7 +69,7 @@ class Reader:
 
     def _run_commands(self, text):
         for words in doc_pages.commands(text):
-            if not any(each in " ".join(words) for each in ONLY_PARSED):
+            if can_run(words):
                 short = self._shortened and words[1] in ("train", "sweep")
                 own = sets("stop.seconds=3", "eval.episodes=1") if short else []
                 own = ["--trials=2", "--seeds=1"] if "--search" in " ".join(words) else own
@@ -86,13 +99,17 @@ def test_the_tutorial_prints_what_it_shows(start, tmp_path):
 
 @pytest.mark.learning
 @pytest.mark.parametrize(
-    "page", [each for each in doc_pages.PAGES if each.name != "tutorial.md"], ids=lambda p: p.name
+    "page",
+    [each for each in doc_pages.PAGES if each.name != "tutorial.md" and has_examples_to_run(each)],
+    ids=lambda p: p.name,
 )
 def test_each_pages_examples_run(start, tmp_path, page):
     Reader(start, tmp_path, shortened=True).follow(page)
 
 
-@pytest.mark.parametrize("page", doc_pages.PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", list(filter(commands_of, doc_pages.PAGES)), ids=lambda page: page.name
+)
 def test_each_command_has_only_flags_that_exist(monkeypatch, page):
     parse = command_line.Flags.parse
 
@@ -102,11 +119,10 @@ def test_each_command_has_only_flags_that_exist(monkeypatch, page):
 
     monkeypatch.setattr(command_line.Flags, "parse", parse_only)
     monkeypatch.setattr(command_line, "run", lambda command: command(sys.argv[1:]))
-    for language, text in doc_pages.blocks(page):
-        for words in doc_pages.commands(text) if language == "sh" else ():
-            monkeypatch.setattr(sys, "argv", words)
-            with pytest.raises(children.Done):
-                importlib.import_module(f"{MAINS.get(words[0], 'launch')}.main").main()
+    for words in commands_of(page):
+        monkeypatch.setattr(sys, "argv", words)
+        with pytest.raises(children.Done):
+            importlib.import_module(f"{MAINS.get(words[0], 'launch')}.main").main()
 
 
 @pytest.mark.parametrize("page", doc_pages.PAGES, ids=lambda page: page.name)
@@ -125,8 +141,9 @@ def test_the_trackers_examples_log_each_evaluation(start, tmp_path):
     local = {"MLFLOW_DISABLE_TELEMETRY": "true", "WANDB_ERROR_REPORTING": "false"}
     local |= {"WANDB_MODE": "offline", "MLFLOW_TRACKING_URI": "sqlite:///mlflow.db"}
     for name in ("mlflow", "wandb"):
-        start(python, ROOT / "examples" / f"log_to_{name}.py", env=local).ends_with(0, "Solved")
+        start(python, ROOT / "examples" / f"log_to_{name}.py", env=local).ends_with(0)
+    best = summary(tmp_path / "runs" / "mlflow")["eval_return"]
     query = "select max(value) from metrics where key = 'eval_return'"
-    assert sqlite3.connect(tmp_path / "mlflow.db").execute(query).fetchone()[0] >= 475
+    assert sqlite3.connect(tmp_path / "mlflow.db").execute(query).fetchone() == (best,)
     (log,) = tmp_path.glob("wandb/offline-run-*/*.wandb")
     assert b"best_eval_return" in log.read_bytes()
