@@ -66,6 +66,7 @@ benchmark: compare .venv-other/ready
 	$(BIN)/python -m benchmarks.archives
 	$(BIN)/python -m benchmarks.atari_memory
 	$(BIN)/python -m benchmarks.pixels
+	$(BIN)/python -m benchmarks.suite
 	$(BIN)/python -m benchmarks.search
 	$(BIN)/python -m benchmarks.env_python
 

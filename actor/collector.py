@@ -10,13 +10,13 @@ from actor.episode_counter import EpisodeCounter
 from actor.link import ActorLink
 from actor.policy import BatchPolicy
 from actor.recorder import Recorder
+from actor.warm_up import WarmUp
 from common import flows
 from common.archive.episode import NO_TRAIN_STEP
 from common.base.errors import Stopped
 from common.environments import factory
 from common.process import signals
 from common.process.clocks import CHECK_LEARNER, Every, Stopwatch, Wait
-from common.specs import actions
 from common.specs.rows import Step
 from common.storage.run_folder import RunFolder
 
@@ -97,9 +97,9 @@ class _Collector:
             self._wait_for("the learner", lambda: link.state is not None)
         seed = link.seed()
         self._known_steps = link.inserted_items * self._config.replay.sequences_per_item
-        random = np.random.default_rng(seed)
         policy = BatchPolicy(self._experiment, "collect", size, seed, link.task * size)
         spaces = self._experiment.spaces
+        warm_up = WarmUp(spaces, size, self._config.actor.warm_up_hold_steps, seed)
         first = factory.first_worker_index(self._config, link.task, evaluating=False)
         envs = factory.make_batch(self._config.env, spaces, size, seed, first, native=True)
         _log.info("Collecting from %d x %s, with seed %d.", size, self._config.env.id, seed)
@@ -115,7 +115,7 @@ class _Collector:
                     self._make_room()
                     self._writer.await_turn(self._wait_for)
                     if self._warming_up():
-                        action = actions.sample(spaces, step.observation, size, random)
+                        action = warm_up(step)
                         version = NO_TRAIN_STEP
                     else:
                         version = self._refresh(policy)

@@ -215,6 +215,17 @@ def named_losses(*names: str) -> dict[str, Callable[[LossInfo], tf.Tensor]]:
 
 
 @dataclasses.dataclass(frozen=True)
+class Task:
+    """What a default may follow."""
+
+    spaces: Spaces
+    slow: bool
+    large_images: bool
+    episode_steps: int | None  # The limit, if there is one.
+    budget: int  # Of environment steps.
+
+
+@dataclasses.dataclass(frozen=True)
 class Algorithm:
     name: str
     settings: type[Settings]
@@ -225,8 +236,8 @@ class Algorithm:
     defaults: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
     slow_defaults: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
     image_defaults: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
-    # Those that follow from the `algorithm` settings that were given, and from `env.slow`.
-    defaults_with: Callable[[Any, bool], Mapping[str, Mapping[str, Any]]] = lambda *_: {}
+    # Those that follow from the `algorithm` settings that were given, and from the task.
+    defaults_with: Callable[[Any, Task], Mapping[str, Mapping[str, Any]]] = lambda *_: {}
     # (settings, spaces): the shapes of the floats that `collect` adds to each row. Rows of the
     # random warm-up hold zeros.
     policy_info: Callable[[Any, Spaces], Mapping[str, tuple[int, ...]]] = lambda *_: {}

@@ -17,7 +17,7 @@ from common.spaces import Discrete, Spaces
 if TYPE_CHECKING:
     import tensorflow as tf
 
-    from common.models.policies import Behaviour, Policies
+    from common.models.policies import Behaviour, Policies, Situation
 
 DEFAULTS: dict[str, Any] = {"algorithm": {"n_step": 3}, "actor": {"num_envs": 32}}
 SLOW_DEFAULTS = {"replay": {"samples_per_insert": 128}}
@@ -194,17 +194,11 @@ def epsilon_greedy_policies(
 
         return policies.Behaviour(decide, inner.state_size)
 
-    def own_epsilon(now: policies.Situation) -> tf.Tensor:
-        if not (size := settings.epsilon_ladder):
-            return epsilon
-        places = (now.first % size + tf.range(policies.batch_size(now.observation))) % size
-        return tf.maximum(epsilon, tf.gather(settings.rungs().astype(np.float32), places))
-
     return policies.Policies(
         variables=(*network.variables, epsilon, *normalizer.variables),
         policy=greedy,
         greedy=greedy,
-        collect=dithered(exploring or greedy, own_epsilon),
+        collect=dithered(exploring or greedy, lambda now: own_epsilon(settings, epsilon, now)),
         evaluation=dithered(greedy, lambda _: settings.eval_epsilon)
         if settings.eval_epsilon
         else None,
@@ -214,12 +208,24 @@ def epsilon_greedy_policies(
     )
 
 
-def make_optimizer(settings: QSettings, network: Any) -> Any:
+def own_epsilon(settings: QSettings, epsilon: tf.Variable, now: Situation) -> tf.Tensor:
+    """That of each environment in the batch."""
+    import tensorflow as tf
+
+    from common.models import policies
+
+    if not (size := settings.epsilon_ladder):
+        return epsilon
+    places = (now.first % size + tf.range(policies.batch_size(now.observation))) % size
+    return tf.maximum(epsilon, tf.gather(settings.rungs().astype(np.float32), places))
+
+
+def make_optimizer(settings: QSettings, network: Any, rate: Any = None) -> Any:
     from common.models import optimizers
 
     optimizer = optimizers.make(
         settings.optimizer,
-        settings.learning_rate,
+        rate or settings.learning_rate,
         settings.gradient_clipping,
         settings.optimizer_epsilon,
     )
@@ -234,17 +240,19 @@ def descend(
     online: Any,
     target: Any,
     training: algorithms.Training,
+    rate: Callable[[], tf.Tensor] | None = None,
 ) -> algorithms.Agent:
     """The agent that lowers `loss` in `online`, which `target` follows.
 
     `loss` takes a batch to each sequence's loss and its error, whose mean is logged as `figure`.
+    `rate` gives a learning rate that changes.
     """
     import tensorflow as tf
     from tf_agents.agents.tf_agent import LossInfo
 
     from common.models import networks, optimizers
 
-    optimizer, trained = make_optimizer(settings, online), online.trainable_variables
+    optimizer, trained = make_optimizer(settings, online, rate), online.trainable_variables
     follow = optimizers.follower(
         online.variables,
         target.variables,

@@ -45,22 +45,6 @@ class Settings(q_learning.QSettings):
         return tf.linspace(self.min_return, self.max_return, self.atoms)
 
 
-def project(returns: tf.Tensor, p: tf.Tensor, support: tf.Tensor) -> tf.Tensor:
-    """Shares the mass `p` at each of `[batch, atoms]` returns between its two nearest atoms."""
-    import tensorflow as tf
-
-    returns = tf.clip_by_value(returns, support[0], support[-1])
-    distance = tf.abs(returns[:, None, :] - support[None, :, None]) / (support[1] - support[0])
-    return tf.reduce_sum(tf.nn.relu(1 - distance) * p[:, None, :], axis=2)
-
-
-def means(logits: tf.Tensor, support: tf.Tensor) -> tf.Tensor:
-    """`[batch, actions, atoms]` logits as `[batch, actions]` Q-values."""
-    import tensorflow as tf
-
-    return tf.reduce_sum(tf.nn.softmax(logits) * support, axis=2)
-
-
 def make_network(
     settings: Settings, spaces: Spaces, seed: int, name: str, normalizer: Any = None
 ) -> Any:
@@ -68,11 +52,13 @@ def make_network(
 
 
 def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
-    from common.models import networks
+    from common.models import categorical, networks
 
     normalizer = networks.make_normalizer(settings, spaces)
     network = make_network(settings, spaces, seed, "q", normalizer)
-    greedy = q_learning.greedy_in(spaces, lambda seen: means(network(seen)[0], settings.support()))
+    greedy = q_learning.greedy_in(
+        spaces, lambda seen: categorical.mean(network(seen)[0], settings.support())
+    )
     return q_learning.epsilon_greedy_policies(settings, spaces, network, normalizer, greedy)
 
 
@@ -81,6 +67,8 @@ def make_agent(
 ) -> algorithms.Agent:
     import tensorflow as tf
     from tf_agents.trajectories import Transition
+
+    from common.models import categorical
 
     online = policies.network
     target = make_network(settings, spaces, training.seed, "target_q", policies.normalizer)
@@ -92,15 +80,13 @@ def make_agent(
         before, taken, after = transition
         z, logits_t = settings.support(), target(after.observation)[0]
         chooser = online(after.observation)[0] if settings.double else logits_t
-        a_t = q_learning.best_action(spaces, means(chooser, z), after.observation)
+        a_t = q_learning.best_action(spaces, categorical.mean(chooser, z), after.observation)
         r_t, discount_t = settings.reward_scale * after.reward, settings.gamma * after.discount
-        wanted = project(
+        wanted = categorical.project(
             r_t[:, None] + discount_t[:, None] * z, tf.nn.softmax(of_action(logits_t, a_t)), z
         )
         logits_tm1 = of_action(online(before.observation, training=True)[0], taken.action)
-        cross_entropy = -tf.reduce_sum(wanted * tf.nn.log_softmax(logits_tm1), axis=1)
-        entropy = -tf.reduce_sum(wanted * tf.math.log(tf.maximum(wanted, 1e-30)), axis=1)
-        return cross_entropy, tf.nn.relu(cross_entropy - entropy)
+        return categorical.loss(wanted, logits_tm1)
 
     return q_learning.descend(loss, "kl", settings, online, target, training)
 

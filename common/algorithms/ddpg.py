@@ -198,4 +198,5 @@ ALGORITHM = dataclasses.replace(
     settings=Settings,
     make_policies=make_policies,
     make_agent=make_agent,
+    defaults_with=lambda *_: {},
 )

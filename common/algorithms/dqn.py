@@ -10,7 +10,9 @@ import dataclasses
 from typing import TYPE_CHECKING, Any, Literal
 
 from common import algorithms
+from common.algorithms import _dqn_normalized, _normalized
 from common.algorithms import _q_learning as q_learning
+from common.base.errors import UsageError
 from common.settings import setting
 from common.spaces import Discrete, Spaces
 
@@ -43,6 +45,13 @@ class Settings(q_learning.QSettings):
         fixed=True,
         in_weights=False,
     )
+    recipe: _normalized.Recipe = _normalized.recipe()
+    hold_steps: int = _normalized.hold_steps()
+    decay_updates: int = _normalized.decay_updates()
+
+    def __post_init__(self) -> None:
+        if self.lstm_size and self.recipe != "classic":
+            raise UsageError("Only algorithm.recipe=classic takes an LSTM. Leave out one of them.")
 
     @property
     def sequence_length(self) -> int:
@@ -59,6 +68,8 @@ class Settings(q_learning.QSettings):
 def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
     from common.models import networks, policies
 
+    if settings.recipe == "normalized":
+        return _dqn_normalized.make_policies(settings, spaces, seed)
     normalizer = networks.make_normalizer(settings, spaces)
 
     def recurrent(now: policies.Situation) -> policies.Decision:
@@ -78,6 +89,8 @@ def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
 def make_agent(
     settings: Settings, spaces: Spaces, policies: Policies, training: algorithms.Training
 ) -> algorithms.Agent:
+    if settings.recipe == "normalized":
+        return _dqn_normalized.make_agent(settings, spaces, policies, training)
     make = _make_recurrent_agent if settings.lstm_size else _make_stock_agent
     return make(settings, spaces, policies, training)
 
@@ -179,13 +192,15 @@ def _make_recurrent_agent(
     return dataclasses.replace(agent, unrolls=True)
 
 
-def _recurrent_defaults(given: Settings, slow: bool) -> dict[str, Any]:
-    """Each step is trained on as often as without an LSTM, though a sequence holds many."""
+def _defaults_with(given: Settings, task: algorithms.Task) -> dict[str, Any]:
+    """With an LSTM, each step is trained on as often as without, though a sequence holds many."""
+    if given.recipe == "normalized":
+        return _dqn_normalized.defaults(task)
     if not given.lstm_size:
         return {}
     return {
         "algorithm": {"batch_size": 32},
-        "replay": {"samples_per_insert": (128 if slow else 32) / given.unroll_steps},
+        "replay": {"samples_per_insert": (128 if task.slow else 32) / given.unroll_steps},
         "learner": {"updates_per_call": 8},
     }
 
@@ -198,7 +213,7 @@ ALGORITHM = algorithms.Algorithm(
     make_agent=make_agent,
     defaults=q_learning.DEFAULTS,
     slow_defaults=q_learning.SLOW_DEFAULTS,
-    defaults_with=_recurrent_defaults,
+    defaults_with=_defaults_with,
     policy_info=algorithms.stored_state,
     gives_errors=True,
 )

@@ -10,6 +10,7 @@ import threading
 from typing import TYPE_CHECKING, Any
 
 from common import algorithms
+from common.algorithms import _normalized, _sac_normalized
 from common.base import seeds
 from common.settings import setting
 from common.spaces import Box, Spaces
@@ -39,7 +40,8 @@ class Settings(algorithms.Settings):
     target_entropy: float | None = setting(
         None,
         "The entropy that the temperature is tuned to reach, for actions scaled to [-1, 1]. "
-        "`none` means minus the number of action dimensions.",
+        "`none` means minus the number of action dimensions, or half that for the `normalized` "
+        "recipe.",
     )
     gradient_clipping: float | None = setting(
         None, "Each variable's gradient is clipped to this norm.", above=0
@@ -58,6 +60,9 @@ class Settings(algorithms.Settings):
         at_least=0,
         at_most=64,
     )
+    recipe: _normalized.Recipe = _normalized.recipe()
+    hold_steps: int = _normalized.hold_steps()
+    decay_updates: int = _normalized.decay_updates()
 
 
 def to_action(space: Box, pre_tanh: tf.Tensor) -> tf.Tensor:
@@ -69,13 +74,15 @@ def to_action(space: Box, pre_tanh: tf.Tensor) -> tf.Tensor:
     return networks.from_unit(space, tf.tanh(pre_tanh))
 
 
-def sample(space: Box, actor: Any, observation: Any, seed: Any) -> tuple[tf.Tensor, tf.Tensor]:
+def sample(
+    space: Box, actor: Any, observation: Any, seed: Any, **mode: bool
+) -> tuple[tf.Tensor, tf.Tensor]:
     """Actions, and their `[batch]` log-densities in the space scaled to [-1, 1]."""
     import tensorflow as tf
 
     from common.models import policies
 
-    (mean, log_std), _ = actor(observation)
+    (mean, log_std), _ = actor(observation, **mode)
     noise = policies.normal(tf.shape(mean), seed)
     u = mean + tf.exp(log_std) * noise
     return to_action(space, u), policies.squashed_log_density(noise, log_std, u)
@@ -135,11 +142,16 @@ def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
         (mean, _), _ = actor(encode(observation))
         return to_action(space, mean)
 
+    def with_noise(observation: Any, noise: tf.Tensor) -> tf.Tensor:
+        (mean, log_std), _ = actor(encode(observation))
+        return to_action(space, mean + tf.exp(log_std) * noise)
+
+    holding = _sac_normalized.holding_noise(space.size, settings.hold_steps, with_noise)
     return policies.Policies(
         (*actor.variables, *(encoder.variables if encoder else ()), *normalizer.variables),
         policy=stochastic,
         greedy=greedy,
-        collect=stochastic,
+        collect=holding if settings.recipe == "normalized" else stochastic,
         network=actor,
         encoder=encoder,
         normalizer=normalizer,
@@ -156,7 +168,8 @@ def make_agent(
 
     encoder = policies.encoder
     inner = dataclasses.replace(policies, normalizer=None) if encoder else policies
-    agent = _make_plain_agent(*behind_encoder(settings, spaces), inner, training)
+    make = _make_normalized_agent if settings.recipe == "normalized" else _make_classic_agent
+    agent = make(*behind_encoder(settings, spaces), inner, training)
     adam = optimizers.make("adam", settings.learning_rate, settings.gradient_clipping)
     if encoder:
         optimizers.build(adam, encoder.trainable_variables)
@@ -193,7 +206,21 @@ def make_agent(
     )
 
 
-def _make_plain_agent(
+def _make_normalized_agent(
+    settings: Settings, spaces: Spaces, policies: Policies, training: algorithms.Training
+) -> algorithms.Agent:
+    def pi(observation: Any, seed: tf.Tensor, in_training: bool) -> tuple[tf.Tensor, tf.Tensor]:
+        assert isinstance(spaces.action, Box)
+        return sample(spaces.action, policies.network, observation, seed, training=in_training)
+
+    return _sac_normalized.make_agent(settings, spaces, policies, training, pi)
+
+
+def _defaults_with(given: Settings, task: algorithms.Task) -> dict[str, Any]:
+    return _sac_normalized.defaults(task) if given.recipe == "normalized" else {}
+
+
+def _make_classic_agent(
     settings: Settings, spaces: Spaces, policies: Policies, training: algorithms.Training
 ) -> algorithms.Agent:
     import tensorflow as tf
@@ -272,4 +299,5 @@ ALGORITHM = algorithms.Algorithm(
         "eval": {"interval_env_steps": 2000},
     },
     slow_defaults={"replay": {"samples_per_insert": 512}},
+    defaults_with=_defaults_with,
 )

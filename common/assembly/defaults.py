@@ -39,6 +39,8 @@ def fitted(
     isolated: bool,
     large_values: bool,
     given: Mapping[str, Any],
+    episode_steps: int | None,
+    budget: int,
 ) -> dict[str, Any]:
     """`given` is the user's `algorithm` section, unchecked."""
     algorithm = algorithms.get(name)
@@ -55,7 +57,8 @@ def fitted(
         layers += [_SLOW, algorithm.slow_defaults]
     if _has_large_images(spaces):
         layers += [_LARGE_IMAGES, algorithm.image_defaults]
-    layers.append(algorithm.defaults_with(own, slow))
+    task = algorithms.Task(spaces, slow, _has_large_images(spaces), episode_steps, budget)
+    layers.append(algorithm.defaults_with(own, task))
     if isolated:
         layers.append({"actor": {"num_envs": _ISOLATED_ENVS}})
     if algorithm.values_actions and isinstance(spaces.action, Box) and not own.hidden_sizes:

@@ -151,7 +151,8 @@ def _check_consistency(config: Config) -> None:
 
 
 def _check_priorities(config: Config, algorithm: algorithms.Algorithm) -> None:
-    if config.replay.prioritized and not algorithm.gives_errors:
+    normalized = getattr(config.algorithm, "recipe", "") == "normalized"
+    if config.replay.prioritized and not (algorithm.gives_errors or normalized):
         able = [name for name in algorithms.built_in() if algorithms.get(name).gives_errors]
         raise UsageError(
             f"{algorithm.name} gives no errors to prioritise by. Set replay.prioritized=false, or "

@@ -67,6 +67,12 @@ class Actor:
     initial_collect_steps: int = setting(
         1000, "The warm-up: actors act at random until the run has this many steps.", at_least=0
     )
+    warm_up_hold_steps: int = setting(
+        1,
+        "The most steps for which the warm-up repeats one random action. Short runs are likelier.",
+        at_least=1,
+        at_most=10_000,
+    )
     pull_interval_seconds: float = setting(
         0.05,
         "How often an actor checks for new weights. All the actors together check at most 100 "

@@ -15,13 +15,30 @@ class Dense(tf.keras.layers.Dense):
     """
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        under_xla = tf.__internal__.get_enclosing_xla_context() is not None
-        if not (under_xla and "CPU" in self.kernel.device and inputs.shape.rank == 2):
+        if not (_under_xla() and "CPU" in self.kernel.device and inputs.shape.rank == 2):
             return super().call(inputs)
         more_in, more_out = (max(0, _NARROWEST - side) for side in self.kernel.shape)
-        product = tf.matmul(_widen(inputs, 0, more_in), _widen(self.kernel, more_in, more_out))
-        outputs = _add_bias(product, _widen(self.bias, more_out))
+        wide = tf.matmul(_widen(inputs, 0, more_in), _widen(self.kernel, more_in, more_out))
+        outputs = _add_bias(wide, _widen(self.bias, more_out))
         return self.activation(outputs[:, : self.units] if more_out else outputs)
+
+
+def product(rows: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    more_in, more_out = (max(0, _NARROWEST - side) for side in kernel.shape)
+    if not (_under_xla() and (more_in or more_out)):
+        return tf.matmul(rows, kernel)
+    return tf.matmul(_widen(rows, 0, more_in), _widen(kernel, more_in, more_out))[
+        :, : kernel.shape[1]
+    ]
+
+
+def column_sums(rows: tf.Tensor) -> tf.Tensor:
+    ones = tf.ones([1, rows.shape[0] or tf.shape(rows)[0]], rows.dtype)
+    return tf.squeeze(tf.matmul(ones, rows), 0)
+
+
+def _under_xla() -> bool:
+    return tf.__internal__.get_enclosing_xla_context() is not None
 
 
 def _widen(values: tf.Tensor, *more: int) -> tf.Tensor:
@@ -30,8 +47,4 @@ def _widen(values: tf.Tensor, *more: int) -> tf.Tensor:
 
 @tf.custom_gradient
 def _add_bias(rows: tf.Tensor, bias: tf.Tensor) -> tuple[tf.Tensor, Callable]:
-    def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        ones = tf.ones([1, upstream.shape[0] or tf.shape(upstream)[0]], upstream.dtype)
-        return upstream, tf.squeeze(tf.matmul(ones, upstream), 0)
-
-    return rows + bias, gradient
+    return rows + bias, lambda upstream: (upstream, column_sums(upstream))

@@ -12,7 +12,7 @@ from tf_agents import networks
 
 from common.base import registry, seeds
 from common.base.errors import UsageError
-from common.models import images, specs
+from common.models import images, normalized, specs
 from common.models.dense import Dense
 from common.models.normalizer import Normalizer
 from common.spaces import Box, Leaf, Spaces, leaves
@@ -113,11 +113,14 @@ class Network(networks.Network):
             own = {"name": f"dense_{index}"} | (
                 {"dtype": "float32"} if last else {"activation": "relu"}
             )
-            self.dense.append(
-                _side_by_side(members, size, random, own, first=not index)
-                if members
-                else Dense(size, **own, **seeded)
-            )
+            if getattr(settings, "recipe", "") == "normalized":
+                tracks = "target" not in name
+                layer = normalized.Layer(size, random, own["name"], last=last, tracks=tracks)
+            elif members:
+                layer = _side_by_side(members, size, random, own, first=not index)
+            else:
+                layer = Dense(size, **own, **seeded)
+            self.dense.append(layer)
         self._build_on_zeros()
 
     def _build_on_zeros(self) -> None:
@@ -149,7 +152,7 @@ class Network(networks.Network):
             parts.append(_rows(to_unit(self._spaces.action, inputs[1])))
         hidden = tf.concat(parts, axis=1)
         for layer in self.dense:
-            hidden = layer(hidden)
+            hidden = layer(hidden, training=training)
         return self._head(hidden), network_state
 
     def _visible(self, observation: Any) -> Any:

@@ -28,7 +28,7 @@ class RMSprop(tf.keras.optimizers.legacy.RMSprop):
 
 def make(
     name: str,
-    learning_rate: float,
+    learning_rate: float | Callable[[], tf.Tensor],
     clipping: float | None,
     epsilon: float | None = None,
     *,
@@ -43,7 +43,7 @@ def make(
 
     def rate() -> float:
         # A number would become a variable, and a checkpoint would bring back its old value.
-        return learning_rate
+        return learning_rate() if callable(learning_rate) else learning_rate
 
     clip = {"global_clipnorm" if globally else "clipnorm": clipping}
     if name == "rmsprop":

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from common.algorithms import c51
 from common.base.errors import UsageError
+from common.models import categorical
 from learner.training.trainer import Trainer
 from tests.common.algorithms.test_dqn import ROWS, TINY
 from tests.support import experiments
@@ -14,7 +14,7 @@ def test_mass_goes_to_the_two_nearest_atoms_and_stays_within_the_support():
         tf.constant([[-5.0, 0.5, 2.0], [3.0, 9.0, 4.0]]),
         tf.constant([[0.2, 0.4, 0.4]] * 2),
     )
-    projected = c51.project(returns, p, tf.constant([0.0, 2.0, 4.0]))
+    projected = categorical.project(returns, p, tf.constant([0.0, 2.0, 4.0]))
     np.testing.assert_allclose(projected, [[0.5, 0.5, 0], [0, 0.1, 0.9]], atol=1e-6)
 
 

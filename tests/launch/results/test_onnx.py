@@ -85,8 +85,9 @@ def assert_same_actions(folder, inputs, signature="serving_default"):
         ("ppo", [], {"sees": "channels_last", "does": "multi_binary"}),
         ("sac", [], {"sees": "vast", "does": "box"}),
         ("actor_critic", ["algorithm.lstm_size=8"], {"does": "multi_discrete"}),
+        ("dqn", ["algorithm.recipe=normalized"], {"sees": "channels_last", "mask": "info"}),
     ],
-    ids=["nested", "masked", "image", "box", "recurrent"],
+    ids=["nested", "masked", "image", "box", "recurrent", "normalized"],
 )
 def test_onnxruntime_acts_as_the_saved_model_does(tmp_path, algorithm, settings, kwargs):
     made = untrained(algorithm, *settings, **kwargs)

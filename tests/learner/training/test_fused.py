@@ -39,6 +39,7 @@ TELLING = {
 }
 
 NAMES = [*algorithms.names(), "dqn+lstm", "actor_critic+lstm", "bcq+box", "cql+box"]
+NAMES += ["dqn+normalized", "sac+normalized"]
 pytestmark = pytest.mark.slow
 every_algorithm = pytest.mark.parametrize("name", NAMES)
 
@@ -51,6 +52,7 @@ def two_devices():
 def experiment(name, *assignments):
     name, recurrent, _ = name.partition("+lstm")
     name, box, _ = name.partition("+box")
+    name, normalized, _ = name.partition("+normalized")
     algorithm = algorithms.get(name)
     own = settings.fields(algorithm.settings)
     return experiments.make(
@@ -60,6 +62,7 @@ def experiment(name, *assignments):
         f"learner.updates_per_call={K}",
         f"algorithm.batch_size={4 if name == 'actor_critic' else 16}",
         *["algorithm.lstm_size=4"] * bool(recurrent),
+        *["algorithm.recipe=normalized"] * bool(normalized),
         "replay.sequences_per_item=4",
         "learner.xla=false",  # A seed gives other noise under XLA.
         *assignments,
@@ -218,6 +221,7 @@ def test_images_reach_the_devices_as_bytes(several):
     [
         ("c51", "replay.prioritized=true"),
         ("dqn+lstm", "replay.prioritized=true"),
+        ("sac+normalized", "replay.prioritized=true"),
         ("sac", "algorithm={shared_encoder=true,random_shift=2}"),
     ],
 )

@@ -1,0 +1,135 @@
+"""DQN's `normalized` recipe: categorical values with batch norm, on rewards of a fixed scale."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+from common import algorithms
+from common.algorithms import _normalized
+from common.algorithms import _q_learning as q_learning
+from common.spaces import Spaces
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+    from common.models.policies import Behaviour, Policies
+
+
+def _network(settings: Any, spaces: Spaces, seed: int, name: str, normalizer: Any) -> Any:
+    from common.models import categorical
+
+    return q_learning.make_network(settings, spaces, seed, name, normalizer, (categorical.ATOMS,))
+
+
+def make_policies(settings: Any, spaces: Spaces, seed: int) -> Policies:
+    from common.models import categorical, networks
+
+    normalizer = networks.make_normalizer(settings, spaces)
+    network = _network(settings, spaces, seed, "q", normalizer)
+    greedy = q_learning.greedy_in(
+        spaces, lambda seen: categorical.mean(network(seen)[0], categorical.support())
+    )
+    made = q_learning.epsilon_greedy_policies(settings, spaces, network, normalizer, greedy)
+    ((epsilon, _),) = made.schedules
+    return dataclasses.replace(made, collect=_holding(settings, spaces, greedy, epsilon))
+
+
+def _holding(settings: Any, spaces: Spaces, greedy: Behaviour, epsilon: tf.Variable) -> Behaviour:
+    """Repeats each random action (Dabney et al., 2021), on a share epsilon of all steps.
+
+    The state is that action, and the steps that it has left. A mask may end it early.
+    """
+    import tensorflow as tf
+
+    from common.base import schedules
+    from common.models import holding, policies
+    from common.models.choices import Choices
+
+    choices = Choices(spaces)
+    mean = sum(k * p for k, p in enumerate(schedules.hold_chances(settings.hold_steps), 1))
+
+    def decide(now: policies.Situation) -> policies.Decision:
+        held, left = tf.cast(now.state[:, 0], tf.int64), now.state[:, 1]
+        draw, length = tf.unstack(policies.uniform([2, tf.size(left)], now.seed))
+        share = q_learning.own_epsilon(settings, epsilon, now)
+        allowed = tf.cast(choices.allowed(now.observation)[:, 0], tf.float32)
+        goes_on = left * q_learning.value_of(allowed, held) > 0
+        starts = draw < share / (share + mean * (1 - share))
+        other = tf.where(goes_on, held, choices.at_random(now.observation, -1 - now.seed))
+        drawn = tf.where(starts, holding.steps(length, settings.hold_steps), 0.0)
+        left = tf.where(goes_on, left, drawn)
+        action = tf.where(left > 0, other, greedy(now).action)
+        return policies.Decision(
+            action, tf.stack([tf.cast(action, tf.float32), tf.nn.relu(left - 1)], 1)
+        )
+
+    return policies.Behaviour(decide, 2)
+
+
+def make_agent(
+    settings: Any, spaces: Spaces, policies: Policies, training: algorithms.Training
+) -> algorithms.Agent:
+    import tensorflow as tf
+
+    from common.models import categorical
+    from common.models.normalized import together
+    from common.models.reward_scale import RewardScale
+
+    online = policies.network
+    target = _network(settings, spaces, training.seed, "target_q", policies.normalizer)
+    scale = RewardScale(settings.gamma**settings.n_step)
+
+    def of_action(logits: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(logits * tf.one_hot(action, logits.shape[1])[:, :, None], axis=1)
+
+    def loss(batch: Any) -> tuple[tf.Tensor, tf.Tensor]:
+        """Z(o_tm1, a_tm1) <- r_t + discount_t * Z'(o_t, the best a_t)"""
+        (_, _, _, o_tm1), (a_tm1, _, _), (_, r_t, discount_t, o_t) = batch
+        z, both = categorical.support(), together(o_tm1, o_t)
+        logits_tm1, logits_t = tf.split(online(both, training=True)[0], 2)
+        target_t = tf.split(target(both, training=True)[0], 2)[1]
+        q_t = categorical.mean(logits_t if settings.double else target_t, z)
+        p_t = tf.nn.softmax(of_action(target_t, q_learning.best_action(spaces, q_t, o_t)))
+        returns = r_t[:, None] + settings.gamma * discount_t[:, None] * z
+        return categorical.loss(categorical.project(returns, p_t, z), of_action(logits_tm1, a_tm1))
+
+    rate = _normalized.learning_rate(settings, training.train_step)
+    agent = q_learning.descend(loss, "kl", settings, online, target, training, rate)
+
+    def train(batch: Any, weights: tf.Tensor) -> Any:
+        after = batch.next_time_step
+        after = after._replace(reward=scale(after.reward, after.discount, weights))
+        return agent.train(batch._replace(next_time_step=after), weights)
+
+    return dataclasses.replace(
+        agent,
+        train=train,
+        variables=[*agent.variables, *scale.variables],
+        metrics={**agent.metrics, "reward_unit": lambda _: scale.unit()},
+    )
+
+
+def defaults(task: algorithms.Task) -> dict[str, Any]:
+    own = {
+        "gamma": _normalized.discount(task),
+        "normalize_observations": True,
+        "target_update_period": 1,
+        "target_update_tau": 0.02,
+        "hold_steps": 128,
+        "epsilon_decay_steps": min(max(task.budget // 5, 1), 20_000),
+    }
+    if task.large_images:
+        return {"algorithm": own}
+    warm_up = _normalized.warm_up(task)
+    return {
+        "algorithm": own
+        | {"decay_updates": task.budget * 2 if task.slow else max(task.budget // 2, 1)},
+        "actor": {
+            "num_envs": 8,
+            "warm_up_hold_steps": _normalized.warm_up_hold(warm_up),
+            "initial_collect_steps": warm_up,
+        },
+        "replay": {"min_size": warm_up, "samples_per_insert": 256 if task.slow else 64},
+        "learner": {"updates_per_call": 8 if task.slow else 16},
+    }

@@ -1,0 +1,156 @@
+"""SAC's `normalized` recipe: categorical critics with batch norm, on rewards of a fixed scale."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from common import algorithms
+from common.algorithms import _normalized
+from common.base import seeds
+from common.spaces import Box, Spaces
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+    from common.models.policies import Behaviour, Policies
+
+_ACTOR_PERIOD = 2  # Updates of the critics for each of the actor's.
+
+# (observations, a seed, training) -> actions, and their `[batch]` log-densities
+Sample = Callable[[Any, Any, bool], tuple[Any, Any]]
+
+
+def holding_noise(size: int, longest: int, act: Callable[[Any, tf.Tensor], Any]) -> Behaviour:
+    """`act` takes observations and noise. The state is the noise, and its steps left."""
+    import tensorflow as tf
+
+    from common.models import holding, policies
+
+    def decide(now: policies.Situation) -> policies.Decision:
+        held, left, count = now.state[:, :-1], now.state[:, -1], tf.shape(now.state)[0]
+        noise = tf.where(left[:, None] > 0, held, policies.normal([count, size], now.seed))
+        drawn = holding.steps(policies.uniform([count], -1 - now.seed), longest)
+        left = tf.where(left > 0, left, drawn) - 1
+        return policies.Decision(act(now.observation, noise), tf.concat([noise, left[:, None]], 1))
+
+    return policies.Behaviour(decide, size + 1)
+
+
+def make_agent(
+    settings: Any, spaces: Spaces, policies: Policies, training: algorithms.Training, pi: Sample
+) -> algorithms.Agent:
+    import tensorflow as tf
+    from tf_agents.agents.tf_agent import LossInfo
+
+    from common.models import categorical, networks, optimizers
+    from common.models.normalized import together
+    from common.models.reward_scale import RewardScale
+
+    assert isinstance(spaces.action, Box)
+    actor, step = policies.network, training.train_step
+
+    def make_critic(name: str) -> Any:
+        own = (categorical.ATOMS, lambda logits: logits, seeds.derive(training.seed, name), name)
+        return networks.Network(settings, spaces, policies.normalizer, *own, takes_action=True)
+
+    critics = [make_critic(f"critic_{n}") for n in (1, 2)]
+    targets = [make_critic(f"target_critic_{n}") for n in (1, 2)]
+    log_alpha = tf.Variable(math.log(settings.initial_alpha), name="log_alpha")
+    entropy = (
+        -spaces.action.size / 2 if settings.target_entropy is None else settings.target_entropy
+    )
+    scale = RewardScale(settings.gamma**settings.n_step)
+    trained = [[v for each in critics for v in each.trainable_variables]]
+    trained += [actor.trainable_variables, [log_alpha]]
+    rate = _normalized.learning_rate(settings, step)
+    adams = [optimizers.make("adam", rate, settings.gradient_clipping) for _ in trained]
+    for adam, variables in zip(adams, trained, strict=True):
+        optimizers.build(adam, variables)
+    online, followers = ([v for each in own for v in each.variables] for own in (critics, targets))
+    follow = optimizers.follower(online, followers, settings.target_update_tau, 1)
+
+    def critic_loss(batch: Any, weights: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Z(o_tm1, a_tm1) <- r_t + discount_t * (Z'(o_t, a_t) - alpha * log pi(a_t | o_t))"""
+        (_, _, _, o_tm1), (a_tm1, _, _), (_, r_t, discount_t, o_t) = batch
+        r_t, discount_t = scale(r_t, discount_t, weights), settings.gamma * discount_t
+        z = categorical.support()
+        a_t, log_pi_t = map(tf.stop_gradient, pi(o_t, training.update_seed(2 * step), False))
+        both = together((o_tm1, a_tm1), (o_t, a_t))
+        first, second = (tf.split(each(both, training=True)[0], 2)[1] for each in targets)
+        lower = categorical.mean(first, z) < categorical.mean(second, z)
+        p_t = tf.nn.softmax(tf.where(lower[:, None], first, second))
+        soft = z - tf.exp(log_alpha) * log_pi_t[:, None]
+        wanted = categorical.project(r_t[:, None] + discount_t[:, None] * soft, p_t, z)
+        logits = (tf.split(each(both, training=True)[0], 2)[0] for each in critics)
+        losses, errors = zip(*(categorical.loss(wanted, each) for each in logits), strict=True)
+        penalties = sum(map(networks.penalty, critics))
+        return tf.nn.compute_average_loss(sum(losses) * weights) + penalties, sum(errors) / 2
+
+    def improve_actor(o: Any, weights: tf.Tensor) -> tf.Tensor:
+        """Lowers alpha * log pi(a | o) - Q(o, a), and moves alpha towards the wanted entropy."""
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(trained[1:])
+            a, log_pi = pi(o, training.update_seed(2 * step + 1), True)
+            z, alpha = categorical.support(), tf.stop_gradient(tf.exp(log_alpha))
+            q = tf.minimum(*(categorical.mean(each((o, a))[0], z) for each in critics))
+            loss = tf.nn.compute_average_loss((alpha * log_pi - q) * weights)
+            excess = tf.stop_gradient(-log_pi - entropy)
+            alpha_loss = tf.nn.compute_average_loss(log_alpha * excess * weights)
+            total = loss + networks.penalty(actor) + alpha_loss
+        gradients = tape.gradient(total, trained[1:])
+        for adam, own, variables in zip(adams[1:], gradients, trained[1:], strict=True):
+            adam.apply_gradients(zip(own, variables, strict=True))
+        return loss
+
+    def train(batch: Any, weights: tf.Tensor) -> LossInfo:
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(trained[0])
+            loss, errors = critic_loss(batch, weights)
+        adams[0].apply_gradients(zip(tape.gradient(loss, trained[0]), trained[0], strict=True))
+        seen = tf.nest.map_structure(tf.stop_gradient, batch.time_step.observation)
+        actor_loss = _ACTOR_PERIOD * optimizers.every(
+            _ACTOR_PERIOD, step, improve_actor, seen, weights
+        )
+        step.assign_add(1)
+        follow()
+        return LossInfo(loss + actor_loss, _Parts(loss, actor_loss, errors))
+
+    return algorithms.Agent(
+        train,
+        [*online, *followers, *follow.variables, log_alpha, *scale.variables, step],
+        adams,
+        algorithms.named_losses("critic_loss", "actor_loss"),
+        {"alpha": lambda _: tf.exp(log_alpha), "reward_unit": lambda _: scale.unit()},
+        errors=lambda info: info.extra.errors,
+    )
+
+
+class _Parts(NamedTuple):
+    critic_loss: Any
+    actor_loss: Any
+    errors: Any
+
+
+def defaults(task: algorithms.Task) -> dict[str, Any]:
+    own = {
+        "gamma": _normalized.discount(task),
+        "normalize_observations": True,
+        "n_step": 3,
+        "target_update_tau": 0.01,
+        "initial_alpha": 0.01,
+    }
+    if task.large_images:
+        return {"algorithm": own}
+    warm_up, updates_a_step = _normalized.warm_up(task), 4 if task.slow else 1
+    return {
+        "algorithm": own | {"batch_size": 128, "decay_updates": task.budget * updates_a_step},
+        "actor": {
+            "num_envs": 8 if task.slow else 4,
+            "initial_collect_steps": warm_up,
+            "warm_up_hold_steps": _normalized.warm_up_hold(warm_up),
+        },
+        "replay": {"min_size": warm_up, "samples_per_insert": 128 * updates_a_step},
+        "learner": {"updates_per_call": 8 if task.slow else 16},
+    }

@@ -1,0 +1,117 @@
+"""The `normalized` recipes of sac and dqn."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from actor.policy import BatchPolicy
+from actor.warm_up import WarmUp
+from common import flows
+from common.base.errors import UsageError
+from common.models import normalized
+from common.models.reward_scale import RewardScale
+from common.spaces import MASK, Box, Discrete, Spaces
+from common.specs.rows import Step
+from common.specs.step_types import FIRST, MID
+from learner.training.trainer import Trainer
+from tests.learner.training.test_fused import K, compiled, experiment, some_items
+from tests.support import experiments
+
+RECIPE = "algorithm.recipe=normalized"
+
+
+def test_a_layer_and_its_gradients_are_those_of_keras_batch_norm():
+    x = tf.constant(np.random.default_rng(0).normal(3, 2, (32, 5)), tf.float32)
+    layer = normalized.Layer(4, np.random.default_rng(1), "own", last=False, tracks=True)
+    stock = tf.keras.layers.BatchNormalization()
+    with tf.GradientTape(persistent=True) as tape:
+        found = layer(x, training=True)
+        expected = tf.nn.relu(stock(x @ layer.kernel, training=True))
+        losses = [tf.reduce_sum(each**2 * x[:, :4]) for each in (found, expected)]
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+    ours = tape.gradient(losses[0], [layer.kernel, layer.gain, layer.bias])
+    theirs = tape.gradient(losses[1], [layer.kernel, stock.gamma, stock.beta])
+    np.testing.assert_allclose(*(np.vstack(each) for each in (ours, theirs)), 1e-3, 1e-2)
+    np.testing.assert_allclose(layer(x), tf.nn.relu(stock(x @ layer.kernel)), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("rewards", "discounts", "largest_return"),
+    [
+        ([-2, -2, -2, -2], [1, 1, 1, 1], 20),  # For ever, at a discount of 0.9.
+        ([0, 0, 0, 7], [1, 1, 1, 0], 7),  # A prize that ends the episode.
+        ([0, 0, 0, 0], [1, 1, 1, 1], 0),
+    ],
+)
+def test_the_largest_return_fits_within_the_atoms(rewards, discounts, largest_return):
+    scale = RewardScale(0.9)
+    scaled = scale(*(tf.constant(each, tf.float32) for each in (rewards, discounts, [1] * 4)))
+    assert 4.5 * float(scale.unit()) == pytest.approx(largest_return, rel=1e-3)
+    assert np.isfinite(scaled).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["dqn+normalized", "sac+normalized"])
+def test_updates_ignore_the_unit_of_rewards_and_keep_each_units_weights_at_length_1(name):
+    chosen = experiment(name)
+    trainer = compiled(chosen)
+    fresh, row, weights = trainer.state(), flows.of(chosen).row_spec(), []
+    for unit in (1e-6, 1.0, 1e4):
+        rows = tf.nest.pack_sequence_as(row, some_items(chosen, trainer))
+        trainer.restore(fresh)
+        trainer.train(trainer.stage(tf.nest.flatten(rows._replace(reward=unit * rows.reward))), K)
+        kernels = {key: value for key, value in trainer.state().items() if key.endswith("kernel")}
+        weights.append(np.concatenate([each.ravel() for each in kernels.values()]))
+    np.testing.assert_allclose(weights[0], weights[1], atol=1e-4)
+    np.testing.assert_allclose(weights[2], weights[1], atol=1e-4)
+    for key, kernel in kernels.items():
+        assert not np.array_equal(kernel, fresh[key])
+        assert "target" in key or np.linalg.norm(kernel, axis=0) == pytest.approx(1, abs=1e-5)
+
+
+def test_sac_holds_its_noise_for_k_steps_with_a_chance_of_1_over_k_squared():
+    chosen = experiments.make("Pendulum-v1", "sac", RECIPE, "algorithm.hold_steps=2")
+    policy = BatchPolicy(chosen, "collect", 4000, 0)
+    policy.load(Trainer(chosen).weights())
+    observation, start = np.ones((4000, 3), np.float32), np.full(4000, FIRST)
+    first, second, anew = policy(observation), policy(observation), policy(observation, start)
+    assert np.mean(first == second) == pytest.approx(0.25 / 1.25, abs=0.03)
+    assert np.mean(second == anew) < 0.03
+
+
+def test_dqn_holds_random_actions_on_a_share_epsilon_of_steps_and_obeys_a_mask():
+    own = [RECIPE, "algorithm.epsilon_start=0.3", "env.kwargs.mask=observation"]
+    chosen = experiments.make("Cue-v0", "dqn", *own)
+    weights, size = Trainer(chosen).weights(), 500
+    collect, greedy = (BatchPolicy(chosen, kind, size, 0) for kind in ("collect", "evaluation"))
+    collect.load(weights), greedy.load(weights)
+    seen = tf.nest.map_structure(
+        lambda leaf: np.ones((size, *leaf.shape), leaf.stored_dtype),
+        dict(chosen.spaces.observation.spaces),
+    )
+    odd = np.stack([collect(seen) != greedy(seen) for _ in range(100)])[20:]
+    assert odd.mean() == pytest.approx(0.3 * 2 / 3, abs=0.02)
+    assert odd[1:][odd[:-1]].mean() > 0.45  # It would be 0.2 without holding.
+    seen[MASK][:, :2] = 0
+    assert set(collect(seen)) == {2}
+
+
+@pytest.mark.parametrize(("longest", "repeats"), [(1, 0), (2, 1 / 4)])
+def test_the_warm_up_holds_actions_but_never_into_a_new_episode(longest, repeats):
+    spaces = Spaces(Discrete(2), Box((1,), "float32", (0.0,), (1.0,)))
+    warm_up = WarmUp(spaces, 100, longest, 0)
+    mid, first = (Step(np.full(100, kind), *[None] * 4) for kind in (MID, FIRST))
+    drawn = np.stack([warm_up(mid) for _ in range(200)])
+    assert np.mean(drawn[1:] == drawn[:-1]) == pytest.approx(repeats, abs=0.02)
+    assert not (warm_up(first) == drawn[-1]).any()
+
+
+def test_the_recipes_defaults_follow_the_episode_and_the_budget():
+    def chosen(env, steps):
+        return experiments.resolved(env, None, RECIPE, "env.slow=false", f"stop.env_steps={steps}")
+
+    short, long = chosen("Pendulum-v1", 4000).config, chosen("Acrobot-v1", 10**6).config
+    assert (short.algorithm.gamma, short.replay.min_size) == (0.975, 500)
+    assert (long.algorithm.gamma, long.replay.min_size) == (0.99, 4000)
+    with pytest.raises(UsageError, match="classic takes an LSTM"):
+        experiments.make("CartPole-v1", "dqn", RECIPE, "algorithm.lstm_size=4")
