@@ -142,9 +142,9 @@ class ReplayCheckpoints:
 
     def save(self, client: reverb.Client, run_id: str) -> bool:
         """Writes a checkpoint while traffic goes on. On a full disk, the older ones stay."""
-        destination = self._series.next_path()
         try:
             written = Path(client.checkpoint())
+            destination = self._series.next_path()  # Only now: the folder may have moved meanwhile.
             with atomic.publishing(destination) as staging:
                 for name in (_TABLES, _ITEMS, _CHUNKS):
                     (written / name).rename(staging / name)

@@ -78,3 +78,16 @@ def test_a_restore_takes_todays_sampler_and_keeps_the_priorities(tmp_path):
 def test_another_runs_replay_is_refused(tmp_path, written):
     with pytest.raises(UsageError, match=r"replay of another run: algorithm\.n_step"):
         checkpoints_for(tmp_path, "algorithm.n_step=2")[1].stage_newest()
+
+
+def test_a_checkpoint_follows_a_folder_that_moves_while_reverb_writes_it(tmp_path):
+    chosen, checkpoints = checkpoints_for(tmp_path)
+    with experiments.serving(chosen, tmp_path, checkpoints.checkpointer) as connection:
+
+        class Moving:
+            def checkpoint(self):
+                (tmp_path / "replay").rename(tmp_path / "moved")
+                return connection.client.checkpoint()
+
+        assert checkpoints.save(Moving(), "abc")
+    assert not (tmp_path / "replay").exists() and list(tmp_path.glob("moved/replay_*"))
