@@ -13,12 +13,12 @@ import numpy as np
 import tomli_w
 
 from chorus import registering
+from common.assembly import layers
 from common.bare import bundle, tags
 from common.base import limits
 from common.base.errors import UsageError
 from common.config import env_ids
 
-_KWARGS = (("env", "kwargs"), ("eval", "env_kwargs"))
 _LONGEST_VALUE = 120_000  # Linux takes 128 KiB in one argument of a command.
 
 Env = str | Callable[..., Any] | None
@@ -72,9 +72,9 @@ def imports_flag(files: Sequence[str], packed: bundle.Bundle, scratch: Path) -> 
 
 def _assign(path: tuple[str, ...], value: Any, found: Settings) -> None:
     key = ".".join(path)
-    if len(path) > 2 and path[:2] in _KWARGS:
+    if len(path) > 2 and path[:2] in layers.KWARGS:
         found.assignments.append(f"{key}={_argument(key, value, found)}")
-    elif path in _KWARGS and isinstance(value, Mapping):
+    elif path in layers.KWARGS and isinstance(value, Mapping):
         parts = [
             f"{_literal(str(name))} = {_argument(f'{key}.{name}', each, found)}"
             for name, each in value.items()

@@ -58,7 +58,7 @@ class Command:
     def finish(self, go_on: Callable[[], bool] = lambda: True) -> None:
         """Waits for its end. It is stopped cleanly once `go_on` is false, or raises."""
         try:
-            while not self._asked_to_stop:
+            while True:
                 running = self._wait()
                 if not go_on() or not running:
                     break

@@ -80,9 +80,6 @@ def make_agent(
     target = _network(settings, spaces, training.seed, "target_q", policies.normalizer)
     scale = RewardScale(settings.gamma**settings.n_step)
 
-    def of_action(logits: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(logits * tf.one_hot(action, logits.shape[1])[:, :, None], axis=1)
-
     def loss(batch: Any) -> tuple[tf.Tensor, tf.Tensor]:
         """Z(o_tm1, a_tm1) <- r_t + discount_t * Z'(o_t, the best a_t)"""
         (_, _, _, o_tm1), (a_tm1, _, _), (_, r_t, discount_t, o_t) = batch
@@ -90,9 +87,13 @@ def make_agent(
         logits_tm1, logits_t = tf.split(online(both, training=True)[0], 2)
         target_t = tf.split(target(both, training=True)[0], 2)[1]
         q_t = categorical.mean(logits_t if settings.double else target_t, z)
-        p_t = tf.nn.softmax(of_action(target_t, q_learning.best_action(spaces, q_t, o_t)))
+        p_t = tf.nn.softmax(
+            categorical.of_action(target_t, q_learning.best_action(spaces, q_t, o_t))
+        )
         returns = r_t[:, None] + settings.gamma * discount_t[:, None] * z
-        return categorical.loss(categorical.project(returns, p_t, z), of_action(logits_tm1, a_tm1))
+        return categorical.loss(
+            categorical.project(returns, p_t, z), categorical.of_action(logits_tm1, a_tm1)
+        )
 
     rate = _normalized.learning_rate(settings, training.train_step)
     agent = q_learning.descend(loss, "kl", settings, online, target, training, rate)

@@ -73,9 +73,6 @@ def make_agent(
     online = policies.network
     target = make_network(settings, spaces, training.seed, "target_q", policies.normalizer)
 
-    def of_action(logits: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(logits * tf.one_hot(action, logits.shape[1])[:, :, None], axis=1)
-
     def loss(transition: Transition) -> tuple[tf.Tensor, tf.Tensor]:
         before, taken, after = transition
         z, logits_t = settings.support(), target(after.observation)[0]
@@ -83,9 +80,13 @@ def make_agent(
         a_t = q_learning.best_action(spaces, categorical.mean(chooser, z), after.observation)
         r_t, discount_t = settings.reward_scale * after.reward, settings.gamma * after.discount
         wanted = categorical.project(
-            r_t[:, None] + discount_t[:, None] * z, tf.nn.softmax(of_action(logits_t, a_t)), z
+            r_t[:, None] + discount_t[:, None] * z,
+            tf.nn.softmax(categorical.of_action(logits_t, a_t)),
+            z,
         )
-        logits_tm1 = of_action(online(before.observation, training=True)[0], taken.action)
+        logits_tm1 = categorical.of_action(
+            online(before.observation, training=True)[0], taken.action
+        )
         return categorical.loss(wanted, logits_tm1)
 
     return q_learning.descend(loss, "kl", settings, online, target, training)

@@ -9,6 +9,8 @@ from common import algorithms, settings
 from common.base.errors import UsageError, suggest
 from common.config import env_ids, reading, stored, toml_text
 
+# The settings that hold an environment's own arguments.
+KWARGS = (("env", "kwargs"), ("eval", "env_kwargs"))
 _PRESETS = Path(__file__).parent.with_name("presets")
 
 

@@ -18,7 +18,6 @@ from common.process import children, signals
 _log = logging.getLogger(__name__)
 
 _MOST_LISTED = 8
-_KWARGS = (("env", "kwargs"), ("eval", "env_kwargs"))
 
 
 def resolve(
@@ -49,7 +48,7 @@ def resolve(
 def over_stored(given: Given, stored: Config, ended_by: str = "") -> dict[str, Any]:
     """The user's settings over the stored ones. The preset has had its say."""
     base, own = rules.unresolved(stored), given.own_data
-    for section, key in _KWARGS:
+    for section, key in layers.KWARGS:
         # A table that the user alone gives is whole: a key that it lacks was taken out.
         from_preset = key in reading.section_data(given.preset, section)
         if key in reading.section_data(own, section) and not from_preset:
@@ -57,7 +56,7 @@ def over_stored(given: Given, stored: Config, ended_by: str = "") -> dict[str, A
     if reading.section_data(own, "stop"):
         base["stop"] = _stops_kept(given, stored, ended_by)
     data = layers.combine(base, *given.own)
-    for section, key in _KWARGS:
+    for section, key in layers.KWARGS:
         if isinstance(table := data[section][key], dict):
             data[section][key] = table | old_kwargs.kept(
                 table, getattr(getattr(stored, section), key)

@@ -14,6 +14,11 @@ def mean(logits: tf.Tensor, z: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(tf.nn.softmax(logits) * z, axis=-1)
 
 
+def of_action(logits: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+    """`[batch, actions, atoms]` logits at `[batch]` actions."""
+    return tf.reduce_sum(logits * tf.one_hot(action, logits.shape[1])[:, :, None], axis=1)
+
+
 def project(returns: tf.Tensor, p: tf.Tensor, z: tf.Tensor) -> tf.Tensor:
     """Shares the mass `p` at each of `[batch, atoms]` returns between its two nearest atoms."""
     returns = tf.clip_by_value(returns, z[0], z[-1])
