@@ -53,11 +53,16 @@ def assert_all_end_solved(pods, run, goal=475):
 def test_the_pods_solve_a_users_task_with_50_ms_of_delay_and_a_late_actor_ends_too(deploy, network):
     network.delay_seconds = 0.05
     pods, run = deploy("--imports=my_env.py", "--env=MyEnv-v0", "--num_actors=2")
-    late = pods["actor-1"]
+    late, learner = pods["actor-1"], pods["learner"]
+    # The server lingers for a fixed time, so the run may end only once the actor has started up.
+    network.cut_off = {late.host.address, learner.host.address}
     late.signal(signal.SIGTERM)
     late.command.ends_with(143)
-    pods["learner"].command.wait()
     late.start()
+    late.command.says("Waiting for the replay server")
+    network.cut_off = {late.host.address}
+    learner.command.wait()
+    network.cut_off = set()
     assert_all_end_solved(pods, run, goal=5)
     assert "Collecting" not in late.command.output
 
