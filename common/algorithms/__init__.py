@@ -177,6 +177,10 @@ class Training:
     noise_seed: int  # For noise in updates; it differs after each restart.
     debug: bool = False
 
+    @property
+    def on_cpu(self) -> bool:
+        return "CPU" in self.train_step.device
+
     def update_seed(self, draw: tf.Tensor | None = None) -> tf.Tensor:
         """For stateless noise: that of the run's numbered `draw`, or one for each update."""
         import tensorflow as tf

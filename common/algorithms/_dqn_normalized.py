@@ -85,15 +85,13 @@ def make_agent(
         (_, _, _, o_tm1), (a_tm1, _, _), (_, r_t, discount_t, o_t) = batch
         z, both = categorical.support(), together(o_tm1, o_t)
         logits_tm1, logits_t = tf.split(online(both, training=True)[0], 2)
-        target_t = tf.split(target(both, training=True)[0], 2)[1]
+        target_t = target(both, training=True, half=1)[0]
         q_t = categorical.mean(logits_t if settings.double else target_t, z)
         p_t = tf.nn.softmax(
             categorical.of_action(target_t, q_learning.best_action(spaces, q_t, o_t))
         )
-        returns = r_t[:, None] + settings.gamma * discount_t[:, None] * z
-        return categorical.loss(
-            categorical.project(returns, p_t, z), categorical.of_action(logits_tm1, a_tm1)
-        )
+        wanted = categorical.moved(p_t, r_t, settings.gamma * discount_t, on_cpu=training.on_cpu)
+        return categorical.loss(wanted, categorical.of_action(logits_tm1, a_tm1))
 
     rate = _normalized.learning_rate(settings, training.train_step)
     agent = q_learning.descend(loss, "kl", settings, online, target, training, rate)

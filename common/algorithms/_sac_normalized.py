@@ -78,12 +78,12 @@ def make_agent(
         z = categorical.support()
         a_t, log_pi_t = map(tf.stop_gradient, pi(o_t, training.update_seed(2 * step), False))
         both = together((o_tm1, a_tm1), (o_t, a_t))
-        first, second = (tf.split(each(both, training=True)[0], 2)[1] for each in targets)
+        first, second = (each(both, training=True, half=1)[0] for each in targets)
         lower = categorical.mean(first, z) < categorical.mean(second, z)
         p_t = tf.nn.softmax(tf.where(lower[:, None], first, second))
-        soft = z - tf.exp(log_alpha) * log_pi_t[:, None]
-        wanted = categorical.project(r_t[:, None] + discount_t[:, None] * soft, p_t, z)
-        logits = (tf.split(each(both, training=True)[0], 2)[0] for each in critics)
+        soft_r_t = r_t - discount_t * tf.exp(log_alpha) * log_pi_t
+        wanted = categorical.moved(p_t, soft_r_t, discount_t, on_cpu=training.on_cpu)
+        logits = (each(both, training=True, half=0)[0] for each in critics)
         losses, errors = zip(*(categorical.loss(wanted, each) for each in logits), strict=True)
         penalties = sum(map(networks.penalty, critics))
         return tf.nn.compute_average_loss(sum(losses) * weights) + penalties, sum(errors) / 2

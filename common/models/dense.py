@@ -33,8 +33,9 @@ def product(rows: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
 
 
 def column_sums(rows: tf.Tensor) -> tf.Tensor:
-    ones = tf.ones([1, rows.shape[0] or tf.shape(rows)[0]], rows.dtype)
-    return tf.squeeze(tf.matmul(ones, rows), 0)
+    """With a single row of ones, XLA would turn the product back into a scalar loop."""
+    ones = tf.ones([_NARROWEST, rows.shape[0] or tf.shape(rows)[0]], rows.dtype)
+    return tf.matmul(ones, rows)[0]
 
 
 def _under_xla() -> bool:

@@ -135,8 +135,14 @@ class Network(networks.Network):
         )
 
     def call(
-        self, inputs: Any, step_type: Any = None, network_state: Any = (), training: bool = False
+        self,
+        inputs: Any,
+        step_type: Any = None,
+        network_state: Any = (),
+        training: bool = False,
+        half: int | None = None,
     ) -> tuple[Any, Any]:
+        """With `half`, the other half of the batch only adds to the figures of batch norm."""
         observation = self._visible(self._normalizer(inputs[0] if self._takes_action else inputs))
         if self.own is not None:
             parts = [_rows(self.own(observation, training=training))]
@@ -151,9 +157,11 @@ class Network(networks.Network):
             assert isinstance(self._spaces.action, Box)
             parts.append(_rows(to_unit(self._spaces.action, inputs[1])))
         hidden = tf.concat(parts, axis=1)
-        for layer in self.dense:
+        *inner, last = self.dense
+        for layer in inner:
             hidden = layer(hidden, training=training)
-        return self._head(hidden), network_state
+        hidden = hidden if half is None else tf.split(hidden, 2)[half]
+        return self._head(last(hidden, training=training)), network_state
 
     def _visible(self, observation: Any) -> Any:
         return observation["observation"] if self._spaces.mask_hidden else observation
