@@ -48,12 +48,13 @@ install: .venv/everything .venv/atari-py
 compare: .venv/everything $(PEERS:%=.venv-peers/%/ready)
 	$(BIN)/python -m benchmarks.like_for_like
 	$(BIN)/python -m benchmarks.time_to_solve
+	$(BIN)/python -m benchmarks.race
 	$(BIN)/python -m benchmarks.pixel_rates
 	$(BIN)/python -m benchmarks.atari_speed
 	$(BIN)/python -m benchmarks.throughput
 	$(BIN)/python -m benchmarks.overheads
 
-benchmark: compare .venv-other/ready
+benchmark: compare .venv-other/ready .venv-minigrid/ready
 	$(BIN)/python -m benchmarks.reliability
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.recovery
@@ -122,6 +123,13 @@ $(BIN)/uv:
 	@$(BIN)/uv pip install --quiet --python $(@D)/bin/python -c requirements.lock -e . \
 		|| $(@D)/bin/python -m pip install --quiet -c requirements.lock -e .
 	@$(@D)/bin/python -m pip install --quiet --no-warn-conflicts mlflow wandb 'numpy<2'
+	@touch $@
+
+# For one task of the suite. Its pygame-ce would overwrite the pygame that TF-Agents pins.
+.venv-minigrid/ready: | $(BIN)/uv
+	@$(BIN)/python -m venv --clear $(@D)
+	@$(BIN)/uv pip install --quiet --python $(@D)/bin/python minigrid==3.3.0 \
+		|| $(@D)/bin/python -m pip install --quiet minigrid==3.3.0
 	@touch $@
 
 .venv-peers/%/ready: benchmarks/peers/%.txt | $(BIN)/uv

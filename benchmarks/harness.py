@@ -175,6 +175,12 @@ def score_stored(folder: Path, policy: str) -> float:
         return scorer.score(run.choose(policy).weights)["mean_return"]
 
 
+def kept(name: str) -> dict[str, Any]:
+    """What `keep` stored last, if anything."""
+    path = ROOT / "benchmarks" / "results" / f"{name}.json"
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
 def keep(name: str, results: dict[str, Any], headlines: Sequence[str]) -> None:
     """Prints the findings, and stores every measurement in benchmarks/results/."""
     model = next(

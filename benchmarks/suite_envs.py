@@ -1,4 +1,4 @@
-"""The suite's own tasks: a stock of goods, and two classics in other units."""
+"""The suite's own tasks: a stock of goods, a door and its key, and classics in other units."""
 
 from typing import Any
 
@@ -40,5 +40,13 @@ def in_other_units(base: str, reward: float) -> gymnasium.Env:
     return gymnasium.wrappers.TransformReward(env, lambda paid: reward * float(paid))
 
 
+def door_and_key() -> gymnasium.Env:
+    """MiniGrid's pygame-ce would overwrite our pygame, so this runs in a Python of its own."""
+    from minigrid.wrappers import ImgObsWrapper
+
+    return ImgObsWrapper(gymnasium.make("MiniGrid-DoorKey-5x5-v0"))
+
+
+gymnasium.register("DoorKey-v0", door_and_key)
 gymnasium.register("Inventory-v0", Inventory)
 gymnasium.register("OtherUnits-v0", in_other_units)

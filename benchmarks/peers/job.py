@@ -77,6 +77,7 @@ class Judge:
     def __init__(self, job: Job, act: Callable[[np.ndarray], Any]) -> None:
         self._job, self._act, self._evaluations = job, act, 0
         self._first_update: float | None = None
+        self._best = -np.inf
         self.answer: dict[str, Any] = {}
 
     def done(self, steps: int, updates: int) -> bool:
@@ -88,11 +89,12 @@ class Judge:
         if (due := steps // config["eval"]["interval_env_steps"]) > self._evaluations:
             self._evaluations, seed = due, 10_000 * (config["seed"] + 1) + 100 * due
             score = play(config["env"]["id"], config["eval"]["episodes"], seed, self._act, None)
-            solved = score >= config["stop"]["eval_return"]
+            solved, self._best = score >= config["stop"]["eval_return"], max(self._best, score)
         if solved or now - self._first_update >= self._job.seconds:
             self.answer = {
                 "solved": solved,
                 "seconds_after_start_up": round(time.monotonic() - self._first_update, 1),
                 "env_steps": steps,
+                "best_return": round(self._best, 1) if self._evaluations else None,
             }
         return bool(self.answer)

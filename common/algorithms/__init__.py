@@ -227,6 +227,9 @@ class Task:
     large_images: bool
     episode_steps: int | None  # The limit, if there is one.
     budget: int  # Of environment steps.
+    offline: bool = False
+    accelerated: bool = False
+    given: frozenset[str] = frozenset()  # The `algorithm` settings that are no defaults.
 
 
 @dataclasses.dataclass(frozen=True)

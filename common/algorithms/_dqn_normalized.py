@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from common import algorithms
@@ -13,7 +14,7 @@ from common.spaces import Spaces
 if TYPE_CHECKING:
     import tensorflow as tf
 
-    from common.models.policies import Behaviour, Policies
+    from common.models.policies import Behaviour, Policies, Situation
 
 
 def _network(settings: Any, spaces: Spaces, seed: int, name: str, normalizer: Any) -> Any:
@@ -23,6 +24,9 @@ def _network(settings: Any, spaces: Spaces, seed: int, name: str, normalizer: An
 
 
 def make_policies(settings: Any, spaces: Spaces, seed: int) -> Policies:
+    """Until the learner has seen rewards differ, its values mean nothing, and epsilon stays up."""
+    import tensorflow as tf
+
     from common.models import categorical, networks
 
     normalizer = networks.make_normalizer(settings, spaces)
@@ -32,11 +36,21 @@ def make_policies(settings: Any, spaces: Spaces, seed: int) -> Policies:
     )
     made = q_learning.epsilon_greedy_policies(settings, spaces, network, normalizer, greedy)
     ((epsilon, _),) = made.schedules
-    return dataclasses.replace(made, collect=_holding(settings, spaces, greedy, epsilon))
+    first = tf.VariableAggregation.ONLY_FIRST_REPLICA
+    unrewarded = tf.Variable(1.0, trainable=False, name="unrewarded", aggregation=first)
+
+    def share(now: Situation) -> tf.Tensor:
+        at_least = unrewarded * settings.epsilon_start
+        return tf.maximum(q_learning.own_epsilon(settings, epsilon, now), at_least)
+
+    collect = _holding(settings, spaces, greedy, share)
+    return dataclasses.replace(made, variables=(*made.variables, unrewarded), collect=collect)
 
 
-def _holding(settings: Any, spaces: Spaces, greedy: Behaviour, epsilon: tf.Variable) -> Behaviour:
-    """Repeats each random action (Dabney et al., 2021), on a share epsilon of all steps.
+def _holding(
+    settings: Any, spaces: Spaces, greedy: Behaviour, share_in: Callable[[Situation], tf.Tensor]
+) -> Behaviour:
+    """Repeats each random action (Dabney et al., 2021), on that share of all steps.
 
     The state is that action, and the steps that it has left. A mask may end it early.
     """
@@ -52,7 +66,7 @@ def _holding(settings: Any, spaces: Spaces, greedy: Behaviour, epsilon: tf.Varia
     def decide(now: policies.Situation) -> policies.Decision:
         held, left = tf.cast(now.state[:, 0], tf.int64), now.state[:, 1]
         draw, length = tf.unstack(policies.uniform([2, tf.size(left)], now.seed))
-        share = q_learning.own_epsilon(settings, epsilon, now)
+        share = share_in(now)
         allowed = tf.cast(choices.allowed(now.observation)[:, 0], tf.float32)
         goes_on = left * q_learning.value_of(allowed, held) > 0
         starts = draw < share / (share + mean * (1 - share))
@@ -76,7 +90,7 @@ def make_agent(
     from common.models.normalized import together
     from common.models.reward_scale import RewardScale
 
-    online = policies.network
+    online, unrewarded = policies.network, policies.variables[-1]
     target = _network(settings, spaces, training.seed, "target_q", policies.normalizer)
     scale = RewardScale(settings.gamma**settings.n_step)
 
@@ -98,6 +112,7 @@ def make_agent(
 
     def train(batch: Any, weights: tf.Tensor) -> Any:
         after = batch.next_time_step
+        unrewarded.assign(unrewarded * _all_alike(after, weights, settings.gamma))
         after = after._replace(reward=scale(after.reward, after.discount, weights))
         return agent.train(batch._replace(next_time_step=after), weights)
 
@@ -109,26 +124,22 @@ def make_agent(
     )
 
 
+def _all_alike(after: Any, weights: tf.Tensor, gamma: float) -> tf.Tensor:
+    """1 if the same reward at every step, for ever, explains all the transitions, and else 0."""
+    import tensorflow as tf
+
+    for_ever = after.reward / tf.maximum(1 - gamma * after.discount, 1e-6)
+    extremes = tf.reduce_max(tf.where(weights > 0, [for_ever, -for_ever], tf.float32.min), 1)
+    on_each = tf.distribute.get_replica_context().all_gather(extremes[None], 0)
+    highest, minus_lowest = tf.unstack(tf.reduce_max(on_each, 0))
+    return tf.cast(highest + minus_lowest <= 1e-3 * tf.abs(highest), tf.float32)
+
+
 def defaults(task: algorithms.Task) -> dict[str, Any]:
     own = {
-        "gamma": _normalized.discount(task),
-        "normalize_observations": True,
         "target_update_period": 1,
         "target_update_tau": 0.02,
         "hold_steps": 128,
         "epsilon_decay_steps": min(max(task.budget // 5, 1), 20_000),
     }
-    if task.large_images:
-        return {"algorithm": own}
-    warm_up = _normalized.warm_up(task)
-    return {
-        "algorithm": own
-        | {"decay_updates": task.budget * 2 if task.slow else max(task.budget // 2, 1)},
-        "actor": {
-            "num_envs": 8,
-            "warm_up_hold_steps": _normalized.warm_up_hold(warm_up),
-            "initial_collect_steps": warm_up,
-        },
-        "replay": {"min_size": warm_up, "samples_per_insert": 256 if task.slow else 64},
-        "learner": {"updates_per_call": 8 if task.slow else 16},
-    }
+    return _normalized.defaults(task, updates_a_step=0.5, own=own)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from common import algorithms
 from common.settings import setting
+from common.spaces import Box, leaves
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -13,14 +16,28 @@ if TYPE_CHECKING:
 Recipe = Literal["classic", "normalized"]
 _FINAL_RATE = 0.3  # Of the first. It is no smaller, so that a run that is extended still learns.
 _HORIZONS = 5  # In an episode.
+_FEW_INPUTS, _MANY_INPUTS = 6, 64
+_WARM_UP_ACTIONS = 40  # The fewest that it tries, however long it holds each.
+_STEPS_UNDER_WAY = 8000  # In one episode of each copy.
+_TUNE_CLASSIC = {"reward_scale", "loss", "target_update_period"}
 
 
 def recipe() -> Any:
     doc = (
         "`normalized` scales rewards and observations by itself, predicts distributions of returns "
-        "with batch-normalised networks, and holds its exploration over several steps."
+        "with batch-normalised networks, and holds its exploration over several steps. A new run "
+        "gets it, unless it has large images, is offline, or is given a setting that was made for "
+        "`classic`."
     )
     return setting("classic", doc, fixed=True)
+
+
+def applies(given: Any, task: algorithms.Task) -> bool:
+    """Whoever gives a setting of the classic recipe has tuned for that one, or needs it."""
+    if "recipe" in task.given:
+        return given.recipe == "normalized"
+    tuned = bool(task.given & _TUNE_CLASSIC) or getattr(given, "lstm_size", 0)
+    return not (tuned or task.offline or task.large_images)
 
 
 def hold_steps() -> Any:
@@ -46,15 +63,56 @@ def learning_rate(settings: Any, train_step: tf.Variable) -> Any:
     return now
 
 
-def discount(task: algorithms.Task) -> float:
+def defaults(
+    task: algorithms.Task, updates_a_step: float, own: Mapping[str, Any]
+) -> dict[str, Any]:
+    """With an algorithm's `own`, and its rate of updates for a quick task on a CPU."""
+    own = {"recipe": "normalized", "gamma": _discount(task), "normalize_observations": True, **own}
+    if task.large_images:
+        return {"algorithm": own}
+    updates_a_step *= 4 if task.slow else 2 if task.accelerated else 1
+    batch, width = 256 if task.accelerated else 128, _width(task)
+    own |= {"batch_size": batch, "decay_updates": math.ceil(task.budget * updates_a_step)}
+    if "hidden_sizes" not in task.given:
+        # Adam moves each weight by the rate, and so turns a wider unit further.
+        own |= {"hidden_sizes": [width, width], "learning_rate": min(1e-3, 0.256 / width)}
+    warm_up = 200 if task.slow else min(max(task.budget // 8, 400), 4000)
+    made: dict[str, Any] = {
+        "algorithm": own,
+        "actor": {
+            "initial_collect_steps": warm_up,
+            "warm_up_hold_steps": min(warm_up // _WARM_UP_ACTIONS, 64),
+        },
+        "replay": {"min_size": warm_up, "samples_per_insert": batch * updates_a_step},
+    }
+    if not task.slow:  # A slow task has these from its kind.
+        made["actor"]["num_envs"] = _copies(task)
+        made["learner"] = {"updates_per_call": 16}
+        made["eval"] = {"interval_env_steps": min(max(4 * _episode_steps(task), 2000), 5000)}
+    return made
+
+
+def _episode_steps(task: algorithms.Task) -> int:
+    return task.episode_steps or 1000
+
+
+def _discount(task: algorithms.Task) -> float:
     """It looks a fifth of an episode ahead, but for at least 20 steps and at most 100."""
-    return round(min(max(1 - _HORIZONS / (task.episode_steps or 1000), 0.95), 0.99), 4)
+    return round(min(max(1 - _HORIZONS / _episode_steps(task), 0.95), 0.99), 4)
 
 
-def warm_up(task: algorithms.Task) -> int:
-    return 200 if task.slow else min(max(task.budget // 8, 400), 4000)
+def _copies(task: algorithms.Task) -> int:
+    """More make replay cheaper, but leave each fewer episodes in which to try a better policy."""
+    under_way = min(_STEPS_UNDER_WAY, task.budget // 4)
+    return 2 ** int(math.log2(min(max(under_way // _episode_steps(task), 4), 16)))
 
 
-def warm_up_hold(steps: int) -> int:
-    """The longest hold, such that a warm-up of `steps` still tries many actions."""
-    return min(steps // 40, 64)
+def _width(task: algorithms.Task) -> int:
+    """Doubling it saves steps, but costs a CPU more time than that unless steps are slow."""
+    parts = [leaf for _, leaf in leaves(task.spaces.observation)]
+    inputs = sum(leaf.size if isinstance(leaf, Box) else sum(leaf.counts) for leaf in parts)
+    if inputs <= _FEW_INPUTS:
+        return 128 if isinstance(task.spaces.action, Box) or task.accelerated else 64
+    if task.accelerated:
+        return 512 if inputs >= _MANY_INPUTS else 256
+    return 256 if task.slow and inputs >= _MANY_INPUTS else 128

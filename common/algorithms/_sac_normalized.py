@@ -134,23 +134,5 @@ class _Parts(NamedTuple):
 
 
 def defaults(task: algorithms.Task) -> dict[str, Any]:
-    own = {
-        "gamma": _normalized.discount(task),
-        "normalize_observations": True,
-        "n_step": 3,
-        "target_update_tau": 0.01,
-        "initial_alpha": 0.01,
-    }
-    if task.large_images:
-        return {"algorithm": own}
-    warm_up, updates_a_step = _normalized.warm_up(task), 4 if task.slow else 1
-    return {
-        "algorithm": own | {"batch_size": 128, "decay_updates": task.budget * updates_a_step},
-        "actor": {
-            "num_envs": 8 if task.slow else 4,
-            "initial_collect_steps": warm_up,
-            "warm_up_hold_steps": _normalized.warm_up_hold(warm_up),
-        },
-        "replay": {"min_size": warm_up, "samples_per_insert": 128 * updates_a_step},
-        "learner": {"updates_per_call": 8 if task.slow else 16},
-    }
+    own = {"n_step": 3, "target_update_tau": 0.01, "initial_alpha": 0.01}
+    return _normalized.defaults(task, updates_a_step=1, own=own)

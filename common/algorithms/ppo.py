@@ -90,7 +90,7 @@ def make_agent(
         critic = networks.Network(
             settings, spaces, policies.normalizer, 1, lambda v: v[:, 0], seed, "critic"
         )
-    scale = returns.make_scale()
+    scale = returns.make_unitless_scale()
     trained = [*actor.trainable_variables, *kind.variables]
     trained += critic.trainable_variables if critic else []
     optimizer = optimizers.make(
@@ -132,7 +132,7 @@ def make_agent(
             "observation": taken.observation,
             "draw": draw,
             "log_prob": log_prob,
-            "advantage": tf.exp(lag) * (advantage - mean) / tf.sqrt(variance + 1e-16),
+            "advantage": tf.exp(lag) * (advantage - mean) / tf.sqrt(variance + 1e-30),
             "target": scale.standardize(target),
         }
         return batch, weights

@@ -44,6 +44,14 @@ def _about_networks(config: Config, found: Probe) -> list[str]:
             else ", or set algorithm.normalize_observations=true in a new run"
         )
         lines.append(f"Some observations are far from unit size, and nothing scales them. {fix}.")
+    if getattr(own, "recipe", "") == "normalized" and not algorithm.foreign:
+        unused = {"reward_scale": 1.0, "loss": "squared"}
+        lines += [
+            f"algorithm.{key} has no effect with the normalized recipe. Leave it out, or set "
+            "algorithm.recipe=classic in a new run."
+            for key, usual in unused.items()
+            if getattr(own, key, usual) != usual
+        ]
     if algorithm.values_actions and isinstance(found.spaces.action, Box) and not own.hidden_sizes:
         lines.append(
             f"With no hidden layers, {own.name}'s critic would be linear in the action. It has "

@@ -194,7 +194,9 @@ def given(parsed: flags.FlagValues, *more: str) -> layers.Given:
             f"{f.config} is cut short. Leave out --config: with --root_dir={own}, the run goes on "
             "with its own settings and writes the file again."
         )
-    return layers.read(f.preset, f.config, f.env, f.algorithm, f.seed, [*f.set, *more])
+    read = layers.read(f.preset, f.config, f.env, f.algorithm, f.seed, [*f.set, *more])
+    accelerated = any(f[name].value for name in ("use_gpu", "accelerator") if name in f)
+    return read.accelerated() if accelerated else read
 
 
 def load_code(parsed: flags.FlagValues, *, environments: bool = True) -> dict[str, str]:

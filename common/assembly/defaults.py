@@ -1,10 +1,12 @@
 """The settings that suit an environment, where the user gives none."""
 
-from collections.abc import Mapping
+import functools
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from common import algorithms, flows, settings
-from common.config import toml_text
+from common.config import reading, toml_text
 from common.config.experiment import Experiment
 from common.config.sections import Replay
 from common.process import machine
@@ -33,16 +35,14 @@ _LARGE_IMAGES = {
 
 def fitted(
     name: str,
-    spaces: Spaces,
+    task: algorithms.Task,
+    data: Mapping[str, Any],
     *,
-    slow: bool,
     isolated: bool,
     large_values: bool,
-    given: Mapping[str, Any],
-    episode_steps: int | None,
-    budget: int,
 ) -> dict[str, Any]:
-    """`given` is the user's `algorithm` section, unchecked."""
+    """`data` holds the user's settings, unchecked."""
+    spaces, given = task.spaces, reading.section_data(data, "algorithm")
     algorithm = algorithms.get(name)
     known = {k: v for k, v in given.items() if k in settings.fields(algorithm.settings)}
     own = settings.read_section(algorithm.settings, "algorithm", known)
@@ -53,20 +53,32 @@ def fitted(
     fits = max(2000, _REPLAY_BYTES // row_bytes)
     if fits < Replay().capacity:
         layers.append({"replay": {"capacity": int(float(f"{fits:.1g}"))}})
-    if slow:
+    if task.slow:
         layers += [_SLOW, algorithm.slow_defaults]
-    if _has_large_images(spaces):
+    if task.large_images:
         layers += [_LARGE_IMAGES, algorithm.image_defaults]
-    task = algorithms.Task(spaces, slow, _has_large_images(spaces), episode_steps, budget)
-    layers.append(algorithm.defaults_with(own, task))
+    replay = reading.section_data(_merged([*layers, data]), "replay")
+    layers.append(_within(algorithm.defaults_with(own, task), replay))
     if isolated:
         layers.append({"actor": {"num_envs": _ISOLATED_ENVS}})
     if algorithm.values_actions and isinstance(spaces.action, Box) and not own.hidden_sizes:
         layers.append({"algorithm": {"critic_hidden_sizes": _CRITIC_SIZES}})
-    data: dict[str, Any] = {}
-    for layer in layers:
-        data = toml_text.merge(data, layer)
-    return data
+    return _merged(layers)
+
+
+def _merged(layers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    return functools.reduce(toml_text.merge, layers, {})
+
+
+def _within(layer: Mapping[str, Any], replay_data: Mapping[str, Any]) -> Mapping[str, Any]:
+    """An algorithm's own defaults give way to the size of the table and of its items."""
+    replay = settings.read_section(Replay, "replay", replay_data)
+    if least := layer.get("replay", {}).get("min_size"):
+        layer = toml_text.merge(layer, {"replay": {"min_size": min(least, replay.capacity)}})
+    if copies := layer.get("actor", {}).get("num_envs"):
+        copies = math.lcm(copies, replay.sequences_per_item or 1)
+        layer = toml_text.merge(layer, {"actor": {"num_envs": copies}})
+    return layer
 
 
 def actors_needed(experiment: Experiment, asked: int) -> int:
@@ -80,12 +92,9 @@ def learner_threads(own: algorithms.Settings, spaces: Spaces, actors: int) -> in
 
     Each of those keeps a core, but beside the Nature network the server and one actor mostly wait.
     """
-    heavy = _has_large_images(spaces) and (own.network, own.convolutions) == (
-        "auto",
-        "nature",
-    )
+    heavy = has_large_images(spaces) and (own.network, own.convolutions) == ("auto", "nature")
     return max(1, machine.cores() - (max(0, actors - 1) if heavy else actors + 1))
 
 
-def _has_large_images(spaces: Spaces) -> bool:
+def has_large_images(spaces: Spaces) -> bool:
     return any(image.size >= _LARGE_IMAGE_SIZE for image in spaces.images)

@@ -39,6 +39,10 @@ class Given:
     def own_data(self) -> dict[str, Any]:
         return combine(*self.own)
 
+    def accelerated(self) -> "Given":
+        """As a preset would say it, so that it changes no stored run."""
+        return Given(toml_text.merge(self.preset, {"learner": {"accelerated": True}}), self.own)
+
 
 def read(
     preset: str | None = None,

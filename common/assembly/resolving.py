@@ -11,7 +11,7 @@ from common.base import uris
 from common.base.errors import UsageError
 from common.config import Config, reading, toml_text
 from common.config.experiment import Experiment
-from common.config.sections import Dataset, Env, Eval, Replay, Stop
+from common.config.sections import Dataset, Env, Eval, Learner, Replay, Stop
 from common.environments import examination, factory, probe, scales
 from common.spaces import MASK, Spaces
 
@@ -81,15 +81,19 @@ def fit(data: Mapping[str, Any], found: examination.Probe) -> Config:
     if not reading.section_data(data, "stop") and not dataset.offline:
         settled["stop"] = {"env_steps": DEFAULT_ENV_STEPS, "eval_return": found.reward_threshold}
     stop = settings.read_section(Stop, "stop", reading.section_data(data, "stop"))
-    merged = defaults.fitted(
-        algorithm,
+    learner = settings.read_section(Learner, "learner", reading.section_data(data, "learner"))
+    task = algorithms.Task(
         spaces,
         slow=slow,
-        isolated=isolated,
-        large_values=found.large_values,
-        given=given,
-        episode_steps=found.max_episode_steps,
-        budget=stop.env_steps or DEFAULT_ENV_STEPS,
+        large_images=defaults.has_large_images(spaces),
+        episode_steps=found.max_episode_steps or found.truncated_after,
+        budget=stop.env_steps or stop.train_steps or DEFAULT_ENV_STEPS,
+        offline=dataset.offline,
+        accelerated=learner.accelerated,
+        given=frozenset(given),
+    )
+    merged = defaults.fitted(
+        algorithm, task, data, isolated=isolated, large_values=found.large_values
     )
     once = {"replay": {"frames_once": _stores_frames_once(data, spaces)}}
     for layer in (once, found.defaults, data, settled):

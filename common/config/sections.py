@@ -166,6 +166,11 @@ class Learner:
         "Compile the training call with XLA, if it runs on one device. With `none`, XLA is used "
         "except for convolutions on a CPU, which are several times faster without it.",
     )
+    accelerated: bool = setting(
+        False,
+        "Give a new run the wider networks and further updates that a GPU or TPU can afford. "
+        "`chorus train --use_gpu` and `chorus k8s --accelerator` set it. It picks no device.",
+    )
     mixed_precision: bool = setting(False, "Train the hidden layers in bfloat16.")
     push_interval_seconds: float = setting(
         0.05, "How often the learner sends new weights to the server.", above=0

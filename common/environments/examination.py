@@ -44,6 +44,7 @@ class Probe:
     large_values: bool  # Some observations are far from the size that networks like.
     defaults: Mapping[str, Mapping[str, Any]]  # Its family's.
     max_episode_steps: int | None = None
+    truncated_after: int | None = None  # Steps, in the longest episode that was seen to be cut off.
     has_reset: bool = False
     step_seconds: float | None = None
     disturbed: bool = False  # By another copy in the same process.
@@ -194,7 +195,7 @@ class _Look:
     def step(self, most: int, *, hide_mask: bool) -> None:
         """The first step is not timed, since it may load or compile something."""
         seconds: list[float] = []
-        random, errors = np.random.default_rng(0), 0
+        random, errors, began = np.random.default_rng(0), 0, 0
         end = math.inf
         while len(seconds) < 2 or (len(seconds) < most and time.monotonic() < end):
             end = time.monotonic() + _STEPS_SECONDS if len(seconds) == 1 else end
@@ -206,14 +207,17 @@ class _Look:
                 self._last = observation, info
                 self._note_late_mask(info, hidden=hide_mask)
                 self._see()
+                if truncated and not terminated:
+                    longest = max(len(seconds) - began, self.found.truncated_after or 0)
+                    self.found = dataclasses.replace(self.found, truncated_after=longest)
                 if terminated or truncated:
-                    self._last = self._env.reset()
+                    self._last, began = self._env.reset(), len(seconds)
                     self._see()
             except Exception as error:
                 self._judge(error, first=len(seconds) <= 1)
                 if (errors := errors + 1) == _STEP_ERRORS or not (again := _reset(self._env)):
                     break
-                self._last = again
+                self._last, began = again, len(seconds)
         self.steps = len(seconds)
         timed = statistics.median_low(seconds[1:] or [0.0])
         self.found = dataclasses.replace(self.found, step_seconds=timed)

@@ -68,5 +68,5 @@ def _is_unscaled(leaf: Box, low: np.ndarray, high: np.ndarray) -> bool:
     size, spread = np.maximum(np.abs(low), np.abs(high)), high - low
     if leaf.peak > 1 and np.any((spread < _FAINT) & ((spread > 0) | (leaf.dtype == "uint8"))):
         return True
-    offset = (size > 2) & (spread > 0) & (spread < _DRIFT * size)
+    offset = (spread > 0) & (spread < np.where(size > 2, _DRIFT, _DRIFT / 10) * size)
     return bool(np.any((size > LARGE_VALUE) | ((size > 0) & (size < _TINY)) | offset))

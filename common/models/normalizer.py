@@ -18,11 +18,14 @@ _LARGEST_COUNT = 2.0**24  # Beyond this float32 cannot count, and older data sta
 class Moments:
     """Not a `tf.Module`: networks share it, and must not count its variables as their own."""
 
-    def __init__(self, shape: Sequence[int], name: str, memory: float = _LARGEST_COUNT) -> None:
+    def __init__(
+        self, shape: Sequence[int], name: str, memory: float = _LARGEST_COUNT, variance: float = 1.0
+    ) -> None:
+        """The `variance` stands until the first update."""
         self._memory = memory
         self.count = tf.Variable(0.0, trainable=False, name=f"{name}/count")
         self.mean = tf.Variable(tf.zeros(shape), trainable=False, name=f"{name}/mean")
-        self.variance = tf.Variable(tf.ones(shape), trainable=False, name=f"{name}/variance")
+        self.variance = tf.Variable(tf.fill(shape, variance), False, name=f"{name}/variance")
         self.variables = (self.count, self.mean, self.variance)
 
     def update(self, values: tf.Tensor) -> None:
@@ -41,7 +44,7 @@ class Moments:
         return (values - self.mean) / self.deviation()
 
 
-class _AtAnyScale(Moments):
+class AtAnyScale(Moments):
     """For values that may be tiny: only what float32 cannot resolve counts as no deviation."""
 
     def deviation(self) -> tf.Tensor:
@@ -55,7 +58,7 @@ class Normalizer:
         self._space = described.observation
         self._leaves = [leaf for _, leaf in spaces.leaves(self._space)]
         self._moments = {
-            index: (_AtAnyScale if leaf.unscaled else Moments)(_shape(leaf), f"normalizer_{index}")
+            index: (AtAnyScale if leaf.unscaled else Moments)(_shape(leaf), f"normalizer_{index}")
             for index, (path, leaf) in enumerate(spaces.leaves(self._space))
             if running and isinstance(leaf, Box) and path != (spaces.MASK,)
             if leaf.unscaled or not leaf.image_axes

@@ -3,7 +3,7 @@
 import tensorflow as tf
 from tf_agents.trajectories import StepType, Trajectory
 
-from common.models.normalizer import Moments
+from common.models.normalizer import AtAnyScale, Moments
 
 _MEMORY = 20_000.0  # Steps. Returns grow as the policy learns, and their scale must follow.
 
@@ -11,6 +11,11 @@ _MEMORY = 20_000.0  # Steps. Returns grow as the policy learns, and their scale 
 def make_scale() -> Moments:
     """The unit in which a critic predicts returns."""
     return Moments((), "returns", _MEMORY)
+
+
+def make_unitless_scale() -> Moments:
+    """The same, but it assumes no size: until its first update, every value comes out as 0."""
+    return AtAnyScale((), "returns", _MEMORY, variance=0.0)
 
 
 def rescale(scale: Moments, targets: tf.Tensor, layer: tf.keras.layers.Dense) -> None:

@@ -14,6 +14,7 @@ from common.process.clocks import Stopwatch
 from common.wire import messages
 from common.wire.weights import Weights
 from learner.metrics.actor_reports import ActorReports, time_shares
+from learner.metrics.diagnosis import Diagnosis
 from learner.metrics.log import MetricsLog
 from learner.progress import Progress
 from learner.publishing.publisher import Publisher
@@ -38,6 +39,7 @@ class Tracker:
         self._link, self._publisher, self.log = link, publisher, log
         self.progress, self.best_weights = progress, best_weights
         self.actors, self.stopwatch = ActorReports(), Stopwatch()
+        self._diagnosis = Diagnosis(link.experiment.config)
         self.replay_size, self.starved = 0, True
         self.new_score = False
         self._clock = time.monotonic()
@@ -124,7 +126,9 @@ class Tracker:
             metrics["eval_train_steps"] = progress.last.train_steps
             metrics["best_eval_return"] = progress.best.mean_return
             metrics |= {f"eval_info/{key}": mean for key, mean in progress.last.info.items()}
-        self._link.status = messages.Status(self.actors.statuses(), self.log.write(metrics))
+        row = self.log.write(metrics)
+        self._diagnosis.add(row)
+        self._link.status = messages.Status(self.actors.statuses(), row)
         self._written = (progress.env_steps, progress.train_steps)
         self.start_rates()
         self._losses.clear()

@@ -107,10 +107,9 @@ class _OnOneDevice:
             return _train(parts, index, batch._replace(**seen), *weights)
 
         sums = _repeat(update, count, parts)
-        if parts.stack is None:
-            _observe(parts, sequences.observation)
-        elif parts.normalizer is not None and parts.normalizer.variables:
-            _observe(parts, observe(sequences.observation[:, 0]))
+        if parts.normalizer is not None and parts.normalizer.variables:
+            # Every row begins a sequence, so the first rows are a fair sample.
+            _observe(parts, observe(_pick(sequences.observation, 0, axis=1)))
         return sums
 
 
@@ -145,7 +144,7 @@ class _Replicated:
 
         sums = _repeat(_on_each_device(on_device, slices, parts), count, parts)
         if parts.normalizer is not None and parts.normalizer.variables:
-            observations = [each[0].observation for each in slices]
+            observations = [_pick(each[0].observation, 0, axis=2) for each in slices]
             _observe(parts, tf.nest.map_structure(lambda *x: tf.concat(x, 1), *observations))
         return sums
 

@@ -29,7 +29,8 @@ class Diverged(GaveUp):
 
 def steadier(own: algorithms.Settings) -> str:
     """Advice that names only settings which this algorithm has."""
-    scale = " or algorithm.reward_scale" * hasattr(own, "reward_scale")
+    scales = hasattr(own, "reward_scale") and getattr(own, "recipe", "") != "normalized"
+    scale = " or algorithm.reward_scale" * scales
     unclipped = getattr(own, "gradient_clipping", 0) is None
     return (
         f"Lower algorithm.learning_rate{scale}{', or set algorithm.gradient_clipping' * unclipped}"

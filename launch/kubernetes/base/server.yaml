@@ -68,7 +68,7 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9090"
         cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
-        chorus/config-digest: c896ff375abc7c02
+        chorus/config-digest: aae37445bcf91aef
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false

@@ -8,7 +8,7 @@ from actor.policy import BatchPolicy
 from actor.warm_up import WarmUp
 from common import flows
 from common.base.errors import UsageError
-from common.models import normalized
+from common.models import categorical, normalized
 from common.models.reward_scale import RewardScale
 from common.spaces import MASK, Box, Discrete, Spaces
 from common.specs.rows import Step
@@ -33,6 +33,16 @@ def test_a_layer_and_its_gradients_are_those_of_keras_batch_norm():
     theirs = tape.gradient(losses[1], [layer.kernel, stock.gamma, stock.beta])
     np.testing.assert_allclose(*(np.vstack(each) for each in (ours, theirs)), 1e-3, 1e-2)
     np.testing.assert_allclose(layer(x), tf.nn.relu(stock(x @ layer.kernel)), atol=1e-4)
+
+
+@pytest.mark.parametrize("factor", [0.0, 1e-12, 0.3, 0.97, 1.0])
+def test_the_quick_projection_is_the_plain_one(factor):
+    random = np.random.default_rng(0)
+    shift = np.concatenate([random.normal(0, 3, 200), [0, 0.2, -5, 5, 1e6, -1e6]])
+    p = tf.nn.softmax(random.normal(0, 4, (len(shift), categorical.ATOMS)).astype(np.float32))
+    inputs = p, tf.constant(shift, tf.float32), tf.fill([len(shift)], factor)
+    quick, plain = (categorical.moved(*inputs, on_cpu=each) for each in (True, False))
+    np.testing.assert_allclose(quick, plain, atol=5e-5)
 
 
 @pytest.mark.parametrize(
@@ -106,12 +116,38 @@ def test_the_warm_up_holds_actions_but_never_into_a_new_episode(longest, repeats
     assert not (warm_up(first) == drawn[-1]).any()
 
 
-def test_the_recipes_defaults_follow_the_episode_and_the_budget():
-    def chosen(env, steps):
-        return experiments.resolved(env, None, RECIPE, "env.slow=false", f"stop.env_steps={steps}")
+@pytest.mark.slow
+def test_dqn_keeps_epsilon_up_until_rewards_differ():
+    chosen = experiment("dqn+normalized", "algorithm.epsilon_end=0")
+    trainer, policy = compiled(chosen), BatchPolicy(chosen, "collect", 200, 0)
+    rows = tf.nest.pack_sequence_as(flows.of(chosen).row_spec(), some_items(chosen, trainer))
+    ones, same = tf.ones_like(rows.reward), np.zeros((200, 4), np.float32)
+    trainer.follow_schedules(10**6)
+    # A cost at each step, with time limits; then with real endings too; then as before.
+    for discount, actions in [(ones, 2), (tf.round(rows.discount), 1), (ones, 1)]:
+        seen = rows._replace(reward=-3 * ones, discount=discount)
+        trainer.train(trainer.stage(tf.nest.flatten(seen)), K)
+        policy.load(trainer.weights())
+        assert len(set(policy(same, np.full(200, FIRST)))) == actions
 
-    short, long = chosen("Pendulum-v1", 4000).config, chosen("Acrobot-v1", 10**6).config
-    assert (short.algorithm.gamma, short.replay.min_size) == (0.975, 500)
-    assert (long.algorithm.gamma, long.replay.min_size) == (0.99, 4000)
+
+@pytest.mark.slow
+def test_ppos_updates_ignore_the_unit_of_rewards():
+    chosen = experiment("ppo")
+    trainer = compiled(chosen)
+    fresh, row, weights = trainer.state(), flows.of(chosen).row_spec(), []
+    for unit in (1e-9, 1.0, 1e6):
+        rows = tf.nest.pack_sequence_as(row, some_items(chosen, trainer))
+        trainer.restore(fresh)
+        for _ in range(2):
+            scaled = rows._replace(reward=unit * rows.reward)
+            trainer.train(trainer.stage(tf.nest.flatten(scaled)), K)
+        kernels = [value for key, value in trainer.state().items() if key.endswith("kernel")]
+        weights.append(np.concatenate([each.ravel() for each in kernels]))
+    np.testing.assert_allclose(weights[0], weights[1], atol=1e-4)
+    np.testing.assert_allclose(weights[2], weights[1], atol=1e-4)
+
+
+def test_it_refuses_an_lstm():
     with pytest.raises(UsageError, match="classic takes an LSTM"):
         experiments.make("CartPole-v1", "dqn", RECIPE, "algorithm.lstm_size=4")

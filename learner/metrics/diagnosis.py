@@ -1,0 +1,103 @@
+"""Says what the metrics show when a run is not learning."""
+
+import collections
+import logging
+import math
+from collections.abc import Mapping
+from statistics import fmean
+from typing import NamedTuple
+
+from common.config import Config
+
+_log = logging.getLogger(__name__)
+
+_PATIENCE = (5000, 100_000)  # Steps. Between these, it is a quarter of the budget.
+_ROLLOUT_PATIENCE = 4  # Times as long: an on-policy algorithm needs more steps for the same.
+_RECENT = 4  # Evaluations.
+_LARGE_GAP = 0.25  # Of what exploring play has gained on its first episodes.
+_SMALL_GAIN = 0.05  # Of the way to the goal.
+
+
+class _Score(NamedTuple):
+    greedy: float
+    error: float  # Its standard error.
+    exploring: float | None  # The mean return of training episodes since the score before.
+
+
+class Diagnosis:
+    """Takes in the rows that one start of the learner writes, and warns once of each finding."""
+
+    def __init__(self, config: Config) -> None:
+        least, most = _PATIENCE
+        self._patience = min(max((config.stop.env_steps or 4 * most) // 4, least), most)
+        self._patience *= _ROLLOUT_PATIENCE if config.algorithm.on_policy else 1
+        self._config = config
+        self._began: int | None = None
+        self._first_return: float | None = None
+        self._varied = self._has_risen = False
+        self._returns: collections.deque[float] = collections.deque(maxlen=100)
+        self._first: _Score | None = None
+        self._recent: collections.deque[_Score] = collections.deque(maxlen=_RECENT)
+        self._said: set[str] = set()
+
+    def add(self, row: Mapping[str, float]) -> None:
+        self._began = int(row["env_steps"]) if self._began is None else self._began
+        self._take_in(row)
+        steps = int(row["env_steps"]) - self._began
+        if steps >= self._patience and (found := self._finding(steps)):
+            kind, text = found
+            if kind not in self._said:
+                self._said.add(kind)
+                _log.warning("%s docs/not_learning.md says what to try.", text)
+
+    def _take_in(self, row: Mapping[str, float]) -> None:
+        if (exploring := row.get("episode_return")) is not None:
+            self._first_return = exploring if self._first_return is None else self._first_return
+            self._varied |= exploring != self._first_return
+            self._returns.append(exploring)
+        if "eval_return" in row:
+            error = row.get("eval_return_std", 0) / math.sqrt(self._config.eval.episodes or 1)
+            score = _Score(
+                row["eval_return"], error, fmean(self._returns) if self._returns else None
+            )
+            self._returns.clear()
+            if self._first is None:
+                self._first = score
+            else:
+                self._recent.append(score)
+
+    def _finding(self, steps: int) -> tuple[str, str] | None:
+        if self._first_return is not None and not self._varied:
+            return "no reward", (
+                f"No reward met yet: for {steps:,} steps, every episode has returned "
+                f"{self._first_return:g}, so no action looks better than another."
+            )
+        if len(self._recent) < _RECENT:
+            return None
+        greedy = fmean(each.greedy for each in self._recent)
+        error = fmean(each.error for each in self._recent) / math.sqrt(_RECENT)
+        if (exploring := self._exploring_far_above(greedy, error)) is not None:
+            return "gap", (
+                f"Greedy play scores {greedy:.4g}, but exploring play scores {exploring:.4g}. The "
+                "greedy policy may be stuck in a loop that a random action breaks."
+            )
+        self._has_risen |= self._is_above_the_first(greedy, error)
+        if not self._has_risen:
+            return "flat", (
+                f"The return has stayed flat for {steps:,} steps: evaluations still score about "
+                f"{greedy:.4g}."
+            )
+        return None
+
+    def _exploring_far_above(self, greedy: float, error: float) -> float | None:
+        above = [e for score, _, e in self._recent if e is not None and e > score]
+        if len(above) < _RECENT or self._config.eval.env_kwargs or self._first_return is None:
+            return None
+        gained, gap = fmean(above) - self._first_return, fmean(above) - greedy
+        return fmean(above) if gained > 0 and gap > max(_LARGE_GAP * gained, 2 * error) else None
+
+    def _is_above_the_first(self, greedy: float, error: float) -> bool:
+        assert self._first is not None
+        goal, first = self._config.stop.eval_return, self._first.greedy
+        small = 0 if goal is None else _SMALL_GAIN * (goal - first)
+        return greedy - first > max(2 * math.hypot(error, self._first.error), small)

@@ -1,0 +1,101 @@
+"""Which recipe a new run of sac or dqn gets, and how its defaults follow the task."""
+
+import functools
+
+import pytest
+
+from benchmarks import suite_envs  # noqa: F401
+from common.assembly import advice, command_line, layers, resolving
+from common.environments.examination import Probe
+from common.spaces import Box, Discrete, Spaces
+from tests.support import experiments
+
+PUSH = Box((1,), "float32", (-1.0,), (1.0,))
+PICTURE = Box((84, 84, 3), "uint8", peak=255)
+
+
+def found(inputs=8, action=Discrete(2), episode_steps=1000):  # noqa: B008
+    seen = inputs if isinstance(inputs, Box) else Box((inputs,), "float32")
+    return Probe("A-v0", Spaces(seen, action), None, False, {}, episode_steps)
+
+
+def fitted(*settings, **task):
+    return resolving.fit(layers.gather(env="A-v0", assignments=settings), found(**task))
+
+
+@pytest.mark.parametrize(
+    ("settings", "task", "recipe"),
+    [
+        ([], {}, "normalized"),
+        (["algorithm.gamma=0.9", "algorithm.lstm_size=0"], {}, "normalized"),
+        ([], {"action": PUSH}, "normalized"),
+        (["algorithm.recipe=normalized"], {"inputs": PICTURE}, "normalized"),
+        (["algorithm.recipe=classic"], {}, "classic"),
+        (["algorithm.reward_scale=0.1"], {"action": PUSH}, "classic"),
+        (["algorithm.target_update_period=1000"], {}, "classic"),
+        (["algorithm.loss=huber"], {}, "classic"),
+        (["algorithm.lstm_size=8"], {}, "classic"),
+        (["algorithm.name=dqn", "dataset.uri=episodes"], {}, "classic"),
+        ([], {"inputs": PICTURE}, "classic"),
+    ],
+)
+def test_the_default_is_normalized_unless_a_run_was_made_for_classic(settings, task, recipe):
+    assert fitted(*settings, **task).algorithm.recipe == recipe
+
+
+def test_every_preset_names_its_recipe():
+    sections = [layers.gather(name)["algorithm"] for name in layers.presets()]
+    own = [each for each in sections if each["name"] in ("sac", "dqn")]
+    assert len(own) >= 10 and all("recipe" in each for each in own)
+
+
+def test_the_discount_the_warm_up_and_the_schedule_follow_the_episode_and_the_budget():
+    def chosen(config):
+        own = config.algorithm
+        return own.gamma, config.replay.min_size, own.decay_updates, config.actor.num_envs
+
+    sac = functools.partial(fitted, action=PUSH)
+    assert chosen(sac("stop.env_steps=4000", episode_steps=200)) == (0.975, 500, 4000, 4)
+    assert chosen(sac("stop.env_steps=100000", episode_steps=None)) == (0.99, 4000, 100_000, 8)
+    assert chosen(fitted("stop.env_steps=20000", episode_steps=60)) == (0.95, 2500, 10_000, 16)
+
+
+def test_an_episodes_length_is_observed_where_no_limit_is_registered():
+    assert experiments.resolved("Inventory-v0", "sac").config.algorithm.gamma == 0.95
+
+
+@pytest.mark.parametrize(
+    ("inputs", "settings", "width", "updates_a_step"),
+    [
+        (4, [], 64, 0.5),
+        (100, [], 128, 0.5),
+        (100, ["env.slow=true"], 256, 2),
+        (100, ["learner.accelerated=true"], 512, 1),
+    ],
+)
+def test_a_slow_simulator_or_an_accelerator_buys_width_and_updates(
+    inputs, settings, width, updates_a_step
+):
+    config = fitted(*settings, inputs=inputs)
+    assert config.algorithm.hidden_sizes == (width, width)
+    assert config.replay.samples_per_insert / config.algorithm.batch_size == updates_a_step
+
+
+def test_use_gpu_is_a_default_for_a_new_run_and_no_change_to_a_stored_one():
+    defined = command_line.Flags("")
+    defined.add_experiment()
+    defined.add_learning()
+    given = command_line.given(defined.parse(["--env=A-v0", "--use_gpu"]))
+    assert given.data["learner"] == {"accelerated": True}
+    assert "learner" not in given.own_data
+
+
+def test_its_defaults_give_way_to_the_size_of_the_table_and_of_its_items():
+    config = fitted("replay.capacity=2000", "replay.sequences_per_item=32")
+    assert (config.replay.min_size, config.actor.num_envs) == (2000, 32)
+
+
+def test_a_setting_that_it_ignores_is_pointed_out():
+    config = fitted("algorithm.recipe=normalized", "algorithm.reward_scale=0.1")
+    (line,) = advice.about(config, found())
+    assert line.startswith("algorithm.reward_scale has no effect")
