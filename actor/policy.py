@@ -52,9 +52,8 @@ class BatchPolicy:
             observation = tf.nest.map_structure(lambda s: v1.placeholder(s.dtype, s.shape), spec)
             noise = v1.placeholder(tf.int64, [2])
             collecting = kind == "collect"
-            way = Behaviour.of(
-                policies.collect if collecting else policies.evaluation or policies.greedy
-            )
+            exploring = policies.held or policies.collect
+            way = Behaviour.of(exploring if collecting else policies.evaluation or policies.greedy)
             # A list of one, or of none: feeding an empty state would slow every other policy.
             self._state = [np.zeros((size, way.state_size), np.float32)][: way.state_size]
             state = [v1.placeholder(tf.float32, each.shape) for each in self._state]

@@ -14,7 +14,7 @@ RUNS = {
         "--preset=cartpole_ppo",
         "--set=env.kwargs.max_episode_steps=500",
     ],
-    "CartPole-v1 with the defaults": ["--env=CartPole-v1"],
+    "CartPole-v1 with the defaults": ["--env=CartPole-v1", "--set=algorithm.recipe=classic"],
 }
 
 

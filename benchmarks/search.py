@@ -13,6 +13,7 @@ from common.process import runtime
 ENV = "CartPole-v1"
 FLAGS = [
     f"--env={ENV}",
+    "--set=algorithm.recipe=classic",
     "--set=stop.env_steps=20000",
     "--set=eval.interval_env_steps=1000",
     # None of these changes the number of updates, so both configs get as many.

@@ -43,8 +43,8 @@ def make_policies(settings: Any, spaces: Spaces, seed: int) -> Policies:
         at_least = unrewarded * settings.epsilon_start
         return tf.maximum(q_learning.own_epsilon(settings, epsilon, now), at_least)
 
-    collect = _holding(settings, spaces, greedy, share)
-    return dataclasses.replace(made, variables=(*made.variables, unrewarded), collect=collect)
+    held = _holding(settings, spaces, greedy, share)
+    return dataclasses.replace(made, variables=(*made.variables, unrewarded), held=held)
 
 
 def _holding(
@@ -105,10 +105,12 @@ def make_agent(
             categorical.of_action(target_t, q_learning.best_action(spaces, q_t, o_t))
         )
         wanted = categorical.moved(p_t, r_t, settings.gamma * discount_t, on_cpu=training.on_cpu)
-        return categorical.loss(wanted, categorical.of_action(logits_tm1, a_tm1))
+        taken = categorical.of_action(logits_tm1, a_tm1)
+        td_error = tf.reduce_sum((wanted - tf.nn.softmax(taken)) * z, 1)
+        return categorical.loss(wanted, taken)[0], tf.abs(td_error)
 
     rate = _normalized.learning_rate(settings, training.train_step)
-    agent = q_learning.descend(loss, "kl", settings, online, target, training, rate)
+    agent = q_learning.descend(loss, "td_error", settings, online, target, training, rate)
 
     def train(batch: Any, weights: tf.Tensor) -> Any:
         after = batch.next_time_step

@@ -265,7 +265,7 @@ def descend(
             tape.watch(trained)
             losses, errors = loss(batch)
             total = tf.nn.compute_average_loss(losses * weights) + networks.penalty(online)
-        optimizer.apply_gradients(zip(tape.gradient(total, trained), trained, strict=True))
+        optimizers.apply(optimizer, tape.gradient(total, trained), trained, debug=training.debug)
         training.train_step.assign_add(1)
         follow()
         return LossInfo(total, errors)

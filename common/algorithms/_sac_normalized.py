@@ -101,14 +101,15 @@ def make_agent(
             total = loss + networks.penalty(actor) + alpha_loss
         gradients = tape.gradient(total, trained[1:])
         for adam, own, variables in zip(adams[1:], gradients, trained[1:], strict=True):
-            adam.apply_gradients(zip(own, variables, strict=True))
+            optimizers.apply(adam, own, variables, debug=training.debug)
         return loss
 
     def train(batch: Any, weights: tf.Tensor) -> LossInfo:
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(trained[0])
             loss, errors = critic_loss(batch, weights)
-        adams[0].apply_gradients(zip(tape.gradient(loss, trained[0]), trained[0], strict=True))
+        gradients = tape.gradient(loss, trained[0])
+        optimizers.apply(adams[0], gradients, trained[0], debug=training.debug)
         seen = tf.nest.map_structure(tf.stop_gradient, batch.time_step.observation)
         actor_loss = _ACTOR_PERIOD * optimizers.every(
             _ACTOR_PERIOD, step, improve_actor, seen, weights

@@ -169,7 +169,8 @@ class Learner:
     accelerated: bool = setting(
         False,
         "Give a new run the wider networks and further updates that a GPU or TPU can afford. "
-        "`chorus train --use_gpu` and `chorus k8s --accelerator` set it. It picks no device.",
+        "`chorus train --use_gpu` and `chorus k8s --accelerator` set it, except with a preset. It "
+        "picks no device, and only the `normalized` recipe follows it.",
     )
     mixed_precision: bool = setting(False, "Train the hidden layers in bfloat16.")
     push_interval_seconds: float = setting(

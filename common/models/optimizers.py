@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
-from tf_agents.utils import common
+from tf_agents.utils import common, eager_utils
 
 
 class RMSprop(tf.keras.optimizers.legacy.RMSprop):
@@ -56,6 +56,17 @@ def make(
 def build(optimizer: Any, variables: Sequence[tf.Variable]) -> None:
     """Creates the slots now: creating them in the train step would have it traced twice."""
     optimizer._create_all_weights(variables)
+
+
+def apply(
+    optimizer: Any, gradients: Sequence[Any], variables: Sequence[tf.Variable], *, debug: bool
+) -> None:
+    """With `debug`, it logs both to TensorBoard as TF-Agents' agents do."""
+    pairs = list(zip(gradients, variables, strict=True))
+    if debug:
+        eager_utils.add_variables_summaries(pairs, optimizer.iterations)
+        eager_utils.add_gradients_summaries(pairs, optimizer.iterations)
+    optimizer.apply_gradients(pairs)
 
 
 def follower(

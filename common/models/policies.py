@@ -59,6 +59,8 @@ class Policies:
     greedy: Act | Behaviour  # What is exported.
     collect: Act | Behaviour  # What explores.
     evaluation: Act | Behaviour | None = None  # What is evaluated, if that is not `greedy`.
+    # What actors explore with, if it keeps a state that users of `collect` should not have to.
+    held: Behaviour | None = None
     network: Any = None
     encoder: Any = None  # If `network` takes its features, and not observations.
     unshared: tuple[tf.Variable, ...] = ()  # Acting needs these too, but each actor has its own.

@@ -32,6 +32,7 @@ class Diagnosis:
         self._patience = min(max((config.stop.env_steps or 4 * most) // 4, least), most)
         self._patience *= _ROLLOUT_PATIENCE if config.algorithm.on_policy else 1
         self._config = config
+        self._comparable = not config.eval.env_kwargs  # Training episodes with evaluated ones.
         self._began: int | None = None
         self._first_return: float | None = None
         self._varied = self._has_risen = False
@@ -55,6 +56,7 @@ class Diagnosis:
             self._first_return = exploring if self._first_return is None else self._first_return
             self._varied |= exploring != self._first_return
             self._returns.append(exploring)
+            self._comparable &= row.get("episode_length", 0) <= self._config.eval.max_episode_steps
         if "eval_return" in row:
             error = row.get("eval_return_std", 0) / math.sqrt(self._config.eval.episodes or 1)
             score = _Score(
@@ -91,7 +93,7 @@ class Diagnosis:
 
     def _exploring_far_above(self, greedy: float, error: float) -> float | None:
         above = [e for score, _, e in self._recent if e is not None and e > score]
-        if len(above) < _RECENT or self._config.eval.env_kwargs or self._first_return is None:
+        if len(above) < _RECENT or not self._comparable or self._first_return is None:
             return None
         gained, gap = fmean(above) - self._first_return, fmean(above) - greedy
         return fmean(above) if gained > 0 and gap > max(_LARGE_GAP * gained, 2 * error) else None

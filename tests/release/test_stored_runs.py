@@ -111,9 +111,8 @@ def changed(monkeypatch, tmp_path):
 
 def test_the_changed_defaults_do_reach_a_new_run(release, tmp_path, changed):
     old = RunFolder(tmp_path / "replay").stored_experiment().config
-    data = layers.gather(
-        env="Pendulum-v1", assignments=["replay.prioritized=false", "env.slow=false"]
-    )
+    own = ["replay.prioritized=false", "env.slow=false", "algorithm.recipe=classic"]
+    data = layers.gather(env="Pendulum-v1", assignments=own)
     new = resolving.resolve(data, {}, 60).config
     same = new.values().keys() - config.differences(old, new).keys()
     assert not same & {"algorithm.hidden_sizes", "algorithm.learning_rate", "actor.num_envs"}

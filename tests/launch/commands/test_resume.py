@@ -27,6 +27,7 @@ from tests.support.processes import (
 )
 
 TRAIN = ["chorus", "train", "--env=CartPole-v1", "--root_dir=run", "--imports=toy_envs.py", *SMALL]
+TRAIN += sets("algorithm.recipe=classic")  # It can diverge, and stands still at a rate of 0.
 FIRST = sets("stop.train_steps=1500")
 
 

@@ -105,6 +105,7 @@ def test_a_search_resumes_after_a_kill_and_its_best_config_wins_on_a_new_seed(st
     out, rate = tmp_path / "out", "algorithm.learning_rate"
     search = ["chorus", "sweep", "--env=Gated-v0", "--imports=tests.launch.sweeps.search.gated_env"]
     search += [*SMALL, *sets(f"{rate}=1e-12", "stop.env_steps=2000", "eval.episodes=30")]
+    search += sets("algorithm.recipe=classic")  # The other's weights cannot grow, or diverge.
     search += [f"--search={rate}=0.01,1e30", "--seeds=1", "--parallel=1", "--root_dir=out"]
 
     def learning():

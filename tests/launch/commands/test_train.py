@@ -118,8 +118,9 @@ def test_best_policy_is_the_very_weights_that_earned_the_score(start, tmp_path):
     )
 
 
-def test_debug_logs_gradients_and_weights(start, tmp_path):
-    start(*TRAIN, "--env=CartPole-v1", "--debug", *sets("stop.train_steps=16")).ends_with(0)
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
+def test_debug_logs_gradients_and_weights(start, tmp_path, env):
+    start(*TRAIN, f"--env={env}", "--debug", *sets("stop.train_steps=16")).ends_with(0)
     tags = EventAccumulator(str(tmp_path / "run")).Reload().Tags()["tensors"]
     assert any("summarize_grads" in tag for tag in tags) and any(
         "summarize_vars" in tag for tag in tags

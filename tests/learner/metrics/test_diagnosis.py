@@ -18,7 +18,7 @@ def warnings(caplog):
         diagnosis = Diagnosis(config)
         for index, pair in enumerate(np.broadcast(exploring, greedy, RISING)):
             row = {"episode_return": pair[0], "eval_return": pair[1], "eval_return_std": deviation}
-            diagnosis.add({"env_steps": began + 2000 * index, **row})
+            diagnosis.add({"env_steps": began + 2000 * index, "episode_length": 90, **row})
         return caplog.messages
 
     return warnings
@@ -53,6 +53,7 @@ def test_a_greedy_policy_far_below_the_exploring_one_is_reported(warnings):
         (RISING + NOISE[0], RISING + NOISE[1], []),
         (np.minimum(RISING, 10), np.minimum(RISING * 9, 50), []),  # It has converged.
         (RISING, RISING / 2, ["eval.env_kwargs={level=2}"]),  # Held-out levels are harder.
+        (RISING, RISING / 2, ["eval.max_episode_steps=45"]),
         (RISING, RISING * 0.9, []),
     ],
 )

@@ -124,7 +124,7 @@ def test_another_search_in_the_same_folder_is_refused_by_name_and_nothing_is_los
         ([names], "algorithm.gamma is left out"),
         ([names, GAMMA, *sets("stop.env_steps=2000")], "stop.env_steps is 2000, but was 1000"),
         ([names, GAMMA, "--seed=1"], "seed is 1, but was 0"),
-        ([names, GAMMA, *sets("actor.num_envs=32")], "num_envs with algorithm.name=ppo"),
+        ([names, GAMMA, *sets("actor.num_envs=4")], "num_envs with algorithm.name=ppo"),
     ]:
         with pytest.raises(UsageError, match=change):
             planned(*flags).open_record()
