@@ -17,24 +17,15 @@ if TYPE_CHECKING:
     from common.models.policies import Behaviour, Policies, Situation
 
 
-def _network(settings: Any, spaces: Spaces, seed: int, name: str, normalizer: Any) -> Any:
-    from common.models import categorical
-
-    return q_learning.make_network(settings, spaces, seed, name, normalizer, (categorical.ATOMS,))
-
-
 def make_policies(settings: Any, spaces: Spaces, seed: int) -> Policies:
     """Until the learner has seen rewards differ, its values mean nothing, and epsilon stays up."""
     import tensorflow as tf
 
-    from common.models import categorical, networks
+    from common.models import categorical, policies
 
-    normalizer = networks.make_normalizer(settings, spaces)
-    network = _network(settings, spaces, seed, "q", normalizer)
-    greedy = q_learning.greedy_in(
-        spaces, lambda seen: categorical.mean(network(seen)[0], categorical.support())
+    made = q_learning.categorical_policies(
+        settings, spaces, seed, categorical.ATOMS, categorical.support
     )
-    made = q_learning.epsilon_greedy_policies(settings, spaces, network, normalizer, greedy)
     ((epsilon, _),) = made.schedules
     first = tf.VariableAggregation.ONLY_FIRST_REPLICA
     unrewarded = tf.Variable(1.0, trainable=False, name="unrewarded", aggregation=first)
@@ -43,7 +34,7 @@ def make_policies(settings: Any, spaces: Spaces, seed: int) -> Policies:
         at_least = unrewarded * settings.epsilon_start
         return tf.maximum(q_learning.own_epsilon(settings, epsilon, now), at_least)
 
-    held = _holding(settings, spaces, greedy, share)
+    held = _holding(settings, spaces, policies.Behaviour.of(made.greedy), share)
     return dataclasses.replace(made, variables=(*made.variables, unrewarded), held=held)
 
 
@@ -91,7 +82,9 @@ def make_agent(
     from common.models.reward_scale import RewardScale
 
     online, unrewarded = policies.network, policies.variables[-1]
-    target = _network(settings, spaces, training.seed, "target_q", policies.normalizer)
+    target = q_learning.make_network(
+        settings, spaces, training.seed, "target_q", policies.normalizer, (categorical.ATOMS,)
+    )
     scale = RewardScale(settings.gamma**settings.n_step)
 
     def loss(batch: Any) -> tuple[tf.Tensor, tf.Tensor]:

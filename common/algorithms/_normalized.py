@@ -36,8 +36,8 @@ def applies(given: Any, task: algorithms.Task) -> bool:
     """Whoever gives a setting of the classic recipe has tuned for that one, or needs it."""
     if "recipe" in task.given:
         return given.recipe == "normalized"
-    tuned = bool(task.given & _TUNE_CLASSIC) or getattr(given, "lstm_size", 0)
-    return not (tuned or task.offline or task.large_images)
+    tuned, recurrent = task.given & _TUNE_CLASSIC, getattr(given, "lstm_size", 0)
+    return not (tuned or recurrent or task.offline or task.large_images)
 
 
 def hold_steps() -> Any:

@@ -208,6 +208,18 @@ def epsilon_greedy_policies(
     )
 
 
+def categorical_policies(
+    settings: QSettings, spaces: Spaces, seed: int, atoms: int, support: Callable[[], tf.Tensor]
+) -> Policies:
+    """Epsilon-greedy in the means of a network's distributions over `support()`."""
+    from common.models import categorical, networks
+
+    normalizer = networks.make_normalizer(settings, spaces)
+    network = make_network(settings, spaces, seed, "q", normalizer, (atoms,))
+    greedy = greedy_in(spaces, lambda seen: categorical.mean(network(seen)[0], support()))
+    return epsilon_greedy_policies(settings, spaces, network, normalizer, greedy)
+
+
 def own_epsilon(settings: QSettings, epsilon: tf.Variable, now: Situation) -> tf.Tensor:
     """That of each environment in the batch."""
     import tensorflow as tf

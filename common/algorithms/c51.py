@@ -6,7 +6,7 @@ The loss is written here because TF-Agents' ignores sample weights and gives no 
 from __future__ import annotations
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from common import algorithms
 from common.algorithms import _q_learning as q_learning
@@ -45,21 +45,8 @@ class Settings(q_learning.QSettings):
         return tf.linspace(self.min_return, self.max_return, self.atoms)
 
 
-def make_network(
-    settings: Settings, spaces: Spaces, seed: int, name: str, normalizer: Any = None
-) -> Any:
-    return q_learning.make_network(settings, spaces, seed, name, normalizer, (settings.atoms,))
-
-
 def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
-    from common.models import categorical, networks
-
-    normalizer = networks.make_normalizer(settings, spaces)
-    network = make_network(settings, spaces, seed, "q", normalizer)
-    greedy = q_learning.greedy_in(
-        spaces, lambda seen: categorical.mean(network(seen)[0], settings.support())
-    )
-    return q_learning.epsilon_greedy_policies(settings, spaces, network, normalizer, greedy)
+    return q_learning.categorical_policies(settings, spaces, seed, settings.atoms, settings.support)
 
 
 def make_agent(
@@ -71,7 +58,9 @@ def make_agent(
     from common.models import categorical
 
     online = policies.network
-    target = make_network(settings, spaces, training.seed, "target_q", policies.normalizer)
+    target = q_learning.make_network(
+        settings, spaces, training.seed, "target_q", policies.normalizer, (settings.atoms,)
+    )
 
     def loss(transition: Transition) -> tuple[tf.Tensor, tf.Tensor]:
         before, taken, after = transition
