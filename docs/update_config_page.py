@@ -48,7 +48,10 @@ def _algorithm(name: str) -> list[str]:
     )
     if heading:
         own = [f"It has the settings of {heading}, and:", "", *own]
-    return ["", f"#### {name}", "", *own, "", f"Its other defaults: {', '.join(changed)}."]
+    others = f"Its other defaults: {', '.join(changed)}."
+    if "recipe" in settings.fields(algorithm.settings):
+        others += " The normalized recipe [replaces several](normalized.md#its-defaults)."
+    return ["", f"#### {name}", "", *own, "", others]
 
 
 def _families() -> list[str]:

@@ -11,6 +11,7 @@ from absl import flags
 
 from common.assembly import command_line, memory
 from common.base.errors import UsageError
+from common.config import toml_text
 from common.process import logs, runtime
 from common.storage.run_folder import RunFolder
 from replay_server import port
@@ -37,6 +38,8 @@ def serve(arguments: Sequence[str]) -> None:
     defined.add(flags.DEFINE_bool, "variables_only", False, doc)
     for name, key in _SHORTHANDS.items():
         defined.add(flags.DEFINE_string, name, None, f"Sets {key}.")
+    doc = "A TOML file of the --config values that are only defaults, and spare a stored run."
+    defined.add(flags.DEFINE_string, "config_defaults", None, doc)
     defined.add_init_from("The learner's --init_from, so that a new run gets networks that fit it.")
     defined.add_imports()
     defined.add_deadline()
@@ -47,6 +50,8 @@ def serve(arguments: Sequence[str]) -> None:
     folder, checkpoints = _folders(f.root_dir, f.checkpoint_dir)
     short = [f"{key}={f[name].value}" for name, key in _SHORTHANDS.items() if f[name].present]
     given = command_line.given(f, *short)
+    if f.config_defaults:
+        given = given.demoted(toml_text.read_file(Path(f.config_defaults).expanduser()))
     port.check_interface(f.interface)
     with command_line.supervised(f, "variables" if f.variables_only else "server", f.interface):
         runtime.keep_off_tpu()

@@ -227,6 +227,7 @@ class Task:
     large_images: bool
     episode_steps: int | None  # The limit, if there is one.
     budget: int  # Of environment steps.
+    updates: int | None = None  # If the run also has a budget of those.
     offline: bool = False
     accelerated: bool = False
     given: frozenset[str] = frozenset()  # The `algorithm` settings that are no defaults.

@@ -130,11 +130,11 @@ def _all_alike(after: Any, weights: tf.Tensor, gamma: float) -> tf.Tensor:
     return tf.cast(highest + minus_lowest <= 1e-3 * tf.abs(highest), tf.float32)
 
 
-def defaults(task: algorithms.Task) -> dict[str, Any]:
-    own = {
-        "target_update_period": 1,
-        "target_update_tau": 0.02,
+def defaults(given: Any, task: algorithms.Task) -> dict[str, Any]:
+    own: dict[str, Any] = {
         "hold_steps": 128,
         "epsilon_decay_steps": min(max(task.budget // 5, 1), 20_000),
     }
-    return _normalized.defaults(task, updates_a_step=0.5, own=own)
+    if "target_update_period" not in task.given:  # The one makes sense only with the other.
+        own |= {"target_update_period": 1, "target_update_tau": 0.02}
+    return _normalized.defaults(given, task, updates_a_step=0.5, own=own)

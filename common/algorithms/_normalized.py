@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from common import algorithms
+from common.base import registry
 from common.settings import setting
 from common.spaces import Box, leaves
 
@@ -19,7 +20,7 @@ _HORIZONS = 5  # In an episode.
 _FEW_INPUTS, _MANY_INPUTS = 6, 64
 _WARM_UP_ACTIONS = 40  # The fewest that it tries, however long it holds each.
 _STEPS_UNDER_WAY = 8000  # In one episode of each copy.
-_TUNE_CLASSIC = {"reward_scale", "loss", "target_update_period"}
+TUNE_CLASSIC = {"reward_scale", "loss", "target_update_period", "target_update_tau", "lstm_size"}
 
 
 def recipe() -> Any:
@@ -36,8 +37,9 @@ def applies(given: Any, task: algorithms.Task) -> bool:
     """Whoever gives a setting of the classic recipe has tuned for that one, or needs it."""
     if "recipe" in task.given:
         return given.recipe == "normalized"
-    tuned, recurrent = task.given & _TUNE_CLASSIC, getattr(given, "lstm_size", 0)
-    return not (tuned or recurrent or task.offline or task.large_images)
+    # A user's network may count on raw observations, and on when it is in training mode.
+    tuned = task.given & TUNE_CLASSIC or given.network not in registry.BUILT_IN_NETWORKS
+    return not (tuned or task.offline or task.large_images)
 
 
 def hold_steps() -> Any:
@@ -64,7 +66,7 @@ def learning_rate(settings: Any, train_step: tf.Variable) -> Any:
 
 
 def defaults(
-    task: algorithms.Task, updates_a_step: float, own: Mapping[str, Any]
+    given: Any, task: algorithms.Task, updates_a_step: float, own: Mapping[str, Any]
 ) -> dict[str, Any]:
     """With an algorithm's `own`, and its rate of updates for a quick task on a CPU."""
     own = {"recipe": "normalized", "gamma": _discount(task), "normalize_observations": True, **own}
@@ -72,7 +74,9 @@ def defaults(
         return {"algorithm": own}
     updates_a_step *= 4 if task.slow else 2 if task.accelerated else 1
     batch, width = 256 if task.accelerated else 128, _width(task)
-    own |= {"batch_size": batch, "decay_updates": math.ceil(task.budget * updates_a_step)}
+    batch = given.batch_size if "batch_size" in task.given else batch
+    updates = min(task.updates or math.inf, task.budget * updates_a_step)
+    own |= {"batch_size": batch, "decay_updates": math.ceil(updates)}
     if "hidden_sizes" not in task.given:
         # Adam moves each weight by the rate, and so turns a wider unit further.
         own |= {"hidden_sizes": [width, width], "learning_rate": min(1e-3, 0.256 / width)}
@@ -88,7 +92,6 @@ def defaults(
     if not task.slow:  # A slow task has these from its kind.
         made["actor"]["num_envs"] = _copies(task)
         made["learner"] = {"updates_per_call": 16}
-        made["eval"] = {"interval_env_steps": min(max(4 * _episode_steps(task), 2000), 5000)}
     return made
 
 

@@ -134,6 +134,6 @@ class _Parts(NamedTuple):
     errors: Any
 
 
-def defaults(task: algorithms.Task) -> dict[str, Any]:
+def defaults(given: Any, task: algorithms.Task) -> dict[str, Any]:
     own = {"n_step": 3, "target_update_tau": 0.01, "initial_alpha": 0.01}
-    return _normalized.defaults(task, updates_a_step=1, own=own)
+    return _normalized.defaults(given, task, updates_a_step=1, own=own)

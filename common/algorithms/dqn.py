@@ -195,7 +195,7 @@ def _make_recurrent_agent(
 def _defaults_with(given: Settings, task: algorithms.Task) -> dict[str, Any]:
     """With an LSTM, each step is trained on as often as without, though a sequence holds many."""
     if _normalized.applies(given, task):
-        return _dqn_normalized.defaults(task)
+        return _dqn_normalized.defaults(given, task)
     if not given.lstm_size:
         return {}
     return {

@@ -218,7 +218,7 @@ def _make_normalized_agent(
 
 
 def _defaults_with(given: Settings, task: algorithms.Task) -> dict[str, Any]:
-    return _sac_normalized.defaults(task) if _normalized.applies(given, task) else {}
+    return _sac_normalized.defaults(given, task) if _normalized.applies(given, task) else {}
 
 
 def _make_classic_agent(

@@ -196,7 +196,7 @@ def given(parsed: flags.FlagValues, *more: str) -> layers.Given:
         )
     read = layers.read(f.preset, f.config, f.env, f.algorithm, f.seed, [*f.set, *more])
     accelerated = any(f[name].value for name in ("use_gpu", "accelerator") if name in f)
-    return read.accelerated() if accelerated and not f.preset else read  # It has its sizes.
+    return read.accelerated() if accelerated else read
 
 
 def load_code(parsed: flags.FlagValues, *, environments: bool = True) -> dict[str, str]:

@@ -39,9 +39,21 @@ class Given:
     def own_data(self) -> dict[str, Any]:
         return combine(*self.own)
 
+    def with_defaults(self, layer: Mapping[str, Any]) -> "Given":
+        """As a preset would give them, so that they change no stored run."""
+        return Given(toml_text.merge(self.preset, layer), self.own)
+
     def accelerated(self) -> "Given":
-        """As a preset would say it, so that it changes no stored run."""
-        return Given(toml_text.merge(self.preset, {"learner": {"accelerated": True}}), self.own)
+        """A preset has its sizes already."""
+        return self if self.preset else self.with_defaults({"learner": {"accelerated": True}})
+
+    def demoted(self, defaults: Mapping[str, Any]) -> "Given":
+        """Where the user's settings only repeat these `defaults`, they count as defaults too."""
+        own = self.own_data
+        for section in defaults.keys() & own.keys():
+            usual, given = (reading.section_data(each, section) for each in (defaults, own))
+            own[section] = {k: v for k, v in given.items() if k not in usual or usual[k] != v}
+        return Given(self.preset, [own]).with_defaults(defaults)
 
 
 def read(
@@ -70,7 +82,13 @@ def read(
     if seed is not None:
         layers.append({"seed": seed})
     layers += map(toml_text.parse_assignment, assignments)
-    return Given(_without_other_games_goal([ready, *layers]) if ready else {}, layers)
+    if not ready:
+        return Given({}, layers)
+    given = Given(_without_other_games_goal([ready, *layers]), layers)
+    name = reading.section_data(given.data, "algorithm").get("name")
+    # Another algorithm's preset is no less tuned for the classic recipe.
+    lacks = "recipe" in _setting_names(str(name)) - reading.section_data(ready, "algorithm").keys()
+    return given.with_defaults({"algorithm": {"recipe": "classic"}}) if lacks else given
 
 
 def gather(*arguments: Any, **named: Any) -> dict[str, Any]:

@@ -44,7 +44,7 @@ class Probe:
     large_values: bool  # Some observations are far from the size that networks like.
     defaults: Mapping[str, Mapping[str, Any]]  # Its family's.
     max_episode_steps: int | None = None
-    truncated_after: int | None = None  # Steps, in the longest episode that was seen to be cut off.
+    truncated_after: int | None = None  # Steps, if episodes were seen to be cut off at one length.
     has_reset: bool = False
     step_seconds: float | None = None
     disturbed: bool = False  # By another copy in the same process.
@@ -195,6 +195,7 @@ class _Look:
     def step(self, most: int, *, hide_mask: bool) -> None:
         """The first step is not timed, since it may load or compile something."""
         seconds: list[float] = []
+        cut_at: list[int] = []
         random, errors, began = np.random.default_rng(0), 0, 0
         end = math.inf
         while len(seconds) < 2 or (len(seconds) < most and time.monotonic() < end):
@@ -208,8 +209,7 @@ class _Look:
                 self._note_late_mask(info, hidden=hide_mask)
                 self._see()
                 if truncated and not terminated:
-                    longest = max(len(seconds) - began, self.found.truncated_after or 0)
-                    self.found = dataclasses.replace(self.found, truncated_after=longest)
+                    cut_at.append(len(seconds) - began)
                 if terminated or truncated:
                     self._last, began = self._env.reset(), len(seconds)
                     self._see()
@@ -220,7 +220,8 @@ class _Look:
                 self._last, began = again, len(seconds)
         self.steps = len(seconds)
         timed = statistics.median_low(seconds[1:] or [0.0])
-        self.found = dataclasses.replace(self.found, step_seconds=timed)
+        limit = cut_at[0] if len(cut_at) > 1 and len(set(cut_at)) == 1 else None
+        self.found = dataclasses.replace(self.found, step_seconds=timed, truncated_after=limit)
 
     def with_scales(self) -> Probe:
         marked = self._ranges.marked(self.found.spaces)

@@ -31,9 +31,8 @@ def run(arguments: Sequence[str]) -> None:
 
 def _manifests(f: flags.FlagValues) -> str:
     root_dir = uris.check_bucket(f.root_dir, "root_dir") if f.root_dir else None
-    chosen = resolving.resolve(
-        command_line.given(f).data, command_line.load_code(f), f.deadline_seconds
-    )
+    given = command_line.given(f)
+    chosen = resolving.resolve(given.data, command_line.load_code(f), f.deadline_seconds)
     config = chosen.config
     for name, uri in {"archive": config.archive.uri, "dataset": config.dataset.uri}.items():
         if uri is not None and not uris.is_uri(uri):
@@ -57,6 +56,7 @@ def _manifests(f: flags.FlagValues) -> str:
         variable_server=f.variable_server,
         service_account=f.service_account,
         secret=f.secret,
+        defaults=plan.changeable_defaults(config, given.own_data),
     )
     if len(ascii(manifests.config_text(planned))) > _LARGEST_CONFIG_MAP:
         raise UsageError("The config is too large for a ConfigMap. Put its data in the image.")

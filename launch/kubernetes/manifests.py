@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import tomli_w
+
 from launch.kubernetes import pods
 from launch.kubernetes.plan import Plan
 
@@ -14,8 +16,10 @@ _USAGE_ERROR, _SIGTERM = 2, 143
 def objects(plan: Plan) -> list[Manifest]:
     servers = ["server", "variables"] if plan.variable_server else ["server"]
     claims = ["server"] if plan.root_dir else ["server", "learner"]
+    files = {pods.CONFIG_FILE: config_text(plan)}
+    files |= {pods.DEFAULTS_FILE: tomli_w.dumps(plan.defaults)} if plan.defaults else {}
     return [
-        _object("v1", "ConfigMap", plan, "config", data={pods.CONFIG_FILE: config_text(plan)}),
+        _object("v1", "ConfigMap", plan, "config", data=files),
         _network_policy(plan),
         *(_service(plan, role) for role in servers),
         *(_claim(plan, role) for role in claims),

@@ -4,10 +4,13 @@ import dataclasses
 import hashlib
 import math
 import re
+import tomllib
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from common.assembly import memory
 from common.base.errors import UsageError, suggest
+from common.config import Config, reading
 from common.config.experiment import Experiment
 
 _NAME_CHARACTERS = 40  # A pod's host name adds its role and number, and must stay within 63.
@@ -37,6 +40,7 @@ class Plan:
     variable_server: bool = False
     service_account: str | None = None
     secret: str | None = None
+    defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Those that may change.
 
     @property
     def name(self) -> str:
@@ -56,6 +60,21 @@ class Plan:
         """For two checkpoints, since one may have just begun."""
         seconds = memory.table_bytes(self.experiment) / _CHECKPOINT_BYTES_PER_SECOND
         return 60 + 2 * math.ceil(seconds)
+
+
+def changeable_defaults(config: Config, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The normalized recipe's follow the budget and the device, which a resume may change."""
+    if getattr(config.algorithm, "recipe", "") != "normalized":
+        return {}
+    data = tomllib.loads(config.to_toml())
+    return {
+        section: {
+            key: value
+            for key, value in data[section].items()
+            if key != "name" and key not in reading.section_data(given, section)
+        }
+        for section in ("algorithm", "actor", "replay", "learner")
+    }
 
 
 def object_name(title: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from launch.kubernetes.plan import Plan
 
 REVERB_PORT, METRICS_PORT = 8008, 9090
-CONFIG_FILE = "config.toml"
+CONFIG_FILE, DEFAULTS_FILE = "config.toml", "defaults.toml"
 GIVE_UP_STATUS = 3
 
 _USER = 10001  # As in the Dockerfile.
@@ -88,6 +88,7 @@ def _command(plan: Plan, role: str) -> list[str]:
     ]
     if role in ("server", "variables"):
         own = [f"--config=/config/{CONFIG_FILE}", "--root_dir=/data/run", f"--port={REVERB_PORT}"]
+        own += [f"--config_defaults=/config/{DEFAULTS_FILE}"] * bool(plan.defaults)
         own += (
             ["--variables_only"]
             if role == "variables"

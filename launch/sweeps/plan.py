@@ -41,17 +41,28 @@ def make(root: Path, f: flags.FlagValues) -> tuple[list[Run], int]:
         kinds.setdefault(kind, []).append((task, given))
     room, others = machine.cores(), passed_on(f)
     asked = "1" if f.seeds is None else f.seeds
+    earlier = {
+        (variant, task): _begun(task_folder(root, variant, task))
+        for (variant, _), members in kinds.items()
+        for task, _ in members
+    }
+    own = [each.config.algorithm for each in earlier.values() if each]
+    recipes = {each.name: getattr(each, "recipe", "") for each in own}
     for (variant, _), members in kinds.items():
-        begun = {task: _begun(task_folder(root, variant, task)) for task, _ in members}
+        begun = {task: earlier[variant, task] for task, _ in members}
         # The ids of one bsuite experiment differ only in size, and the last is the largest.
         task, given = members[-1]
         chosen = _resolve(given, begun[task], digests, f.deadline_seconds, variant)
         room = min(room, 1 if f.use_gpu else room_for(chosen))
         first, slow = reading.read_seed(given.data), bool(chosen.config.env.slow)
+        named = "recipe" in reading.section_data(given.data, "algorithm")
+        recipe = "" if named else recipes.get(chosen.config.algorithm.name, "")
         for (task, given), seed in itertools.product(members, seeds(asked, first)):
             # A new seed joins the others with their settings, whatever the defaults are by now.
             start = resuming.over_stored(given, old.config) if (old := begun[task]) else None
-            run = Run(root, variant, task, seed, f.preset, given, start, slow, others)
+            run = Run(
+                root, variant, task, seed, f.preset, given, start, slow, others, recipe=recipe
+            )
             _check_unchanged(run, {} if f.allow_changed_imports else digests)
             runs[run.folder.root] = run
             if len(runs) > MOST_RUNS:

@@ -38,6 +38,7 @@ class Run:
     slow: bool  # Timed once for all seeds, on a machine that the sweep had not loaded yet.
     flags: Sequence[str]  # The others, for `chorus train`.
     title: str = ""  # What its name begins with, where no grid sets it apart.
+    recipe: str = ""  # That of the sweep's other runs, whatever the default is by now.
 
     def experiment(self, file: Path) -> list[str]:
         """The flags that give `chorus train` this run's settings. It writes them to `file`."""
@@ -47,6 +48,7 @@ class Run:
         else:
             data, flags = self.given.own_data, [f"--preset={self.preset}"] * bool(self.preset)
             flags += [] if begun else [f"--set=env.slow={self.slow}"]
+            flags += [f"--set=algorithm.recipe={self.recipe}"] * bool(self.recipe and not begun)
         atomic.write_file(file, tomli_w.dumps({**data, "seed": self.seed}).encode())
         return [f"--config={file}", *flags]
 

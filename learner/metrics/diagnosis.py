@@ -69,7 +69,8 @@ class Diagnosis:
                 self._recent.append(score)
 
     def _finding(self, steps: int) -> tuple[str, str] | None:
-        if self._first_return is not None and not self._varied:
+        resumed = (self._began or 0) > self._patience  # It may have been perfect ever since.
+        if self._first_return is not None and not (self._varied or resumed):
             return "no reward", (
                 f"No reward met yet: for {steps:,} steps, every episode has returned "
                 f"{self._first_return:g}, so no action looks better than another."

@@ -17,6 +17,8 @@ OWN = {
     ("env", "algorithm", "goal"),
     [
         ("Match-v0", "dqn", 1.0),
+        ("Match-v0", "dqn+classic", 1.0),
+        ("Reach-v0", "sac+classic", -0.1),
         ("Match-v0", "c51", 1.0),
         ("Match-v0", "bootstrapped_dqn", 1.0),
         ("Match-v0", "isl", 1.0),
@@ -28,7 +30,9 @@ OWN = {
     ],
 )
 def test_each_algorithm_solves_a_toy_task(start, tmp_path, env, algorithm, goal):
+    algorithm, classic, _ = algorithm.partition("+classic")
     settings = sets(
+        *["algorithm.recipe=classic"] * bool(classic),
         f"stop.eval_return={goal}",
         "stop.train_steps=30000",
         "eval.episodes=32",

@@ -49,6 +49,7 @@ def test_a_slow_simulator_gets_workers_and_each_copy_its_own_index(start, tmp_pa
 def test_info_is_logged_and_picks_the_best_policy_on_held_out_settings(start, tmp_path):
     own = sets("eval.best_by=-right", "eval.env_kwargs.bonus=10", "env.info_keys=note")
     own += sets("stop.env_steps=8000", "eval.interval_env_steps=1", "eval.episodes=50")
+    own += sets("algorithm.recipe=classic")  # At a rate of 0, nothing in it moves.
     train = ["chorus", "train", CUES, "--env=Cue-v0", "--root_dir=run", *own]
     start(*train, *sets("algorithm.learning_rate=1e-12", "stop.env_steps=2000")).ends_with(0)
     start(*train, *sets("metrics.interval_seconds=0.1", "algorithm.learning_rate=1e-3")).ends_with(

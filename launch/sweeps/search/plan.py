@@ -3,11 +3,13 @@
 import dataclasses
 import functools
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 
+from common.algorithms._normalized import TUNE_CLASSIC
 from common.assembly import command_line, layers, memory, resolving
 from common.assembly.layers import Given
 from common.base import extras
@@ -80,9 +82,13 @@ def make(root: Path, f: flags.FlagValues) -> Search:
     read = functools.partial(layers.read, f.preset, stored, f.env, f.algorithm, f.seed)
     given = functools.partial(_given, read, f.set)
 
-    timed = {"env": {"slow": old.slow}} if old else {}
+    timed: dict[str, Any] = {"env": {"slow": old.slow}} if old else {}
+    timed |= {"learner": {"accelerated": True}} if f.use_gpu and not f.preset else {}
     data = toml_text.merge(timed, given([]).data)
     found = resolving.look(data, f.deadline_seconds)
+    if _tunes_classic(space, data, resolving.fit(data, found)):
+        given = functools.partial(_given, read, [*f.set, "algorithm.recipe=classic"])
+        data = toml_text.merge(timed, given([]).data)
     start = resolving.finish(resolving.fit(data, found), found, digests, f.deadline_seconds)
     slow, seed = bool(start.config.env.slow), start.config.seed
 
@@ -90,7 +96,7 @@ def make(root: Path, f: flags.FlagValues) -> Search:
         return dataclasses.replace(start, config=config)
 
     def resolve(assignments: Sequence[str]) -> Config:
-        changed = given([f"env.slow={slow}", *assignments]).data
+        changed = toml_text.merge(timed, given([f"env.slow={slow}", *assignments]).data)
         named = {"algorithm": {"name": start.config.algorithm.name}}
         reading.read_sections(toml_text.merge(named, changed))  # `fit` expects that much checked.
         config = resolving.fit(changed, found)
@@ -114,6 +120,13 @@ def make(root: Path, f: flags.FlagValues) -> Search:
         blank=_blank_record(typed, start, resolve),
         allow_changed_imports=f.allow_changed_imports,
     )
+
+
+def _tunes_classic(space: spaces.Space, data: Mapping[str, Any], start: Config) -> bool:
+    """Such a search gets the classic recipe, and so must the config that it is compared with."""
+    keys = {key.removeprefix("algorithm.") for key in space}
+    chosen = {"name", "recipe"} & keys or "recipe" in reading.section_data(data, "algorithm")
+    return hasattr(start.algorithm, "recipe") and bool(keys & TUNE_CLASSIC) and not chosen
 
 
 def _given(read: Callable[..., Given], own: Sequence[str], more: Sequence[str]) -> Given:

@@ -1,13 +1,17 @@
 """Which recipe a new run of sac or dqn gets, and how its defaults follow the task."""
 
 import functools
+import tomllib
 
 import pytest
 
 from benchmarks import suite_envs  # noqa: F401
-from common.assembly import advice, command_line, layers, resolving
+from common.assembly import advice, command_line, layers, resolving, resuming
+from common.config import differences
+from common.environments import examination
 from common.environments.examination import Probe
 from common.spaces import Box, Discrete, Spaces
+from launch.kubernetes.plan import changeable_defaults
 from tests.support import experiments
 
 PUSH = Box((1,), "float32", (-1.0,), (1.0,))
@@ -27,12 +31,13 @@ def fitted(*settings, **task):
     ("settings", "task", "recipe"),
     [
         ([], {}, "normalized"),
-        (["algorithm.gamma=0.9", "algorithm.lstm_size=0"], {}, "normalized"),
+        (["algorithm.gamma=0.9", "algorithm.network=flat"], {}, "normalized"),
         ([], {"action": PUSH}, "normalized"),
         (["algorithm.recipe=normalized"], {"inputs": PICTURE}, "normalized"),
         (["algorithm.recipe=classic"], {}, "classic"),
         (["algorithm.reward_scale=0.1"], {"action": PUSH}, "classic"),
         (["algorithm.target_update_period=1000"], {}, "classic"),
+        (["algorithm.target_update_tau=1"], {}, "classic"),
         (["algorithm.loss=huber"], {}, "classic"),
         (["algorithm.lstm_size=8"], {}, "classic"),
         (["algorithm.name=dqn", "dataset.uri=episodes"], {}, "classic"),
@@ -49,6 +54,29 @@ def test_every_preset_names_its_recipe():
     assert len(own) >= 10 and all("recipe" in each for each in own)
 
 
+@pytest.mark.parametrize(("preset", "name"), [("pendulum_td3", "sac"), ("cartpole_ppo", "dqn")])
+def test_another_algorithms_preset_gives_the_classic_recipe_too(preset, name):
+    assert layers.gather(preset, algorithm=name)["algorithm"]["recipe"] == "classic"
+
+
+def test_its_defaults_fit_the_settings_that_are_given_beside_them():
+    own = ["algorithm.target_update_period=100", "algorithm.batch_size=512", "stop.train_steps=900"]
+    config = fitted("algorithm.recipe=normalized", *own)
+    assert (config.algorithm.target_update_tau, config.algorithm.decay_updates) == (1, 900)
+    assert config.replay.samples_per_insert == 256
+
+
+@pytest.mark.parametrize("first", ["algorithm.recipe=classic", "stop.env_steps=8000"])
+def test_new_manifests_leave_a_stored_run_its_defaults(first):
+    stored, later = fitted(first), ["stop.env_steps=2e6", "algorithm.gamma=0.9"]
+    shipped = fitted(*later, "learner.accelerated=true")
+    defaults = changeable_defaults(shipped, layers.gather(assignments=later))
+    given = layers.read(config_file=tomllib.loads(shipped.to_toml())).demoted(defaults)
+    assert resolving.fit(given.data, found()) == shipped
+    resumed = resolving.fit(resuming.over_stored(given, stored), found())
+    assert differences(stored, resumed).keys() == {"stop.env_steps", "algorithm.gamma"}
+
+
 def test_the_discount_the_warm_up_and_the_schedule_follow_the_episode_and_the_budget():
     def chosen(config):
         own = config.algorithm
@@ -60,8 +88,11 @@ def test_the_discount_the_warm_up_and_the_schedule_follow_the_episode_and_the_bu
     assert chosen(fitted("stop.env_steps=20000", episode_steps=60)) == (0.95, 2500, 10_000, 16)
 
 
-def test_an_episodes_length_is_observed_where_no_limit_is_registered():
-    assert experiments.resolved("Inventory-v0", "sac").config.algorithm.gamma == 0.95
+def test_an_episodes_length_is_observed_where_no_limit_is_registered(monkeypatch):
+    monkeypatch.setattr(examination, "_STEPS_SECONDS", 600)
+    assert (
+        experiments.resolved("Inventory-v0", "sac", "env.slow=false").config.algorithm.gamma == 0.95
+    )
 
 
 @pytest.mark.parametrize(

@@ -24,11 +24,15 @@ def warnings(caplog):
     return warnings
 
 
-@pytest.mark.parametrize("began", [0, 1_000_000])
-def test_equal_returns_are_reported_once_after_a_quarter_of_the_budget(warnings, began):
-    (said,) = warnings(-200, -200, 0, began=began)
+def test_equal_returns_are_reported_once_after_a_quarter_of_the_budget(warnings):
+    (said,) = warnings(-200, -200, 0)
     assert said.startswith("No reward met yet: for 10,000 steps, every episode has returned -200,")
     assert "docs/not_learning.md" in said
+
+
+def test_equal_returns_after_a_resume_are_only_flat(warnings):
+    (said,) = warnings(500, 500, 0, began=1_000_000)
+    assert said.startswith("The return has stayed flat for 10,000 steps")
 
 
 def test_a_return_that_moves_only_by_chance_is_flat(warnings):

@@ -111,6 +111,11 @@ def test_a_range_takes_the_type_of_its_setting_and_a_small_space_limits_the_tria
     assert planned(*shaped, "--search=algorithm.double=true,false").trials == 6
 
 
+def test_a_search_of_a_classic_setting_starts_from_the_classic_recipe(planned):
+    search = planned("--search=algorithm.target_update_period=8..512")
+    assert search.given([]).data["algorithm"]["recipe"] == "classic"
+
+
 def test_another_search_in_the_same_folder_is_refused_by_name_and_nothing_is_lost(
     planned, tmp_path
 ):
