@@ -1,0 +1,14 @@
+from common.storage.run_folder import RunFolder
+from launch.commands import sweep
+from launch.sweeps import plan
+from tests.support import experiments
+
+
+def test_variants_that_have_not_begun_get_the_recipe_of_those_that_have(tmp_path):
+    flags = ["--env=CartPole-v1", "--grid=algorithm.gamma=0.9,0.8", f"--root_dir={tmp_path}"]
+    begun = tmp_path / "algorithm.gamma=0.9" / "seed-0"
+    begun.mkdir(parents=True)
+    own = ["algorithm.gamma=0.9", "algorithm.recipe=classic"]
+    RunFolder(begun).record(experiments.resolved("CartPole-v1", "dqn", *own))
+    (_, waiting), _ = plan.make(tmp_path, sweep.parse(flags))
+    assert "--set=algorithm.recipe=classic" in waiting.experiment(tmp_path / "own.toml")
