@@ -19,7 +19,8 @@ _FINAL_RATE = 0.3  # Of the first. It is no smaller, so that a run that is exten
 _HORIZONS = 5  # In an episode.
 _FEW_INPUTS, _MANY_INPUTS = 6, 64
 _WARM_UP_ACTIONS = 40  # The fewest that it tries, however long it holds each.
-_STEPS_UNDER_WAY = 8000  # In one episode of each copy.
+_FEW_TO_HOLD = 2  # With more joints, a long push throws a body over, and it learns to move so.
+_STEPS_UNDER_WAY = 4000  # In one episode of each copy.
 TUNE_CLASSIC = {"reward_scale", "loss", "target_update_period", "target_update_tau", "lstm_size"}
 
 
@@ -81,11 +82,12 @@ def defaults(
         # Adam moves each weight by the rate, and so turns a wider unit further.
         own |= {"hidden_sizes": [width, width], "learning_rate": min(1e-3, 0.256 / width)}
     warm_up = 200 if task.slow else min(max(task.budget // 8, 400), 4000)
+    hold = min(warm_up // _WARM_UP_ACTIONS, 64)
     made: dict[str, Any] = {
         "algorithm": own,
         "actor": {
             "initial_collect_steps": warm_up,
-            "warm_up_hold_steps": min(warm_up // _WARM_UP_ACTIONS, 64),
+            "warm_up_hold_steps": hold if action_size(task) <= _FEW_TO_HOLD else 1,
         },
         "replay": {"min_size": warm_up, "samples_per_insert": batch * updates_a_step},
     }
@@ -93,6 +95,10 @@ def defaults(
         made["actor"]["num_envs"] = _copies(task)
         made["learner"] = {"updates_per_call": 16}
     return made
+
+
+def action_size(task: algorithms.Task) -> int:
+    return task.spaces.action.size if isinstance(task.spaces.action, Box) else 1
 
 
 def _episode_steps(task: algorithms.Task) -> int:

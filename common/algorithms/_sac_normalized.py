@@ -135,5 +135,7 @@ class _Parts(NamedTuple):
 
 
 def defaults(given: Any, task: algorithms.Task) -> dict[str, Any]:
-    own = {"n_step": 3, "target_update_tau": 0.01, "initial_alpha": 0.01}
+    # A sum of several rewards includes the noise in later actions, which grows with their size.
+    n_step = 3 if _normalized.action_size(task) <= 4 else 1
+    own = {"n_step": n_step, "target_update_tau": 0.01, "initial_alpha": 0.01}
     return _normalized.defaults(given, task, updates_a_step=1, own=own)

@@ -84,8 +84,14 @@ def test_the_discount_the_warm_up_and_the_schedule_follow_the_episode_and_the_bu
 
     sac = functools.partial(fitted, action=PUSH)
     assert chosen(sac("stop.env_steps=4000", episode_steps=200)) == (0.975, 500, 4000, 4)
-    assert chosen(sac("stop.env_steps=100000", episode_steps=None)) == (0.99, 4000, 100_000, 8)
+    assert chosen(sac("stop.env_steps=100000", episode_steps=None)) == (0.99, 4000, 100_000, 4)
     assert chosen(fitted("stop.env_steps=20000", episode_steps=60)) == (0.95, 2500, 10_000, 16)
+
+
+@pytest.mark.parametrize(("size", "hold", "n_step"), [(1, 64, 3), (3, 1, 3), (6, 1, 1)])
+def test_more_joints_get_no_held_warm_up_and_shorter_sums(size, hold, n_step):
+    config = fitted(action=Box((size,), "float32", (-1.0,) * size, (1.0,) * size))
+    assert (config.actor.warm_up_hold_steps, config.algorithm.n_step) == (hold, n_step)
 
 
 def test_an_episodes_length_is_observed_where_no_limit_is_registered(monkeypatch):
