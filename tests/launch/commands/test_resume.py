@@ -27,7 +27,6 @@ from tests.support.processes import (
 )
 
 TRAIN = ["chorus", "train", "--env=CartPole-v1", "--root_dir=run", "--imports=toy_envs.py", *SMALL]
-TRAIN += sets("algorithm.recipe=classic")  # It can diverge, and stands still at a rate of 0.
 FIRST = sets("stop.train_steps=1500")
 
 
@@ -35,7 +34,8 @@ FIRST = sets("stop.train_steps=1500")
 def original(start_for_module, shared):
     def train(work):  # In two parts, so that it has two checkpoints of each kind.
         shutil.copy(toy_envs.__file__, work)
-        for stop in (sets("stop.train_steps=1400"), FIRST):
+        # The classic recipe can diverge, and stands still at a rate of 0.
+        for stop in (sets("stop.train_steps=1400", "algorithm.recipe=classic"), FIRST):
             start_for_module(*TRAIN, *stop, cwd=work).ends_with(0)
 
     return shared("original", train)

@@ -173,7 +173,7 @@ def test_an_actors_session_decides_as_the_policy_does_eagerly(name):
     chosen = experiment(name)
     session, trainer = BatchPolicy(chosen, "collect", 64, seed=5), Trainer(chosen)
     session.load(trainer.weights())
-    behaviour = Behaviour.of(trainer.policies.collect)
+    behaviour = Behaviour.of(trainer.policies.held or trainer.policies.collect)
     observation = np.random.default_rng(0).normal(size=(64, *chosen.spaces.observation.shape))
     state = tf.zeros([64, behaviour.state_size]) if behaviour.state_size else ()
     for call in (1, 2):
