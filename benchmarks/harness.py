@@ -175,9 +175,13 @@ def score_stored(folder: Path, policy: str) -> float:
         return scorer.score(run.choose(policy).weights)["mean_return"]
 
 
+def _results_file(name: str) -> Path:
+    return ROOT / "benchmarks" / "results" / f"{name}.json"
+
+
 def kept(name: str) -> dict[str, Any]:
     """What `keep` stored last, if anything."""
-    path = ROOT / "benchmarks" / "results" / f"{name}.json"
+    path = _results_file(name)
     return json.loads(path.read_text()) if path.exists() else {}
 
 
@@ -187,7 +191,7 @@ def keep(name: str, results: dict[str, Any], headlines: Sequence[str]) -> None:
         line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line
     )
     machine = f"{len(os.sched_getaffinity(0))} cores of {model.split(':')[1].strip()}"
-    path = ROOT / "benchmarks" / "results" / f"{name}.json"
+    path = _results_file(name)
     path.parent.mkdir(exist_ok=True)
     path.write_text(
         json.dumps({"machine": machine, "findings": headlines, **results}, indent=1) + "\n"

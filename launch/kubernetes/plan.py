@@ -4,7 +4,6 @@ import dataclasses
 import hashlib
 import math
 import re
-import tomllib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -66,7 +65,7 @@ def changeable_defaults(config: Config, given: Mapping[str, Any]) -> dict[str, A
     """The normalized recipe's follow the budget and the device, which a resume may change."""
     if getattr(config.algorithm, "recipe", "") != "normalized":
         return {}
-    data = tomllib.loads(config.to_toml())
+    data = config.to_data()
     return {
         section: {
             key: value
