@@ -6,7 +6,7 @@ The loss is written here because TF-Agents' ignores sample weights and gives no 
 from __future__ import annotations
 
 import dataclasses
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from common import algorithms
 from common.algorithms import _q_learning as q_learning
@@ -45,6 +45,12 @@ class Settings(q_learning.QSettings):
         return tf.linspace(self.min_return, self.max_return, self.atoms)
 
 
+def make_network(
+    settings: Settings, spaces: Spaces, seed: int, name: str, normalizer: Any = None
+) -> Any:
+    return q_learning.make_network(settings, spaces, seed, name, normalizer, (settings.atoms,))
+
+
 def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
     return q_learning.categorical_policies(settings, spaces, seed, settings.atoms, settings.support)
 
@@ -58,9 +64,7 @@ def make_agent(
     from common.models import categorical
 
     online = policies.network
-    target = q_learning.make_network(
-        settings, spaces, training.seed, "target_q", policies.normalizer, (settings.atoms,)
-    )
+    target = make_network(settings, spaces, training.seed, "target_q", policies.normalizer)
 
     def loss(transition: Transition) -> tuple[tf.Tensor, tf.Tensor]:
         before, taken, after = transition

@@ -30,7 +30,7 @@ def project(returns: tf.Tensor, p: tf.Tensor, z: tf.Tensor) -> tf.Tensor:
 def moved(p: tf.Tensor, shift: tf.Tensor, factor: tf.Tensor, *, on_cpu: bool) -> tf.Tensor:
     """`project` for the returns `shift + factor * support()`, with both `[batch]`, factor >= 0.
 
-    A CPU is ten times as fast with running sums. An accelerator's products are too coarse for them.
+    A CPU is faster with running sums. An accelerator's products are too coarse for them.
     """
     shift, factor = shift[:, None], factor[:, None]
     if not on_cpu:
