@@ -47,6 +47,7 @@ class Options:
     debug: bool = False
     evaluator_expected: bool = False  # A launcher replaces one that is gone.
     metrics_copy: Path | None = None
+    last_publish_seconds: float = _LAST_PUBLISH_SECONDS  # When it is stopped, or has failed.
 
 
 def run(
@@ -228,7 +229,7 @@ class _Learner:
             number = signals.received()
             self._summarise("stopped", signal.Signals(number).name if number else str(cause))
         self._loop.publish()
-        self._drain_publisher(_LAST_PUBLISH_SECONDS)
+        self._drain_publisher()
         self._link.announce(self._tracker.progress, "paused")
         self._link.flush()
         self._uploader.flush()
@@ -237,13 +238,13 @@ class _Learner:
         """Ends the run for everyone, since starting again unchanged would fail again."""
         if not isinstance(error, Diverged):
             self._checkpoint()
-        self._drain_publisher(_LAST_PUBLISH_SECONDS)
+        self._drain_publisher()
         self._summarise("failed", str(error))
         self._uploader.flush()
         _announce_end(self._link, self._tracker.progress, "failed", str(error))
 
-    def _drain_publisher(self, seconds: float) -> None:
-        end = time.monotonic() + seconds
+    def _drain_publisher(self) -> None:
+        end = time.monotonic() + self._options.last_publish_seconds
         with contextlib.suppress(ChorusError):
             while not self._publisher.poll() and time.monotonic() < end:
                 time.sleep(0.005)

@@ -17,6 +17,9 @@ from launch.local.supervisor import Role
 from learner.publishing.publisher import Publisher
 from replay_server import port
 
+# No scheduler is counting down, and whoever stopped the run may load its policy next.
+_LAST_PUBLISH_SECONDS = 60.0
+
 
 def make(
     chosen: Experiment, folder: RunFolder, source: RunFolder | None, f: flags.FlagValues
@@ -46,7 +49,14 @@ def make(
     devices = strategy.Request(threads, f.use_gpu, cpu_devices=f.cpu_devices, other_cores=shared)
     copy = Path(f.metrics_copy).expanduser().absolute() if f.metrics_copy else None
     options = learner.Options(
-        addresses, f.deadline_seconds, devices, source, f.debug, f.num_actors > 0, copy
+        addresses,
+        f.deadline_seconds,
+        devices,
+        source,
+        f.debug,
+        evaluator_expected=f.num_actors > 0,
+        metrics_copy=copy,
+        last_publish_seconds=_LAST_PUBLISH_SECONDS,
     )
 
     def learn() -> None:

@@ -18,6 +18,7 @@ from replay_server import PORT
 assert (actor.NAME, RATE, NOTE, PORT) == ("mine", 2, "mine", 3)
 SMALL = {
     "env.slow": False,
+    "algorithm.recipe": "classic",
     "algorithm.hidden_sizes": [16],
     "learner.xla": False,
     "metrics.interval_seconds": 0.2,

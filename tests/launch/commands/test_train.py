@@ -110,8 +110,6 @@ def test_best_policy_is_the_very_weights_that_earned_the_score(start, tmp_path):
     until(lambda: len({row.get("eval_return") for row in rows(tmp_path / "run")}) > 3)
     command.send(signal.SIGTERM)
     command.ends_with(143)
-    # A stop does not wait for the publisher, and an end does.
-    start(*TRAIN, "--env=Reach-v0", TOYS, *sets("stop.train_steps=1")).ends_with(0)
     action = load(tmp_path / "run", "best_policy").action(restart(np.array([0.5]))).action
     assert -abs(action[0] - 3.5) == pytest.approx(
         summary(tmp_path / "run")["eval_return"], abs=1e-5

@@ -2,6 +2,7 @@ import json
 import signal
 import time
 
+from common.storage.run_folder import RunFolder
 from learner import checkpoints
 from tests.support.processes import (
     ENDLESS,
@@ -44,6 +45,19 @@ def test_a_child_that_keeps_dying_ends_the_run_with_the_cause(start, tmp_path):
     if (tmp_path / "run" / "summary.json").exists():  # The learner may not have begun.
         found = summary(tmp_path / "run")
         assert found["status"] == "failed" and "SIGSEGV" in found["reason"]
+
+
+def test_a_stop_waits_for_a_publisher_that_is_behind(start, tmp_path):
+    command, run = start(*TRAIN, "--env=Paced-v0", TOYS), tmp_path / "run"
+    trains_on(run)
+    publisher = command.child("chorus-publisher")
+    publisher.suspend()
+    command.send(signal.SIGINT)
+    command.says("Waiting for chorus-learner")
+    publisher.resume()
+    command.ends_with(130, "Stopped and saved")
+    kept = RunFolder(run).policy_checkpoints.numbers()
+    assert (kept[0], kept[-1]) == (0, summary(run)["train_steps"])
 
 
 def never_finish_saving():
