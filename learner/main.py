@@ -25,7 +25,8 @@ def learn(arguments: Sequence[str]) -> None:
     doc = "Threads for training; by default, every core."
     defined.add(flags.DEFINE_integer, "threads", None, doc, lower_bound=1)
     defined.add_learning()
-    defined.add(flags.DEFINE_string, "tpu", None, "Train on this TPU; `local` is this VM's own.")
+    doc = "Give `local` to train on this TPU VM's own chips. Other hosts' TPUs cannot be used."
+    defined.add(flags.DEFINE_string, "tpu", None, doc)
     defined.add_imports()
     defined.add_deadline()
     defined.add_supervision()

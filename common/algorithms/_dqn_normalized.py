@@ -123,10 +123,13 @@ def _all_alike(after: Any, weights: tf.Tensor, gamma: float) -> tf.Tensor:
     """1 if the same reward at every step, for ever, explains all the transitions, and else 0."""
     import tensorflow as tf
 
+    from common.models.reward_scale import of_all_devices
+
     for_ever = after.reward / tf.maximum(1 - gamma * after.discount, 1e-6)
-    extremes = tf.reduce_max(tf.where(weights > 0, [for_ever, -for_ever], tf.float32.min), 1)
-    on_each = tf.distribute.get_replica_context().all_gather(extremes[None], 0)
-    highest, minus_lowest = tf.unstack(tf.reduce_max(on_each, 0))
+    for_ever, weights = of_all_devices(for_ever, weights)
+    highest, minus_lowest = (
+        tf.reduce_max(tf.where(weights > 0, each, tf.float32.min)) for each in (for_ever, -for_ever)
+    )
     return tf.cast(highest + minus_lowest <= 1e-3 * tf.abs(highest), tf.float32)
 
 

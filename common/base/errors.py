@@ -16,6 +16,10 @@ class UsageError(ChorusError):
     exit_status = 2
 
 
+class Unavailable(UsageError):
+    """Something is busy or not there yet. A person is told at once; a scheduler may try again."""
+
+
 class GaveUp(ChorusError):
     """The run has failed, or a deadline has passed: restarting this process cannot help."""
 

@@ -9,6 +9,12 @@ _DEVIATIONS = 2.0
 _ROOM = 0.9  # The share of the atoms' range that the largest likely return takes.
 
 
+def of_all_devices(*columns: tf.Tensor) -> list[tf.Tensor]:
+    """The whole batch's, from this device's `[batch]` columns."""
+    rows = tf.distribute.get_replica_context().all_gather(tf.stack(columns, 1), 0)
+    return tf.unstack(rows, len(columns), axis=1)  # A collective gather forgets the shape.
+
+
 class RewardScale:
     """Estimates the largest return that a policy is likely to meet, from sampled rewards alone.
 
@@ -27,10 +33,7 @@ class RewardScale:
 
     def __call__(self, reward: tf.Tensor, discount: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
         """Takes in `[batch]` transitions, and returns their rewards in the new unit."""
-        own = tf.stack([reward, discount, weight], 1)
-        r, discount, weight = tf.unstack(
-            tf.distribute.get_replica_context().all_gather(own, 0), axis=1
-        )
+        r, discount, weight = of_all_devices(reward, discount, weight)
         r *= tf.cast(weight > 0, tf.float32)
         ends = tf.cast(tf.equal(discount, 0), tf.float32)
         ongoing, last = r * (1 - ends), r * ends

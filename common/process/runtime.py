@@ -13,6 +13,24 @@ from common.process import logs, stack
 
 # Reverb's dataset ops have no other kernel. Named in full, since a TPU's job can be remote.
 HOST = "/job:localhost/replica:0/task:0/device:CPU:0"
+_LOG_LEVEL, _FATAL_ONLY = "TF_CPP_MIN_LOG_LEVEL", "3"
+
+_accelerator_expected = False
+
+
+def expect_accelerator() -> None:
+    """Call it before `load`. Drivers, ptxas, cuDNN and libtpu say why they fail only in logs."""
+    global _accelerator_expected
+    _accelerator_expected = True
+    if os.environ.get(_LOG_LEVEL, _FATAL_ONLY) == _FATAL_ONLY:  # A parent of ours may have set it.
+        os.environ[_LOG_LEVEL] = "0"
+    # The driver's default has too little room for all of TensorFlow's compiled PTX.
+    os.environ.setdefault("CUDA_CACHE_MAXSIZE", str(4 << 30))
+
+
+def quietly() -> contextlib.AbstractContextManager:
+    """Hides TensorFlow's notices, which mean nothing to someone who trains on the CPU."""
+    return contextlib.nullcontext() if _accelerator_expected else logs.silenced_stderr()
 
 
 @contextlib.contextmanager
@@ -47,13 +65,13 @@ def load(*, tpu: bool = False) -> None:
 def _load(*, tpu: bool) -> None:
     if not tpu:
         keep_off_tpu()
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault(_LOG_LEVEL, _FATAL_ONLY)
     # By itself TensorFlow uses oneDNN, which is much faster at convolutions, on few processors.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     # gRPC would send even loopback traffic to $https_proxy.
     bypass = os.environ.get("no_grpc_proxy") or os.environ.get("no_proxy")  # noqa: SIM112
     os.environ["no_grpc_proxy"] = ",".join(filter(None, [bypass, "127.0.0.1,localhost"]))  # noqa: SIM112
-    with paused_gc(), logs.silenced_stderr(), warnings.catch_warnings():
+    with paused_gc(), quietly(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         import reverb  # noqa: F401
         import tensorflow as tf

@@ -7,7 +7,7 @@ import os
 import time
 from pathlib import Path
 
-from common.base.errors import UsageError
+from common.base.errors import Unavailable, UsageError
 
 _log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def take(folder: Path, holder: str) -> int:
                 _log.warning("%s cannot be locked, so nothing keeps a second run out.", folder)
                 return descriptor
         if time.monotonic() >= end:
-            raise UsageError(
+            raise Unavailable(
                 f"{folder} is in use by a {holder} that is already running. "
                 "Stop that one, or pick another folder."
             )

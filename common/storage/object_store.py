@@ -11,12 +11,21 @@ from common.base.errors import ChorusError
 from common.storage import atomic
 
 _EXTRAS = {"s3": "s3", "gs": "gcs"}
-# The clients' own defaults take many minutes over a store that is down.
-_OPTIONS: dict[str, dict[str, Any]] = {
-    "s3": {"config_kwargs": {"retries": {"max_attempts": 1}}},
-    "gs": {"requests_timeout": 60},
-}
 _ATTEMPTS = 2  # gcsfs makes six whatever it is told, which takes half a minute.
+_SILENCE_SECONDS = 60.0
+_SLOWEST_BYTES_PER_SECOND = 20e3  # An upload that is slower than this has stalled.
+_GCS_PIECE_BYTES = 4 << 20  # A failed request repeats only its own piece.
+
+
+def _options(scheme: str) -> dict[str, Any]:
+    """The clients' own defaults take many minutes over a store that is down."""
+    if scheme == "s3":
+        return {"config_kwargs": {"retries": {"max_attempts": 1}}}
+    import aiohttp
+
+    # A limit on a whole request would also end one that is slow but getting on.
+    silence = aiohttp.ClientTimeout(sock_connect=_SILENCE_SECONDS, sock_read=_SILENCE_SECONDS)
+    return {"requests_timeout": silence}
 
 
 class ObjectStore:
@@ -26,19 +35,27 @@ class ObjectStore:
         """`guard` is called before each write and deletion, and may raise."""
         # That support looks each bucket up over gRPC, which needs more rights than objects do.
         os.environ.setdefault("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
-        import fsspec
-
         self.uri, self._guard = uri, guard
-        scheme, self._root = uri.split("://", 1)
-        options = (
-            _OPTIONS[scheme] | fsspec.config.conf.get(scheme, {}) | {"use_listings_cache": False}
-        )
+        self._scheme, self._root = uri.split("://", 1)
         try:
             with self._errors(allow=ImportError):
-                self._files = fsspec.filesystem(scheme, **options)
+                self._client = self._connect()
         except ImportError:
-            raise extras.missing(uri, _EXTRAS[scheme]) from None
-        self._files.retries = _ATTEMPTS
+            raise extras.missing(uri, _EXTRAS[self._scheme]) from None
+
+    def _connect(self) -> Any:
+        import fsspec
+
+        own = _options(self._scheme) | fsspec.config.conf.get(self._scheme, {})
+        uncached = {"use_listings_cache": False, "skip_instance_cache": True}
+        client = fsspec.filesystem(self._scheme, **own | uncached)
+        client.retries = _ATTEMPTS
+        return client
+
+    @property
+    def _files(self) -> Any:
+        client = self._client = self._client or self._connect()
+        return client
 
     def names(self, folder: str) -> list[str]:
         """Every object below `folder`, by its path from the root."""
@@ -56,8 +73,10 @@ class ObjectStore:
     def write(self, name: str, content: bytes) -> None:
         """An object appears whole or not at all."""
         self._guard()
+        seconds = 2 * _SILENCE_SECONDS + len(content) / _SLOWEST_BYTES_PER_SECOND
+        pieces = {"chunksize": _GCS_PIECE_BYTES} if self._scheme == "gs" else {}
         with self._errors():
-            self._files.pipe_file(f"{self._root}/{name}", content)
+            self._files.pipe_file(f"{self._root}/{name}", content, timeout=seconds, **pieces)
 
     def download(self, name: str, path: Path) -> bool:
         """Says whether there was such an object."""
@@ -78,6 +97,8 @@ class ObjectStore:
         except Exception as error:  # Each client has classes of its own.
             if isinstance(error, allow):
                 raise
+            # A client looks for credentials once, and gcsfs goes on without any in silence.
+            self._client = None
             raise OSError(str(error).strip().rstrip(".") or type(error).__name__) from None
 
 

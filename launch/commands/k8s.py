@@ -7,6 +7,7 @@ Pipe them to `kubectl apply -f -`. The environment must be installed here too, t
 
 import os
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,10 +17,14 @@ from common.assembly import command_line, defaults, resolving
 from common.base import uris
 from common.base.errors import UsageError
 from common.process import logs
-from launch.kubernetes import accelerators, manifests, plan, yaml_text
+from launch.kubernetes import accelerators, manifests, placement, plan, yaml_text
 
 _MOST_ACTORS = 100_000  # Of an indexed Job.
 _LARGEST_CONFIG_MAP = 200_000  # kubectl keeps a copy in an annotation, and those take 256 KiB.
+_NO_CLOUD = (  # A comment, so that the manifests stay whole where both outputs go to one file.
+    "# Without --cloud, the server may land on a spot node, and lose replay when that is taken "
+    "back."
+)
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -27,11 +32,13 @@ def run(arguments: Sequence[str]) -> None:
     _check(f)
     with logs.results_only() as output:
         output.write(_manifests(f))
+    if not (f.cloud or f.reader):
+        print(_NO_CLOUD, file=sys.stderr)
 
 
 def _manifests(f: flags.FlagValues) -> str:
     root_dir = uris.check_bucket(f.root_dir, "root_dir") if f.root_dir else None
-    given = command_line.given(f)
+    given, node_labels = command_line.given(f), placement.selectors(f.node_selector)
     chosen = resolving.resolve(given.data, command_line.load_code(f), f.deadline_seconds)
     config = chosen.config
     for name, uri in {"archive": config.archive.uri, "dataset": config.dataset.uri}.items():
@@ -57,17 +64,18 @@ def _manifests(f: flags.FlagValues) -> str:
         service_account=f.service_account,
         secret=f.secret,
         defaults=plan.changeable_defaults(config, given.own_data),
+        cloud=f.cloud,
+        node_labels=node_labels,
     )
     if len(ascii(manifests.config_text(planned))) > _LARGEST_CONFIG_MAP:
         raise UsageError("The config is too large for a ConfigMap. Put its data in the image.")
-    if f.accelerator == "gpu" and config.algorithm.batch_size % int(
-        gpus := planned.resources["learner.gpus"]
-    ):
-        raise UsageError(f"Make algorithm.batch_size a multiple of learner.gpus ({gpus}).")
+    key = f"learner.{f.accelerator}s"
+    if config.algorithm.batch_size % (devices := int(planned.resources.get(key, 1))):
+        raise UsageError(f"Make algorithm.batch_size a multiple of {key} ({devices}).")
     objects = [manifests.reader(planned)] if f.reader else manifests.objects(planned)
     if f.accelerator and not f.reader:
         accelerators.apply(objects, planned, f.accelerator)
-    note = "# The image needs a TPU build of TensorFlow: see docs/accelerators.md.\n"
+    note = "# Build the image with --build-arg ACCELERATOR=tpu: see docs/accelerators.md.\n"
     return note * (f.accelerator == "tpu") + yaml_text.dump(objects)
 
 
@@ -79,6 +87,10 @@ def _flags() -> command_line.Flags:
     defined.add(flags.DEFINE_integer, "num_actors", 1, "Actor pods.", **bounds)
     doc = "What the learner trains on; by default, the CPU."
     defined.add(flags.DEFINE_enum, "accelerator", None, doc, enum_values=accelerators.NAMES)
+    doc = "The kind of cluster. It keeps the server off spot nodes, and steers actors to them."
+    defined.add(flags.DEFINE_enum, "cloud", None, doc, enum_values=list(placement.SPOT_LABELS))
+    doc = "[ROLE:]KEY=VALUE, a label that the nodes of that role, or of all, must have. Repeatable."
+    defined.add(flags.DEFINE_multi_string, "node_selector", [], doc)
     doc = "Begins each object's name; by default, the environment, algorithm and seed."
     defined.add(flags.DEFINE_string, "name", None, doc)
     defined.add_root_dir("gs:// or s3://, in place of the learner's volume.", required=False)
@@ -107,6 +119,8 @@ def _check(f: flags.FlagValues) -> None:
         raise UsageError(
             "Pods cannot see a local --root_dir. Give gs:// or s3://, or leave it out for a volume."
         )
+    if f.accelerator == "tpu" and not (f.cloud or "gke").startswith("gke"):
+        raise UsageError(f"Only GKE has TPUs. With --cloud={f.cloud}, give --accelerator=gpu.")
     if f.root_dir and f.reader:
         raise UsageError(f"There is no volume to read: the policies are in {f.root_dir}.")
 

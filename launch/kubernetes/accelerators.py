@@ -9,31 +9,41 @@ NAMES = ("gpu", "tpu")
 
 _POD = "/spec/template/spec"
 _CONTAINER = f"{_POD}/containers/0"
-# One GKE host of four v5e chips. A pod must take all of its node's.
-_TPU_NODE = {
+_TPU_NODE = {  # One GKE host of four v5e chips.
     "cloud.google.com/gke-tpu-accelerator": "tpu-v5-lite-podslice",
     "cloud.google.com/gke-tpu-topology": "2x2",
 }
-_TPU_CHIPS = "4"
+# Autopilot makes a node for the pod, and must be told which. An L4 needs no PTX compiled.
+_AUTOPILOT_GPU_NODE = {"cloud.google.com/gke-accelerator": "nvidia-l4"}
 
 
 def patch(plan: Plan, accelerator: str) -> list[dict[str, Any]]:
+    more: dict[str, Any] = {}
     if accelerator == "gpu":
-        resource, count, flag = "nvidia.com/gpu", plan.resources["learner.gpus"], "--use_gpu"
-        more: dict[str, Any] = {  # NCCL needs more than the 64 MB that a container gets.
+        resource, flag = "nvidia.com/gpu", "--use_gpu"
+        node = _AUTOPILOT_GPU_NODE if plan.cloud == "gke-autopilot" else {}
+        more = {
+            # NCCL needs more than the 64 MB that a container gets.
             f"{_POD}/volumes/-": {"name": "shm", "emptyDir": {"medium": "Memory"}},
             f"{_CONTAINER}/volumeMounts/-": {"name": "shm", "mountPath": "/dev/shm"},
+            f"{_CONTAINER}/env/-": {"name": "CUDA_CACHE_PATH", "value": "/data/cache/cuda"},
         }
     else:
-        resource, count, flag = "google.com/tpu", _TPU_CHIPS, "--tpu=local"
-        more = {f"{_POD}/nodeSelector": _TPU_NODE}
+        resource, flag, node = "google.com/tpu", "--tpu=local", _TPU_NODE
+    given = plan.node_labels.get("learner", {})
+    count = plan.resources[f"learner.{accelerator}s"]
     additions = {
         f"{_CONTAINER}/args/-": flag,
-        f"{_CONTAINER}/resources/limits/{resource.replace('/', '~1')}": count,
+        f"{_CONTAINER}/resources/limits/{_step(resource)}": count,
         f"{_POD}/tolerations": [{"key": resource, "operator": "Exists"}],
+        **{f"{_POD}/nodeSelector/{_step(key)}": node[key] for key in node if key not in given},
         **more,
     }
     return [{"op": "add", "path": path, "value": value} for path, value in additions.items()]
+
+
+def _step(key: str) -> str:
+    return key.replace("/", "~1")
 
 
 def apply(objects: list[Manifest], plan: Plan, accelerator: str) -> None:

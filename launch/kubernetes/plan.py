@@ -22,6 +22,7 @@ _QUANTITIES = {
     "memory": (r"\d+(\.\d+)?[MGT]i?", "4Gi"),
     "storage": (r"\d+(\.\d+)?[MGT]i?", "20Gi"),
     "gpus": (r"\d+", "2"),
+    "tpus": (r"\d+", "8"),
 }
 
 
@@ -40,6 +41,8 @@ class Plan:
     service_account: str | None = None
     secret: str | None = None
     defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Those that may change.
+    cloud: str | None = None
+    node_labels: Mapping[str, dict[str, str]] = dataclasses.field(default_factory=dict)  # By role.
 
     @property
     def name(self) -> str:
@@ -100,6 +103,7 @@ def resources(experiment: Experiment, changes: Sequence[str] = ()) -> dict[str, 
         "learner.memory": _mebibytes(4096 * _MIB + memory.learner_bytes(experiment)),
         "learner.storage": "10Gi",
         "learner.gpus": "1",
+        "learner.tpus": "4",  # A pod must take all the chips of its node.
         "actor.cpu": "1",
         "actor.memory": "2Gi",
     }

@@ -3,6 +3,7 @@
 import hashlib
 from typing import Any
 
+from launch.kubernetes import placement
 from launch.kubernetes.plan import Plan
 
 REVERB_PORT, METRICS_PORT = 8008, 9090
@@ -14,13 +15,7 @@ _DEADLINE_SECONDS = 6 * 3600  # A GPU or TPU node can take hours to come.
 _LINGER_SECONDS = 20
 _READER_SECONDS = 3600
 _GRACE_SECONDS = {"actor": 15, "variables": 15, "learner": 300}
-_SPOT_LABELS = {
-    "cloud.google.com/gke-spot": "true",
-    "cloud.google.com/gke-preemptible": "true",
-    "eks.amazonaws.com/capacityType": "SPOT",
-    "karpenter.sh/capacity-type": "spot",
-    "kubernetes.azure.com/scalesetpriority": "spot",
-}
+_SCRATCH = "1Gi"  # For /tmp and the logs.
 
 
 def labels(plan: Plan, role: str | None = None) -> dict[str, str]:
@@ -44,19 +39,22 @@ def template(plan: Plan, role: str) -> dict[str, Any]:
         ports.append({"name": "reverb", "containerPort": REVERB_PORT})
     program, *arguments = _command(plan, role)
     size = {kind: plan.resources[f"{role}.{kind}"] for kind in ("cpu", "memory")}
+    limits = dict(size)
+    if role == "learner":  # Without a volume, its copy of the run is on the node's own disk.
+        size["ephemeral-storage"] = plan.resources["learner.storage"] if plan.root_dir else _SCRATCH
     container = {
         "name": role,
         "command": [program],
         "args": arguments,
         "env": _environment(role),
         "ports": ports,
-        "resources": {"requests": size, "limits": dict(size)},
+        "resources": {"requests": size, "limits": limits},
         "startupProbe": _probe("/healthz", period=2, failures=60),
         "livenessProbe": _probe("/healthz", period=20, failures=3),
         "readinessProbe": _probe("/readyz", period=2, failures=5),
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }
-    spec = _pod(plan, container, volumes) | _placement(role)
+    spec = _pod(plan, container, volumes) | _placed(plan, role)
     spec["terminationGracePeriodSeconds"] = _GRACE_SECONDS.get(role, plan.server_grace_seconds)
     if plan.needs_credentials(role) and plan.secret:
         spec["containers"][0]["envFrom"] = [{"secretRef": {"name": plan.secret}}]
@@ -74,7 +72,11 @@ def reader(plan: Plan) -> dict[str, Any]:
     }
     pod = _pod(plan, container, {"data": _claim(plan, "learner")})
     pod["containers"][0]["volumeMounts"][0]["readOnly"] = True
-    return pod | {"terminationGracePeriodSeconds": 1}
+    return pod | _placed(plan, "reader") | {"terminationGracePeriodSeconds": 1}
+
+
+def _placed(plan: Plan, role: str) -> dict[str, Any]:
+    return placement.of(role, plan.cloud, plan.node_labels.get(role, {}))
 
 
 def _command(plan: Plan, role: str) -> list[str]:
@@ -161,23 +163,3 @@ def _pod(plan: Plan, container: dict[str, Any], volumes: dict[str, dict]) -> dic
         "containers": [container | confined],
         "volumes": [{"name": name, **source} for name, source in volumes.items()],
     }
-
-
-def _placement(role: str) -> dict[str, Any]:
-    """Actors seek spot nodes. The server shuns them: its checkpoint outlasts their notice."""
-
-    def spot(operator: str) -> list[dict[str, Any]]:
-        return [{"key": k, "operator": operator, "values": [v]} for k, v in _SPOT_LABELS.items()]
-
-    if role == "actor":
-        wishes = [{"weight": 1, "preference": {"matchExpressions": [each]}} for each in spot("In")]
-        return {
-            "affinity": {
-                "nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": wishes}
-            },
-            "tolerations": [{"key": key, "operator": "Exists"} for key in _SPOT_LABELS],
-        }
-    if role == "learner":
-        return {}
-    terms = {"nodeSelectorTerms": [{"matchExpressions": spot("NotIn")}]}
-    return {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}}

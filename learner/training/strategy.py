@@ -1,14 +1,19 @@
 """Where training runs: the CPU, one GPU, several under MirroredStrategy, or a TPU."""
 
 import contextlib
+import ctypes
 import dataclasses
+import logging
 import os
+from importlib import metadata
 from typing import Any
 
 import tensorflow as tf
 
-from common.base.errors import UsageError
+from common.base.errors import Unavailable, UsageError
 from common.process import machine, runtime
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,37 +90,70 @@ def mirrored(kind: str) -> Devices:
     names = tuple(device.name for device in tf.config.list_logical_devices(kind))
     if len(names) == 1:
         return Devices(names)
-    # The default is NCCL, which only GPUs have.
-    reduction = tf.distribute.ReductionToOneDevice() if kind == "CPU" else None
-    return Devices(names, tf.distribute.MirroredStrategy(names, reduction))
+    # Its collective all-reduce goes through NCCL on GPUs, and round a ring on parts of the CPU.
+    return Devices(names, tf.distribute.MirroredStrategy(names))
 
 
 def find_gpus() -> list[tf.config.PhysicalDevice]:
     """Refuses to find none. It starts CUDA, which a process forked afterwards cannot use."""
-    gpus = tf.config.list_physical_devices("GPU")
-    if not gpus:
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        hidden = "" if visible is None else f" CUDA_VISIBLE_DEVICES is {visible!r}."
-        raise UsageError(
-            f"--use_gpu: TensorFlow finds no GPU here.{hidden} Check that nvidia-smi lists one, "
-            f"and run: pip install 'tensorflow[and-cuda]=={tf.__version__}'. "
+    if not (gpus := tf.config.list_physical_devices("GPU")):
+        raise Unavailable(
+            f"--use_gpu: TensorFlow finds no GPU here. {_why_no_gpu()} "
             "To train on the CPU, leave the flag out."
         )
     return gpus
 
 
+def _why_no_gpu() -> str:
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) in ("", "-1"):
+        return f"CUDA_VISIBLE_DEVICES is {visible!r}, which hides them all. Unset it."
+    if not _loads("libcuda.so.1"):
+        return (
+            "NVIDIA's driver, libcuda.so.1, is missing. Install it so that nvidia-smi lists the "
+            "GPU, and give a container the GPU, as with `docker run --gpus=all`."
+        )
+    if not (_loads("libcudnn.so.8") or any(metadata.distributions(name="nvidia-cudnn-cu12"))):
+        return f"CUDA is missing. Run: pip install 'tensorflow[and-cuda]=={tf.__version__}'."
+    hidden = "" if visible is None else f" CUDA_VISIBLE_DEVICES is {visible!r}."
+    return f"Its own messages, above, say why.{hidden}"
+
+
+def _loads(library: str) -> bool:
+    try:
+        ctypes.CDLL(library)
+    except OSError:
+        return False
+    return True
+
+
 def _gpus() -> Devices:
-    for gpu in find_gpus():
+    gpus = find_gpus()
+    for gpu in gpus:
         tf.config.experimental.set_memory_growth(gpu, True)
+    details = tf.config.experimental.get_device_details(gpus[0])
+    if notice := about_gpu(details.get("compute_capability") or (0, 0)):
+        _log.warning("%s", notice)
     return mirrored("GPU")
+
+
+def about_gpu(capability: tuple[int, int]) -> str:
+    """The wheel's kernels stop at compute capability 8, and the driver compiles later ones."""
+    if capability[0] > 9:
+        return "TensorFlow is reported to fail on GPUs newer than an H100 or H200."
+    if capability[0] == 9:
+        return (
+            "This GPU compiles TensorFlow's kernels at its first start, which can take half an "
+            "hour. Allow for that in --deadline_seconds. Later starts use CUDA's cache."
+        )
+    return ""
 
 
 def _tpu(name: str) -> Devices:
     # Checked first, because a resolver asks the cloud's metadata server about any other name.
     if not tf.config.list_physical_devices("TPU"):
-        raise UsageError(
-            "--tpu: TensorFlow finds no TPU here. It needs a TPU VM, and the TPU build of "
-            f"TensorFlow {tf.__version__} (see docs/accelerators.md). "
+        raise Unavailable(
+            "--tpu: TensorFlow finds no TPU here. It needs a TPU VM whose chips no other process "
+            "holds, and the TPU build of TensorFlow (see docs/accelerators.md). "
             "To train on the CPU, leave the flag out."
         )
     try:
@@ -123,7 +161,7 @@ def _tpu(name: str) -> Devices:
         tf.config.experimental_connect_to_cluster(resolver, make_master_device_default=False)
         tf.tpu.experimental.initialize_tpu_system(resolver)
     except (ValueError, RuntimeError, ImportError, OSError, tf.errors.OpError) as error:
-        raise UsageError(
+        raise Unavailable(
             f"--tpu={name} could not be started: {error}. For this VM's own, give --tpu=local."
         ) from None
     return on_tpu(resolver)

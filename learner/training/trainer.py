@@ -13,7 +13,7 @@ from common.base import seeds
 from common.base.errors import GaveUp, UsageError
 from common.config.experiment import Experiment
 from common.models import networks, specs
-from common.process import logs, runtime
+from common.process import runtime
 from common.wire.weights import Weights
 from learner.input.extremes import Extremes
 from learner.training import fused, strategy
@@ -125,7 +125,7 @@ class Trainer:
                     self._call = function and function.get_concrete_function(
                         tf.constant(0), *staged
                     )
-                with logs.silenced_stderr():
+                with runtime.quietly():
                     self._run(0, staged)
                 break
             except Exception as error:

@@ -6,7 +6,7 @@ import uuid
 
 import msgspec
 
-from common.base.errors import UsageError
+from common.base.errors import Unavailable, UsageError
 from common.process import signals
 from common.storage import atomic, records
 from common.storage.object_store import ObjectStore
@@ -46,7 +46,7 @@ class Lease:
                 break
             # One renewal may be the last of a learner that is leaving.
             if now.holder != first.holder or now.renewals > first.renewals + 1:
-                raise UsageError(
+                raise Unavailable(
                     f"{self._store.uri} is in use by a learner that is already running. "
                     "Stop that one, or pick another folder."
                 )

@@ -9,7 +9,7 @@ import uuid
 import msgspec
 
 from common import flows
-from common.base.errors import MalformedMessage, UsageError
+from common.base.errors import MalformedMessage, Unavailable, UsageError
 from common.process.clocks import Every
 from common.wire import messages, tables
 from common.wire.connection import Connection, Info, inserts
@@ -108,7 +108,7 @@ class HeartbeatLink(Link):
     def _has_gone_silent(self, beats: int) -> bool:
         self._rival = self._rival or (beats, time.monotonic())
         if beats > self._rival[0] + 1:  # One beat may be the last of a learner that is leaving.
-            raise UsageError(
+            raise Unavailable(
                 f"The server at {self.address} already has a learner, and a run takes only one. "
                 "Stop that one first."
             )

@@ -119,44 +119,8 @@ spec:
       volumes:
       - name: tmp
         emptyDir: {}
-      affinity:
-        nodeAffinity:
-          preferredDuringSchedulingIgnoredDuringExecution:
-          - weight: 1
-            preference:
-              matchExpressions:
-              - key: cloud.google.com/gke-spot
-                operator: In
-                values:
-                - "true"
-          - weight: 1
-            preference:
-              matchExpressions:
-              - key: cloud.google.com/gke-preemptible
-                operator: In
-                values:
-                - "true"
-          - weight: 1
-            preference:
-              matchExpressions:
-              - key: eks.amazonaws.com/capacityType
-                operator: In
-                values:
-                - SPOT
-          - weight: 1
-            preference:
-              matchExpressions:
-              - key: karpenter.sh/capacity-type
-                operator: In
-                values:
-                - spot
-          - weight: 1
-            preference:
-              matchExpressions:
-              - key: kubernetes.azure.com/scalesetpriority
-                operator: In
-                values:
-                - spot
+      nodeSelector:
+        kubernetes.io/arch: amd64
       tolerations:
       - key: cloud.google.com/gke-spot
         operator: Exists

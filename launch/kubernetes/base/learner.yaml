@@ -90,6 +90,7 @@ spec:
           requests:
             cpu: "2"
             memory: "4224Mi"
+            ephemeral-storage: "1Gi"
           limits:
             cpu: "2"
             memory: "4224Mi"
@@ -133,4 +134,6 @@ spec:
       - name: data
         persistentVolumeClaim:
           claimName: chorus-learner
+      nodeSelector:
+        kubernetes.io/arch: amd64
       terminationGracePeriodSeconds: 300

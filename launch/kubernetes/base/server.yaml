@@ -158,29 +158,6 @@ spec:
       - name: config
         configMap:
           name: chorus-config
-      affinity:
-        nodeAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            nodeSelectorTerms:
-            - matchExpressions:
-              - key: cloud.google.com/gke-spot
-                operator: NotIn
-                values:
-                - "true"
-              - key: cloud.google.com/gke-preemptible
-                operator: NotIn
-                values:
-                - "true"
-              - key: eks.amazonaws.com/capacityType
-                operator: NotIn
-                values:
-                - SPOT
-              - key: karpenter.sh/capacity-type
-                operator: NotIn
-                values:
-                - spot
-              - key: kubernetes.azure.com/scalesetpriority
-                operator: NotIn
-                values:
-                - spot
+      nodeSelector:
+        kubernetes.io/arch: amd64
       terminationGracePeriodSeconds: 62

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import tomllib
 
@@ -32,7 +33,53 @@ def test_only_the_learner_gets_an_accelerator(start):
     learner = container(objects.pop("Job/chorus-learner"))
     assert "--use_gpu" in learner["args"]
     assert learner["resources"]["limits"]["nvidia.com/gpu"] == "4"
+    assert {"name": "CUDA_CACHE_PATH", "value": "/data/cache/cuda"} in learner["env"]
     assert "gpu" not in repr(objects)
+
+
+def pods_of(start, *flags):
+    jobs = [each for each in parsed(printed(start, *CARTPOLE, *flags)) if each["kind"] == "Job"]
+    return {container(job)["name"]: job["spec"]["template"]["spec"] for job in jobs}
+
+
+@pytest.mark.parametrize(
+    ("cloud", "keys"),
+    [
+        ("gke", {"cloud.google.com/gke-spot", "cloud.google.com/gke-preemptible"}),
+        ("gke-autopilot", {"cloud.google.com/gke-spot"}),
+        ("eks", {"eks.amazonaws.com/capacityType", "karpenter.sh/capacity-type"}),
+        ("eks-auto", {"karpenter.sh/capacity-type"}),
+        ("aks", {"kubernetes.azure.com/scalesetpriority"}),
+    ],
+)
+def test_pods_name_the_spot_labels_of_their_own_cloud_alone(start, cloud, keys):
+    pods = pods_of(start, f"--cloud={cloud}")
+    for role, operator in {"server": "NotIn", "actor": "In"}.items():
+        named = re.findall(r"'key': '(.*?)', 'operator': '(.*?)'", repr(pods[role]["affinity"]))
+        assert set(named) == {(key, operator) for key in keys}
+    assert {each["key"] for each in pods["actor"]["tolerations"]} == keys
+
+
+def test_without_a_cloud_no_pod_has_an_affinity_and_the_command_says_so(start):
+    text = printed(start, *CARTPOLE)
+    assert "ffinity" not in text and "the server may land on a spot node" in text
+    assert (
+        len(by_name(parsed(text))["Job/chorus-actor"]["spec"]["template"]["spec"]["tolerations"])
+        == 5
+    )
+
+
+def test_node_selectors_reach_their_roles_and_outrank_our_own(start):
+    gpu, flags = "cloud.google.com/gke-accelerator", ["--cloud=gke-autopilot", "--accelerator=gpu"]
+    x86 = {"kubernetes.io/arch": "amd64"}
+    assert pods_of(start, *flags)["learner"]["nodeSelector"] == x86 | {gpu: "nvidia-l4"}
+    asked = ["actor:pool=true", "pool=1e3", f"learner:{gpu}=nvidia-tesla-a100"]
+    pods = pods_of(start, *flags, *(f"--node_selector={each}" for each in asked))
+    assert {role: pod["nodeSelector"] for role, pod in pods.items()} == {
+        "server": x86 | {"pool": "1e3"},
+        "learner": x86 | {"pool": "1e3", gpu: "nvidia-tesla-a100"},
+        "actor": x86 | {"pool": "true"},
+    }
 
 
 def test_the_server_is_sized_for_its_replay(start):
@@ -57,7 +104,9 @@ def test_a_bucket_takes_the_place_of_the_learners_volume(start):
     flags = ["--root_dir=gs://bucket/run/", "--service_account=writer", "--secret=keys"]
     objects = by_name(parsed(printed(start, *CARTPOLE, *flags)))
     assert [name for name in objects if "Claim" in name] == ["PersistentVolumeClaim/chorus-server"]
-    assert "--root_dir=gs://bucket/run" in container(objects.pop("Job/chorus-learner"))["args"]
+    learner = container(objects.pop("Job/chorus-learner"))
+    assert "--root_dir=gs://bucket/run" in learner["args"]
+    assert learner["resources"]["requests"]["ephemeral-storage"] == "10Gi"
     assert not {"bucket", "writer", "keys"} & set(repr(objects).replace("/", "'").split("'"))
 
 
@@ -100,7 +149,13 @@ def test_different_names_stay_different():
         ("--secret=My Keys", "lower-case"),
         ("--set=env.kwargs.text=\udcff", "UTF-8"),
         ("--name=\udcff", "UTF-8"),
+        ("--cloud=aws", "eks|eks-auto"),
+        ("--node_selector=a=b,c=d", "Repeat the flag"),
+        ("--node_selector=actors:a=b", "Did you mean actor?"),
+        ("--node_selector=kubernetes.io/arch=arm64", "only on x86-64"),
+        ("--cloud=aks --accelerator=tpu", "Only GKE"),
+        ("--cloud=gke --node_selector=cloud.google.com/gke-spot=true", "for the actors alone"),
     ],
 )
 def test_a_wrong_flag_is_refused_with_the_fix(refused, flag, advice):
-    refused(["k8s", "--image=chorus", *CARTPOLE, flag], advice)
+    refused(["k8s", "--image=chorus", *CARTPOLE, *re.split(" (?=--)", flag)], advice)

@@ -49,6 +49,7 @@ def test_these_checks_can_fail(namespace, start):
 def test_the_users_text_stays_text(namespace, start, text):
     uri = "s3://bucket/" + "".join(c for c in text if c.isprintable() and c != "#")
     flags = [f"--name={text}", f"--root_dir={uri}", "--variable_server", "--secret=1e3"]
+    flags += ["--cloud=gke-autopilot", "--accelerator=gpu", "--node_selector=a.b/y=1e3"]
     value = f"--set=env.kwargs.journal={json.dumps(text, ensure_ascii=False)}"
     namespace.apply(printed(start, TOYS, "--env=Numbered-v0", value, *flags))
     assert all_pods_are_admitted(namespace, ["server", "variables", "learner", "actor"])

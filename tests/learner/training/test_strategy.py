@@ -1,5 +1,9 @@
+import re
+
 import pytest
 
+from common.base.errors import UsageError
+from learner.training import strategy
 from tests.support.processes import SMALL, sets, summary
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": "-1"}
@@ -17,6 +21,44 @@ NO_GPU = {"CUDA_VISIBLE_DEVICES": "-1"}
 def test_a_device_that_is_not_there_is_an_error_before_any_wait(cluster, flags, advice):
     cluster.learner(*flags, env=NO_GPU).refuses(advice)
     assert not cluster.learner_dir.exists()
+
+
+@pytest.mark.parametrize("flag", ["--use_gpu", "--tpu=local"])
+def test_a_scheduler_is_not_told_that_a_missing_device_is_final(cluster, flag):
+    cluster.learner(flag, "--give_up_status=3", env=NO_GPU).ends_with(1, "TensorFlow finds no")
+
+
+def test_a_scheduler_is_told_that_a_wrong_flag_is_final(cluster):
+    cluster.learner("--use_gpu", "--cpu_devices=2", "--give_up_status=3").refuses("only one of")
+
+
+def test_with_a_gpu_asked_for_tensorflows_own_messages_show(cluster):
+    inherited = NO_GPU | {"TF_CPP_MIN_LOG_LEVEL": "3"}
+    learner = cluster.learner("--use_gpu", env=inherited, cold=True).ends_with(2, "Unset it")
+    assert re.search(r": [IWE] (tensorflow|external)/", learner.output)
+    assert "pip install" not in learner.output
+
+
+@pytest.mark.parametrize(
+    ("libraries", "advice"),
+    [
+        ([], "NVIDIA's driver"),
+        (["libcuda.so.1"], "pip install 'tensorflow"),
+        (["libcuda.so.1", "libcudnn.so.8"], "Its own messages"),
+    ],
+)
+def test_each_cause_of_a_missing_gpu_gets_its_own_advice(monkeypatch, libraries, advice):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(strategy, "_loads", libraries.__contains__)
+    monkeypatch.setattr(strategy.metadata, "distributions", lambda name: [])
+    monkeypatch.setattr(strategy.tf.config, "list_physical_devices", lambda kind: [])
+    with pytest.raises(UsageError, match=advice):
+        strategy.find_gpus()
+
+
+def test_only_gpus_that_the_wheel_has_no_kernels_for_get_a_notice():
+    t4, l4, h100, b200 = map(strategy.about_gpu, [(7, 5), (8, 9), (9, 0), (10, 0)])
+    assert not t4 and not l4 and "first start" in h100 and "fail" in b200
 
 
 def test_the_launcher_refuses_a_missing_gpu_before_it_makes_a_folder(start, tmp_path):

@@ -21,3 +21,8 @@
   value:
     name: shm
     mountPath: /dev/shm
+- op: add
+  path: /spec/template/spec/containers/0/env/-
+  value:
+    name: CUDA_CACHE_PATH
+    value: /data/cache/cuda

@@ -11,7 +11,8 @@
   - key: google.com/tpu
     operator: Exists
 - op: add
-  path: /spec/template/spec/nodeSelector
-  value:
-    cloud.google.com/gke-tpu-accelerator: tpu-v5-lite-podslice
-    cloud.google.com/gke-tpu-topology: "2x2"
+  path: "/spec/template/spec/nodeSelector/cloud.google.com~1gke-tpu-accelerator"
+  value: tpu-v5-lite-podslice
+- op: add
+  path: "/spec/template/spec/nodeSelector/cloud.google.com~1gke-tpu-topology"
+  value: "2x2"
