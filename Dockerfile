@@ -1,25 +1,35 @@
-# docker build -t chorus .                                  for the CPU
-# docker build -t chorus:gpu --build-arg ACCELERATOR=gpu .  for NVIDIA GPUs
+# docker build --platform=linux/amd64 -t chorus .                                  for the CPU
+# docker build --platform=linux/amd64 -t chorus:gpu --build-arg ACCELERATOR=gpu .  for NVIDIA GPUs
+# docker build --platform=linux/amd64 -t chorus:tpu --build-arg ACCELERATOR=tpu .  for a TPU
 # examples/Dockerfile adds an environment of your own.
-ARG ACCELERATOR=cpu
+ARG BASE=python:3.11-slim-bookworm
+FROM ${BASE}
 
-FROM python:3.11-slim-bookworm AS cpu
-ENV PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/opt/chorus/requirements.lock
-COPY requirements.lock setup.py pyproject.toml README.md /opt/chorus/
+# There is one stage, because Debian 12's buildah skips a stage that only an ARG names.
+ARG ACCELERATOR=cpu
+ARG LIBTPU=https://storage.googleapis.com/cloud-tpu-tpuvm-artifacts/libtpu/1.10.1/libtpu.so
+ENV PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/opt/chorus/constraints.txt
+# CUDA comes as wheels. The node brings the driver, which GKE mounts at /usr/local/nvidia.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 NVIDIA_DRIVER_CAPABILITIES=compute,utility
+
+COPY requirements.lock requirements-tpu.lock setup.py pyproject.toml README.md /opt/chorus/
 COPY actor /opt/chorus/actor
 COPY chorus /opt/chorus/chorus
 COPY common /opt/chorus/common
 COPY launch /opt/chorus/launch
 COPY learner /opt/chorus/learner
 COPY replay_server /opt/chorus/replay_server
-RUN pip install "/opt/chorus[gcs,s3]"
+WORKDIR /opt/chorus
+RUN cp requirements.lock constraints.txt && case "$ACCELERATOR" in \
+      cpu) pip install ".[gcs,s3]" ;; \
+      gpu) pip install ".[gcs,s3]" "tensorflow[and-cuda]" ;; \
+      tpu) cp requirements-tpu.lock constraints.txt \
+        && pip install --no-deps -r requirements-tpu.lock . \
+        && python -c "import sys, urllib.request as r; r.urlretrieve(*sys.argv[1:])" \
+          "$LIBTPU" /lib/libtpu.so ;; \
+      *) echo "ACCELERATOR must be cpu, gpu or tpu, not '$ACCELERATOR'." >&2; exit 2 ;; \
+    esac
 
-FROM cpu AS gpu
-# CUDA comes as wheels. The node brings the driver, which GKE mounts at /usr/local/nvidia.
-RUN pip install "tensorflow[and-cuda]"
-ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 NVIDIA_DRIVER_CAPABILITIES=compute,utility
-
-FROM ${ACCELERATOR}
 # The base image ships no byte code for its standard library, and a pod cannot write any.
 RUN python -m compileall -q -x "site-packages|test" /usr/local/lib/python3.11 \
     && useradd --uid 10001 --user-group --home-dir /app chorus \

@@ -22,7 +22,15 @@ define install
 	@touch $@
 endef
 
-.PHONY: demo test test-quick test-learning lint install compare benchmark wheel docs manifests lock tools
+# These two make an environment beside .venv, for a target named FOLDER/ready.
+fresh_venv = @$(BIN)/python -m venv --clear $(@D)
+define install_there
+	@$(BIN)/uv pip install --quiet --python $(@D)/bin/python $(2) $(1) \
+		|| $(@D)/bin/python -m pip install --quiet $(1)
+	@touch $@
+endef
+
+.PHONY: demo test test-quick test-learning lint install compare benchmark wheel image docs manifests lock tools
 
 demo: .venv/core
 	@$(BIN)/chorus train --preset=cartpole_dqn --root_dir=runs/demo-$$(date +%Y%m%d-%H%M%S)
@@ -34,7 +42,7 @@ test: .venv/everything .venv-other/ready
 test-quick: .venv/everything
 	$(BIN)/pytest -n 2 --dist worksteal -m 'not slow and not learning'
 
-test-learning: .venv/everything .venv-other/ready .venv-trackers/ready
+test-learning: .venv/everything .venv-other/ready .venv-trackers/ready .venv-tpu-twin/ready
 	$(BIN)/pytest -m learning
 
 lint: .venv/everything
@@ -79,6 +87,11 @@ tools:
 wheel: .venv/everything
 	$(BIN)/python -m build --wheel
 
+ENGINE ?= docker
+ACCELERATOR ?= cpu
+image:
+	.ci/check_image $(ENGINE) $(ACCELERATOR) $(BUILD_FLAGS)
+
 docs: .venv/core
 	$(BIN)/python docs/update_config_page.py
 	$(BIN)/python docs/update_api_page.py
@@ -89,6 +102,7 @@ manifests: .venv/core
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --python $(BIN)/python --all-extras --no-header --no-annotate \
 		setup.py --output-file requirements.lock
+	$(BIN)/python .ci/lock_tpu.py
 
 $(BIN)/uv:
 	@python='$(PYTHON)'; command -v "$${python:-python3}" >/dev/null \
@@ -112,28 +126,28 @@ $(BIN)/uv:
 
 # What a user's own project might hold: NumPy 2, and neither Chorus nor TensorFlow.
 .venv-other/ready: tests/other_requirements.txt | $(BIN)/uv
-	@$(BIN)/python -m venv --clear $(@D)
-	@$(BIN)/uv pip install --quiet --python $(@D)/bin/python -r $< \
-		|| $(@D)/bin/python -m pip install --quiet -r $<
-	@touch $@
+	$(fresh_venv)
+	$(call install_there,-r $<)
 
 # Chorus, and then the trackers on top, as a user would install them.
 .venv-trackers/ready: setup.py requirements.lock | $(BIN)/uv
-	@$(BIN)/python -m venv --clear $(@D)
+	$(fresh_venv)
 	@$(BIN)/uv pip install --quiet --python $(@D)/bin/python -c requirements.lock -e . \
 		|| $(@D)/bin/python -m pip install --quiet -c requirements.lock -e .
 	@$(@D)/bin/python -m pip install --quiet --no-warn-conflicts mlflow wandb 'numpy<2'
 	@touch $@
 
+# The TPU learner's packages, but with ordinary TensorFlow, which looks for no TPU.
+.venv-tpu-twin/ready: setup.py requirements-tpu.lock | $(BIN)/uv
+	$(fresh_venv)
+	@sed s/^tensorflow-tpu==/tensorflow==/ requirements-tpu.lock > $(@D)/requirements.txt
+	$(call install_there,--no-deps -r $(@D)/requirements.txt -e .)
+
 # For one task of the suite. Its pygame-ce would overwrite the pygame that TF-Agents pins.
 .venv-minigrid/ready: | $(BIN)/uv
-	@$(BIN)/python -m venv --clear $(@D)
-	@$(BIN)/uv pip install --quiet --python $(@D)/bin/python minigrid==3.3.0 \
-		|| $(@D)/bin/python -m pip install --quiet minigrid==3.3.0
-	@touch $@
+	$(fresh_venv)
+	$(call install_there,minigrid==3.3.0)
 
 .venv-peers/%/ready: benchmarks/peers/%.txt | $(BIN)/uv
-	$(BIN)/python -m venv --clear $(@D)
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python -r $< \
-		|| $(@D)/bin/python -m pip install --quiet -r $<
-	@touch $@
+	$(fresh_venv)
+	$(call install_there,-r $<,--compile-bytecode)

@@ -1,5 +1,5 @@
 # Chorus with an environment of your own. From the folder that holds my_env.py:
-#   docker build -t my-run .
+#   docker build --platform=linux/amd64 -t my-run .
 #   chorus k8s --imports=my_env.py --env=MyEnv-v0 --image=my-run --num_actors=8
 ARG BASE=chorus
 FROM ${BASE}

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 from common import algorithms
 from common.algorithms import _normalized
 from common.algorithms import _q_learning as q_learning
-from common.spaces import Spaces
+from common.spaces import MASK, Box, Spaces, leaves
 
 if TYPE_CHECKING:
     import tensorflow as tf
 
     from common.models.policies import Behaviour, Policies, Situation
+
+_UNREWARDED = "unrewarded"
 
 
 def make_policies(settings: Any, spaces: Spaces, seed: int) -> Policies:
@@ -28,7 +30,7 @@ def make_policies(settings: Any, spaces: Spaces, seed: int) -> Policies:
     )
     ((epsilon, _),) = made.schedules
     first = tf.VariableAggregation.ONLY_FIRST_REPLICA
-    unrewarded = tf.Variable(1.0, trainable=False, name="unrewarded", aggregation=first)
+    unrewarded = tf.Variable(1.0, trainable=False, name=_UNREWARDED, aggregation=first)
 
     def share(now: Situation) -> tf.Tensor:
         at_least = unrewarded * settings.epsilon_start
@@ -43,7 +45,9 @@ def _holding(
 ) -> Behaviour:
     """Repeats each random action (Dabney et al., 2021), on that share of all steps.
 
-    The state is that action, and the steps that it has left. A mask may end it early.
+    A car needs a long push, but a key needs the right few actions in turn. So it repeats them in
+    only half of the episodes. The state is the action, its steps left, and 1 in an episode that
+    repeats or -1 in one that does not. A mask may end a repeat early.
     """
     import tensorflow as tf
 
@@ -55,21 +59,21 @@ def _holding(
     mean = sum(k * p for k, p in enumerate(schedules.hold_chances(settings.hold_steps), 1))
 
     def decide(now: policies.Situation) -> policies.Decision:
-        held, left = tf.cast(now.state[:, 0], tf.int64), now.state[:, 1]
-        draw, length = tf.unstack(policies.uniform([2, tf.size(left)], now.seed))
-        share = share_in(now)
+        held, left, kind = tf.unstack(now.state, 3, axis=1)
+        draw, length, coin = tf.unstack(policies.uniform([3, tf.size(left)], now.seed), 3)
+        kind = tf.where(tf.equal(kind, 0), tf.where(coin < 0.5, 1.0, -1.0), kind)
+        length = tf.where(kind > 0, holding.steps(length, settings.hold_steps), 1.0)
+        held, share = tf.cast(held, tf.int64), share_in(now)
         allowed = tf.cast(choices.allowed(now.observation)[:, 0], tf.float32)
         goes_on = left * q_learning.value_of(allowed, held) > 0
-        starts = draw < share / (share + mean * (1 - share))
+        starts = draw < share / (share + tf.where(kind > 0, mean, 1.0) * (1 - share))
         other = tf.where(goes_on, held, choices.at_random(now.observation, -1 - now.seed))
-        drawn = tf.where(starts, holding.steps(length, settings.hold_steps), 0.0)
-        left = tf.where(goes_on, left, drawn)
+        left = tf.where(goes_on, left, tf.where(starts, length, 0.0))
         action = tf.where(left > 0, other, greedy(now).action)
-        return policies.Decision(
-            action, tf.stack([tf.cast(action, tf.float32), tf.nn.relu(left - 1)], 1)
-        )
+        state = [tf.cast(action, tf.float32), tf.nn.relu(left - 1), kind]
+        return policies.Decision(action, tf.stack(state, 1))
 
-    return policies.Behaviour(decide, 2)
+    return policies.Behaviour(decide, 3)
 
 
 def make_agent(
@@ -81,23 +85,31 @@ def make_agent(
     from common.models.normalized import together
     from common.models.reward_scale import RewardScale
 
-    online, unrewarded = policies.network, policies.variables[-1]
+    online = policies.network
+    (unrewarded,) = (each for each in policies.variables if each.name == f"{_UNREWARDED}:0")
     target = q_learning.make_network(
         settings, spaces, training.seed, "target_q", policies.normalizer, (categorical.ATOMS,)
     )
     scale = RewardScale(settings.gamma**settings.n_step)
 
     def loss(batch: Any) -> tuple[tf.Tensor, tf.Tensor]:
-        """Z(o_tm1, a_tm1) <- r_t + discount_t * Z'(o_t, the best a_t)"""
+        """Z(o_tm1, a_tm1) <- r_t - k * gap_tm1 + discount_t * Z'(o_t, the best a_t)
+
+        The gap is how much worse a_tm1 is than the best action (Bellemare et al., 2016).
+        """
         (_, _, _, o_tm1), (a_tm1, _, _), (_, r_t, discount_t, o_t) = batch
         z, both = categorical.support(), together(o_tm1, o_t)
         logits_tm1, logits_t = tf.split(online(both, training=True)[0], 2)
-        target_t = target(both, training=True, half=1)[0]
+        target_tm1, target_t = tf.split(target(both, training=True)[0], 2)
+        q_tm1 = categorical.mean(target_tm1, z)
+        best_tm1 = tf.reduce_max(q_learning.allowed_values(spaces, q_tm1, o_tm1), 1)
+        gap_tm1 = tf.nn.relu(best_tm1 - q_learning.value_of(q_tm1, a_tm1))
         q_t = categorical.mean(logits_t if settings.double else target_t, z)
         p_t = tf.nn.softmax(
             categorical.of_action(target_t, q_learning.best_action(spaces, q_t, o_t))
         )
-        wanted = categorical.moved(p_t, r_t, settings.gamma * discount_t, on_cpu=training.on_cpu)
+        shift, factor = r_t - settings.advantage_learning * gap_tm1, settings.gamma * discount_t
+        wanted = categorical.moved(p_t, shift, factor, on_cpu=training.on_cpu)
         taken = categorical.of_action(logits_tm1, a_tm1)
         td_error = tf.reduce_sum((wanted - tf.nn.softmax(taken)) * z, 1)
         return categorical.loss(wanted, taken)[0], tf.abs(td_error)
@@ -138,6 +150,10 @@ def defaults(given: Any, task: algorithms.Task) -> dict[str, Any]:
         "hold_steps": 128,
         "epsilon_decay_steps": min(max(task.budget // 5, 1), 20_000),
     }
+    seen = [leaf for path, leaf in leaves(task.spaces.observation) if path != (MASK,)]
+    if not any(isinstance(leaf, Box) for leaf in seen):
+        # Each state is learned from its own few visits, which later random actions would blur.
+        own |= {"n_step": 1, "advantage_learning": 0.8}
     if "target_update_period" not in task.given:  # The one makes sense only with the other.
         own |= {"target_update_period": 1, "target_update_tau": 0.02}
     return _normalized.defaults(given, task, updates_a_step=0.5, own=own)

@@ -48,6 +48,13 @@ class Settings(q_learning.QSettings):
     recipe: _normalized.Recipe = _normalized.recipe()
     hold_steps: int = _normalized.hold_steps()
     decay_updates: int = _normalized.decay_updates()
+    advantage_learning: float = setting(
+        0.6,
+        "With the `normalized` recipe, the share of an action's gap to the best one that is taken "
+        "off its target. Wider gaps keep a greedy policy out of loops. 0 learns plain Q-values.",
+        at_least=0,
+        at_most=0.99,
+    )
 
     def __post_init__(self) -> None:
         if self.lstm_size and self.recipe != "classic":

@@ -14,6 +14,7 @@ from common.process import logs, stack
 # Reverb's dataset ops have no other kernel. Named in full, since a TPU's job can be remote.
 HOST = "/job:localhost/replica:0/task:0/device:CPU:0"
 _LOG_LEVEL, _FATAL_ONLY = "TF_CPP_MIN_LOG_LEVEL", "3"
+_LIBTPU = "/lib/libtpu.so"
 
 _accelerator_expected = False
 
@@ -65,7 +66,12 @@ def load(*, tpu: bool = False) -> None:
 def _load(*, tpu: bool) -> None:
     if not tpu:
         keep_off_tpu()
+    elif os.path.exists(_LIBTPU):  # Through PJRT, which is all that a v5e or later has.
+        os.environ.setdefault("NEXT_PLUGGABLE_DEVICE_USE_C_API", "true")
+        os.environ.setdefault("TF_PLUGGABLE_DEVICE_LIBRARY_PATH", _LIBTPU)
     os.environ.setdefault(_LOG_LEVEL, _FATAL_ONLY)
+    if stack.is_the_tpus():  # TF-Agents needs Keras 2, which TensorFlow 2.16 takes from tf-keras.
+        os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
     # By itself TensorFlow uses oneDNN, which is much faster at convolutions, on few processors.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     # gRPC would send even loopback traffic to $https_proxy.

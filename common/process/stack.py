@@ -35,9 +35,9 @@ class Unmet:
 def check(load: Callable[[], object]) -> None:
     """Refuses if a requirement is unmet and `load` then fails in a child.
 
-    Versions alone do not decide: many that pip warns of work, and so does a TPU's own build.
+    Versions alone do not decide: many that pip warns of work.
     """
-    if not (found := unmet()):
+    if is_the_tpus() or not (found := unmet()):
         return
 
     def load_quietly() -> None:
@@ -55,6 +55,11 @@ def check(load: Callable[[], object]) -> None:
             f"Run `{mend}`. If your environment needs other versions, install it in a separate "
             "virtual environment, and give that one's Python as --env_python=PATH."
         ) from None
+
+
+def is_the_tpus() -> bool:
+    """Whether this is requirements-tpu.lock's stack, which setup.py does not describe."""
+    return _version("dm-reverb-nightly") is not None and _version("tf-keras") is not None
 
 
 def unmet() -> list[Unmet]:

@@ -22,9 +22,9 @@ class Cluster:
             "chorus-replay-server", *own, "--interface=lo", *experiment, *flags, **options
         )
 
-    def learner(self, *flags, **options):
+    def learner(self, *flags, program="chorus-learner", **options):
         own = [self.flag, f"--root_dir={self.learner_dir}", "--threads=1"]
-        return self._start("chorus-learner", *own, *flags, **options)
+        return self._start(program, *own, *flags, **options)
 
     def actor(self, *flags, task=0, **options):
         return self._start("chorus-actor", self.flag, f"--task={task}", TOYS, *flags, **options)

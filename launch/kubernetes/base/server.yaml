@@ -68,7 +68,7 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9090"
         cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
-        chorus/config-digest: aae37445bcf91aef
+        chorus/config-digest: "6d969ed20b48003a"
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false

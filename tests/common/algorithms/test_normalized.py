@@ -101,7 +101,9 @@ def test_dqn_holds_random_actions_on_a_share_epsilon_of_steps_and_obeys_a_mask()
     )
     odd = np.stack([collect(seen) != greedy(seen) for _ in range(100)])[20:]
     assert odd.mean() == pytest.approx(0.3 * 2 / 3, abs=0.02)
-    assert odd[1:][odd[:-1]].mean() > 0.45  # It would be 0.2 without holding.
+    again = (odd[1:] & odd[:-1]).sum(0) / np.maximum(odd[:-1].sum(0), 1)
+    # Half the episodes hold their actions. In the others, the chance stays at 0.2.
+    assert np.quantile(again, 0.25) < 0.25 < 0.45 < np.quantile(again, 0.85)
     seen[MASK][:, :2] = 0
     assert set(collect(seen)) == {2}
 
@@ -146,6 +148,26 @@ def test_ppos_updates_ignore_the_unit_of_rewards():
         weights.append(np.concatenate([each.ravel() for each in kernels]))
     np.testing.assert_allclose(weights[0], weights[1], atol=1e-4)
     np.testing.assert_allclose(weights[2], weights[1], atol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("share", [0.0, 0.5])
+def test_advantage_learning_widens_a_gap_by_1_over_1_minus_its_share(share):
+    own = [f"algorithm.advantage_learning={share}", "algorithm.target_update_tau=0.2"]
+    own += ["algorithm.learning_rate=0.01", "algorithm.n_step=1", "replay.sequences_per_item=1"]
+    chosen = experiment("dqn+normalized", *own)
+    trainer = compiled(chosen)
+    rows = tf.nest.pack_sequence_as(flows.of(chosen).row_spec(), some_items(chosen, trainer))
+    # Each step ends its episode, and pays 1 for action 0 and 1.5 for action 1.
+    paid = 1 + 0.5 * tf.cast(rows.action, tf.float32)
+    rows = rows._replace(reward=paid, discount=0 * paid, step_type=0 * rows.step_type)
+    staged = trainer.stage(tf.nest.flatten(rows))
+    for _ in range(1200 // K):
+        unit = trainer.train(staged, K)["reward_unit"]
+    logits, _ = trainer.policies.network(rows.observation[:, 0])
+    q, taken = unit * categorical.mean(logits, categorical.support()).numpy(), rows.action[:, 0]
+    found = [np.median(q[taken == action, action]) for action in (0, 1)]
+    assert found == pytest.approx([1.5 - 0.5 / (1 - share), 1.5], abs=0.1)
 
 
 def test_it_refuses_an_lstm():
