@@ -49,7 +49,7 @@ class Settings(q_learning.QSettings):
     hold_steps: int = _normalized.hold_steps()
     decay_updates: int = _normalized.decay_updates()
     advantage_learning: float = setting(
-        0.6,
+        0.0,
         "With the `normalized` recipe, the share of an action's gap to the best one that is taken "
         "off its target. Wider gaps keep a greedy policy out of loops. 0 learns plain Q-values.",
         at_least=0,

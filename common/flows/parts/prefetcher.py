@@ -12,7 +12,7 @@ import reverb
 import tensorflow as tf
 
 from common.flows.flow import Consumer
-from common.process import runtime
+from common.process import machine, runtime
 from common.wire import messages, tables
 from common.wire.connection import Connection
 
@@ -24,6 +24,18 @@ _ITEMS_PER_SECOND = 10_000
 _MOST_CALLS_AHEAD, _MOST_BYTES_AHEAD = 8, 64 << 20
 _RETRY_SECONDS = 0.5
 _NOTICE_SECONDS = 10.0
+_LEAST_SHARE_BYTES = 1 << 18  # Of a call, for a further sampler to be worth its thread.
+_MOST_SAMPLERS = 16
+
+
+def samplers(specs: Sequence[tf.TensorSpec], cores: int) -> int:
+    """Reverb's own threads, which receive and unpack items side by side without the GIL."""
+    shares = min(specs[0].shape[0], _bytes(specs) // _LEAST_SHARE_BYTES)
+    return max(1, min(cores - 1, shares, _MOST_SAMPLERS))
+
+
+def _bytes(specs: Sequence[tf.TensorSpec]) -> int:
+    return sum(spec.shape.num_elements() * spec.dtype.size for spec in specs)
 
 
 class Prefetcher:
@@ -35,6 +47,7 @@ class Prefetcher:
         self.gauges: dict[str, float] = {}
         self._ready: queue.Queue = queue.Queue(maxsize=1)
         self._closed = False
+        self._samplers = samplers(self._specs, machine.cores())
         threading.Thread(target=self._run, name="prefetch", daemon=True).start()
 
     def get(self, timeout_seconds: float) -> Sequence[tf.Tensor] | None:
@@ -84,11 +97,12 @@ class Prefetcher:
                 return
 
     def _request_size(self) -> int:
+        """Each sampler's. Near the server, all of them together take at most one call ahead."""
         count = self._specs[0].shape[0]
-        call_bytes = sum(spec.shape.num_elements() * spec.dtype.size for spec in self._specs)
-        most = count * max(1, min(_MOST_CALLS_AHEAD, _MOST_BYTES_AHEAD // call_bytes))
+        most = count * max(1, min(_MOST_CALLS_AHEAD, _MOST_BYTES_AHEAD // _bytes(self._specs)))
         in_a_round_trip = int(self.connection.round_trip_seconds * _ITEMS_PER_SECOND)
-        return max(min(count, _NEARBY_REQUEST), min(in_a_round_trip, most))
+        nearby = min(count, _NEARBY_REQUEST * self._samplers)
+        return max(nearby, min(in_a_round_trip, most)) // self._samplers
 
     def _dataset(self) -> tf.data.Dataset:
         count = self._specs[0].shape[0]
@@ -103,6 +117,6 @@ class Prefetcher:
             dtypes=tuple(spec.dtype for spec in self._specs),
             shapes=tuple(spec.shape[1:] for spec in self._specs),
             max_in_flight_samples_per_worker=self._request_size(),
-            num_workers_per_iterator=1,
+            num_workers_per_iterator=self._samplers,
         )
         return items.batch(count, drop_remainder=True).with_options(options)
