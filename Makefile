@@ -68,6 +68,7 @@ benchmark: compare .venv-other/ready .venv-minigrid/ready
 	$(BIN)/python -m benchmarks.recovery
 	$(BIN)/python -m benchmarks.chaos
 	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.sampling
 	$(BIN)/python -m benchmarks.presets
 	$(BIN)/python -m benchmarks.algorithms
 	$(BIN)/python -m benchmarks.bsuite_scores

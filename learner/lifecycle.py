@@ -13,7 +13,7 @@ import numpy as np
 from common import config
 from common.assembly import memory
 from common.base.errors import ChorusError, Stopped
-from common.process import children, health, runtime, signals
+from common.process import children, health, machine, runtime, signals
 from common.process.clocks import Wait
 from common.storage import atomic, folder_checks, locks, records, run_folder
 from common.storage.run_folder import RunFolder, Summary
@@ -72,6 +72,8 @@ def run(
         folder_checks.check_checkpoints_kept(folder)
         devices.check_batch(link.experiment.config.algorithm.batch_size)
         memory.check_learner(link.experiment)
+        if link.experiment.convolves:
+            machine.reuse_freed_memory()
         with health.excused():
             saved = checkpoints.load(folder)
         seed = None

@@ -1,6 +1,7 @@
 """The cores and memory that this process may really use, container limits included."""
 
 import contextlib
+import ctypes
 import math
 import os
 import random
@@ -9,6 +10,7 @@ from pathlib import Path
 
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4  # From glibc's malloc.h.
 
 
 def cores(root: Path = _CGROUP_ROOT, membership: Path = _MEMBERSHIP) -> int:
@@ -58,6 +60,16 @@ def cores_beside(threads: int, actors: int) -> frozenset[int]:
         return frozenset()
     # At random, so that several runs on one machine do not all crowd the same cores.
     return frozenset(random.Random().sample(own, len(own) - threads))
+
+
+def reuse_freed_memory() -> None:
+    """glibc gives each large block back when it is freed, and the next one faults in page by page.
+
+    That is a third of what it costs to sample frames.
+    """
+    libc = ctypes.CDLL(None)
+    for option, value in {_M_MMAP_MAX: 0, _M_TOP_PAD: 64 << 20, _M_TRIM_THRESHOLD: 1 << 29}.items():
+        libc.mallopt(option, value)
 
 
 def confine(allowed: frozenset[int]) -> None:
