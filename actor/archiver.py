@@ -26,14 +26,14 @@ import setproctitle
 from common.archive.archive import SHARD_BYTES, Archive
 from common.archive.cutter import Cutter
 from common.archive.episode import Episode, Layout
-from common.base.errors import ChorusError, GaveUp, UsageError
+from common.base.errors import ChorusError, GaveUp, Unavailable, UsageError
 from common.config.sections import Archiving
 from common.process import logs, signals
 from common.spaces import Spaces
 
 _log = logging.getLogger("actor.archiver")
 
-GAVE_UP = 3  # An exit status.
+STATUSES = {Unavailable: 4, UsageError: UsageError.exit_status, GaveUp: 3}  # For the recorder.
 READY, FAILING, DONE = "ready", "failing", "done"  # Lines of its output that are not for the log.
 _QUEUED_SHARDS = 2
 _HURRIED_SECONDS, _POLL_SECONDS = 1.0, 0.01
@@ -172,10 +172,9 @@ def main() -> None:
     words = [*([str(error)] if error else []), *([_set_aside(job, left)] if left else [])]
     if words:
         _say_last(job, " ".join(" ".join(words).splitlines()))
-    statuses = {UsageError: UsageError.exit_status, GaveUp: GAVE_UP}
     # A normal exit could wait on the store's client.
     os._exit(
-        next((s for kind, s in statuses.items() if isinstance(error, kind)), 1) if error else 0
+        next((s for kind, s in STATUSES.items() if isinstance(error, kind)), 1) if error else 0
     )
 
 

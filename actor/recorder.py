@@ -19,7 +19,7 @@ import numpy as np
 
 from actor import archiver
 from common import spaces
-from common.base.errors import ChorusError, GaveUp, UsageError
+from common.base.errors import ChorusError
 from common.config.experiment import Experiment
 from common.process import health, signals
 from common.specs.rows import Step
@@ -131,9 +131,7 @@ class Recorder:
     def _check(self) -> None:
         if (status := self._process.poll()) is not None:
             self._listener.join()
-            kind = {UsageError.exit_status: UsageError, archiver.GAVE_UP: GaveUp}.get(
-                status, ChorusError
-            )
+            kind = {s: each for each, s in archiver.STATUSES.items()}.get(status, ChorusError)
             raise kind(
                 self._last_words if status > 0 else "The archiver was killed, with its episodes."
             )

@@ -57,7 +57,8 @@ def run(
     on_start: Callable[[], None],
 ) -> None:
     """`on_start` is called once nothing can refuse the folder."""
-    devices = strategy.acquire(options.devices)
+    with health.excused():  # A GPU may compile its kernels.
+        devices = strategy.acquire(options.devices)
     locks.take(folder.root, "learner")
     folder.follow()
     uploader = Uploader(folder, options.deadline_seconds)
@@ -240,8 +241,8 @@ class _Learner:
         """Ends the run for everyone, since starting again unchanged would fail again."""
         if not isinstance(error, Diverged):
             self._checkpoint()
-        self._drain_publisher()
         self._summarise("failed", str(error))
+        self._drain_publisher()
         self._uploader.flush()
         _announce_end(self._link, self._tracker.progress, "failed", str(error))
 
@@ -249,6 +250,7 @@ class _Learner:
         end = time.monotonic() + self._options.last_publish_seconds
         with contextlib.suppress(ChorusError):
             while not self._publisher.poll() and time.monotonic() < end:
+                health.pulse()
                 time.sleep(0.005)
 
     def _checkpoint(self) -> None:

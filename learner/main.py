@@ -31,6 +31,8 @@ def learn(arguments: Sequence[str]) -> None:
     defined.add_deadline()
     defined.add_supervision()
     f = defined.parse(arguments)
+    if f.use_gpu or f.tpu is not None:
+        runtime.expect_accelerator()
     runtime.check_stack()
 
     addresses, folder = command_line.addresses(f), command_line.run_folder(f.root_dir)

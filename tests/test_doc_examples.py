@@ -25,6 +25,7 @@ ONLY_PARSED = ("chorus-", "chorus k8s", "chorus status", "highway", "episodes im
 # Files, a method, the example algorithm's setting, and Kubernetes resources.
 NO_SETTINGS = {"metrics.jsonl", "metrics.dropped", "learner.lease", "env.step"}
 NO_SETTINGS |= {"algorithm.temperature", "actor.memory", "learner.gpus", "learner.storage"}
+NO_SETTINGS |= {"learner.tpus", "learner.cpu"}
 MAINS = {
     "chorus-actor": "actor",
     "chorus-learner": "learner",

@@ -100,10 +100,13 @@ def make_agent(
         (_, _, _, o_tm1), (a_tm1, _, _), (_, r_t, discount_t, o_t) = batch
         z, both = categorical.support(), together(o_tm1, o_t)
         logits_tm1, logits_t = tf.split(online(both, training=True)[0], 2)
-        target_tm1, target_t = tf.split(target(both, training=True)[0], 2)
-        q_tm1 = categorical.mean(target_tm1, z)
-        best_tm1 = tf.reduce_max(q_learning.allowed_values(spaces, q_tm1, o_tm1), 1)
-        gap_tm1 = tf.nn.relu(best_tm1 - q_learning.value_of(q_tm1, a_tm1))
+        if settings.advantage_learning:
+            target_tm1, target_t = tf.split(target(both, training=True)[0], 2)
+            q_tm1 = categorical.mean(target_tm1, z)
+            best_tm1 = tf.reduce_max(q_learning.allowed_values(spaces, q_tm1, o_tm1), 1)
+            gap_tm1 = tf.nn.relu(best_tm1 - q_learning.value_of(q_tm1, a_tm1))
+        else:
+            target_t, gap_tm1 = target(both, training=True, half=1)[0], 0.0
         q_t = categorical.mean(logits_t if settings.double else target_t, z)
         p_t = tf.nn.softmax(
             categorical.of_action(target_t, q_learning.best_action(spaces, q_t, o_t))

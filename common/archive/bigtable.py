@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from common.base import extras, uris
-from common.base.errors import ChorusError, UsageError
+from common.base.errors import Unavailable, UsageError
 
 # Google advises at most 10 MB a cell and 100 MB a row. A request may have 100,000 mutations.
 INLINE_BYTES, PIECE_BYTES = 1 << 16, 1 << 20
@@ -157,8 +157,8 @@ class Bigtable:
             api.Unauthorized,
             api.NotFound,
         ) as error:
-            # A new pod's credentials can take a minute to come, so a restart may mend those.
-            raise (UsageError if isinstance(error, api.NotFound) else ChorusError)(
+            # A new pod's credentials can take a minute to come.
+            raise (UsageError if isinstance(error, api.NotFound) else Unavailable)(
                 f"Cannot use {self._uri}: {str(error).rstrip('.')}. Check its name, and this "
                 "machine's credentials."
             ) from None

@@ -14,7 +14,7 @@ from common.assembly import layers, resolving, resuming
 from common.base import uris
 from common.base.errors import ChorusError, GaveUp, Unavailable, UsageError, suggest
 from common.config.experiment import Experiment
-from common.process import children, imports, logs, runtime, signals
+from common.process import children, imports, logs, signals
 from common.process.clocks import DEFAULT_DEADLINE_SECONDS
 from common.storage import folder_checks, object_store
 from common.storage.object_store import ObjectStore
@@ -133,8 +133,6 @@ class Flags:
         for name in self._required:
             if self._values[name].value in (None, ""):
                 raise UsageError(f"--{name} is required. {self._values[name].help}")
-        if any(self._values[name].value for name in ("use_gpu", "tpu") if name in self._values):
-            runtime.expect_accelerator()
         return self._values
 
     def _help(self) -> str:

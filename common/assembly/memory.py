@@ -39,15 +39,15 @@ def row_bytes(experiment: Experiment) -> int:
 def table_bytes(experiment: Experiment) -> int:
     """A full table, if Reverb compresses only as much as replay.compression says."""
     replay, row = experiment.config.replay, row_bytes(experiment)
-    columns = (
-        _OTHER_COLUMNS + len(leaves(experiment.spaces.observation)) + len(experiment.policy_info)
+    pack = replay.sequences_per_item
+    seen = [pack * stored_bytes(leaf) for _, leaf in leaves(experiment.stored_observation)]
+    small = [0] * (_OTHER_COLUMNS + len(experiment.policy_info))
+    item = _ITEM_BYTES + sum(
+        experiment.item_rows // length * _REFERENCE_BYTES + _CHUNK_BYTES // length
+        for length in map(tables.chunk_rows, seen + small)
     )
-    references = columns * (experiment.item_rows // tables.CHUNK_ROWS) * _REFERENCE_BYTES
-    item = _ITEM_BYTES + references + columns * _CHUNK_BYTES // tables.CHUNK_ROWS
     rows = replay.capacity * experiment.config.algorithm.stride
-    return (
-        int(rows * row / replay.compression) + replay.capacity // replay.sequences_per_item * item
-    )
+    return int(rows * row / replay.compression) + replay.capacity // pack * item
 
 
 def estimate_bytes(experiment: Experiment) -> int:

@@ -15,7 +15,7 @@ from typing import Any, NoReturn, TypeVar
 
 import setproctitle
 
-from common.base.errors import ChorusError, GaveUp, Stopped, UsageError
+from common.base.errors import ChorusError, GaveUp, Stopped, Unavailable, UsageError
 from common.process import signals
 
 T = TypeVar("T")
@@ -128,7 +128,8 @@ class Child:
             work(far_end)
 
         def explain(error: ChorusError) -> None:
-            kind = next(k for k in (UsageError, GaveUp, ChorusError) if isinstance(error, k))
+            kinds = (Unavailable, UsageError, GaveUp, ChorusError)
+            kind = next(each for each in kinds if isinstance(error, each))
             cause_end.send(kind(str(error)[-_CAUSE_CHARACTERS:]))
 
         sys.stdout.flush()

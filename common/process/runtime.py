@@ -54,7 +54,10 @@ def keep_off_tpu() -> None:
 @functools.cache
 def check_stack() -> None:
     """Refuses if an install has broken what `load` imports. It imports none of that here."""
-    stack.check(lambda: _load(tpu=False))
+    if stack.is_the_tpus():  # TF-Agents needs Keras 2, which TensorFlow 2.16 takes from tf-keras.
+        os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
+    else:
+        stack.check(lambda: _load(tpu=False))
 
 
 def load(*, tpu: bool = False) -> None:
@@ -70,8 +73,6 @@ def _load(*, tpu: bool) -> None:
         os.environ.setdefault("NEXT_PLUGGABLE_DEVICE_USE_C_API", "true")
         os.environ.setdefault("TF_PLUGGABLE_DEVICE_LIBRARY_PATH", _LIBTPU)
     os.environ.setdefault(_LOG_LEVEL, _FATAL_ONLY)
-    if stack.is_the_tpus():  # TF-Agents needs Keras 2, which TensorFlow 2.16 takes from tf-keras.
-        os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
     # By itself TensorFlow uses oneDNN, which is much faster at convolutions, on few processors.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     # gRPC would send even loopback traffic to $https_proxy.

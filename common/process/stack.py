@@ -37,7 +37,7 @@ def check(load: Callable[[], object]) -> None:
 
     Versions alone do not decide: many that pip warns of work.
     """
-    if is_the_tpus() or not (found := unmet()):
+    if not (found := unmet()):
         return
 
     def load_quietly() -> None:

@@ -11,21 +11,14 @@ from common.base.errors import ChorusError
 from common.storage import atomic
 
 _EXTRAS = {"s3": "s3", "gs": "gcs"}
+# The clients' own defaults take many minutes over a store that is down.
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "s3": {"config_kwargs": {"retries": {"max_attempts": 1}}},
+    "gs": {"requests_timeout": 60},
+}
 _ATTEMPTS = 2  # gcsfs makes six whatever it is told, which takes half a minute.
-_SILENCE_SECONDS = 60.0
-_SLOWEST_BYTES_PER_SECOND = 20e3  # An upload that is slower than this has stalled.
-_GCS_PIECE_BYTES = 4 << 20  # A failed request repeats only its own piece.
-
-
-def _options(scheme: str) -> dict[str, Any]:
-    """The clients' own defaults take many minutes over a store that is down."""
-    if scheme == "s3":
-        return {"config_kwargs": {"retries": {"max_attempts": 1}}}
-    import aiohttp
-
-    # A limit on a whole request would also end one that is slow but getting on.
-    silence = aiohttp.ClientTimeout(sock_connect=_SILENCE_SECONDS, sock_read=_SILENCE_SECONDS)
-    return {"requests_timeout": silence}
+# Its timeout is for a whole request, however well that gets on. This much needs only 70 kB/s.
+_PIECE_BYTES = 4 << 20
 
 
 class ObjectStore:
@@ -46,7 +39,7 @@ class ObjectStore:
     def _connect(self) -> Any:
         import fsspec
 
-        own = _options(self._scheme) | fsspec.config.conf.get(self._scheme, {})
+        own = _OPTIONS[self._scheme] | fsspec.config.conf.get(self._scheme, {})
         uncached = {"use_listings_cache": False, "skip_instance_cache": True}
         client = fsspec.filesystem(self._scheme, **own | uncached)
         client.retries = _ATTEMPTS
@@ -73,17 +66,25 @@ class ObjectStore:
     def write(self, name: str, content: bytes) -> None:
         """An object appears whole or not at all."""
         self._guard()
-        seconds = 2 * _SILENCE_SECONDS + len(content) / _SLOWEST_BYTES_PER_SECOND
-        pieces = {"chunksize": _GCS_PIECE_BYTES} if self._scheme == "gs" else {}
+        pieces = {"chunksize": _PIECE_BYTES} if self._scheme == "gs" else {}
         with self._errors():
-            self._files.pipe_file(f"{self._root}/{name}", content, timeout=seconds, **pieces)
+            self._files.pipe_file(f"{self._root}/{name}", content, **pieces)
 
     def download(self, name: str, path: Path) -> bool:
         """Says whether there was such an object."""
-        content = self.read(name)
+        content = self._read_in_pieces(name) if self._scheme == "gs" else self.read(name)
         if content is not None:
             atomic.write_file(path, content)
         return content is not None
+
+    def _read_in_pieces(self, name: str) -> bytes | None:
+        path = f"{self._root}/{name}"
+        with self._errors(), contextlib.suppress(FileNotFoundError):
+            if (size := self._files.size(path)) <= _PIECE_BYTES:  # It may be replaced meanwhile.
+                return self._files.cat_file(path)
+            starts = range(0, size, _PIECE_BYTES)
+            return b"".join(self._files.cat_file(path, at, at + _PIECE_BYTES) for at in starts)
+        return None
 
     def delete(self, name: str) -> None:
         self._guard()

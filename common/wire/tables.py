@@ -1,4 +1,4 @@
-"""The names of the server's tables."""
+"""The names of the server's tables, and the length of their chunks."""
 
 EXPERIENCE = "uniform_table"
 VARIABLES = "variables"
@@ -19,3 +19,9 @@ WEIGHTS_STEP = "weights_train_step"
 
 # Rows in a chunk. Longer chunks cost less to store and sample, but rows wait for theirs to fill.
 CHUNK_ROWS = 8
+_SNAPPY_BLOCK_BYTES = 1 << 16
+
+
+def chunk_rows(row_bytes: int) -> int:
+    """A sample unpacks every chunk that it touches, whole. Past a block, none compresses better."""
+    return min(max(_SNAPPY_BLOCK_BYTES // max(row_bytes, 1), 1), CHUNK_ROWS)

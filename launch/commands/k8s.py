@@ -64,6 +64,7 @@ def _manifests(f: flags.FlagValues) -> str:
         service_account=f.service_account,
         secret=f.secret,
         defaults=plan.changeable_defaults(config, given.own_data),
+        learner_image=f.learner_image,
         cloud=f.cloud,
         node_labels=node_labels,
     )
@@ -75,7 +76,7 @@ def _manifests(f: flags.FlagValues) -> str:
     objects = [manifests.reader(planned)] if f.reader else manifests.objects(planned)
     if f.accelerator and not f.reader:
         accelerators.apply(objects, planned, f.accelerator)
-    note = "# Build the image with --build-arg ACCELERATOR=tpu: see docs/accelerators.md.\n"
+    note = "# Build the learner's image with --build-arg ACCELERATOR=tpu.\n"
     return note * (f.accelerator == "tpu") + yaml_text.dump(objects)
 
 
@@ -83,6 +84,8 @@ def _flags() -> command_line.Flags:
     defined = command_line.Flags(__doc__)
     defined.add_experiment()
     defined.add(flags.DEFINE_string, "image", None, "Built from the Dockerfile.", required=True)
+    doc = "Another image for the learner alone, such as one that is built for its accelerator."
+    defined.add(flags.DEFINE_string, "learner_image", None, doc)
     bounds = {"lower_bound": 1, "upper_bound": _MOST_ACTORS}
     defined.add(flags.DEFINE_integer, "num_actors", 1, "Actor pods.", **bounds)
     doc = "What the learner trains on; by default, the CPU."
@@ -109,8 +112,10 @@ def _flags() -> command_line.Flags:
 
 
 def _check(f: flags.FlagValues) -> None:
-    if not re.fullmatch(r"\w[\w.:/@-]*", f.image, re.ASCII):
-        raise UsageError(f"--image must be like registry.example/chorus:1, not {f.image!r}.")
+    for flag in ("image", "learner_image"):
+        name = f[flag].value
+        if name is not None and not re.fullmatch(r"\w[\w.:/@-]*", name, re.ASCII):
+            raise UsageError(f"--{flag} must be like registry.example/chorus:1, not {name!r}.")
     for flag in ("service_account", "secret"):
         name = f[flag].value
         if name is not None and not re.fullmatch(r"[a-z0-9]([a-z0-9.-]{,251}[a-z0-9])?", name):

@@ -38,6 +38,8 @@ def run(arguments: Sequence[str]) -> None:
     defined.add_imports()
     defined.add_deadline()
     f = defined.parse(arguments)
+    if f.use_gpu:
+        runtime.expect_accelerator()
 
     folder = command_line.run_folder(f.root_dir)
     source = command_line.init_source(f)

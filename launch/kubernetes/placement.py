@@ -53,7 +53,7 @@ def of(role: str, cloud: str | None, labels: dict[str, str]) -> dict[str, Any]:
     fields: dict[str, Any] = {"nodeSelector": _ARCHITECTURE | labels}
     affinity: dict[str, Any] = {}
     if role == "actor":
-        taints = spot or {key: None for each in SPOT_LABELS.values() for key in each}
+        taints = spot or dict(pair for each in SPOT_LABELS.values() for pair in each.items())
         fields["tolerations"] = [{"key": key, "operator": "Exists"} for key in taints]
         wishes = [{"weight": 1, "preference": {"matchExpressions": [each]}} for each in terms("In")]
         affinity = {"preferredDuringSchedulingIgnoredDuringExecution": wishes}

@@ -41,6 +41,7 @@ class Plan:
     service_account: str | None = None
     secret: str | None = None
     defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Those that may change.
+    learner_image: str | None = None
     cloud: str | None = None
     node_labels: Mapping[str, dict[str, str]] = dataclasses.field(default_factory=dict)  # By role.
 

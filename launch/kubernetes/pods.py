@@ -56,6 +56,8 @@ def template(plan: Plan, role: str) -> dict[str, Any]:
     }
     spec = _pod(plan, container, volumes) | _placed(plan, role)
     spec["terminationGracePeriodSeconds"] = _GRACE_SECONDS.get(role, plan.server_grace_seconds)
+    if role == "learner" and plan.learner_image:
+        spec["containers"][0]["image"] = plan.learner_image
     if plan.needs_credentials(role) and plan.secret:
         spec["containers"][0]["envFrom"] = [{"secretRef": {"name": plan.secret}}]
     if plan.needs_credentials(role) and plan.service_account:

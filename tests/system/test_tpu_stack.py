@@ -15,7 +15,7 @@ import tensorflow as tf
 from tf_agents.trajectories import restart
 
 import chorus
-from tests.support.processes import ROOT, assert_rows_go_forward, sets, summary, trains_on
+from tests.support.processes import ROOT, SMALL, assert_rows_go_forward, sets, summary, trains_on
 
 TWIN = ROOT / ".venv-tpu-twin"
 needs_twin = pytest.mark.skipif(
@@ -67,6 +67,17 @@ def test_that_learner_solves_cartpole_and_its_policy_loads_in_the_usual_stack(cl
     actions = policy.action(restart(seen, 100)).action.numpy().tolist()
     assert actions == chorus.load_policy(cluster.learner_dir).batch(seen).tolist()
     assert set(actions) == {0, 1}
+
+
+@needs_twin
+@pytest.mark.learning
+def test_a_whole_run_takes_that_stack_and_a_users_network(start):
+    own = [
+        f"--imports={ROOT / 'examples' / 'my_network.py'}",
+        *sets("algorithm.network=layer_norm"),
+    ]
+    command = [str(TWIN / "bin" / "chorus"), "train", "--env=CartPole-v1", "--root_dir=run", *SMALL]
+    start(*command, *own, *sets("stop.train_steps=16"), cold=True).ends_with(0)
 
 
 def symbols(libraries, kind):

@@ -19,12 +19,6 @@ from common.wire import tables
 # Reverb prints a warning for every few items while a stream has 50 on their way.
 _PACKS_IN_A_STREAM = 49 // (tables.CHUNK_ROWS + 1)
 _MOST_STREAMS = 16
-_SNAPPY_BLOCK_BYTES = 1 << 16
-
-
-def chunk_rows(row_bytes: int) -> int:
-    """A sample unpacks every chunk that it touches, whole. Past a block, none compresses better."""
-    return min(max(_SNAPPY_BLOCK_BYTES // max(row_bytes, 1), 1), tables.CHUNK_ROWS)
 
 
 class SequenceWriter:
@@ -111,9 +105,8 @@ class _Stream:
     def append(self, fields: Sequence[np.ndarray]) -> None:
         cells = [field[pack] for pack in self._packs for field in fields]
         for column, cell in enumerate(() if self._width else cells):
-            self.writer.configure(
-                (column,), num_keep_alive_refs=self._alive, max_chunk_length=chunk_rows(cell.nbytes)
-            )
+            rows = tables.chunk_rows(cell.nbytes)
+            self.writer.configure((column,), num_keep_alive_refs=self._alive, max_chunk_length=rows)
         self._width = len(fields)
         self.writer.append(cells)
 

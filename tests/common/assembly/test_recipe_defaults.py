@@ -94,6 +94,15 @@ def test_more_joints_get_no_held_warm_up_and_shorter_sums(size, hold, n_step):
     assert (config.actor.warm_up_hold_steps, config.algorithm.n_step) == (hold, n_step)
 
 
+@pytest.mark.parametrize(
+    ("env", "n_step", "share"),
+    [("Taxi-v4", 1, 0.8), ("CartPole-v1", 3, 0), ("Blackjack-v1", 1, 0.8)],
+)
+def test_dqn_learns_advantages_where_states_repeat(env, n_step, share):
+    own = experiments.resolved(env, "dqn").config.algorithm
+    assert (own.n_step, own.advantage_learning) == (n_step, share)
+
+
 def test_an_episodes_length_is_observed_where_no_limit_is_registered(monkeypatch):
     monkeypatch.setattr(examination, "_STEPS_SECONDS", 600)
     assert (

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from common import flows
 from common.flows.parts import prefetcher
-from common.flows.parts.sequence_writer import SequenceWriter, chunk_rows
+from common.flows.parts.sequence_writer import SequenceWriter
 from common.process import machine
 from common.wire import connection as connections
 from common.wire import tables
@@ -30,7 +30,7 @@ def test_samplers_follow_the_cores_where_a_call_is_worth_sharing(shape, cores, c
 
 
 def test_only_large_rows_get_short_chunks():
-    assert [chunk_rows(size) for size in (0, 16, 84 * 84, 4 * 84 * 84, 10**7)] == [8, 8, 8, 2, 1]
+    assert list(map(tables.chunk_rows, (0, 16, 84 * 84, 4 * 84 * 84, 10**7))) == [8, 8, 8, 2, 1]
 
 
 @pytest.mark.parametrize("prioritized", ["false", "true"])

@@ -2,26 +2,32 @@
 
 import http.server
 import json
+import random
+import re
 import threading
-import time
 
 import fsspec
 import pytest
 from google.oauth2.credentials import Credentials
 
-from common.storage import object_store
 from common.storage.object_store import ObjectStore
 
 pytest.importorskip("gcsfs")
 
 
 class Bucket(http.server.BaseHTTPRequestHandler):
-    """It holds one object, takes it in resumable pieces, and gives it back byte by byte."""
+    """It holds one object, and notes each piece of it that comes or goes."""
 
     def do_GET(self):
         if self.headers["Authorization"] != "Bearer ready":
             return self.answer(403, b"Anonymous caller")
-        self.answer(200, self.server.content, pause=self.server.pause)
+        content = self.server.content
+        if "alt=media" not in self.path:
+            about = {"name": "run/big", "bucket": "bucket", "size": str(len(content))}
+            return self.answer(200, json.dumps(about).encode())
+        first, last = map(int, re.findall(r"\d+", self.headers["Range"] or f"0-{len(content)}"))
+        self.server.pieces.append(content[first : last + 1])
+        self.answer(200, content[first : last + 1])
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
@@ -30,14 +36,12 @@ class Bucket(http.server.BaseHTTPRequestHandler):
         self.server.pieces.append(body)
         self.answer(200, json.dumps({"name": "run/big", "size": "0"}).encode())
 
-    def answer(self, status, body, pause=0, **headers):
+    def answer(self, status, body, **headers):
         self.send_response(status)
         for name, value in (headers | {"Content-Length": len(body)}).items():
             self.send_header(name, value)
         self.end_headers()
-        for byte in body:
-            time.sleep(pause)
-            self.wfile.write(bytes([byte]))
+        self.wfile.write(body)
 
     def log_message(self, *_):
         pass
@@ -47,7 +51,7 @@ class Bucket(http.server.BaseHTTPRequestHandler):
 def bucket(monkeypatch):
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Bucket)
     server.url = f"http://127.0.0.1:{server.server_port}"
-    server.content, server.pause, server.pieces = b"weights", 0, []
+    server.content, server.pieces = b"weights", []
     # With a token given, gcsfs looks for none, and so asks no metadata service.
     server.options = {"endpoint_url": server.url, "token": Credentials("ready")}
     monkeypatch.setitem(fsspec.config.conf, "gs", server.options)
@@ -71,7 +75,9 @@ def test_a_large_object_goes_up_in_small_pieces(bucket):
     assert b"".join(bucket.pieces) == content and max(map(len, bucket.pieces)) == 4 << 20
 
 
-def test_a_request_that_gets_on_may_outlast_the_limit_on_silence(bucket, monkeypatch):
-    monkeypatch.setattr(object_store, "_SILENCE_SECONDS", 5.0)
-    bucket.content, bucket.pause = b"x" * 120, 0.05
-    assert ObjectStore("gs://bucket/run").read("a") == bucket.content
+@pytest.mark.parametrize("size", [7, 8 << 20, 9_000_000])
+def test_an_object_comes_down_whole_in_small_pieces(bucket, tmp_path, size):
+    bucket.content = random.Random(0).randbytes(size)
+    assert ObjectStore("gs://bucket/run").download("big", tmp_path / "big")
+    assert (tmp_path / "big").read_bytes() == bucket.content
+    assert max(map(len, bucket.pieces)) == min(size, 4 << 20)

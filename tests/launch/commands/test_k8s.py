@@ -28,10 +28,10 @@ def test_kustomize_builds_what_the_command_prints(start, accelerator):
 
 
 def test_only_the_learner_gets_an_accelerator(start):
-    flags = ["--accelerator=gpu", "--resource=learner.gpus=4"]
+    flags = ["--accelerator=gpu", "--resource=learner.gpus=4", "--learner_image=chorus:gpu"]
     objects = by_name(parsed(printed(start, *CARTPOLE, *flags)))
     learner = container(objects.pop("Job/chorus-learner"))
-    assert "--use_gpu" in learner["args"]
+    assert "--use_gpu" in learner["args"] and learner["image"] == "chorus:gpu"
     assert learner["resources"]["limits"]["nvidia.com/gpu"] == "4"
     assert {"name": "CUDA_CACHE_PATH", "value": "/data/cache/cuda"} in learner["env"]
     assert "gpu" not in repr(objects)
