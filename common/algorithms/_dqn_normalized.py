@@ -154,11 +154,10 @@ def defaults(given: Any, task: algorithms.Task) -> dict[str, Any]:
         "epsilon_decay_steps": min(max(task.budget // 5, 1), 20_000),
     }
     seen = [leaf for path, leaf in leaves(task.spaces.observation) if path != (MASK,)]
-    boxes = [leaf for leaf in seen if isinstance(leaf, Box)]
-    if not boxes:  # A state is learned from its own few visits, which later random actions blur.
+    measured = any(isinstance(leaf, Box) and leaf.dtype.startswith("float") for leaf in seen)
+    if not (measured or task.large_images):
+        # As in a grid, where a wasted step costs little, and later actions would blur that.
         own |= {"n_step": 1, "advantage_learning": 0.8}
-    elif not any(box.dtype.startswith("float") for box in boxes):  # As in a grid, which has loops.
-        own["advantage_learning"] = 0.6
     if "target_update_period" not in task.given:  # The one makes sense only with the other.
         own |= {"target_update_period": 1, "target_update_tau": 0.02}
     return _normalized.defaults(given, task, updates_a_step=0.5, own=own)

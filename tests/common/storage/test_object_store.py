@@ -12,8 +12,6 @@ from google.oauth2.credentials import Credentials
 
 from common.storage.object_store import ObjectStore
 
-pytest.importorskip("gcsfs")
-
 
 class Bucket(http.server.BaseHTTPRequestHandler):
     """It holds one object, and notes each piece of it that comes or goes."""
