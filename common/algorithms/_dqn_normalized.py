@@ -158,6 +158,7 @@ def defaults(given: Any, task: algorithms.Task) -> dict[str, Any]:
     if not (measured or task.large_images):
         # As in a grid, where a wasted step costs little, and later actions would blur that.
         own |= {"n_step": 1, "advantage_learning": 0.8}
+        own |= {} if task.episode_steps else {"gamma": 0.95}
     if "target_update_period" not in task.given:  # The one makes sense only with the other.
         own |= {"target_update_period": 1, "target_update_tau": 0.02}
     return _normalized.defaults(given, task, updates_a_step=0.5, own=own)

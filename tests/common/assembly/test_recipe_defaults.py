@@ -95,12 +95,12 @@ def test_more_joints_get_no_held_warm_up_and_shorter_sums(size, hold, n_step):
 
 
 @pytest.mark.parametrize(
-    ("env", "n_step", "share"),
-    [("Taxi-v4", 1, 0.8), ("CartPole-v1", 3, 0), ("Blackjack-v1", 1, 0.8)],
+    ("env", "n_step", "share", "gamma"),
+    [("Taxi-v4", 1, 0.8, 0.975), ("CartPole-v1", 3, 0, 0.99), ("Blackjack-v1", 1, 0.8, 0.95)],
 )
-def test_dqn_learns_advantages_where_states_repeat(env, n_step, share):
+def test_dqn_learns_advantages_where_states_repeat(env, n_step, share, gamma):
     own = experiments.resolved(env, "dqn").config.algorithm
-    assert (own.n_step, own.advantage_learning) == (n_step, share)
+    assert (own.n_step, own.advantage_learning, own.gamma) == (n_step, share, gamma)
 
 
 def test_an_episodes_length_is_observed_where_no_limit_is_registered(monkeypatch):
