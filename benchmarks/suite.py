@@ -58,7 +58,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--recipes", nargs="+", default=list(RECIPES), choices=RECIPES)
     parser.add_argument("--tasks", nargs="+", default=list(TASKS), choices=TASKS)
-    parser.add_argument("--seeds", nargs="+", default=[7, 8, 9], type=int)
+    parser.add_argument("--seeds", nargs="+", default=[10, 11, 12], type=int)
     parser.add_argument("--jobs", default=1, type=int, help="Runs at a time.")
     asked = parser.parse_args()
     runs = harness.kept("suite").get("runs", {})
