@@ -58,10 +58,8 @@ def measure(code: Path, case: str, seconds: float) -> dict[str, float]:
 
         port, own = ports.pick_free(), [*CASES[case], *(f"--set={each}" for each in _SETTINGS)]
         own += [f"--root_dir={folder / 'server'}", f"--port={port}", "--interface=lo"]
-        server, join = (
-            role("replay_server", *own),
-            f"--replay_buffer_server_address=127.0.0.1:{port}",
-        )
+        server = role("replay_server", *own)
+        join = f"--replay_buffer_server_address=127.0.0.1:{port}"
         actor = role("actor", join, "--task=0")
         learner = start(Path(__file__).with_name("idle_learner.py"), join, f"--root_dir={folder}")
         after(0)

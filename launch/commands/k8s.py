@@ -71,7 +71,7 @@ def _manifests(f: flags.FlagValues) -> str:
     if len(ascii(manifests.config_text(planned))) > _LARGEST_CONFIG_MAP:
         raise UsageError("The config is too large for a ConfigMap. Put its data in the image.")
     key = f"learner.{f.accelerator}s"
-    if config.algorithm.batch_size % (devices := int(planned.resources.get(key, 1))):
+    if f.accelerator and config.algorithm.batch_size % (devices := int(planned.resources[key])):
         raise UsageError(f"Make algorithm.batch_size a multiple of {key} ({devices}).")
     objects = [manifests.reader(planned)] if f.reader else manifests.objects(planned)
     if f.accelerator and not f.reader:
