@@ -5,7 +5,7 @@ PYTHON ?= $(shell for p in python3.11 python3 python; do \
 	$$p -c 'import sys; sys.exit(sys.version_info[:2] != (3, 11))' 2>/dev/null && echo $$p && exit; \
 	done)
 BIN := .venv/bin
-EXTRAS := atari,bigtable,box2d,bsuite,classic-control,dev,dm-control,gcs,minari,mujoco,onnx,procgen,s3,search,video
+EXTRAS := atari,bigtable,box2d,bsuite,classic-control,dev,dm-control,gcs,minari,mujoco,onnx,pettingzoo,procgen,s3,search,video
 PEERS := $(basename $(notdir $(wildcard benchmarks/peers/*.txt)))
 UV_PIN := $(shell grep '^uv==' requirements.lock)
 

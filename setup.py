@@ -50,6 +50,7 @@ setup(
         "minari": ["minari[arrow,hdf5,hf]>=0.5", "pyarrow<21"],
         "mujoco": ["gymnasium[mujoco]"],
         "onnx": ["tf2onnx>=1.17", "onnx<1.18", "onnxruntime>=1.18"],
+        "pettingzoo": ["pettingzoo>=1.25"],
         "procgen": ["envpool>=1"],
         "search": ["optuna>=4"],
         "video": ["imageio-ffmpeg"],

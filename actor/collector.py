@@ -77,7 +77,7 @@ class _Collector:
         )
         self._experiment = link.experiment
         self._config = config = self._experiment.config
-        flow = flows.of(self._experiment)
+        self._flow = flow = flows.of(self._experiment)
         assert flow.writer is not None
         self._writer = flow.writer(link)
         asked = config.actor.initial_collect_steps if initial_steps is None else initial_steps
@@ -96,12 +96,14 @@ class _Collector:
             # A restarted server may be empty, and then only the learner knows how far the run is.
             self._wait_for("the learner", lambda: link.state is not None)
         seed = link.seed()
-        self._known_steps = link.inserted_items * self._config.replay.sequences_per_item
+        self._known_steps = self._inserted_steps()
         policy = BatchPolicy(self._experiment, "collect", size, seed, link.task * size)
         spaces = self._experiment.spaces
         warm_up = WarmUp(spaces, size, self._config.actor.warm_up_hold_steps, seed)
         first = factory.first_worker_index(self._config, link.task, evaluating=False)
-        envs = factory.make_batch(self._config.env, spaces, size, seed, first, native=True)
+        envs = factory.make_batch(
+            self._config.env, spaces, size, seed, first, native=True, wrap=self._flow.wrap
+        )
         _log.info("Collecting from %d x %s, with seed %d.", size, self._config.env.id, seed)
         with contextlib.closing(envs):
             step, action, info = envs.reset(), None, self._no_info
@@ -159,13 +161,14 @@ class _Collector:
         """Warm-up is the run's: every actor's steps count towards it, and it happens once."""
         link = self._link
         self._known_steps = max(
-            self._known_steps,
-            link.inserted_items * self._config.replay.sequences_per_item,
-            link.state.env_steps if link.state else 0,
+            self._known_steps, self._inserted_steps(), link.state.env_steps if link.state else 0
         )
         warming = self._known_steps < self._random_until
         self._known_steps += self._config.actor.num_envs
         return warming
+
+    def _inserted_steps(self) -> int:
+        return self._link.inserted_items * self._flow.steps_per_item // 1
 
     def _refresh(self, policy: BatchPolicy) -> int:
         """Loads the newest weights, and returns their train step."""

@@ -25,7 +25,7 @@ class EpisodeCounter:
 
     def add(self, step: Step, after: Step) -> None:
         self._returns += after.reward
-        self._lengths += 1
+        self._lengths += step.moves
         if (ended := after.step_type == LAST).any():
             self._finish(self._returns[ended], self._lengths[ended], after.info[ended])
         if (began := after.step_type == FIRST).any():

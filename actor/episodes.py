@@ -53,9 +53,9 @@ def play(
         while active.any():
             if not go_on():
                 return None
+            lengths += active & step.moves
             step = envs.step(act(step.observation, step.step_type), active)
             totals[active] += step.reward[active]
-            lengths += active
             info[active] = step.info[active]
             failed = active & (step.step_type == FIRST)  # It starts again, and is not scored.
             totals[failed] = lengths[failed] = 0

@@ -57,6 +57,7 @@ def evaluate(link: ActorLink) -> None:
         first,
         native=True,
         fresh=bool(config.eval.fresh_envs),
+        wrap=factory.scoring_wrap(config, experiment.spaces),
     )
     with contextlib.closing(envs):
         while go_on():

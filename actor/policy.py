@@ -17,6 +17,7 @@ from common.models import specs
 from common.models.policies import Behaviour, Situation
 from common.process import health, runtime
 from common.spaces import flatten
+from common.specs.memory import Memory
 from common.specs.step_types import FIRST
 from common.wire.weights import Weights
 
@@ -54,9 +55,9 @@ class BatchPolicy:
             collecting = kind == "collect"
             exploring = policies.held or policies.collect
             way = Behaviour.of(exploring if collecting else policies.evaluation or policies.greedy)
+            self._memory = Memory(spaces, size, way.state_size) if way.state_size else None
             # A list of one, or of none: feeding an empty state would slow every other policy.
-            self._state = [np.zeros((size, way.state_size), np.float32)][: way.state_size]
-            state = [v1.placeholder(tf.float32, each.shape) for each in self._state]
+            state = [v1.placeholder(tf.float32, [size, way.state_size])][: way.state_size]
             decision = way(Situation(observation, noise, state[0] if state else (), first))
             self._info_names = list(experiment.policy_info) if collecting else []
             info = [decision.info[name] for name in self._info_names]
@@ -89,12 +90,13 @@ class BatchPolicy:
         self, observations: Any, step_type: np.ndarray | None = None
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         self._calls += 1
-        state = self._state
-        if state and step_type is not None:
-            state = [np.where((step_type == FIRST)[:, None], np.float32(0), state[0])]
-        seed = np.array([self._seed, self._calls])
-        actions, *rest = self._act(*flatten(observations), seed, *state)
-        self._state = rest[len(self._info_names) :]
+        leaves, seed = flatten(observations), np.array([self._seed, self._calls])
+        if self._memory is None:
+            actions, *rest = self._act(*leaves, seed)
+        else:
+            state = self._memory.recall(leaves, None if step_type is None else step_type == FIRST)
+            actions, *rest = self._act(*leaves, seed, state)
+            self._memory.keep(rest.pop())
         return actions, dict(zip(self._info_names, rest, strict=False))
 
     def reseed(self, seed: int) -> None:

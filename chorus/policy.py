@@ -7,9 +7,11 @@ import numpy as np
 
 from chorus import namespace
 from common import spaces
+from common.bare import games
 from common.base.errors import UsageError
 from common.environments import describe, observations
 from common.spaces import MASK, Box, Discrete, Spaces
+from common.specs.memory import Memory
 from common.specs.rows import EXTREME
 
 Serve = Callable[..., Any]  # Takes an export's inputs by name, and returns its outputs.
@@ -34,17 +36,24 @@ class Policy:
         make_sampler: Callable[[], tuple[Serve, int]] | None = None,
     ) -> None:
         with namespace.ours():
+            from common.models import specs
             from launch.results import serving
 
         self.train_steps = train_steps
         self._spaces, self._specs = described, serving.input_specs(described)
+        self._action_names = specs.action_names(described)
         self._state_name, self._seed_name = serving.STATE, serving.SEED
         self._ways, self._make_sampler = {True: (serve, state_size)}, make_sampler
         self._random = np.random.default_rng()
         self.reset()
 
     def __call__(
-        self, observation: Any, action_mask: Any = None, *, deterministic: bool = True
+        self,
+        observation: Any,
+        action_mask: Any = None,
+        *,
+        deterministic: bool = True,
+        agent: Any = None,
     ) -> Any:
         """Returns the action for one observation, as `env.step` takes it.
 
@@ -53,9 +62,16 @@ class Policy:
             action_mask: The mask, if the environment gives one in `info` or by `action_masks()`.
             deterministic: By default it takes the best action. With False it samples, as the
                 actors did in training. Only a policy from a run's folder can do that.
+            agent: In a run with several agents, the name of the one that acts. A recurrent policy
+                keeps a memory for each.
         """
-        action = self._act([observation], [action_mask], None, deterministic, "one")[0, ...]
-        return int(action) if isinstance(self._spaces.action, Discrete) else np.array(action)
+        rows, own = self._with_agents([observation], [agent]), self._spaces.own_action
+        arrays = self._act(rows, [action_mask], None, deterministic, "one")
+        parts = (
+            int(each[0]) if isinstance(leaf, Discrete) else np.array(each[0, ...])
+            for each, (_, leaf) in zip(arrays, spaces.leaves(own), strict=True)
+        )
+        return spaces.pack(own, parts)
 
     def batch(
         self,
@@ -64,8 +80,11 @@ class Policy:
         *,
         episode_starts: Any = None,
         deterministic: bool = True,
-    ) -> np.ndarray:
+        agents: Any = None,
+    ) -> Any:
         """Returns an array with an action for each of many observations, in one call.
+
+        For a Dict or Tuple of actions, it returns a dict or tuple of such arrays.
 
         Args:
             observations: A list of observations, or their arrays stacked along a first axis, as
@@ -74,17 +93,24 @@ class Policy:
             episode_starts: A flag for each, which is true at an episode's first observation. A
                 recurrent policy keeps a memory for each place in the batch, and clears it then.
             deterministic: As for a single observation.
+            agents: In a run with several agents, a list with the name of one for each observation.
         """
-        own = self._spaces.without_mask() if self._spaces.mask_in_info else self._spaces
-        rows = _unstacked(observations, own.observation)
+        own: Any = self._spaces.without_mask().observation
+        boxed = self._spaces.agents and self._spaces.agents.boxed
+        rows = _unstacked(observations, own.spaces["observation"] if boxed else own)
+        names = [None] * len(rows) if agents is None else _unstacked(agents, None)
         masks = [None] * len(rows) if action_masks is None else _unstacked(action_masks, None)
         starts = None if episode_starts is None else np.ravel(episode_starts).astype(bool)
-        for name, each in (("action_masks", masks), ("episode_starts", starts)):
+        for name, each in (("action_masks", masks), ("episode_starts", starts), ("agents", names)):
             if each is not None and len(each) != len(rows):
                 raise UsageError(f"There are {len(rows)} observations, but {len(each)} {name}.")
-        if not rows:
-            return np.zeros((0, *self._spaces.action.shape), self._spaces.action.dtype)
-        return self._act(rows, masks, starts, deterministic, "batch")
+        action = self._spaces.own_action
+        arrays = [np.zeros((0, *leaf.shape), leaf.dtype) for _, leaf in spaces.leaves(action)]
+        if rows:
+            arrays = self._act(
+                self._with_agents(rows, names), masks, starts, deterministic, "batch"
+            )
+        return spaces.pack(action, arrays)
 
     def reset(self, seed: int | None = None) -> None:
         """Starts a new episode: a recurrent policy forgets what it has seen.
@@ -92,31 +118,51 @@ class Policy:
         Args:
             seed: Makes the samples that follow repeatable.
         """
-        self._states: dict[tuple[str, int], np.ndarray] = {}
+        self._memories: dict[tuple[str, int], Memory] = {}
         if seed is not None:
             self._random = np.random.default_rng(seed)
 
+    def _with_agents(self, rows: list, names: list) -> list:
+        if (agents := self._spaces.agents) is None:
+            if any(name is not None for name in names):
+                raise UsageError("This policy is from a run with one agent. Name no agent.")
+            return rows
+        for row, name in zip(rows, names, strict=True):
+            if str(name) not in agents.names:
+                known = ", ".join(agents.names)
+                raise UsageError(
+                    f"Name the agent that acts, one of {known:.300}, not {name!r:.80}."
+                )
+            if not (agents.boxed or isinstance(row, Mapping)):
+                raise UsageError(
+                    "Pass one agent's observation, as the environment gives it: a dict."
+                )
+        indices = (agents.names.index(str(name)) for name in names)
+        return [games.with_agent(*each, agents.boxed) for each in zip(rows, indices, strict=True)]
+
     def _act(
         self, rows: list, masks: list, starts: Any, deterministic: bool, use: str
-    ) -> np.ndarray:
+    ) -> list[np.ndarray]:
+        """The leaves of the actions."""
         import tensorflow as tf
 
         serve, size = self._way(bool(deterministic))
         inputs = self._inputs(rows, masks, use)
         if size:  # Sampling shares the greedy policy's memory, unless it needs another.
-            state = self._states.get((use, size), np.zeros((len(rows), size), np.float32))
-            if len(state) != len(rows):
+            if (use, size) not in self._memories:
+                self._memories[use, size] = Memory(self._spaces, len(rows), size)
+            if len(memory := self._memories[use, size]) != len(rows):
                 raise UsageError(
-                    f"This policy remembers a batch of {len(state)}, and got {len(rows)}. Call "
+                    f"This policy remembers a batch of {len(memory)}, and got {len(rows)}. Call "
                     "reset() before the size changes."
                 )
-            inputs[self._state_name] = state if starts is None else state * ~starts[:, None]
+            inputs[self._state_name] = memory.recall(list(inputs.values()), starts)
         if not deterministic:
             inputs[self._seed_name] = self._random.integers(2**31, size=2, dtype=np.int32)
         outputs = serve(**{name: tf.constant(each) for name, each in inputs.items()})
         if size:
-            self._states[use, size] = outputs[self._state_name].numpy()
-        return outputs["action"].numpy()
+            memory.keep(outputs[self._state_name].numpy())
+        return [outputs[name].numpy() for name in self._action_names]
 
     def _way(self, deterministic: bool) -> tuple[Serve, int]:
         if deterministic not in self._ways:
@@ -173,7 +219,8 @@ def _unstacked(value: Any, space: spaces.Space | None) -> list:
         rows = _zipped([_unstacked(value[key], space.spaces[key]) for key in keys])
         return [dict(zip(keys, row, strict=True)) for row in rows]
     if isinstance(space, spaces.Tuple) and isinstance(value, tuple):
-        return _zipped(list(map(_unstacked, value, space.spaces)))
+        parts = dict(space.items())  # Text has no space.
+        return _zipped([_unstacked(each, parts.get(place)) for place, each in enumerate(value)])
     if isinstance(value, list | tuple):
         return list(value)
     if not np.ndim(value):

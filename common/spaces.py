@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal
 import msgspec
 import numpy as np
 
-from common.bare import wrappers
+from common.bare import games, wrappers
 from common.base import limits
 from common.base.errors import UsageError
 
-MASK = wrappers.MASK
+MASK, AGENT = wrappers.MASK, games.AGENT
 
 Size = Annotated[int, msgspec.Meta(ge=1, le=limits.SPACE_ELEMENTS)]
 Shape = Annotated[tuple[Size, ...], msgspec.Meta(max_length=limits.SPACE_RANK)]
@@ -130,8 +130,16 @@ class Box(msgspec.Struct, frozen=True, tag="box"):
         return f"Box({self.shape}, {self.dtype})"
 
 
-class Tuple(msgspec.Struct, frozen=True, tag="tuple"):
+class Tuple(msgspec.Struct, frozen=True, tag="tuple", omit_defaults=True):
     spaces: Annotated[tuple["Space", ...], msgspec.Meta(min_length=1)]
+    places: tuple[int, ...] = ()  # Of the parts in the environment's tuple, if some are left out.
+
+    def __post_init__(self) -> None:
+        if len(self.places) not in (0, len(self.spaces)):
+            raise ValueError("the places of a Tuple do not fit its parts")
+
+    def items(self) -> list[tuple[int, "Space"]]:
+        return list(zip(self.places or range(len(self.spaces)), self.spaces, strict=True))
 
     def __str__(self) -> str:
         return f"Tuple({', '.join(map(str, self.spaces))})"
@@ -140,13 +148,32 @@ class Tuple(msgspec.Struct, frozen=True, tag="tuple"):
 class Dict(msgspec.Struct, frozen=True, tag="dict"):
     spaces: Annotated[dict[str, "Space"], msgspec.Meta(min_length=1)]
 
+    def items(self) -> list[tuple[str, "Space"]]:
+        return sorted(self.spaces.items())
+
     def __str__(self) -> str:
-        return f"Dict({', '.join(f'{key!r}: {each}' for key, each in sorted(self.spaces.items()))})"
+        return f"Dict({', '.join(f'{key!r}: {each}' for key, each in self.items())})"
+
+
+class Mixed(msgspec.Struct, frozen=True, tag="mixed"):
+    """An action as one row of floats: its choices, and then its continuous values."""
+
+    choices: MultiDiscrete
+    box: Box
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.choices.counts) + self.box.size,)
+
+    @property
+    def stored_dtype(self) -> np.dtype:
+        return np.dtype(np.float32)
 
 
 Choices = Discrete | MultiDiscrete
 Leaf = Discrete | MultiDiscrete | Box
 Space = Discrete | MultiDiscrete | Box | Tuple | Dict
+Action = Discrete | MultiDiscrete | Box | Mixed  # As algorithms and replay have it: one array.
 
 
 def leaves(space: Space, path: Path = ()) -> list[tuple[Path, Leaf]]:
@@ -155,14 +182,27 @@ def leaves(space: Space, path: Path = ()) -> list[tuple[Path, Leaf]]:
         return [(path, space)]
     if len(path) >= limits.NESTING:
         raise ValueError(f"a space is nested more than {limits.NESTING} levels deep")
-    parts: Any = (
-        sorted(space.spaces.items()) if isinstance(space, Dict) else enumerate(space.spaces)
-    )
-    return [leaf for key, part in parts for leaf in leaves(part, (*path, key))]
+    return [leaf for key, part in space.items() for leaf in leaves(part, (*path, key))]
 
 
-def stored_bytes(space: Space) -> int:
-    return sum(math.prod(leaf.shape) * leaf.stored_dtype.itemsize for _, leaf in leaves(space))
+def stored_bytes(space: Space | Mixed) -> int:
+    arrays: list = [space] if isinstance(space, Mixed) else [leaf for _, leaf in leaves(space)]
+    return sum(math.prod(each.shape) * each.stored_dtype.itemsize for each in arrays)
+
+
+def joined(form: Tuple | Dict) -> Action:
+    """The one array that stands for a nested action."""
+    own = [leaf for _, leaf in leaves(form)]
+    counts = tuple(n for leaf in own if not isinstance(leaf, Box) for n in leaf.counts)
+    low = tuple(each for leaf in own if isinstance(leaf, Box) for each in leaf.low)
+    high = tuple(each for leaf in own if isinstance(leaf, Box) for each in leaf.high)
+    box = Box((len(low),), "float32", low, high)
+    if not counts:
+        return box
+    choices = MultiDiscrete((len(counts),), counts, (0,) * len(counts))
+    if low:
+        return Mixed(choices, box)
+    return Discrete(counts[0]) if len(counts) == 1 else choices
 
 
 def pack(space: Space, values: Iterable[Any]) -> Any:
@@ -192,7 +232,7 @@ def replace_leaves(space: Space, new: Iterable[Leaf]) -> Space:
         if isinstance(part, Dict):
             return Dict({key: take(part.spaces[key], rest) for key in sorted(part.spaces)})
         if isinstance(part, Tuple):
-            return Tuple(tuple(take(each, rest) for each in part.spaces))
+            return Tuple(tuple(take(each, rest) for each in part.spaces), part.places)
         return next(rest)
 
     return take(space, iter(new))
@@ -221,39 +261,67 @@ class Stack(msgspec.Struct, frozen=True):
         return np.ascontiguousarray(part)
 
 
+class Agents(msgspec.Struct, frozen=True):
+    """Those that share the policy. An observation is one's, with its place in `names` as AGENT."""
+
+    names: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
+    boxed: bool  # Their own observation is no Dict, and so is under the key "observation".
+
+
 class Spaces(msgspec.Struct, frozen=True):
     """A mask that comes in `info` makes `observation` a Dict of it and the environment's own."""
 
     observation: Space
-    action: Leaf
+    action: Action
     mask_in_info: bool = False
     stack: Stack | None = None
     frames_per_step: Size | None = None  # Of the simulator, where a step skips some.
     mask_optional: bool = False  # It is not in a reset's info, so a policy's caller may lack it.
     mask_hidden: bool = False  # A registered network gets the observation without it.
+    nested_action: Tuple | Dict | None = None  # The environment's, if `action` is that `joined`.
+    agents: Agents | None = None
 
     def __post_init__(self) -> None:
-        if isinstance(self.action, Box) and not self.action.low:
+        if any(isinstance(leaf, Box) and not leaf.low for _, leaf in leaves(self.own_action)):
             raise ValueError("continuous actions need bounds")
-        if len(leaves(self.observation)) > limits.SPACE_LEAVES:
-            raise ValueError(f"the observation has more than {limits.SPACE_LEAVES} parts")
+        for name, space in (("observation", self.observation), ("action", self.own_action)):
+            if len(leaves(space)) > limits.SPACE_LEAVES:
+                raise ValueError(f"the {name} has more than {limits.SPACE_LEAVES} parts")
+        if self.nested_action and self.action != joined(self.nested_action):
+            raise ValueError("the action does not fit its parts")
         own = self.observation
         if self.mask_in_info and not (isinstance(own, Dict) and "observation" in own.spaces):
             raise ValueError("a mask in info needs a Dict")
         if (mask := self.mask) is not None:
-            assert not isinstance(self.action, Box)
-            sizes = {sum(self.action.counts)}
+            assert self.choices is not None
+            sizes = {sum(self.choices.counts)}
             if isinstance(self.action, MultiDiscrete) and self.action.binary:
                 sizes.add(len(self.action.counts))
             if isinstance(mask, Tuple | Dict) or math.prod(mask.shape) not in sizes:
                 raise ValueError(
-                    f"the {MASK} is {mask}, but {self.action} needs one array of {min(sizes)} flags"
+                    f"the {MASK} is {mask}, but {self.own_action} needs one array of "
+                    f"{min(sizes)} flags"
                 )
+
+    @property
+    def own_action(self) -> Space:
+        """As the environment takes it."""
+        if self.nested_action is not None:
+            return self.nested_action
+        if isinstance(self.action, Mixed):
+            raise ValueError("a mixed action lacks its parts")
+        return self.action
+
+    @property
+    def choices(self) -> Choices | None:
+        """The action's, if it has any."""
+        own = self.action
+        return None if isinstance(own, Box) else own.choices if isinstance(own, Mixed) else own
 
     @property
     def mask(self) -> Any:
         """The space of the action mask, or None."""
-        maskable = isinstance(self.observation, Dict) and not isinstance(self.action, Box)
+        maskable = isinstance(self.observation, Dict) and self.choices is not None
         return self.observation.spaces.get(MASK) if maskable else None  # type: ignore[union-attr]
 
     @property
@@ -276,14 +344,23 @@ class Spaces(msgspec.Struct, frozen=True):
         return stored_bytes(self.observation) + stored_bytes(self.action)
 
     def describe(self) -> str:
-        return f"observations {self.observation} and actions {self.action}"
+        return f"observations {self.observation} and actions {self.own_action}"
 
     def without_mask(self) -> "Spaces":
         """Without one that comes in `info`."""
         if not self.mask_in_info:
             return self
         inner = self.observation.spaces["observation"]  # type: ignore[union-attr, call-overload]
-        return Spaces(inner, self.action, stack=self.stack, frames_per_step=self.frames_per_step)
+        flags = dict.fromkeys(["mask_in_info", "mask_optional", "mask_hidden"], False)
+        return msgspec.structs.replace(self, observation=inner, **flags)
+
+    def own_path(self, path: Path) -> Path:
+        """Where a leaf of `observation` is in what the environment gives, or gives one agent."""
+        path = path[self.mask_in_info :]
+        return path[1:] if self.agents and self.agents.boxed else path
+
+    def is_agent(self, path: Path) -> bool:
+        return self.agents is not None and path[self.mask_in_info :] == (AGENT,)
 
     def with_boxes(self, **changes: bool) -> "Spaces":
         """With these changes to each Box of the observation."""
@@ -296,12 +373,12 @@ class Spaces(msgspec.Struct, frozen=True):
     def declared(self) -> "Spaces":
         """Without what only running the environment tells."""
         plain = self.without_mask().with_boxes(loose=False, unscaled=False, flat=False)
-        return Spaces(plain.observation, self.action)
+        return Spaces(plain.observation, self.action, nested_action=self.nested_action)
 
     def check_same(self, other: "Spaces", whose: str) -> None:
         """Refuses `other` if it differs from these, which are `whose` spaces."""
-        for name in ("observation", "action"):
-            old, new = getattr(self, name), getattr(other, name)
+        for name, field in (("observation", "observation"), ("action", "own_action")):
+            old, new = getattr(self, field), getattr(other, field)
             if old != new:
                 detail = " with other bounds or types" if str(old) == str(new) else ""
                 raise UsageError(

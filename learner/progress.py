@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from fractions import Fraction
 
 import msgspec
 import numpy as np
@@ -46,7 +47,7 @@ class Progress(msgspec.Struct, kw_only=True):
         """Exact once every inserted row has been reported. Unlike `env_steps`, it may go back."""
         return self.env_steps - self.miscounted
 
-    def count_steps(self, news: News, steps_per_item: int) -> None:
+    def count_steps(self, news: News, steps_per_item: int | Fraction) -> None:
         """Each row that an item moves on by is a step, unless it lies between two episodes.
 
         Counting inserts, not reports, takes in stock collectors and actors that were killed.
@@ -60,7 +61,7 @@ class Progress(msgspec.Struct, kw_only=True):
                 self.reported_episodes[report.sender] = report.episodes
             if report.rows or report.resets:
                 self.rows[report.sender], self.resets[report.sender] = report.rows, report.resets
-        inserted = news.new_items * steps_per_item
+        inserted = int(news.new_items * steps_per_item)
         steps = self.steps_before_server + inserted - sum(self.resets.values())
         self.env_steps = max(self.env_steps, steps)
         self.miscounted = self.env_steps - steps if inserted == sum(self.rows.values()) else 0

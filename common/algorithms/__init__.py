@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 from common.base import registry
 from common.base.errors import UsageError, suggest
 from common.settings import fields, setting
-from common.spaces import Box, Discrete, Spaces
+from common.spaces import Box, Discrete, Mixed, Spaces
 from common.specs.rows import STATE
 
 if TYPE_CHECKING:
@@ -151,13 +151,18 @@ def lstm_size() -> Any:
 
 def stored_draw(_settings: Any, spaces: Spaces) -> dict[str, tuple[int, ...]]:
     """The policy_info of a policy that draws from a distribution. A Box's draw is not clipped."""
-    draw = {"draw": (spaces.action.size,)} if isinstance(spaces.action, Box) else {}
+    space = spaces.action
+    draw = {"draw": (math.prod(space.shape),)} if isinstance(space, Box | Mixed) else {}
     return {"log_prob": (), **draw}
 
 
 def stored_state(settings: Any, _spaces: Spaces) -> dict[str, tuple[int, ...]]:
     """The policy_info of settings that have `lstm_size`."""
     return {STATE: (2 * settings.lstm_size,)} if settings.lstm_size else {}
+
+
+def stored_draw_and_state(settings: Any, spaces: Spaces) -> dict[str, tuple[int, ...]]:
+    return stored_draw(settings, spaces) | stored_state(settings, spaces)
 
 
 class Unroll(NamedTuple):
@@ -231,6 +236,8 @@ class Task:
     offline: bool = False
     accelerated: bool = False
     given: frozenset[str] = frozenset()  # The `algorithm` settings that are no defaults.
+    has_goals: bool = False
+    competitive: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -260,8 +267,11 @@ class Algorithm:
 
     def check_fits(self, spaces: Spaces) -> None:
         if not isinstance(spaces.action, self.action_spaces):
-            other = default_for(spaces, offline=self.needs_dataset)
-            raise UsageError(f"{self.name} cannot act in {spaces.action}. Use --algorithm={other}.")
+            offline = self.needs_dataset and not isinstance(spaces.action, Mixed)
+            other = default_for(spaces, offline=offline)
+            raise UsageError(
+                f"{self.name} cannot act in {spaces.own_action}. Use --algorithm={other}."
+            )
 
     def check_wrote(self, resolved: Mapping[str, Any]) -> None:
         """Refuses the settings of a user's agent that had this name before Chorus did."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from common import algorithms
 from common.settings import setting
-from common.spaces import Box, Discrete, MultiDiscrete, Spaces
+from common.spaces import Box, Discrete, Mixed, MultiDiscrete, Spaces
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -54,7 +54,11 @@ def for_policy(spaces: Spaces, outputs: tf.Tensor) -> tf.Tensor:
     """A Gaussian's mean is squashed: beyond the actions' bounds nothing would draw it back."""
     import tensorflow as tf
 
-    return tf.tanh(outputs[..., :-1]) if isinstance(spaces.action, Box) else outputs[..., :-1]
+    logits = sum(spaces.choices.counts) if spaces.choices else 0
+    if logits == outputs.shape[-1] - 1:
+        return outputs[..., :-1]
+    mean = tf.tanh(outputs[..., logits:-1])
+    return tf.concat([outputs[..., :logits], mean], -1) if logits else mean
 
 
 def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
@@ -155,10 +159,10 @@ def make_agent(
 ALGORITHM = algorithms.Algorithm(
     name="actor_critic",
     settings=Settings,
-    action_spaces=(Discrete, MultiDiscrete, Box),
+    action_spaces=(Discrete, MultiDiscrete, Box, Mixed),
     make_policies=make_policies,
     make_agent=make_agent,
-    policy_info=lambda *given: algorithms.stored_draw(*given) | algorithms.stored_state(*given),
+    policy_info=algorithms.stored_draw_and_state,
     defaults={
         "algorithm": {
             "batch_size": 8,

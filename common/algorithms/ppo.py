@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 from common import algorithms
 from common.base import seeds
 from common.settings import setting
-from common.spaces import Box, Discrete, MultiDiscrete, Spaces
+from common.spaces import Box, Discrete, Mixed, MultiDiscrete, Spaces
+from common.specs.rows import STATE
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -41,21 +42,40 @@ class Settings(algorithms.RolloutSettings):
         "One network gives the policy and the value, which is faster on images.",
         fixed=True,
     )
+    lstm_size: int = algorithms.lstm_size()
+    unroll_steps: int = setting(
+        16,
+        "With an LSTM, the steps in each sequence that it trains on. Gradients reach back no "
+        "further. It must divide `rollout_steps`.",
+        at_least=1,
+        at_most=4096,
+    )
+
+    @property
+    def examples_per_rollout(self) -> int:
+        return self.rollout_steps // self.unroll_steps if self.lstm_size else self.rollout_steps
 
 
 def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
-    """A shared network's last output is the value."""
+    """A shared network's last output is the value. One with an LSTM is always shared."""
     from common.models import distributions, networks
+    from common.models.recurrent import SequenceNetwork
 
     kind = distributions.make(spaces, settings.initial_std)
     normalizer = networks.make_normalizer(settings, spaces)
-    outputs = kind.outputs + settings.shared_network
-    actor = networks.Network(settings, spaces, normalizer, outputs, lambda x: x, seed, "actor")
+    if settings.lstm_size:
+        actor = SequenceNetwork(settings, spaces, normalizer, kind.outputs + 1, seed, "actor")
+    else:
+        outputs = kind.outputs + settings.shared_network
+        actor = networks.Network(settings, spaces, normalizer, outputs, lambda x: x, seed, "actor")
 
     def step(observation: Any, state: Any) -> tuple[tf.Tensor, Any]:
-        return actor(observation)[0][:, : kind.outputs], state
+        outputs, state = (
+            actor.step(observation, state) if settings.lstm_size else actor(observation)
+        )
+        return outputs[:, : kind.outputs], state
 
-    return distributions.policies_of(kind, actor, normalizer, step)
+    return distributions.policies_of(kind, actor, normalizer, step, 2 * settings.lstm_size)
 
 
 def advantages(
@@ -86,7 +106,7 @@ def make_agent(
 
     (actor, kind), seed = policies.network, seeds.derive(training.seed, "critic")
     critic = None
-    if not settings.shared_network:
+    if not (settings.shared_network or settings.lstm_size):
         critic = networks.Network(
             settings, spaces, policies.normalizer, 1, lambda v: v[:, 0], seed, "critic"
         )
@@ -102,17 +122,25 @@ def make_agent(
         """`[batch, time, ...]` to `[batch * time, ...]`."""
         return tf.nest.map_structure(lambda x: tf.reshape(x, [-1, *x.shape[2:]]), nest)
 
-    def assess(observation: Any, *, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
-        """The policy's `[batch, ...]` parameters, and `[batch]` values in the unit of `scale`."""
+    def examples(nest: Any) -> Any:
+        """`[steps, ...]` as they are, or for an LSTM as `[sequences, time, ...]`."""
+        outer = [-1, settings.unroll_steps] if settings.lstm_size else [-1]
+        return tf.nest.map_structure(lambda x: tf.reshape(x, [*outer, *x.shape[1:]]), nest)
+
+    def assess(rows: Trajectory, *, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
+        """The policy's `[steps, ...]` parameters, and `[steps]` values in the unit of `scale`."""
         # Never in training mode: dropout would move the ratio before any update had.
-        outputs = actor(observation)[0]
+        if settings.lstm_size:
+            outputs, observation = steps((actor.unroll(rows), rows.observation))
+        else:
+            outputs, observation = actor(rows.observation)[0], rows.observation
         value = critic(observation, training=training)[0] if critic else outputs[:, -1]
         return kind.parameters(outputs[:, : kind.outputs], observation), value
 
     def prepare(rollouts: Trajectory) -> tuple[dict[str, Any], tf.Tensor]:
         parameters, value = (
             tf.reshape(each, [*rollouts.reward.shape, *each.shape[1:]])
-            for each in assess(steps(rollouts.observation))
+            for each in assess(rollouts if settings.lstm_size else steps(rollouts))
         )
         value = value * scale.deviation() + scale.mean
         taken, is_step = returns.steps_of(rollouts)
@@ -129,20 +157,24 @@ def make_agent(
         # which changes nothing for one that has no lag.
         lag = tf.minimum(log_prob - taken.policy_info["log_prob"], math.log(_LARGEST_CORRECTION))
         batch = {
-            "observation": taken.observation,
+            "rows": _needed(settings, taken),
             "draw": draw,
             "log_prob": log_prob,
             "advantage": tf.exp(lag) * (advantage - mean) / tf.sqrt(variance + 1e-30),
             "target": scale.standardize(target),
         }
-        return batch, weights
+        return examples((batch, weights))
 
     def train(batch: dict[str, Any], weights: tf.Tensor) -> LossInfo:
+        rows, batch = batch["rows"], batch | {"rows": ()}
+        if settings.lstm_size:
+            batch, weights = steps((batch, weights))
+
         def mean(each: tf.Tensor) -> tf.Tensor:
             return tf.nn.compute_average_loss(each * weights)
 
         with tf.GradientTape() as tape:
-            parameters, value = assess(batch["observation"], training=True)
+            parameters, value = assess(rows, training=True)
             log_ratio = kind.log_prob(parameters, batch["draw"]) - batch["log_prob"]
             ratio = tf.exp(tf.minimum(log_ratio, 20.0))
             policy_loss = -mean(clipped_objective(ratio, batch["advantage"], settings.clip_range))
@@ -165,13 +197,32 @@ def make_agent(
     )
 
 
+def _needed(settings: Settings, rows: Any) -> Any:
+    """Only what the network reads, since each update gathers its examples."""
+    rows = rows._replace(step_type=(), action=(), reward=(), discount=())
+    if not settings.lstm_size:
+        return rows._replace(policy_info=(), next_step_type=())
+    return rows._replace(policy_info={STATE: rows.policy_info[STATE]})
+
+
+def _defaults_with(given: Settings, task: algorithms.Task) -> dict[str, Any]:
+    if not given.lstm_size:
+        return {}
+    steps = given.unroll_steps
+    if "unroll_steps" not in task.given:
+        steps = math.gcd(steps, given.rollout_steps)
+    batch = 64 if task.slow or task.large_images else 256
+    return {"algorithm": {"unroll_steps": steps, "batch_size": math.ceil(batch / steps)}}
+
+
 ALGORITHM = algorithms.Algorithm(
     name="ppo",
     settings=Settings,
-    action_spaces=(Discrete, MultiDiscrete, Box),
+    action_spaces=(Discrete, MultiDiscrete, Box, Mixed),
     make_policies=make_policies,
     make_agent=make_agent,
-    policy_info=algorithms.stored_draw,
+    policy_info=algorithms.stored_draw_and_state,
+    defaults_with=_defaults_with,
     defaults={
         "algorithm": {"batch_size": 256, "hidden_sizes": (64, 64), "normalize_observations": True},
         "actor": {"num_envs": 16},

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from common import algorithms
-from common.spaces import Box, Discrete, MultiDiscrete, Spaces
+from common.spaces import Box, Discrete, Mixed, MultiDiscrete, Spaces
 
 if TYPE_CHECKING:
     from common.models.policies import Policies
@@ -17,11 +17,19 @@ def make_policies(settings: algorithms.Settings, spaces: Spaces, seed: int) -> P
     from common.models import networks, policies
     from common.models.choices import Choices
 
-    def act(observation: Any, seed: tf.Tensor) -> tf.Tensor:
-        if not isinstance(space := spaces.action, Box):
-            return Choices(spaces).at_random(observation, seed)
+    def values(space: Box, observation: Any, seed: tf.Tensor) -> tf.Tensor:
         fraction = policies.uniform([policies.batch_size(observation), space.size], seed)
         return networks.from_unit(space, 2 * fraction - 1)
+
+    def act(observation: Any, seed: tf.Tensor) -> tf.Tensor:
+        if isinstance(space := spaces.action, Box):
+            return values(space, observation, seed)
+        chosen = Choices(spaces).at_random(observation, seed)
+        if not isinstance(space, Mixed):
+            return chosen
+        return tf.concat(
+            [tf.cast(chosen, tf.float32), values(space.box, observation, -1 - seed)], 1
+        )
 
     return policies.Policies(variables=(), policy=act, greedy=act, collect=act)
 
@@ -45,7 +53,7 @@ def make_agent(
 ALGORITHM = algorithms.Algorithm(
     name="random",
     settings=algorithms.Settings,
-    action_spaces=(Discrete, MultiDiscrete, Box),
+    action_spaces=(Discrete, MultiDiscrete, Box, Mixed),
     make_policies=make_policies,
     make_agent=make_agent,
     defaults={"replay": {"samples_per_insert": 8}},

@@ -38,10 +38,20 @@ def read_spaces(uri: str, deadline_seconds: float, *, measured: bool = False) ->
     return children.call_in_child("chorus-dataset", read, signals.check)
 
 
+def check_recordable(described: Spaces) -> None:
+    if described.agents:
+        raise UsageError(
+            "An archive holds the episodes of one agent, and this environment has several. Train "
+            "it without archive.uri or dataset.uri, and score it with `chorus eval`."
+        )
+
+
 def check_fits(recorded: Spaces, env: Spaces, uri: str) -> None:
     """A Box's bounds may differ, and its type, except that bytes have a scale of their own."""
+    check_recordable(env)
     pairs = [
-        [*spaces.leaves(each.observation), (("action",), each.action)] for each in (recorded, env)
+        [*spaces.leaves(each.observation), *spaces.leaves(each.own_action, ("action",))]
+        for each in (recorded, env)
     ]
 
     def fits(old: tuple, new: tuple) -> bool:

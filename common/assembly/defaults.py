@@ -25,6 +25,8 @@ _SLOW = {
     "learner": {"updates_per_call": 8},
     "eval": {"episodes": 4, "interval_env_steps": 1000, "max_episode_steps": 5000},
 }
+# Later steps were chosen for another goal, so a sum of their rewards would mislead.
+_GOALS = {"algorithm": {"n_step": 1}, "replay": {"hindsight_goals": 4}}
 _LARGE_IMAGES = {
     "algorithm": {"batch_size": 32, "learning_rate": 3e-4, "hidden_sizes": [256]},
     "actor": {"num_envs": 8},
@@ -59,11 +61,24 @@ def fitted(
         layers += [_LARGE_IMAGES, algorithm.image_defaults]
     replay = reading.section_data(_merged([*layers, data]), "replay")
     layers.append(_within(algorithm.defaults_with(own, task), replay))
+    if task.has_goals and not own.on_policy:
+        layers.append(_GOALS)
+    if spaces.agents:
+        layers.append(_within(_of_a_game(task), replay))
     if isolated:
         layers.append({"actor": {"num_envs": _ISOLATED_ENVS}})
     if algorithm.values_actions and isinstance(spaces.action, Box) and not own.hidden_sizes:
         layers.append({"algorithm": {"critic_hidden_sizes": _CRITIC_SIZES}})
     return _merged(layers)
+
+
+def _of_a_game(task: algorithms.Task) -> dict[str, Any]:
+    """A held action would pass from one agent to the next. A win or a loss takes many games."""
+    own: dict[str, Any] = {"actor": {"warm_up_hold_steps": 1}}
+    if not (task.slow or task.large_images):
+        own["actor"]["num_envs"] = 32
+        own["eval"] = {"episodes": 256 if task.competitive else 32, "interval_env_steps": 25_000}
+    return own
 
 
 def _merged(layers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

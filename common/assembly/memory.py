@@ -46,7 +46,8 @@ def table_bytes(experiment: Experiment) -> int:
         experiment.item_rows // length * _REFERENCE_BYTES + _CHUNK_BYTES // length
         for length in map(tables.chunk_rows, seen + small)
     )
-    rows = replay.capacity * experiment.config.algorithm.stride
+    own, goals = experiment.config.algorithm, replay.hindsight_goals
+    rows = replay.capacity * (own.stride + goals * own.sequence_length) / (1 + goals)
     return int(rows * row / replay.compression) + replay.capacity // pack * item
 
 

@@ -2,12 +2,13 @@
 
 import dataclasses
 import logging
+import math
 from collections.abc import Mapping
 from typing import Any
 
 from common import algorithms, settings
 from common.assembly import advice, datasets, defaults, memory
-from common.base import uris
+from common.base import limits, uris
 from common.base.errors import UsageError
 from common.config import Config, reading, toml_text
 from common.config.experiment import Experiment
@@ -78,20 +79,25 @@ def fit(data: Mapping[str, Any], found: examination.Probe) -> Config:
         "eval": {"fresh_envs": bool(found.running_figures) if fresh is None else fresh},
         "algorithm": {"name": algorithm},
     }
+    settled["env"] |= _of_its_kind(reading.read_env(data), found)
     if not reading.section_data(data, "stop") and not dataset.offline:
         settled["stop"] = {"env_steps": DEFAULT_ENV_STEPS, "eval_return": found.reward_threshold}
     stop = settings.read_section(Stop, "stop", reading.section_data(data, "stop"))
     learner = settings.read_section(Learner, "learner", reading.section_data(data, "learner"))
+    turns = found.max_episode_steps or (None if slow else found.truncated_after)
     task = algorithms.Task(
         spaces,
         slow=slow,
         large_images=defaults.has_large_images(spaces),
-        episode_steps=found.max_episode_steps or (None if slow else found.truncated_after),
+        episode_steps=turns
+        and math.ceil(turns / (len(spaces.agents.names) if spaces.agents else 1)),
         budget=stop.env_steps or DEFAULT_ENV_STEPS,
         updates=stop.train_steps,
         offline=dataset.offline,
         accelerated=learner.accelerated,
         given=frozenset(given),
+        has_goals=found.has_goals and not dataset.offline,
+        competitive=bool(settled["env"].get("competitive")),
     )
     merged = defaults.fitted(
         algorithm, task, data, isolated=isolated, large_values=found.large_values
@@ -105,6 +111,7 @@ def fit(data: Mapping[str, Any], found: examination.Probe) -> Config:
 def finish(
     config: Config, found: examination.Probe, digests: Mapping[str, str], deadline_seconds: float
 ) -> Experiment:
+    _check_kind(config, found)
     if config.eval.env_kwargs and config.env.id:
         _check_evaluation(config, found.spaces, deadline_seconds)
     if (config.stop.env_steps or config.replay.min_size) < config.replay.min_size:
@@ -112,6 +119,32 @@ def finish(
     for each in advice.about(config, found):
         _log.warning("%s", each)
     return Experiment(config, found.spaces, {**digests, **found.imports})
+
+
+def _of_its_kind(env: Env, found: examination.Probe) -> dict[str, Any]:
+    """The `env` settings of a game, or of a task with goals. One key is left for eval.best_by."""
+    more = [
+        key
+        for key in found.info_keys
+        if key not in env.info_keys and len(key) <= limits.INFO_KEY_CHARACTERS
+    ]
+    room = max(limits.INFO_KEYS - 1 - len(env.info_keys), 0)
+    own: dict[str, Any] = {"info_keys": [*env.info_keys, *more[:room]]}
+    if found.spaces.agents:
+        own["competitive"] = found.competitive if env.competitive is None else env.competitive
+    return own
+
+
+def _check_kind(config: Config, found: examination.Probe) -> None:
+    if config.env.competitive and not found.spaces.agents:
+        raise UsageError(f"{found.id} has one agent, so it cannot be env.competitive. Unset that.")
+    if config.replay.hindsight_goals and not found.has_goals:
+        raise UsageError(
+            f"{' '.join([*found.warnings, ''])}replay.hindsight_goals needs an observation with "
+            "achieved_goal and desired_goal, and an environment with compute_reward. Set it to 0."
+        )
+    if config.archive.uri is not None:
+        datasets.check_recordable(found.spaces)
 
 
 def _is_timed(data: Mapping[str, Any]) -> bool:

@@ -24,7 +24,7 @@ def takes_time_steps(env: Any) -> bool:
         return False
     raise UsageError(
         f"The environment is a {type(env).__name__}. Chorus takes a gymnasium.Env, a gym.Env, a "
-        "dm_env.Environment or a TF-Agents PyEnvironment."
+        "dm_env.Environment, a TF-Agents PyEnvironment or a PettingZoo environment."
     )
 
 

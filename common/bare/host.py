@@ -15,6 +15,7 @@ from ..base.errors import UsageError
 from . import (
     bundle,
     conventions,
+    games,
     generators,
     layers,
     registries,
@@ -22,16 +23,12 @@ from . import (
     stub,
     tags,
     user_code,
+    views,
     wrappers,
 )
 
 _GYMNASIUM_ENV = "gymnasium.core.Env"
 _FOR_MAKE = ("max_episode_steps", "disable_env_checker")
-_VIEWS = {
-    "masked": wrappers.with_mask,
-    "own_generators": wrappers.OwnGenerators,
-    "unwrapped": lambda env: getattr(env, "unwrapped", env),
-}
 
 
 class Host:
@@ -69,6 +66,8 @@ class Host:
 
     def find(self, name: str) -> dict[str, Any]:
         """The exact id, and where its code is from."""
+        if name.startswith(games.PREFIX):
+            return {"id": games.PREFIX + _resolve_game(name), "entry_point": ""}
         if not name.startswith(registries.OLD_PREFIX):
             name = self._resolve(name)
         elif importlib.util.find_spec("gym"):
@@ -79,6 +78,8 @@ class Host:
         return {"id": name, "entry_point": entry if isinstance(entry, str) else ""}
 
     def parameters(self, name: str) -> list[str]:
+        if name.startswith(games.PREFIX):
+            return []
         return list(registries.parameters(self._entry_point(name)))
 
     def make(self, name: str, kwargs: Mapping[str, Any], rendered: bool, seed: int | None) -> dict:
@@ -107,8 +108,8 @@ class Host:
         self._envs[number := next(self._numbers)] = vector
         return number
 
-    def view(self, number: int, kind: str, root: int) -> int:
-        self._envs[new := next(self._numbers)] = _VIEWS[kind](self._envs[number])
+    def view(self, number: int, kind: str, root: int, *arguments: Any) -> int:
+        self._envs[new := next(self._numbers)] = views.BY_KIND[kind](self._envs[number], *arguments)
         self._views[root].append(new)
         return new
 
@@ -121,9 +122,8 @@ class Host:
     def render(self, number: int) -> Any:
         return self._envs[number].render()
 
-    def action_masks(self, number: int) -> Any:
-        method: Any = layers.mask_method(self._envs[number])
-        return method()
+    def ask(self, number: int, method: str) -> Any:
+        return layers.method(self._envs[number], method)()
 
     def close(self, root: int) -> None:
         for number in self._views.pop(root, ()):
@@ -162,6 +162,9 @@ class Host:
         """The environment, and what holds its step limit and its threshold."""
         if name in stub.environments:
             return _make_registered(stub.environments[name], kwargs, rendered)
+        if name.startswith(games.PREFIX):
+            env = registries.make_game(name.removeprefix(games.PREFIX), kwargs, rendered)
+            return games.Game(env), None
         if name.startswith(registries.OLD_PREFIX):
             spec = registries.specs("gym")[name.removeprefix(registries.OLD_PREFIX)]
             return conventions.FromGym(spec.make(**kwargs)), spec
@@ -171,11 +174,21 @@ class Host:
         return env, env.spec
 
 
+def _resolve_game(name: str) -> str:
+    if not importlib.util.find_spec("pettingzoo"):
+        raise UsageError(
+            f"{name} needs pettingzoo, which {sys.executable} lacks. Install it there."
+        )
+    return registries.resolve_game(name.removeprefix(games.PREFIX))
+
+
 def _make_registered(entry: stub.Registered, kwargs: dict, rendered: bool) -> tuple[Any, Any]:
     own = {key: value for key, value in kwargs.items() if key not in _FOR_MAKE}
     env = registries.call_registered(entry.make, own, rendered)
     inner = getattr(getattr(env, "spec", None), "max_episode_steps", None)
-    if not layers.is_a(env, _GYMNASIUM_ENV):
+    if games.has_agents(env):
+        env = games.Game(env)
+    elif not layers.is_a(env, _GYMNASIUM_ENV):
         by_steps = conventions.takes_time_steps(env)
         env = conventions.FromTimeSteps(env) if by_steps else conventions.FromGym(env)
     limit = kwargs.get("max_episode_steps") or entry.max_episode_steps

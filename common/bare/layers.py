@@ -13,18 +13,27 @@ class Facts(NamedTuple):
     old_gym: bool
     has_mask_method: bool
     stacked_frames: int  # By Gymnasium's wrapper, if no other may have changed them since.
+    has_reward_method: bool = False
+    agents: tuple | None = None  # Of a game: their names, and whether its observation is boxed.
+    turn_based: bool = False
+    has_opponent: bool = False
 
 
 def facts(env: Any) -> Facts:
     found = list(of(env))
     own = [each for each in found if type(each).__name__ not in _ADDED_BY_MAKE]
     stacks = is_a(own[0], "gymnasium.wrappers.stateful_observation.FrameStackObservation", 1)
+    game = next((each for each in found if getattr(type(each), "is_game", False)), None)
     return Facts(
         any(is_a(each, "gymnasium.core.Wrapper") for each in own),
         [type(each).__name__ for each in found[:-1] if _keeps_figures(each)],
         any(getattr(type(each), "is_old_gym", False) for each in found),
         mask_method(env) is not None,
         own[0].stack_size if stacks and own[0].padding_type == "reset" else 0,
+        method(env, "compute_reward") is not None,
+        game and (game.names, game.boxed),
+        bool(game and game.turn_based),
+        bool(game and method(game.env, "opponent")),
     )
 
 
@@ -40,8 +49,12 @@ def of(env: Any) -> Iterator[Any]:
 
 def mask_method(env: Any) -> Callable[[], Any] | None:
     """The outermost `action_masks()`, as sb3-contrib has environments offer it."""
-    methods = (getattr(layer, "action_masks", None) for layer in of(env))
-    return next(filter(callable, methods), None)
+    return method(env, "action_masks")
+
+
+def method(env: Any, name: str) -> Any:
+    """The outermost of that name, or None."""
+    return next(filter(callable, (getattr(layer, name, None) for layer in of(env))), None)
 
 
 def is_a(value: Any, name: str, generations: int | None = None) -> bool:

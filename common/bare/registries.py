@@ -1,4 +1,4 @@
-"""Finds ids in the registries of Gymnasium and of the old gym, and makes their environments."""
+"""Finds ids in the registries of Gymnasium, gym and PettingZoo, and makes their environments."""
 
 import contextlib
 import functools
@@ -48,6 +48,41 @@ def resolve_old(name: str) -> str:
         advice = suggest(name, specs("gym"))
         raise UsageError(f"Unknown gym environment {name[:100]!r}. {advice} {_OWN}")
     return name
+
+
+def resolve_game(name: str) -> str:
+    known = [each for registry in _games().values() for each in registry]
+    if name not in known:
+        unversioned = f"{name.rpartition('/')[2].casefold().rsplit('-v', 1)[0]}-v"
+        like = [each for each in known if each.rpartition("/")[2].startswith(unversioned)]
+        advice = f"Did you mean {like[-1]}?" if like else suggest(name, known)
+        raise UsageError(
+            f"Unknown PettingZoo environment {name[:100]!r}. {advice} For one that another package "
+            "registers, such as mpe2, pass that to --imports."
+        )
+    return name
+
+
+def make_game(name: str, kwargs: Mapping[str, Any], rendered: bool) -> Any:
+    """In its parallel form, if it has one. The id is an exact key, and so picks no import."""
+    form, registry = next(each for each in _games().items() if name in each[1])
+    if rendered:
+        draw_without_screen()
+        kwargs = {**kwargs, "render_mode": "rgb_array"}
+    try:
+        return sys.modules["pettingzoo"].make(form, registry[name], **kwargs)
+    except Exception as error:
+        raise error.__cause__ if isinstance(error.__cause__, ImportError) else error from None
+
+
+def _games() -> dict[str, Any]:
+    zoo = importlib.import_module("pettingzoo")
+    if not hasattr(zoo, "make"):
+        raise UsageError(
+            f"PettingZoo {zoo.__version__} has no ids. Upgrade it, or register the environment's "
+            "function with chorus.register_environment."
+        )
+    return {"parallel": zoo.parallel_registry, "aec": zoo.aec_registry}
 
 
 def parameters(entry_point: Any) -> Mapping[str, inspect.Parameter]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 OTHER = "other"  # It has no counterpart, and is refused by name.
+TEXT = "text"
 
 
 def of_space(space: Any) -> tuple | None:
@@ -28,7 +29,14 @@ def of_space(space: Any) -> tuple | None:
         return "Tuple", [of_space(part) for part in space.spaces]
     if "Dict" in kinds:
         return "Dict", {key: of_space(part) for key, part in space.spaces.items()}
+    if is_text(space):
+        return (TEXT,)
     return OTHER, type(space).__name__, type(space).__module__
+
+
+def is_text(space: Any) -> bool:
+    """By its type of element, since MiniGrid's mission is no `Text`."""
+    return getattr(getattr(space, "dtype", None), "kind", "") in ("U", "S")
 
 
 def of_spec(spec: Any, *, choices: bool) -> tuple:
@@ -39,7 +47,7 @@ def of_spec(spec: Any, *, choices: bool) -> tuple:
         return "Tuple", [of_spec(part, choices=choices) for part in spec]
     shape, dtype = tuple(spec.shape), np.dtype(spec.dtype)
     if dtype.kind not in "biuf":
-        return OTHER, "Text", __name__
+        return (TEXT,)
     if dtype.kind == "b":
         return "Box", 0, 1, shape, "uint8"
     widest: Any = np.iinfo(dtype) if dtype.kind != "f" else None

@@ -7,6 +7,7 @@ from typing import Any
 from . import generators, layers
 
 MASK = "action_mask"
+NOTES = "chorus.notes"  # In `info`: arrays by name, for the `notes` of a batch's step.
 
 
 class Wrapper:

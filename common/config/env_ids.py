@@ -2,7 +2,8 @@
 
 import re
 
-PREFIXED = ("gym", "dm_control", "bsuite", "procgen")  # Their ids begin with the name and a colon.
+# Their ids begin with the name and a colon.
+PREFIXED = ("gym", "dm_control", "bsuite", "procgen", "pettingzoo")
 FUNCTION_PREFIX = "Chorus/"  # Of the id that a Python caller's class or function gets.
 _ATARI = re.compile(
     r"ALE/(?P<new>\w+)(-v5)?|(?P<old>[a-z]+?)(NoFrameskip|Deterministic)?-v[04]", re.I

@@ -37,6 +37,11 @@ def check_early(config: Config) -> None:
             f"{config.algorithm.name} learns only from its own fresh rollouts. Unset dataset.uri, "
             "or pick an algorithm that uses replay."
         )
+    if config.replay.hindsight_goals and (config.algorithm.on_policy or config.dataset.offline):
+        raise UsageError(
+            "Only an off-policy run that collects can relabel goals. Set replay.hindsight_goals=0, "
+            "or use sac or dqn with an environment."
+        )
 
 
 def _resolve_info(config: Config) -> Config:
@@ -54,6 +59,11 @@ def _resolve_rollouts(config: Config) -> Config:
     """A queue has no warm-up and no ratio, and the algorithm sets its size and a call's length."""
     if not isinstance(own := config.algorithm, algorithms.RolloutSettings):
         return config
+    if getattr(own, "lstm_size", 0) and own.rollout_steps % getattr(own, "unroll_steps", 1):
+        raise UsageError(
+            f"algorithm.unroll_steps must divide algorithm.rollout_steps ({own.rollout_steps}). "
+            "Change either."
+        )
     rollouts = own.rollouts or _enough_rollouts(own, config.actor.num_envs)
     batches = rollouts * own.examples_per_rollout // own.batch_size
     if not 0 < own.epochs * batches <= MOST_UPDATES:

@@ -14,8 +14,8 @@ MOST_UPDATES = 4096
 class Env:
     id: str = setting(
         "",
-        "A Gymnasium id, or a name after the prefix `gym:`, `dm_control:`, `bsuite:` or "
-        "`procgen:`. An offline run needs none.",
+        "A Gymnasium id, or a name after the prefix `gym:`, `dm_control:`, `bsuite:`, `procgen:` "
+        "or `pettingzoo:`. An offline run needs none.",
         fixed=True,
     )
     kwargs: dict[str, Any] = setting({}, "Keyword arguments of the environment.", fixed=True)
@@ -46,6 +46,11 @@ class Env:
         None,
         "Use the defaults for a slow simulator. With `none`, Chorus decides by timing a few "
         "steps, unless you set `actor.num_envs`.",
+    )
+    competitive: bool | None = setting(
+        None,
+        "The agents of a PettingZoo environment play against each other, so the policy is scored "
+        "against a fixed opponent. With `none`, Chorus decides from the returns of random games.",
     )
     worker_index_kwarg: str | None = setting(
         None,
@@ -122,6 +127,14 @@ class Replay:
         "The factor by which the memory estimate assumes that Reverb compresses observations. For "
         "Atari it is 3.",
         at_least=1,
+    )
+    hindsight_goals: int = setting(
+        0,
+        "Each step is also stored with this many goals that its episode went on to reach. A new "
+        "off-policy run gets 4 if its environment has goals and a `compute_reward`. Only "
+        "`capacity` counts these sequences.",
+        at_least=0,
+        at_most=16,
     )
     prioritized: bool = setting(
         False,

@@ -1,4 +1,4 @@
-"""Old gym environments, dm_env ones and TF-Agents' PyEnvironments, as Gymnasium ones."""
+"""The environments of the old gym, dm_env, TF-Agents and PettingZoo, as Gymnasium ones."""
 
 from typing import Any
 
@@ -6,12 +6,14 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from common.bare import conventions, space_data
+from common.bare import conventions, games, space_data
 
 
 def adapt(env: Any) -> gymnasium.Env:
     if isinstance(env, gymnasium.Env):
         return env
+    if games.has_agents(env):
+        return Game(env)
     if conventions.takes_time_steps(env):
         return FromTimeSteps(env)
     return FromGym(env)
@@ -29,13 +31,31 @@ class FromTimeSteps(conventions.FromTimeSteps, gymnasium.Env):
         self.observation_space, self.action_space = map(space_from, self.space_data)
 
 
+class Game(games.Game, gymnasium.Env):
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self.observation_space, self.action_space = map(space_from, self.space_data)
+
+
+class Text(spaces.Space):
+    """Any at all, since it is left out."""
+
+    def __init__(self) -> None:
+        super().__init__(dtype=str)
+
+    def contains(self, x: Any) -> bool:
+        return True
+
+
 def space_from(data: tuple | None) -> Any:
     """The Gymnasium space that `space_data` describes."""
     if data is None:
         return None
     kind, *arguments = data
     if kind == space_data.OTHER:
-        return type(arguments[0], (), {"__module__": arguments[1]})()
+        return type(arguments[0], (spaces.Space,), {"__module__": arguments[1]})()
+    if kind == space_data.TEXT:
+        return Text()
     if kind == "Tuple":
         return spaces.Tuple(map(space_from, arguments[0]))
     if kind == "Dict":

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from common.bare import generators
+from common.bare.wrappers import NOTES
 from common.base import seeds
 from common.base.errors import ChorusError
 from common.config.sections import Env
@@ -20,8 +21,8 @@ from common.environments.metadata import LEARNING_ENDS
 from common.environments.observations import Observations
 from common.process import descendants, health, signals
 from common.process.clocks import Every
-from common.spaces import MASK, Box, Spaces
-from common.specs.actions import one_by_one
+from common.spaces import MASK, Spaces
+from common.specs.actions import in_own_form
 from common.specs.rows import EXTREME, Step
 from common.specs.step_types import FIRST, LAST, MID
 
@@ -94,14 +95,15 @@ class Batch:
 
         One batch of a run `warns` of `env.info_keys` that are missing.
         """
-        self._make, self._action_space, self._seed = make, spaces.action, seed
+        self._make, self._spaces, self._seed = make, spaces, seed
         self._observations, self._info_keys = Observations(spaces), settings.info_keys
         self._close_seconds, self._fresh = settings.close_timeout_seconds, fresh
-        self._unmasked = spaces.mask is None and not isinstance(spaces.action, Box)
+        self._unmasked = spaces.mask is None and spaces.choices is not None
         self._info = InfoKeys(self._info_keys, size)
         self._warns = warns and bool(self._info_keys)
         self._envs: list[Any] = [None] * size
         self._remote: dict[int, remote.RemoteEnv] = {}
+        self._notes: dict[str, np.ndarray] = {}
         self._made = 0
         self._needs_reset = [True] * size
         self._streak = FailureStreak(20 + 5 * size)
@@ -118,7 +120,7 @@ class Batch:
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
         step, store = self._blank(), self._observations.store
-        native = one_by_one(self._action_space, actions)
+        native = in_own_form(self._spaces, actions)
         indices = range(len(self._envs)) if active is None else np.flatnonzero(active).tolist()
         for index in indices if self._remote else ():
             if env := self._remote.get(index):
@@ -180,6 +182,7 @@ class Batch:
     def _heed(self, index: int, step: Step, info: dict) -> None:
         if LEARNING_ENDS in info:
             step.discount[index] = 0.0
+        self._take_notes(index, info)
         if self._unmasked and MASK in info:
             self._unmasked = False
             _log.warning(
@@ -187,6 +190,12 @@ class Batch:
                 "none. Give it at each reset too, and start a run in a new --root_dir.",
                 MASK,
             )
+
+    def _take_notes(self, index: int, info: dict) -> None:
+        for name, note in info[NOTES].items() if NOTES in info else ():
+            if name not in self._notes:
+                self._notes[name] = np.zeros((len(self._envs), *np.shape(note)))
+            self._notes[name][index] = note
 
     def _blank(self) -> Step:
         """Until it is `_finished`, its observation is a list of leaves."""
@@ -200,7 +209,9 @@ class Batch:
         )
 
     def _finished(self, step: Step) -> Step:
-        return Step(*step[:3], self._observations.nest(step.observation), self._info.values.copy())
+        observation = self._observations.nest(step.observation)
+        notes = {name: each.copy() for name, each in self._notes.items()}
+        return Step(*step[:3], observation, self._info.values.copy(), notes)
 
     def _warn(self, *, final: bool) -> None:
         for warning in self._info.warnings(final=final) if self._warns else ():
@@ -234,6 +245,8 @@ class Batch:
                 self._observations.store(step.observation, index, observation, info)
                 if not all((np.abs(leaf[index]) < EXTREME).all() for leaf in step.observation):
                     raise ValueError("Its reset gave a NaN, infinite or extreme observation.")
+                if type(info) is dict:
+                    self._take_notes(index, info)
                 return
             except ChorusError:
                 raise

@@ -1,5 +1,6 @@
 """Gymnasium's spaces as data, or a refusal that names the space and the way out."""
 
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -8,12 +9,13 @@ import numpy as np
 from gymnasium import spaces as theirs
 
 from common import spaces
+from common.bare import space_data
 from common.base import limits
 from common.base.errors import UsageError
 from common.environments.metadata import FRAMES_PER_STEP, STACK
 from common.spaces import Stack
 
-_TAKEN = "Box, Discrete, MultiDiscrete or MultiBinary"
+_TAKEN = "Box, Discrete, MultiDiscrete or MultiBinary, or a Tuple or Dict of those"
 _WAYS_OUT = {
     "Text": "Turn the text into token ids, as a MultiDiscrete, in a wrapper.",
     "Sequence": "Pad it to a fixed length, as a Box, in a wrapper.",
@@ -26,7 +28,18 @@ def describe(env: gymnasium.Env) -> spaces.Spaces:
     for name in ("observation_space", "action_space"):
         if getattr(env, name, None) is None:
             raise UsageError(f"The environment has no {name}. Set it in its constructor.")
-    return checked(_observation(env.observation_space, ()), _action(env.action_space))
+    observation = _nest(env.observation_space, "observation", _observation, _is_only_text)
+    action = _nest(env.action_space, "action", _action)
+    if isinstance(action, spaces.Tuple | spaces.Dict):
+        return checked(observation, spaces.joined(action), nested_action=action)
+    return checked(observation, action)
+
+
+def text_in(space: Any, path: spaces.Path = ()) -> list[spaces.Path]:
+    """The parts of an observation that `describe` leaves out."""
+    if _is_only_text(space):
+        return [path]
+    return [each for key, part in _parts(space) for each in text_in(part, (*path, key))]
 
 
 def with_frames(described: spaces.Spaces, env: gymnasium.Env, stacked: int) -> spaces.Spaces:
@@ -47,40 +60,66 @@ def with_frames(described: spaces.Spaces, env: gymnasium.Env, stacked: int) -> s
     )
 
 
-def checked(observation: spaces.Space, action: spaces.Leaf, **more: Any) -> spaces.Spaces:
+def checked(observation: spaces.Space, action: spaces.Action, **more: Any) -> spaces.Spaces:
     try:
         return spaces.Spaces(observation, action, **more)
     except ValueError as error:
         raise UsageError(f"In this environment {error}. Change that in a wrapper.") from None
 
 
-def place(path: spaces.Path) -> str:
-    return "observation" + "".join(f"[{key!r}]" for key in path)
+def place(path: spaces.Path, whole: str = "observation") -> str:
+    return whole + "".join(f"[{key!r}]" for key in path)
 
 
 def source(described: spaces.Spaces, path: spaces.Path) -> str:
     """Where the environment gives a leaf of the run's observation."""
     if described.mask_in_info and path == (spaces.MASK,):
         return f"info[{spaces.MASK!r}]"
-    return place(path[described.mask_in_info :])
+    return "the agent's index" if described.is_agent(path) else place(described.own_path(path))
 
 
-def _observation(space: Any, path: spaces.Path) -> spaces.Space:
-    name = place(path)
-    if isinstance(space, theirs.Tuple | theirs.Dict):
-        keyed = isinstance(space, theirs.Dict)
-        if not space.spaces or (keyed and not all(isinstance(key, str) for key in space.spaces)):
-            raise UsageError(
-                f"The {name} space is {space!s:.200}. It needs at least one part, and a Dict's "
-                "keys must be strings. Change that in a wrapper."
-            )
-        if len(path) >= limits.NESTING:
-            raise UsageError(f"The {name} space is nested too deeply. Flatten it.")
-        own: Any = space.spaces
-        parts = sorted(own.items()) if keyed else enumerate(own)
-        described: dict = {key: _observation(part, (*path, key)) for key, part in parts}
-        return spaces.Dict(described) if keyed else spaces.Tuple(tuple(described.values()))
-    leaf = _leaf(space, name, f"{_TAKEN}, or a Tuple or Dict of those")
+def _parts(space: Any) -> list[tuple[Any, Any]]:
+    if isinstance(space, theirs.Dict):
+        return list(space.spaces.items())
+    return list(enumerate(space.spaces)) if isinstance(space, theirs.Tuple) else []
+
+
+def _is_only_text(space: Any) -> bool:
+    if parts := _parts(space):
+        return all(_is_only_text(part) for _, part in parts)
+    return space_data.is_text(space)
+
+
+def _nest(
+    space: Any,
+    name: str,
+    leaf: Callable[[Any, str], spaces.Leaf],
+    left_out: Callable[[Any], bool] = lambda _: False,
+    depth: int = 0,
+) -> spaces.Space:
+    if not isinstance(space, theirs.Tuple | theirs.Dict):
+        return leaf(space, name)
+    keyed, parts = isinstance(space, theirs.Dict), _parts(space)
+    if not parts or (keyed and not all(isinstance(key, str) for key, _ in parts)):
+        raise UsageError(
+            f"The {name} space is {space!s:.200}. It needs at least one part, and a Dict's "
+            "keys must be strings. Change that in a wrapper."
+        )
+    if depth >= limits.NESTING:
+        raise UsageError(f"The {name} space is nested too deeply. Flatten it.")
+    # If nothing else is there, the first part is refused by name.
+    kept = [(key, part) for key, part in parts if not left_out(part)] or parts
+    described = {
+        key: _nest(part, place((key,), name), leaf, left_out, depth + 1)
+        for key, part in sorted(kept, key=lambda pair: pair[0])
+    }
+    if keyed:
+        return spaces.Dict(described)
+    return spaces.Tuple(tuple(described.values()), tuple(described) * (len(kept) < len(parts)))
+
+
+def _observation(space: Any, name: str) -> spaces.Leaf:
+    leaf = _leaf(space, name)
     if isinstance(leaf, spaces.Box) and (leaf.dtype == "uint8" or leaf.image_axes):
         peak = float(np.abs([space.low, space.high], dtype=np.float64).max())
         if 0 < peak <= np.iinfo(np.uint16).max:
@@ -88,8 +127,8 @@ def _observation(space: Any, path: spaces.Path) -> spaces.Space:
     return leaf
 
 
-def _action(space: Any) -> spaces.Leaf:
-    leaf = _leaf(space, "action", _TAKEN)
+def _action(space: Any, name: str) -> spaces.Leaf:
+    leaf = _leaf(space, name)
     if not isinstance(leaf, spaces.Box):
         return leaf
     # Simulators often spell "no bound" as their type's largest number, whose range overflows.
@@ -97,21 +136,21 @@ def _action(space: Any) -> spaces.Leaf:
     low, high = (side.astype(np.float64).ravel() for side in (space.low, space.high))
     if not np.all(np.abs([low, high]) < largest):
         raise UsageError(
-            f"The action space {space!s:.200} is unbounded. Give it finite bounds, in the "
+            f"The {name} space {space!s:.200} is unbounded. Give it finite bounds, in the "
             "environment or with gymnasium.wrappers.TransformAction."
         )
     return spaces.Box(leaf.shape, leaf.dtype, tuple(low.tolist()), tuple(high.tolist()))
 
 
-def _leaf(space: Any, name: str, taken: str) -> spaces.Leaf:
-    kind = type(space).__name__
+def _leaf(space: Any, name: str) -> spaces.Leaf:
+    kind = "Text" if space_data.is_text(space) else type(space).__name__
     if not isinstance(
         space, theirs.Box | theirs.Discrete | theirs.MultiDiscrete | theirs.MultiBinary
     ):
         way_out = _WAYS_OUT.get(kind, "Convert it in a wrapper.")
         if type(space).__module__.startswith("gym."):
             kind, way_out = f"gym {kind}", "Use gymnasium.spaces, or chorus.register_environment."
-        raise UsageError(f"The {name} space is a {kind}, and Chorus takes a {taken}. {way_out}")
+        raise UsageError(f"The {name} space is a {kind}, and Chorus takes a {_TAKEN}. {way_out}")
     shape, dtype = tuple(map(int, space.shape or ())), np.dtype(space.dtype).name
     size = int(np.prod(shape))
     if isinstance(space, theirs.Discrete | theirs.MultiDiscrete):

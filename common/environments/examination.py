@@ -15,13 +15,15 @@ import msgspec
 import numpy as np
 
 from common import spaces
-from common.bare import layers
+from common.bare import games, layers
 from common.base.errors import ChorusError, UsageError
 from common.config.sections import Env
 from common.environments import (
+    competition,
     describe,
     factory,
     families,
+    goals,
     observations,
     remote,
     repeatability,
@@ -49,6 +51,9 @@ class Probe:
     step_seconds: float | None = None
     disturbed: bool = False  # By another copy in the same process.
     running_figures: str = ""  # The wrappers that keep them, for a message.
+    competitive: bool = False
+    has_goals: bool = False  # Which can be relabelled.
+    info_keys: tuple[str, ...] = ()  # Those that any user would want logged.
     warnings: tuple[str, ...] = ()
     complete: bool = False
     imports: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Loaded late.
@@ -79,6 +84,8 @@ def _stages(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterato
     env = copies.enter_context(contextlib.closing(make(settings)))
     described, (family, _) = describe.describe(env), families.find(settings)
     facts = wrappers.facts(env)
+    agents = spaces.Agents(*facts.agents) if facts.agents else None
+    described = msgspec.structs.replace(described, agents=agents)
     found = Probe(
         settings.id,
         describe.with_frames(described, env, facts.stacked_frames),
@@ -87,7 +94,13 @@ def _stages(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterato
         family.defaults,
         getattr(env.spec, "max_episode_steps", None),
         running_figures=" and ".join(facts.running_figures),
+        info_keys=tuple(f"{games.RETURNS}.{name}" for name in (agents.names if agents else ())),
     )
+    for path in describe.text_in(env.observation_space):
+        name = describe.place(described.own_path(path))
+        found = found.warning(
+            f"The {name} is text, so it is left out, and the policy never sees it."
+        )
     yield found
     if (first := _reset(env)) is None:
         return
@@ -101,6 +114,7 @@ def _stages(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterato
         look.step(_MOST_STEPS if users_own else _TIMED_STEPS, hide_mask=not stepped_before)
     found = look.with_scales() if users_own else look.found
     yield found
+    yield (found := _with_kind(env, found, settings, facts))
     if not users_own or factory.worker_index_kwarg(settings):
         return
     with contextlib.suppress(Exception):  # The actors report an environment that fails.
@@ -120,6 +134,18 @@ def _stages(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterato
         disturbed = repeatability.is_disturbed(next(pair), next(pair), found.spaces, steps)
         found = dataclasses.replace(found, disturbed=disturbed)
     yield found
+
+
+def _with_kind(env: gymnasium.Env, found: Probe, settings: Env, facts: layers.Facts) -> Probe:
+    """With what it takes some play to know of a game, or of a task with goals."""
+    if found.spaces.agents and settings.competitive is None:
+        played = wrappers.with_mask(env) if found.spaces.mask_in_info else env
+        opposed = competition.is_competitive(played, found.spaces, turn_based=facts.turn_based)
+        return dataclasses.replace(found, competitive=opposed)
+    usable, warning, tells_success = goals.examine(env, found.spaces)
+    keys = (*found.info_keys, *[goals.SUCCESS] * tells_success)
+    found = dataclasses.replace(found, has_goals=usable, info_keys=keys)
+    return found.warning(f"{found.id}: {warning}") if warning else found
 
 
 def make(settings: Env, *, rendered: bool = False) -> gymnasium.Env:
@@ -219,7 +245,9 @@ class _Look:
                     break
                 self._last, began = again, len(seconds)
         self.steps = len(seconds)
-        timed = statistics.median_low(seconds[1:] or [0.0])
+        # Where agents act together, only the last one's turn takes any time.
+        usual: Any = statistics.fmean if self.found.spaces.agents else statistics.median_low
+        timed = usual(seconds[1:] or [0.0])
         limit = cut_at[0] if len(cut_at) > 1 and len(set(cut_at)) == 1 else None
         self.found = dataclasses.replace(self.found, step_seconds=timed, truncated_after=limit)
 
@@ -245,13 +273,16 @@ class _Look:
 
     def _takes_a_mask(self) -> bool:
         described = self.found.spaces
-        return described.mask is None and not isinstance(described.action, Box)
+        return described.mask is None and described.choices is not None
 
     def _add_mask(self, mask: np.ndarray, **kind: bool) -> None:
         if self._takes_a_mask():
             old = self.found.spaces
             parts = {MASK: Box(mask.shape, mask.dtype.name), "observation": old.observation}
-            new = describe.checked(spaces.Dict(parts), old.action, mask_in_info=True, **kind)
+            kept = {"nested_action": old.nested_action, "agents": old.agents}
+            new = describe.checked(
+                spaces.Dict(parts), old.action, mask_in_info=True, **kept, **kind
+            )
             self.found = dataclasses.replace(self.found, spaces=new)
 
     def _try_mask(self, source: str, get: Any, *, hidden: bool) -> None:

@@ -1,6 +1,7 @@
 """Makes the environments that a config asks for."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,8 +13,11 @@ from common.config.sections import Env
 from common.environments import describe, families, wrappers
 from common.environments.batch import Batch, Environments
 from common.environments.native import NativeBatch
+from common.environments.opponents import Opposed
 from common.environments.worker import WorkerBatch
 from common.spaces import Spaces
+
+Wrap = Callable[[Any], Any]  # Puts a last wrapper around an environment.
 
 
 def for_evaluation(config: Config) -> Env:
@@ -60,10 +64,18 @@ def _kwargs(settings: Env, family: families.Family) -> dict[str, Any]:
     return {key: tags.decode(each, bundle.find_object) for key, each in settings.kwargs.items()}
 
 
-def prepared(env: gymnasium.Env, spaces: Spaces, *, repeatable: bool) -> Any:
+def prepared(
+    env: gymnasium.Env, spaces: Spaces, *, repeatable: bool, wrap: Wrap | None = None
+) -> Any:
     """In the wrappers that a `Batch` needs."""
     own = wrappers.with_own_generators(env) if repeatable else env
-    return wrappers.with_mask(own) if spaces.mask_in_info else own
+    own = wrappers.with_mask(own) if spaces.mask_in_info else own
+    return wrap(own) if wrap else own
+
+
+def scoring_wrap(config: Config, spaces: Spaces) -> Wrap | None:
+    """A return from self-play says nothing, so a competitive game is scored against others."""
+    return functools.partial(Opposed, spaces=spaces) if config.env.competitive else None
 
 
 def make_batch(
@@ -76,6 +88,7 @@ def make_batch(
     native: bool = False,
     repeatable: bool = False,
     fresh: bool = False,
+    wrap: Wrap | None = None,
 ) -> Environments:
     """`native` allows the family's vector environment, whose members cannot be seeded apart.
 
@@ -85,17 +98,17 @@ def make_batch(
     def make_one(index: int) -> gymnasium.Env:
         env = make(settings, first_index + index)
         spaces.declared().check_same(describe.describe(env), "the run's")
-        return prepared(env, spaces, repeatable=repeatable)
+        return prepared(env, spaces, repeatable=repeatable, wrap=wrap)
 
-    def make_part(start: int, count: int, seed: int, wrap: Callable = lambda make: make) -> Batch:
-        make_own = wrap(lambda n: make_one(start + n))
+    def make_part(start: int, count: int, seed: int, around: Callable = lambda make: make) -> Batch:
+        make_own = around(lambda n: make_one(start + n))
         first = start == 0 and first_index <= 1  # Of a command's, or of the run's first actor's.
         return Batch(make_own, spaces, count, seed, settings, fresh=fresh, warns=first)
 
     if settings.isolated or settings.workers or settings.step_timeout_seconds is not None:
         workers = size if settings.isolated else min(size, settings.workers or 1)
         return WorkerBatch(make_part, spaces, size, seed, workers, settings)
-    if native and not settings.info_keys:
+    if native and not (settings.info_keys or wrap):
         family, name = families.find(settings)
         if (vector := family.native(name, _kwargs(settings, family), size, seed)) is not None:
             return NativeBatch(vector, spaces, size)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from common.bare import games
 from common.base import limits
 
 _REDUCERS = ("sum", "mean", "max")
@@ -72,7 +73,7 @@ class InfoKeys:
             whole = key.steps == self._steps or (
                 key.steps and key.ends == self._episodes and not key.reducer
             )
-            if key.reported or whole:
+            if key.reported or whole or (key.steps and key.path.startswith(f"{games.RETURNS}.")):
                 continue
             key.reported = True
             if key.steps:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from common.spaces import Box, Spaces
+from common.spaces import Box, Mixed, Spaces
 from common.specs import actions as action_values
 from common.specs.rows import Step
 from common.specs.step_types import FIRST, LAST, MID
@@ -13,7 +13,7 @@ from common.specs.step_types import FIRST, LAST, MID
 
 class NativeBatch:
     def __init__(self, vector: Any, spaces: Spaces, size: int) -> None:
-        assert isinstance(spaces.observation, Box)
+        assert isinstance(spaces.observation, Box) and not isinstance(spaces.action, Mixed)
         self._vector, self._action_space, self._size = vector, spaces.action, size
         self._dtype = spaces.observation.stored_dtype
         self._ended = np.zeros(size, bool)

@@ -45,12 +45,20 @@ class Observations:
 
 
 def mask_in(info: Any) -> np.ndarray | None:
-    """As one row, though Gymnasium's for a MultiDiscrete is a tuple of them."""
+    """As one row, though Gymnasium's for a MultiDiscrete or a nested action has several."""
     mask = info.get(MASK) if isinstance(info, Mapping) else None
     if mask is None:
         return None
-    parts = mask if isinstance(mask, tuple | list) and len(mask) else [mask]
-    return np.concatenate([np.ravel(part) for part in parts])
+    return np.concatenate([np.ravel(part) for part in _parts(mask) or [mask]])
+
+
+def _parts(mask: Any) -> list[Any]:
+    """In the order of the action's leaves. A Box among those has None."""
+    if isinstance(mask, Mapping):
+        mask = [mask[key] for key in sorted(mask)]
+    if isinstance(mask, tuple | list):
+        return [each for part in mask if part is not None for each in _parts(part)]
+    return [mask]
 
 
 def pick(observation: Any, path: spaces.Path, name: str) -> np.ndarray:

@@ -30,12 +30,14 @@ class RemoteEnv(gymnasium.Env):
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": made.pop("render_fps")}
         self.spec: Any = types.SimpleNamespace(**made)
         if self.facts.has_mask_method:
-            self.action_masks = lambda: worker.call("action_masks", self._root)
+            self.action_masks = lambda: worker.call("ask", self._root, "action_masks")
+        if self.facts.has_opponent:
+            self.opponent_action = lambda: worker.call("ask", self._root, "opponent_action")
 
-    def view(self, kind: str) -> "RemoteEnv":
+    def view(self, kind: str, *arguments: Any) -> "RemoteEnv":
         """The same environment through a wrapper, which has to be in the worker with it."""
         other = copy.copy(self)
-        other._number = self.worker.call("view", self._number, kind, self._root)
+        other._number = self.worker.call("view", self._number, kind, self._root, *arguments)
         return other
 
     @property

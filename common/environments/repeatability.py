@@ -24,7 +24,7 @@ def random_action(described: Spaces, observation: Any, info: Any, random: Any) -
         store = observations.Observations(described)
         store.store(arrays := store.blank(1), 0, observation, info)
         stored = store.nest(arrays)
-    return actions.one_by_one(described.action, actions.sample(described, stored, 1, random))[0]
+    return actions.in_own_form(described, actions.sample(described, stored, 1, random))[0]
 
 
 def is_disturbed(env: gymnasium.Env, other: gymnasium.Env, described: Spaces, steps: int) -> bool:

@@ -70,11 +70,12 @@ class WorkerBatch:
     def _call(self, method: str, *arguments: Any) -> Step:
         for worker, share in zip(self._workers, self._shares, strict=True):
             worker.send(method, [None if each is None else each[share] for each in arguments])
-        parts = [spaces.flatten(worker.receive()) for worker in self._workers]
+        parts = [worker.receive() for worker in self._workers]
         step_type, reward, discount, *observation, info = map(
-            np.concatenate, zip(*parts, strict=True)
+            np.concatenate, zip(*(spaces.flatten(part[:-1]) for part in parts), strict=True)
         )
-        return Step(step_type, reward, discount, spaces.pack(self._space, observation), info)
+        notes = {name: np.concatenate([p.notes[name] for p in parts]) for name in parts[0].notes}
+        return Step(step_type, reward, discount, spaces.pack(self._space, observation), info, notes)
 
 
 class _Counted(Wrapper):

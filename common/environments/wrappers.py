@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from common.bare import layers, wrappers
+from common.bare import layers, views
 from common.environments.remote import RemoteEnv
 
 
@@ -10,11 +10,17 @@ def facts(env: Any) -> layers.Facts:
     return env.facts if isinstance(env, RemoteEnv) else layers.facts(env)
 
 
+def viewed(env: Any, kind: str, *arguments: Any) -> Any:
+    if isinstance(env, RemoteEnv):
+        return env.view(kind, *arguments)
+    return views.BY_KIND[kind](env, *arguments)
+
+
 def with_mask(env: Any) -> Any:
     """`env`, with what any `action_masks()` returns in its `info`."""
-    return env.view("masked") if isinstance(env, RemoteEnv) else wrappers.with_mask(env)
+    return viewed(env, "masked")
 
 
 def with_own_generators(env: Any) -> Any:
     """`env`, whose episodes follow from their seeds even if it draws from global generators."""
-    return env.view("own_generators") if isinstance(env, RemoteEnv) else wrappers.OwnGenerators(env)
+    return viewed(env, "own_generators")

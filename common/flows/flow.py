@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 if TYPE_CHECKING:
@@ -116,7 +117,8 @@ class Flow:
 
     # The actors' part.
     writer: Callable[[ActorSide], Writer] | None  # None if they only evaluate.
-    steps_per_item: int  # Of the run's environments.
+    wrap: Callable[[Any], Any] | None = None  # For environments whose `notes` the writer needs.
+    steps_per_item: int | Fraction  # Of the run's environments.
     warms_up: bool  # It can learn from random actions.
     weight_megabytes_per_second: float  # That all actors may pull, and the learner push.
 
@@ -127,6 +129,7 @@ class Flow:
 
     # For messages.
     subject: str  # What the run learns from, in a word.
+    remark: str = ""  # What is unusual about it, in a sentence or two.
     source: str = "the actors"
     source_advice: str = "Check that one is running"
 

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from common.models import policies
-from common.spaces import MASK, Box, Spaces
+from common.spaces import MASK, Spaces
 from common.specs import actions
 
 FORBIDDEN = -1e30  # Finite, so that a forbidden choice adds 0 to an entropy and not NaN.
@@ -14,10 +14,10 @@ FORBIDDEN = -1e30  # Finite, so that a forbidden choice adds 0 to an entropy and
 
 class Choices:
     def __init__(self, spaces: Spaces) -> None:
-        assert not isinstance(spaces.action, Box)
-        self._spaces, self._shape = spaces, spaces.action.shape
-        self._table = actions.choice_table(spaces.action)
-        self.total = sum(spaces.action.counts)
+        assert spaces.choices is not None
+        self._spaces, self._shape = spaces, spaces.choices.shape
+        self._table = actions.choice_table(spaces.choices)
+        self.total = sum(spaces.choices.counts)
 
     def allowed(self, observation: Any) -> tf.Tensor:
         """Where a mask allows nothing, as at an episode's end, anything will do."""

@@ -10,7 +10,7 @@ from common.models import networks, policies
 from common.models.choices import Choices
 from common.models.normalizer import Normalizer
 from common.models.policies import Behaviour, Decision, Policies, Situation
-from common.spaces import Box, Spaces
+from common.spaces import Box, Mixed, Spaces
 from common.specs.rows import STATE
 
 
@@ -54,8 +54,57 @@ class Gaussian:
         return networks.from_unit(self._space, draw)
 
 
+class Both:
+    """Choices and a Gaussian, drawn apart. Parameters and draws are rows with the choices first."""
+
+    def __init__(self, spaces: Spaces, space: Mixed, initial_std: float) -> None:
+        self._choices, self._gaussian = Categorical(spaces), Gaussian(space.box, initial_std)
+        self._table = len(space.choices.counts), max(space.choices.counts)
+        self._size, self.variables = space.box.size, self._gaussian.variables
+        self.outputs = self._choices.outputs + self._size
+
+    def parameters(self, outputs: tf.Tensor, observation: Any) -> tf.Tensor:
+        logits, mean = self._split(outputs)
+        table = self._choices.parameters(logits, observation)
+        return tf.concat([tf.reshape(table, [-1, math.prod(self._table)]), mean], 1)
+
+    def mode(self, parameters: tf.Tensor) -> tf.Tensor:
+        logits, mean = self._apart(parameters)
+        return self._joined(self._choices.mode(logits), mean)
+
+    def sample(self, parameters: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        logits, mean = self._apart(parameters)
+        chosen = self._choices.sample(logits, seed)
+        return self._joined(chosen, self._gaussian.sample(mean, -1 - seed))
+
+    def log_prob(self, parameters: tf.Tensor, draw: tf.Tensor) -> tf.Tensor:
+        (logits, mean), (chosen, values) = self._apart(parameters), self._split(draw)
+        of_choices = self._choices.log_prob(logits, tf.cast(chosen, tf.int64))
+        return of_choices + self._gaussian.log_prob(mean, values)
+
+    def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
+        logits, mean = self._apart(parameters)
+        return self._choices.entropy(logits) + self._gaussian.entropy(mean)
+
+    def action(self, draw: tf.Tensor) -> tf.Tensor:
+        chosen, values = self._split(draw)
+        return self._joined(chosen, self._gaussian.action(values))
+
+    def _split(self, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return rows[:, : -self._size], rows[:, -self._size :]
+
+    def _apart(self, parameters: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        logits, mean = self._split(parameters)
+        return tf.reshape(logits, [-1, *self._table]), mean
+
+    @staticmethod
+    def _joined(chosen: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+        return tf.concat([tf.cast(chosen, tf.float32), values], 1)
+
+
 def make(spaces: Spaces, initial_std: float) -> Any:
-    space = spaces.action
+    if isinstance(space := spaces.action, Mixed):
+        return Both(spaces, space, initial_std)
     return Gaussian(space, initial_std) if isinstance(space, Box) else Categorical(spaces)
 
 

@@ -10,7 +10,7 @@ from tf_agents import trajectories
 from tf_agents.policies import TFPolicy
 
 from common.models import specs
-from common.spaces import MASK, Spaces
+from common.spaces import MASK, Spaces, pack
 
 # (`[batch, ...]` observations, a stateless seed of shape `[2]`) -> `[batch, ...]` actions
 Act = Callable[[Any, tf.Tensor], tf.Tensor]
@@ -79,11 +79,11 @@ class FunctionPolicy(TFPolicy):
         size = behaviour.state_size
         super().__init__(
             specs.time_step_spec(spaces),
-            specs.action_spec(spaces),
+            specs.nested_action_spec(spaces),
             tf.TensorSpec([size], name="state") if size else (),
             clip=False,
         )
-        self._behaviour, self._policy_variables = behaviour, tuple(variables)
+        self._spaces, self._behaviour, self._policy_variables = spaces, behaviour, tuple(variables)
         if spaces.mask_optional:  # TFPolicy forbids a subclass to override it.
             self.action = self._action_with_any_mask
 
@@ -102,7 +102,8 @@ class FunctionPolicy(TFPolicy):
     ) -> trajectories.PolicyStep:
         fresh = tf.random.uniform([2], 0, tf.int32.max, tf.int32, seed=seed)
         decision = self._behaviour(Situation(time_step.observation, fresh, policy_state))
-        return trajectories.PolicyStep(decision.action, decision.state)
+        leaves = specs.action_leaves(self._spaces, decision.action)
+        return trajectories.PolicyStep(pack(self._spaces.own_action, leaves), decision.state)
 
 
 def batch_size(observation: Any) -> tf.Tensor:

@@ -62,22 +62,24 @@ class SequenceNetwork(tf.keras.layers.Layer):
     def unroll(self, rows: Trajectory, burn_in: int = 0, *, training: bool = False) -> tf.Tensor:
         """`[batch, time, ...]` rows to `[batch, time - burn_in, outputs]`.
 
-        It starts from the state that the actor stored, and resets where the actor did. The first
-        `burn_in` rows only bring that state up to date, and get no gradient.
+        It starts from the state that the actor stored, and so does each later episode: that is
+        zeros, unless a long game was cut. The first `burn_in` rows only bring the state up to date,
+        and get no gradient.
         """
         if not self.state_size:
             return over_time(self._head, self._features(rows, slice(burn_in, None), training))
         # Not by a row's own type: an episode that fails at once has its FIRST marked LAST.
         goes_on = tf.cast(rows.next_step_type != StepType.FIRST, tf.float32)
         goes_on = tf.concat([tf.ones_like(goes_on[:, :1]), goes_on[:, :-1]], 1)[:, :, None]
+        anew = (1 - goes_on) * rows.policy_info[STATE]
+
+        def advance(before: tuple, now: tuple) -> tuple[tf.Tensor, tf.Tensor]:
+            features, kept, (output, cell) = now[0], now[1], tf.split(now[2], 2, axis=1)
+            return self._advance(features, kept * before[0] + output, kept * before[1] + cell)
 
         def scan(times: slice, state: Any, training: bool) -> tuple[tf.Tensor, tf.Tensor]:
-            inputs = self._features(rows, times, training), goes_on[:, times]
-            return tf.scan(
-                lambda before, now: self._advance(now[0], before[0] * now[1], before[1] * now[1]),
-                tuple(map(_swap_axes, inputs)),
-                tuple(state),
-            )
+            inputs = self._features(rows, times, training), goes_on[:, times], anew[:, times]
+            return tf.scan(advance, tuple(map(_swap_axes, inputs)), tuple(state))
 
         state = tf.split(rows.policy_info[STATE][:, 0], 2, axis=1)
         if burn_in:

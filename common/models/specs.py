@@ -1,6 +1,8 @@
 """Spaces as TF-Agents specs."""
 
+import math
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,8 @@ from tf_agents import trajectories
 from tf_agents.specs import BoundedTensorSpec
 
 from common import spaces as described
-from common.spaces import Box, Leaf, Spaces
+from common.spaces import Box, Leaf, Mixed, Spaces
+from common.specs import actions
 
 
 def _spec(space: Leaf, name: str) -> tf.TensorSpec:
@@ -21,18 +24,31 @@ def _spec(space: Leaf, name: str) -> tf.TensorSpec:
     return tf.TensorSpec(space.shape, space.stored_dtype, name)
 
 
-def observation_names(spaces: Spaces) -> list[str]:
-    """For each leaf, a name that TensorFlow takes: `observation`, or `observation_<key>`."""
+def _names(wanted: Iterable[Iterable[Any]]) -> list[str]:
+    """Each of some words, in a form that TensorFlow takes, and unlike the others."""
     names: list[str] = []
-    for path, _ in described.leaves(spaces.observation):
-        words = ["observation", *map(str, path[spaces.mask_in_info :])]
-        name = re.sub(r"\W", "_", "_".join(words), flags=re.ASCII)
-        if spaces.mask is not None and path == (described.MASK,):
-            name = described.MASK
+    for words in wanted:
+        name = re.sub(r"\W", "_", "_".join(map(str, words)), flags=re.ASCII)
         while name.lower() in map(str.lower, names):
             name += "_"
         names.append(name)
     return names
+
+
+def observation_names(spaces: Spaces) -> list[str]:
+    """For each leaf: `observation` or `observation_<key>`, or `action_mask`, or `agent`."""
+
+    def words(path: described.Path) -> tuple:
+        if spaces.mask is not None and path == (described.MASK,):
+            return path
+        return ("agent",) if spaces.is_agent(path) else ("observation", *spaces.own_path(path))
+
+    return _names(words(path) for path, _ in described.leaves(spaces.observation))
+
+
+def action_names(spaces: Spaces) -> list[str]:
+    """For each leaf of the environment's action: `action`, or `action_<key>`."""
+    return _names(path for path, _ in described.leaves(spaces.own_action, ("action",)))
 
 
 def observation_spec(spaces: Spaces) -> Any:
@@ -41,7 +57,25 @@ def observation_spec(spaces: Spaces) -> Any:
 
 
 def action_spec(spaces: Spaces) -> tf.TensorSpec:
+    if isinstance(spaces.action, Mixed):
+        return tf.TensorSpec(spaces.action.shape, tf.float32, "action")
     return _spec(spaces.action, "action")
+
+
+def nested_action_spec(spaces: Spaces) -> Any:
+    leaves = [leaf for _, leaf in described.leaves(spaces.own_action)]
+    return described.pack(spaces.own_action, map(_spec, leaves, action_names(spaces)))
+
+
+def action_leaves(spaces: Spaces, action: tf.Tensor) -> list[tf.Tensor]:
+    """`[batch, ...]` actions of a policy, as the leaves of `nested_action_spec`."""
+    if spaces.nested_action is None:
+        return [action]
+    rows = tf.reshape(action, [-1, math.prod(spaces.action.shape)])
+    return [
+        tf.cast(tf.reshape(rows[:, place], [-1, *leaf.shape]), leaf.stored_dtype)
+        for leaf, place in actions.columns(spaces)
+    ]
 
 
 def time_step_spec(spaces: Spaces) -> trajectories.TimeStep:

@@ -1,11 +1,24 @@
 """Actions in NumPy: which are allowed, random ones, and how an environment wants them."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from common.spaces import MASK, Box, Choices, Discrete, Leaf, Spaces
+from common.spaces import (
+    MASK,
+    Box,
+    Choices,
+    Dict,
+    Discrete,
+    Leaf,
+    Mixed,
+    Spaces,
+    Tuple,
+    leaves,
+    pack,
+)
 
 
 def choice_table(space: Choices) -> np.ndarray:
@@ -17,9 +30,9 @@ def choice_table(space: Choices) -> np.ndarray:
 
 def mask_table(spaces: Spaces) -> np.ndarray:
     """Like `choice_table`, for the mask followed by a true and a false."""
-    assert not isinstance(spaces.action, Box)
-    table, size = choice_table(spaces.action), math.prod(spaces.mask.shape)
-    if size != sum(spaces.action.counts):  # One flag a bit, which says whether it may be 1.
+    assert spaces.choices is not None
+    table, size = choice_table(spaces.choices), math.prod(spaces.mask.shape)
+    if size != sum(spaces.choices.counts):  # One flag a bit, which says whether it may be 1.
         return np.stack([np.full(size, size), np.arange(size)], axis=1)
     return np.where(table < 0, size + 1, table)
 
@@ -28,7 +41,22 @@ def sample(spaces: Spaces, observation: Any, count: int, random: np.random.Gener
     """`[count, ...]` uniformly random actions, among those that `observation`'s mask allows."""
     space = spaces.action
     if isinstance(space, Box):
-        return random.uniform(*space.bounds(), size=(count, *space.shape)).astype(np.float32)
+        return _any_values(space, count, random)
+    chosen = _any_choices(spaces, observation, count, random)
+    if isinstance(space, Mixed):
+        return np.hstack([chosen, _any_values(space.box, count, random)], dtype=np.float32)
+    return chosen
+
+
+def _any_values(space: Box, count: int, random: np.random.Generator) -> np.ndarray:
+    return random.uniform(*space.bounds(), size=(count, *space.shape)).astype(np.float32)
+
+
+def _any_choices(
+    spaces: Spaces, observation: Any, count: int, random: np.random.Generator
+) -> np.ndarray:
+    space = spaces.choices
+    assert space is not None
     if spaces.mask is None:
         return random.integers(np.reshape(space.counts, space.shape), size=(count, *space.shape))
     flags = observation[MASK].reshape(count, -1) != 0
@@ -55,3 +83,35 @@ def one_by_one(space: Leaf, actions: np.ndarray) -> Any:
     if isinstance(space, Discrete):
         return native.tolist()
     return native if space.shape else [native[index, ...] for index in range(len(native))]
+
+
+def columns(spaces: Spaces) -> list[tuple[Leaf, slice]]:
+    """Each leaf of the environment's action, and where it is in a flat row of the policy's."""
+    starts = {False: 0, True: len(spaces.choices.counts) if spaces.choices else 0}
+    found = []
+    for _, leaf in leaves(spaces.own_action):
+        start = starts[continuous := isinstance(leaf, Box)]
+        starts[continuous] += math.prod(leaf.shape)
+        found.append((leaf, slice(start, starts[continuous])))
+    return found
+
+
+def joined(spaces: Spaces, parts: Sequence[np.ndarray]) -> np.ndarray:
+    """`[count, ...]` actions of a policy, from their leaves with choices counted from 0."""
+    count, space = len(parts[0]), spaces.action
+    rows = np.zeros((count, math.prod(space.shape)), space.stored_dtype)
+    for part, (_, place) in zip(parts, columns(spaces), strict=True):
+        rows[:, place] = part.reshape(count, -1)
+    return rows.reshape(count, *space.shape)
+
+
+def in_own_form(spaces: Spaces, actions: np.ndarray) -> Any:
+    """`one_by_one`, nested as the environment's action is."""
+    own = spaces.own_action
+    if not isinstance(own, Tuple | Dict):
+        return one_by_one(own, actions)
+    rows = actions.reshape(len(actions), -1)
+    parts = [
+        one_by_one(leaf, rows[:, place].reshape(-1, *leaf.shape)) for leaf, place in columns(spaces)
+    ]
+    return [pack(own, each) for each in zip(*parts, strict=True)]

@@ -1,9 +1,11 @@
 """One step of a batch of environments, and the row of experience between two such steps."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from common.bare import games
 from common.specs.step_types import FIRST, LAST
 
 EXTREME = 1e19  # From here on a square overflows float32, so no network can learn from the value.
@@ -22,6 +24,13 @@ class Step(NamedTuple):
     discount: np.ndarray  # 0 at a termination or LEARNING_ENDS; 1 elsewhere, truncations included.
     observation: Any  # Nested as its space is.
     info: np.ndarray  # The episode's latest value of each of env.info_keys, or NaN.
+    notes: Mapping[str, np.ndarray] = {}  # What Chorus's own wrappers tell a flow, by name.
+
+    @property
+    def moves(self) -> np.ndarray | bool:
+        """False where an agent sees how its part in a game has ended, and its action is ignored."""
+        turn = self.notes.get(games.TURN)
+        return True if turn is None else turn[:, games.FATE] == games.GOES_ON
 
 
 class Row(NamedTuple):

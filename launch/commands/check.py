@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from absl import flags
 
+from common import flows
 from common.assembly import command_line, defaults, memory, resolving
 from common.base.errors import ChorusError, UsageError
 from common.config.experiment import Experiment
@@ -61,8 +62,10 @@ def _facts(chosen: Experiment, found: random_play.Findings) -> dict[str, list[st
     )
     facts = {
         "observation": [str(spaces.declared().observation)],
-        "action": [f"{spaces.action}{mask}"],
+        "action": [f"{spaces.own_action}{mask}"],
     }
+    if spaces.agents:
+        facts["agents"] = [", ".join(spaces.agents.names)]
     if found.steps:
         facts["speed"] = [
             f"{1 / found.step_seconds:,.0f} steps/s; "
@@ -82,7 +85,7 @@ def _facts(chosen: Experiment, found: random_play.Findings) -> dict[str, list[st
         config.env.slow
     )
     used += ["normalised observations"] * config.algorithm.normalize_observations
-    return facts | {"settings": used}
+    return facts | {"settings": [*used, *filter(None, [flows.of(chosen).remark])]}
 
 
 def _suggestions(chosen: Experiment, found: random_play.Findings) -> list[str]:

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from absl import flags
 
 from common.archive.archive import Archive
-from common.assembly import command_line, layers, resolving
+from common.assembly import command_line, datasets, layers, resolving
 from common.base import uris
 from common.base.errors import UsageError
 from common.config.experiment import Experiment
@@ -45,6 +45,7 @@ def run(arguments: Sequence[str]) -> None:
 
     with logs.results_only() as output:
         chosen, weights = _player(f)
+        datasets.check_recordable(chosen.spaces)
         with contextlib.closing(
             Recording(chosen, weights, f.episodes, f.seed, explore=f.explore)
         ) as recording:

@@ -75,7 +75,7 @@ def _summarise(archive: Archive, damage: list[Damaged], *, as_json: bool) -> str
     about = {
         "env": spec.env,
         "observation": str(spec.spaces.observation),
-        "action": str(spec.spaces.action),
+        "action": str(spec.spaces.own_action),
     }
     if as_json:
         return json.dumps(about | summary.as_data() | {"damaged": list(map(str, damage))})

@@ -12,7 +12,8 @@ import gymnasium
 import numpy as np
 
 from common import spaces
-from common.bare import generators
+from common.bare import games, generators
+from common.bare.wrappers import NOTES
 from common.config.experiment import Experiment
 from common.environments import (
     describe,
@@ -114,12 +115,13 @@ class _Player:
             len(found.returns) + 1
         )
         self._inspect(observation, info)
-        total, length = 0.0, 0
+        total, length, is_game = 0.0, 0, bool(self._spaces.agents)
         while not length or (time.monotonic() < end and found.steps < _MOST_STEPS):
             action = repeatability.random_action(self._spaces, observation, info, self._random)
+            length += info[NOTES][games.TURN][games.FATE] == games.GOES_ON if is_game else 1
             result, took = remote.timed_step(self._env, action)
             observation, reward, terminated, truncated, info = result
-            found.steps, length = found.steps + 1, length + 1
+            found.steps += 1
             found.step_seconds += (took - found.step_seconds) / found.steps
             self._inspect(observation, info)
             self._keys.note(0, info, bool(terminated or truncated))

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from common.base.errors import UsageError
-from common.spaces import Box, Discrete, DtypeName, Leaf, Spaces
+from common.spaces import Action, Box, Discrete, DtypeName, Spaces
 from launch.episode_tools.sources import Played
 
 _log = logging.getLogger(__name__)
@@ -141,7 +141,7 @@ class Shard:
         return UsageError(f"{self}: {cause}. Mend it or leave it out.")
 
 
-def widened(first: Leaf, other: Leaf) -> Leaf:
+def widened(first: Action, other: Action) -> Action:
     """`first`, with room for `other`'s actions too if it is of the same kind."""
     if isinstance(first, Discrete) and isinstance(other, Discrete):
         start = min(first.start, other.start)

@@ -12,6 +12,7 @@ from common.archive.episode import Episode, Layout
 from common.base.errors import UsageError
 from common.environments import describe
 from common.spaces import Box, Leaf, Spaces
+from common.specs import actions
 from launch.episode_tools import d4rl, minari
 from launch.episode_tools.sources import Played, Source
 
@@ -41,7 +42,7 @@ def find(names: Sequence[str], most_steps: int | None = None) -> list[Source]:
 def infer_spaces(sources: Sequence[Source]) -> Spaces:
     """The first source's, with room for the actions of all."""
     first, *others = (source.spaces() for source in sources)
-    for other in others:
+    for other in others if first.nested_action is None else ():
         first = Spaces(first.observation, d4rl.widened(first.action, other.action))
     return first
 
@@ -60,19 +61,26 @@ def episodes(sources: Sequence[Source], described: Spaces) -> Iterator[Episode]:
 
 
 def _convert(played: Played, described: Spaces, layout: Layout) -> Episode:
-    count, leaves = len(played.reward), []
-    for path, leaf in spaces.leaves(described.observation):
-        value = played.observation
+    count = len(played.reward)
+    leaves = _leaves(played.observation, described.observation, count + 1, "observation")
+    parts = _leaves(played.action, described.own_action, count, "action")
+    action = actions.joined(described, parts)
+    reward = _stored(played.reward, Box((), "float32"), count, "reward")
+    discount = np.append(np.ones(count - 1), not played.terminated)
+    return layout.build(episode.identify(*played.source), leaves, action, reward, discount)
+
+
+def _leaves(nest: Any, space: spaces.Space, rows: int, whole: str) -> list[np.ndarray]:
+    found = []
+    for path, leaf in spaces.leaves(space):
+        value, name = nest, describe.place(path, whole)
         try:
             for key in path:
                 value = value[key]
         except (LookupError, TypeError):
-            raise ValueError(f"it has no {describe.place(path)}") from None
-        leaves.append(_stored(value, leaf, count + 1, describe.place(path)))
-    action = _stored(played.action, described.action, count, "action")
-    reward = _stored(played.reward, Box((), "float32"), count, "reward")
-    discount = np.append(np.ones(count - 1), not played.terminated)
-    return layout.build(episode.identify(*played.source), leaves, action, reward, discount)
+            raise ValueError(f"it has no {name}") from None
+        found.append(_stored(value, leaf, rows, name))
+    return found
 
 
 def _stored(value: Any, space: Leaf, rows: int, name: str) -> np.ndarray:

@@ -66,7 +66,7 @@ class Dataset:
                 found = self._dataset[index]
                 if not len(found.rewards):
                     continue
-                parts = [*spaces.flatten(found.observations), found.actions, found.rewards]
+                parts = spaces.flatten((found.observations, found.actions, found.rewards))
                 digest = hashlib.sha256(b"".join(np.asarray(each).tobytes() for each in parts))
                 over = bool(np.ravel(found.terminations)[-1])
             steps = found.observations, found.actions, found.rewards

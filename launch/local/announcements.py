@@ -17,8 +17,10 @@ OPENINGS, ALREADY_FINISHED = ("Training ", "Resuming "), "This run has already f
 
 
 def opening(folder: RunFolder, experiment: Experiment, *, resuming: bool) -> None:
-    name, subject = experiment.config.algorithm.name, flows.of(experiment).subject
-    print(f"{OPENINGS[resuming]}{name} on {subject} in {folder}", flush=True)
+    name, flow = experiment.config.algorithm.name, flows.of(experiment)
+    print(f"{OPENINGS[resuming]}{name} on {flow.subject} in {folder}", flush=True)
+    if flow.remark:
+        print(flow.remark, flush=True)
 
 
 def finished(folder: RunFolder, config: Config, seconds: float, code: Sequence[str]) -> None:

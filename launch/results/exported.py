@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 import tensorflow as tf
 
 from common import spaces
 from common.base.errors import ChorusError, UsageError
 from common.config.experiment import Experiment
 from common.environments import describe, families
+from common.models.specs import action_names
 from common.process import logs
 from common.spaces import Spaces
 from common.storage import atomic, records
@@ -86,10 +86,11 @@ def _to_tflite(saved_model: Path) -> bytes:
 
 def _onnx_names(description: Description) -> OnnxNames:
     optional = [spaces.MASK] if description.spaces.mask_optional else []
+    taken = [*description.inputs, *optional]
     return OnnxNames(
         inputs=[name for name in description.inputs if name not in optional],
         optional_inputs=optional,
-        outputs={name: serving.ONNX_OUTPUTS[name] for name in description.outputs},
+        outputs={name: serving.onnx_output(name, taken) for name in description.outputs},
     )
 
 
@@ -102,11 +103,12 @@ def _describe(experiment: Experiment, chosen: Chosen, state_size: int) -> Descri
     ):
         source = describe.source(described, path)
         inputs[name] = {"from": source, "shape": spec.shape.as_list(), "dtype": spec.dtype.name}
-    action = {
-        "shape": [None, *described.action.shape],
-        "dtype": np.dtype(described.action.dtype).name,
-    }
-    outputs = {"action": action}
+    outputs: dict[str, dict[str, Any]] = {}
+    for name, (path, leaf) in zip(
+        action_names(described), spaces.leaves(described.own_action), strict=True
+    ):
+        place = {"to": describe.place(path, "action")} if path else {}
+        outputs[name] = {**place, "shape": [None, *leaf.shape], "dtype": leaf.dtype}
     if state_size:
         outputs[serving.STATE] = {"shape": [None, state_size], "dtype": "float32"}
         inputs[serving.STATE] = {"from": _STATE_SOURCE, **outputs[serving.STATE]}
@@ -127,6 +129,9 @@ def _describe(experiment: Experiment, chosen: Chosen, state_size: int) -> Descri
 def _preprocessing(experiment: Experiment) -> list[str]:
     env = experiment.config.env
     steps = ["Add a batch axis. Scaling and normalisation are inside the model."]
+    if agents := experiment.spaces.agents:
+        numbered = ", ".join(f"{index} for {name}" for index, name in enumerate(agents.names))
+        steps.append(f"Give `agent` as {numbered}. Keep any state apart for each agent.")
     if experiment.spaces.mask_in_info:
         steps.append("Join the parts of a mask that has several into one row.")
     if experiment.spaces.mask_optional:

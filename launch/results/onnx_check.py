@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from common import spaces
+from common.models import specs
 from common.spaces import MASK, Box, Leaf, Spaces
 from launch.results import serving
 
@@ -20,13 +21,15 @@ def difference(content: bytes, module: tf.Module, described: Spaces) -> str:
     """How the model's outputs differ from `module.serve`'s on random inputs, or an empty string."""
     inputs = random_inputs(described, module.state_size, _ROWS)
     expected = module.serve(*map(tf.constant, inputs.values()))
-    names = [serving.ONNX_OUTPUTS[name] for name in expected]
+    names = [serving.onnx_output(name, inputs) for name in expected]
+    leaves = (leaf for _, leaf in spaces.leaves(described.own_action))
+    actions = dict(zip(specs.action_names(described), leaves, strict=True))
     outputs = _session(content).run(names, inputs)
     for (name, tensor), found in zip(expected.items(), outputs, strict=True):
         wanted = tensor.numpy()
         if (found.dtype, found.shape) != (wanted.dtype, wanted.shape):
             return f"its {name} would have another type or shape"
-        slack = _TOLERANCE if name == serving.STATE else _slack(described.action)
+        slack = _TOLERANCE if name == serving.STATE else _slack(actions[name])
         close = np.isclose(found.astype(float), wanted.astype(float), rtol=0, atol=slack)
         if (wrong := np.sum(~close.reshape(_ROWS, -1).all(axis=1))) > _MOST_TIPPED:
             return f"its {name} would differ from TensorFlow's for {wrong} of {_ROWS} random inputs"

@@ -51,7 +51,8 @@ def _translate(module: tf.Module, described: Spaces) -> onnx.ModelProto:
         if described.mask_optional:  # It comes first, and its default has one row for all.
             shape = [tf.shape(inputs[1])[0], *described.mask.shape]
             inputs = (tf.broadcast_to(inputs[0], shape), *inputs[1:])
-        return {serving.ONNX_OUTPUTS[name]: each for name, each in module.serve(*inputs).items()}
+        names, outputs = [spec.name for spec in signature], module.serve(*inputs)
+        return {serving.onnx_output(name, names): each for name, each in outputs.items()}
 
     function = tf.function(serve, autograph=False)
     model, _ = tf2onnx.convert.from_function(

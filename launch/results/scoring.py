@@ -36,6 +36,7 @@ class Scorer:
             seed,
             repeatable=True,
             fresh=bool(config.eval.fresh_envs),
+            wrap=factory.scoring_wrap(config, experiment.spaces),
         )
         self._policy = BatchPolicy(experiment, "evaluation", self._size, seed)
 

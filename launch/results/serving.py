@@ -1,5 +1,6 @@
 """The greedy policy as a plain TensorFlow function, in the environment's own terms."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,12 @@ from common.spaces import Box, Leaf, Spaces
 from common.wire.weights import Weights
 
 STATE, DEFAULT, MASKED, UNMASKED = "state", "serving_default", "masked", "unmasked"
-# In an ONNX graph a name stands for one value, so an output cannot share `state` with an input.
-ONNX_OUTPUTS = {"action": "action", STATE: "next_state"}
-
-
 SEED = "seed"
+
+
+def onnx_output(name: str, inputs: Collection[str]) -> str:
+    """In an ONNX graph a name stands for one value, so an output cannot share one with an input."""
+    return f"next_{name}" if name in inputs else name
 
 
 def input_specs(described: Spaces) -> dict[str, tf.TensorSpec]:
@@ -33,7 +35,7 @@ def input_specs(described: Spaces) -> dict[str, tf.TensorSpec]:
 
 
 def build(experiment: Experiment, weights: Weights, *, sampling: bool = False) -> tf.Module:
-    """A module whose `serve` takes `input_specs` by name, and returns `action`.
+    """A module whose `serve` takes `input_specs` by name, and returns the action's leaves.
 
     If its `state_size` is not 0, it also takes and returns `state`. If the mask is optional, its
     `serve_unmasked` takes the other inputs, and allows every action. With `sampling` it acts as the
@@ -56,7 +58,9 @@ def build(experiment: Experiment, weights: Weights, *, sampling: bool = False) -
         seed = inputs[-1] if sampling else tf.cast(seed, tf.int32)
         decision = way(Situation(observation, seed, inputs[len(leaves)] if way.state_size else ()))
         state = {STATE: decision.state} if way.state_size else {}
-        return {"action": _for_environment(described.action, decision.action), **state}
+        parts = (leaf for _, leaf in spaces.leaves(described.own_action))
+        native = map(_for_environment, parts, specs.action_leaves(described, decision.action))
+        return dict(zip(specs.action_names(described), native, strict=True)) | state
 
     def serve_unmasked(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         shape = [tf.shape(inputs[0])[0], *described.mask.shape]

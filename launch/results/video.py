@@ -35,7 +35,8 @@ def record(experiment: Experiment, act: Callable[..., np.ndarray], seed: int, pa
     with warnings.catch_warnings(), atomic.scratch(path.parent) as scratch:
         warnings.simplefilter("ignore")
         env = examination.make(factory.for_evaluation(experiment.config), rendered=True)
-        own = factory.prepared(env, experiment.spaces, repeatable=True)
+        wrap = factory.scoring_wrap(experiment.config, experiment.spaces)
+        own = factory.prepared(env, experiment.spaces, repeatable=True, wrap=wrap)
         with contextlib.closing(
             Batch(lambda _: own, experiment.spaces, 1, seed, experiment.config.env)
         ) as envs:

@@ -32,10 +32,12 @@ class Diagnosis:
         self._patience = min(max((config.stop.env_steps or 4 * most) // 4, least), most)
         self._patience *= _ROLLOUT_PATIENCE if config.algorithm.on_policy else 1
         self._config = config
-        self._comparable = not config.eval.env_kwargs  # Training episodes with evaluated ones.
+        # Training episodes with evaluated ones.
+        self._comparable = not (config.eval.env_kwargs or config.env.competitive)
         self._began: int | None = None
         self._first_return: float | None = None
-        self._varied = self._has_risen = False
+        self._varied = bool(config.env.competitive)  # Its agents' returns cancel.
+        self._has_risen = False
         self._returns: collections.deque[float] = collections.deque(maxlen=100)
         self._first: _Score | None = None
         self._recent: collections.deque[_Score] = collections.deque(maxlen=_RECENT)

@@ -35,14 +35,14 @@ class SavedModels:
         }
         # PolicySaver warns of its own argument names, and of policies without `distribution`.
         logging.get_absl_logger().addFilter(lambda record: record.levelname != "WARNING")
-        graphs = {}
+        graphs, both = {}, (spaces.observation, spaces.own_action)
         for act in dict.fromkeys(acts.values()):
             saver = PolicySaver(
                 FunctionPolicy(spaces, act, (*policies.variables, *policies.unshared)),
                 train_step=self._train_step,
                 metadata={"env_step": self._env_step},
                 # It fails on a key that is no valid name for a tensor. The specs' own names are.
-                use_nest_path_signatures=not isinstance(spaces.observation, Dict | Tuple),
+                use_nest_path_signatures=not any(isinstance(each, Dict | Tuple) for each in both),
             )
             if spaces.mask_optional:
                 _trace_without_mask(saver.policy, spaces, Behaviour.of(act).state_size)

@@ -13,7 +13,7 @@ from common.process import interpreter
 def locate(name: str) -> tuple[str, Family]:
     """The exact id, and its family."""
     prefix = name.rpartition(":")[0]
-    if prefix not in ("", "gym") or env_ids.surely_atari(name.removeprefix("gym:")):
+    if prefix not in ("", "gym", "pettingzoo") or env_ids.surely_atari(name.removeprefix("gym:")):
         raise _not_served(name, prefix if prefix != "gym" else "")
     found = interpreter.worker().call("find", name)
     if found["entry_point"].startswith(("ale_py", "gym.envs.atari")):

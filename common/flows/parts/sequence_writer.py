@@ -30,13 +30,22 @@ class SequenceWriter:
     """
 
     def __init__(
-        self, client: reverb.Client, experiment: Experiment, earlier: Iterable[Row] = ()
+        self,
+        client: reverb.Client,
+        experiment: Experiment,
+        earlier: Iterable[Row] = (),
+        *,
+        apart: int = 0,
     ) -> None:
-        """`earlier` are the `unwritten` rows of the writer that this one replaces."""
+        """`earlier` are the `unwritten` rows of the writer that this one replaces.
+
+        With `apart`, a row has that many lanes, and the sequences of one lane do not overlap.
+        """
         config, self._stack = experiment.config, experiment.stored_stack
         self._item_rows, self.priority = experiment.item_rows, 1.0
-        self._length, self._stride = config.algorithm.sequence_length, config.algorithm.stride
-        pack, num_envs = config.replay.sequences_per_item, config.actor.num_envs
+        self._length = config.algorithm.sequence_length
+        self._stride = self._length if apart else config.algorithm.stride
+        pack, num_envs = config.replay.sequences_per_item, apart or config.actor.num_envs
         packs = [
             start if pack == 1 else slice(start, start + pack) for start in range(0, num_envs, pack)
         ]

@@ -2,10 +2,11 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
+import reverb
 
 from common.config.experiment import Experiment
 from common.flows.flow import ActorSide
@@ -79,6 +80,9 @@ class ReplayWriter:
             self._unreported_resets = 0
             self._link.report_now()
 
+    def _open(self, client: reverb.Client, earlier: Iterable[Row]) -> SequenceWriter:
+        return SequenceWriter(client, self._experiment, earlier)
+
     def _with_writer(self, use: Callable[[SequenceWriter], bool]) -> bool:
         """Calls `use` with a writer on the link's present connection. False if there is none."""
         connection = self._link.connection
@@ -90,9 +94,7 @@ class ReplayWriter:
                 old, self._connection = self._writer, connection
                 if old is not None:
                     old.close()
-                self._writer = SequenceWriter(
-                    connection.client, self._experiment, old.unwritten if old else ()
-                )
+                self._writer = self._open(connection.client, old.unwritten if old else ())
             return use(self._writer)
         except ServerLost as error:
             _log.info("The stream of experience broke (%s); opening another.", error)
@@ -119,7 +121,7 @@ class RolloutWriter(ReplayWriter):
 
     def write(self, step: Step, action: np.ndarray, after: Step, info: Any, version: int) -> None:
         marked = {**info, tables.WEIGHTS_STEP: np.full(len(action), version)}
-        self._between_rollouts = self._append(Row.between(step, action, after, marked))
+        self._between_rollouts |= self._append(Row.between(step, action, after, marked))
 
     def write_out(self, step: Step, action: np.ndarray, info: Any) -> None:
         """Part of a rollout is of no use."""

@@ -1,0 +1,52 @@
+"""Hindsight replay (Andrychowicz et al., 2017): steps are also stored with goals that were reached.
+
+Only actors have the environment's functions, so they relabel. Each real item comes with the same
+number of relabelled ones, which keeps the count of steps and the rate limiter exact.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from fractions import Fraction
+from typing import Any
+
+from common.config.experiment import Experiment
+from common.flows import replay
+from common.flows.flow import ActorSide, Flow, Writer
+
+WINDOW = 200  # How many of a copy's last steps are drawn from. No goal is further ahead.
+
+
+def apply(flow: Flow, experiment: Experiment) -> Flow:
+    config = experiment.config
+    goals, own = config.replay.hindsight_goals, config.replay
+
+    def wrap(env: Any) -> Any:
+        from common.environments import wrappers
+
+        steps = config.algorithm.sequence_length - 1
+        return wrappers.viewed(env, "hindsight", goals, steps, WINDOW)
+
+    def writer(actor: ActorSide) -> Writer:
+        from common.flows.parts.relabelling import RelabellingWriter
+
+        return RelabellingWriter(actor, experiment, WINDOW)
+
+    # To the limiter, it is a run with that many more copies of the environment.
+    ratio = own.samples_per_insert and own.samples_per_insert / (1 + goals)
+    stored = dataclasses.replace(
+        config,
+        actor=dataclasses.replace(config.actor, num_envs=config.actor.num_envs * (1 + goals)),
+        replay=dataclasses.replace(own, samples_per_insert=ratio),
+    )
+    least = min(own.min_size * (1 + goals), own.capacity)
+    return dataclasses.replace(
+        flow,
+        rate_limiter=functools.partial(replay.rate_limiter, stored, least),
+        wrap=wrap,
+        writer=writer,
+        steps_per_item=Fraction(flow.steps_per_item, 1 + goals),
+        remark=f"Goals are relabelled in hindsight: each step is also stored with {goals} that "
+        "its episode went on to reach.",
+    )

@@ -1,0 +1,24 @@
+"""Several agents that share one policy: their turns are sorted into an episode for each agent."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from common.config.experiment import Experiment
+from common.flows.flow import ActorSide, Flow, Writer
+
+
+def apply(flow: Flow, experiment: Experiment) -> Flow:
+    inner, agents = flow.writer, experiment.spaces.agents
+    assert inner is not None and agents is not None
+
+    def writer(actor: ActorSide) -> Writer:
+        from common.flows.parts.turn_writer import TurnWriter
+
+        return TurnWriter(inner(actor), experiment)
+
+    scored = "An episode's return is the mean of theirs (env.competitive=false)."
+    if experiment.config.env.competitive:
+        scored = "They compete, so it is scored against a fixed opponent (env.competitive=true)."
+    remark = f"The {len(agents.names)} agents share one policy. {scored}"
+    return dataclasses.replace(flow, writer=writer, remark=remark)

@@ -1,0 +1,31 @@
+"""A policy's state for each environment of a batch, and in a game for each of its agents."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from common.spaces import Spaces, leaves
+
+
+class Memory:
+    def __init__(self, spaces: Spaces, rows: int, size: int) -> None:
+        self._agent_leaf = [spaces.is_agent(path) for path, _ in leaves(spaces.observation)]
+        agents = len(spaces.agents.names) if spaces.agents else 1
+        self._states, self._rows = np.zeros((rows, agents, size), np.float32), np.arange(rows)
+        self._agent: Any = 0
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def recall(self, observation: Sequence[np.ndarray], starts: np.ndarray | None) -> np.ndarray:
+        """`[rows, size]`, for an observation's leaves. Where an episode `starts`, all forget."""
+        if starts is not None:
+            self._states[starts] = 0
+        if True in self._agent_leaf:
+            self._agent = observation[self._agent_leaf.index(True)]
+        return self._states[self._rows, self._agent]
+
+    def keep(self, state: np.ndarray) -> None:
+        """In place of the one that was last recalled."""
+        self._states[self._rows, self._agent] = state
