@@ -62,7 +62,7 @@ compare: .venv/everything $(PEERS:%=.venv-peers/%/ready)
 	$(BIN)/python -m benchmarks.throughput
 	$(BIN)/python -m benchmarks.overheads
 
-benchmark: compare .venv-other/ready .venv-minigrid/ready
+benchmark: compare .venv-other/ready .venv-tasks/ready
 	$(BIN)/python -m benchmarks.reliability
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.recovery
@@ -144,10 +144,10 @@ $(BIN)/uv:
 	@sed s/^tensorflow-tpu==/tensorflow==/ requirements-tpu.lock > $(@D)/requirements.txt
 	$(call install_there,--no-deps -r $(@D)/requirements.txt -e .)
 
-# For one task of the suite. Its pygame-ce would overwrite the pygame that TF-Agents pins.
-.venv-minigrid/ready: | $(BIN)/uv
+# For some tasks of the suite. They need pygame-ce and an older MuJoCo, which the lock rules out.
+.venv-tasks/ready: benchmarks/suite_requirements.txt | $(BIN)/uv
 	$(fresh_venv)
-	$(call install_there,minigrid==3.3.0)
+	$(call install_there,-r $<)
 
 .venv-peers/%/ready: benchmarks/peers/%.txt | $(BIN)/uv
 	$(fresh_venv)

@@ -7,6 +7,7 @@ import numpy as np
 
 _DAYS, _DEMAND, _WEEKEND_RUSH, _DEVIATION = 60, 300.0, 1.4, 60.0
 _HOLDING_COST, _LOST_SALE_COST, _UNIT_COST = 2.0, 20.0, 3.0
+_FEE = 1500.0
 
 
 class Inventory(gymnasium.Env):
@@ -30,6 +31,19 @@ class Inventory(gymnasium.Env):
         return self._state.astype(np.float32), -float(cost), False, self._days == _DAYS, {}
 
 
+class InventoryWithFee(Inventory):
+    """An action says whether to order, which has a fixed cost, and how much."""
+
+    action_space: Any = gymnasium.spaces.Dict(
+        order=gymnasium.spaces.Discrete(2), amount=Inventory.action_space
+    )
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:
+        ordered = int(action["order"])
+        seen, reward, terminated, truncated, info = super().step(ordered * action["amount"])
+        return seen, reward - ordered * _FEE, terminated, truncated, info
+
+
 def in_other_units(base: str, reward: float) -> gymnasium.Env:
     """Each observation has a scale from 0.001 to 1,000, and an offset of ten times that."""
     env = gymnasium.make(base)
@@ -49,4 +63,5 @@ def door_and_key() -> gymnasium.Env:
 
 gymnasium.register("DoorKey-v0", door_and_key)
 gymnasium.register("Inventory-v0", Inventory)
+gymnasium.register("InventoryWithFee-v0", InventoryWithFee)
 gymnasium.register("OtherUnits-v0", in_other_units)

@@ -138,7 +138,7 @@ def _of_its_kind(env: Env, found: examination.Probe) -> dict[str, Any]:
 def _check_kind(config: Config, found: examination.Probe) -> None:
     if config.env.competitive and not found.spaces.agents:
         raise UsageError(f"{found.id} has one agent, so it cannot be env.competitive. Unset that.")
-    if config.replay.hindsight_goals and not found.has_goals:
+    if config.replay.hindsight_goals and found.complete and not found.has_goals:
         raise UsageError(
             f"{' '.join([*found.warnings, ''])}replay.hindsight_goals needs an observation with "
             "achieved_goal and desired_goal, and an environment with compute_reward. Set it to 0."

@@ -13,6 +13,7 @@ from common.spaces import Spaces
 
 _FEWEST_STEPS, _MOST_STEPS, _SECONDS = 3, 50, 0.5
 _ROUNDING = 1e-3
+_ERRORS = 4  # A simulator that fails now and then still has its goals.
 SUCCESS = "is_success"  # In `info`, by convention.
 
 
@@ -63,11 +64,16 @@ def _play(env: Any, described: Spaces) -> list[dict]:
     env = wrappers.with_mask(env) if described.mask_in_info else env
     env, random = wrappers.viewed(env, "hindsight", 1, 1, _MOST_STEPS), np.random.default_rng(0)
     infos: list[dict] = []
-    over, end = [True], time.monotonic() + _SECONDS
+    over, errors, end = [True], 0, time.monotonic() + _SECONDS
     while len(infos) < (_MOST_STEPS if time.monotonic() < end else _FEWEST_STEPS):
-        if any(over):
-            observation, info = env.reset()
-        action = repeatability.random_action(described, observation, info, random)
-        observation, _, *over, info = env.step(action)
-        infos.append(info)
+        try:
+            if any(over):
+                observation, info = env.reset()
+            action = repeatability.random_action(described, observation, info, random)
+            observation, _, *over, info = env.step(action)
+            infos.append(info)
+        except Exception:
+            over, errors = [True], errors + 1
+            if errors > _ERRORS + len(infos):
+                raise
     return infos

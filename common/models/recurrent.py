@@ -13,6 +13,10 @@ from common.models.normalizer import Normalizer
 from common.spaces import Spaces
 from common.specs.rows import STATE
 
+# It makes the usual first weights those of He et al. (2015). Without it each layer passes on a
+# sixth of its input's variance, and too little of an observation reaches the cell to be kept.
+_TORSO_GAIN = 6**0.5
+
 
 class SequenceNetwork(tf.keras.layers.Layer):
     """Its state is `[batch, state_size]`: the LSTM's output, and then its cell.
@@ -46,6 +50,8 @@ class SequenceNetwork(tf.keras.layers.Layer):
             for part, layer in (("lstm", self.feedback), ("head", self.last)):
                 with tf.name_scope(f"{name}/{part}"):
                     layer.build([None, size])
+            for layer in self.torso.dense:
+                layer.kernel.assign(_TORSO_GAIN * layer.kernel)
 
     @property
     def output_layer(self) -> tf.keras.layers.Dense:

@@ -15,7 +15,7 @@ from common.wire import tables
 from common.wire.connection import Connection
 from learner.training.trainer import Trainer
 from replay_server import layout, port
-from tests.support import homemade_envs, space_envs, toy_envs  # noqa: F401
+from tests.support import homemade_envs, space_envs, task_envs, toy_envs  # noqa: F401
 
 
 def trainer_with(chosen, weights):

@@ -18,6 +18,7 @@ ROOT = Path(__file__).parents[2]
 TOYS = f"--imports={Path(__file__).with_name('toy_envs.py')}"
 CUES = f"--imports={Path(__file__).with_name('space_envs.py')}"
 HOMEMADE = f"--imports={Path(__file__).with_name('homemade_envs.py')}"
+TASKS = f"--imports={Path(__file__).with_name('task_envs.py')}"
 PATIENCE = 600  # Only a failing test waits this long.
 # For a wait that is meant to run out. No other wait of such a process comes near it.
 DEADLINE = "--deadline_seconds=20"

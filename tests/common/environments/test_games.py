@@ -1,0 +1,109 @@
+import contextlib
+
+import numpy as np
+import pytest
+
+import chorus
+from actor.episodes import play
+from common.base.errors import UsageError
+from common.environments import factory
+from common.specs import actions
+from common.specs.memory import Memory
+from tests.support import experiments
+from tests.support.task_envs import Nim, Shifts
+
+
+def scored(env, act, episodes, *assignments):
+    chosen = experiments.resolved(env, "dqn", *assignments)
+    wrap = factory.scoring_wrap(chosen.config, chosen.spaces)
+    envs = factory.make_batch(chosen.config.env, chosen.spaces, 2, 0, wrap=wrap)
+    with contextlib.closing(envs):
+        played = play(
+            envs, lambda seen, _: act(chosen.spaces, seen), episodes, 99, seeds=lambda n: [n, n + 1]
+        )
+    return played, played.info_means(chosen.config.env.info_keys)
+
+
+def master(spaces, seen):
+    return np.maximum(seen["observation"] % 3 - 1, 0)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_game_is_one_episode_with_a_return_for_each_agent(workers):
+    played, info = scored("Shifts-v0", lambda _, s: s["agent_index"], 2, f"env.workers={workers}")
+    assert info == {"agent_return.early": 21, "agent_return.late": 36, "agent_return.always": 46}
+    assert played.returns == pytest.approx([103 / 3] * 2) and played.lengths == [9, 9]
+
+
+def test_a_competitive_game_is_scored_from_each_seat_against_the_environments_opponent():
+    played, info = scored("NimWithMaster-v0", master, 4)
+    assert played.returns == [1, -1, 1, -1] and played.lengths == [3, 2, 3, 2]
+    assert info == {"agent_return.first": 1, "agent_return.second": -1}
+
+
+def test_without_an_opponent_of_its_own_the_others_play_at_random():
+    _, info = scored("Nim-v0", master, 400, "env.kwargs.stones=4")
+    assert info["agent_return.first"] == 1
+    assert 0.3 < info["agent_return.second"] < 0.7  # It loses only to two right moves.
+
+
+def test_a_game_that_ends_before_the_seats_turn_still_counts():
+    assert scored("Nim-v0", master, 2, "env.kwargs.stones=1")[0].returns == [1, -1]
+
+
+class WinnerTakesAll(Nim):
+    def _accumulate_rewards(self):
+        self._cumulative_rewards = {agent: max(r, 0) for agent, r in self.rewards.items()}
+
+
+class Team(Nim):
+    def _accumulate_rewards(self):
+        self._cumulative_rewards = dict.fromkeys(self.agents, self.rewards["first"])
+
+
+@pytest.mark.parametrize(
+    ("make", "competitive"), [(Nim, True), (WinnerTakesAll, True), (Team, False), (Shifts, False)]
+)
+def test_agents_compete_if_their_returns_cancel_unless_the_user_says_otherwise(make, competitive):
+    chorus.register_environment("Game-v0", make)
+    assert experiments.resolved("Game-v0", "dqn").config.env.competitive is competitive
+    other = f"env.competitive={not competitive}".lower()
+    assert experiments.resolved("Game-v0", "dqn", other).config.env.competitive is not competitive
+
+
+def test_an_id_of_pettingzoo_takes_the_parallel_form_if_there_is_one():
+    def at_random(spaces, seen):
+        return actions.sample(spaces, seen, 2, np.random.default_rng(0))
+
+    played, info = scored("pettingzoo:classic/tictactoe-v3", at_random, 2)
+    assert set(played.returns) <= {-1, 0, 1} and len(info) == 2
+    env = factory.make(experiments.make("pettingzoo:classic/rps-v2", "dqn").config.env)
+    assert not env.turn_based
+
+
+@pytest.mark.parametrize(
+    ("env", "assignment", "phrase"),
+    [
+        (
+            "Shifts-v0",
+            "env.kwargs.odd=true",
+            r"early has Discrete\(3\), and late has Discrete\(4\)",
+        ),
+        ("Nim-v0", "archive.uri=episodes", "episodes of one agent"),
+        ("CartPole-v1", "env.competitive=true", "has one agent"),
+        ("pettingzoo:tictactoe", "seed=0", "Did you mean classic/tictactoe-v3"),
+    ],
+)
+def test_what_cannot_work_is_refused(env, assignment, phrase):
+    with pytest.raises(UsageError, match=phrase):
+        experiments.resolved(env, "dqn", assignment)
+
+
+def test_each_agent_has_its_own_memory_until_its_game_ends():
+    memory = Memory(experiments.make("Shifts-v0", "dqn").spaces, 2, 1)
+    recalled = []
+    for agents, starts in ([0, 2], [1, 1]), ([1, 2], [0, 0]), ([0, 2], [0, 0]), ([0, 2], [0, 1]):
+        state = memory.recall([np.array(agents), None], np.array(starts, bool))
+        recalled.append(state[:, 0].tolist())
+        memory.keep(state + 1)
+    assert recalled == [[0, 0], [0, 1], [1, 2], [2, 0]]

@@ -1,0 +1,73 @@
+"""Each kind of task, learned by two actors in another Python, through a resume and an export."""
+
+import json
+
+import numpy as np
+import pytest
+
+import chorus
+from tests.support import other_packages
+from tests.support.processes import SMALL, TASKS, rows, sets, summary
+from tests.support.task_envs import Parts
+
+QUICK = sets("algorithm.learning_rate=0.01", "stop.train_steps=40000", "eval.episodes=32")
+
+
+@pytest.fixture
+def learn(start, tmp_path):
+    """Returns the best policy's score and its export."""
+
+    def learn(env, goal, phrase, *assignments):
+        code = [TASKS, f"--env_python={other_packages.python()}"]
+        own = [f"--env={env}", *code, *SMALL, *QUICK, *sets(*assignments)]
+        start("chorus", "check", *own, "--seconds=0.2").ends_with(0, phrase, "is ready to train")
+        train = ["chorus", "train", *own, "--num_actors=2", "--root_dir=run"]
+        start(*train, *sets("stop.train_steps=8")).ends_with(0, phrase)
+        run = start(*train, *sets(f"stop.eval_return={goal}")).ends_with(0, "Resuming", "Solved")
+        assert "failed" not in run.output
+        score = start("chorus", "eval", "--root_dir=run", *code, "--json").ends_with(0).output
+        start("chorus", "export", "--root_dir=run", "--output=out").ends_with(0)
+        return json.loads(score.splitlines()[-1]), chorus.load_policy(tmp_path / "out")
+
+    return learn
+
+
+def test_goals_that_chance_seldom_meets(learn, tmp_path):
+    own = ["algorithm.hidden_sizes=[64]", "replay.samples_per_insert=16", "env.kwargs.bits=8"]
+    score, _ = learn("BitFlip-v0", -4, "relabelled in hindsight", *own)
+    assert score["info"]["is_success"] >= 0.7
+    last = rows(tmp_path / "run")[-1]
+    assert last["replay_size"] > 4 * last["env_steps"]
+    ended = summary(tmp_path / "run")  # An episode has at most 16 steps, and 32 are under way.
+    assert ended["episodes"] < ended["env_steps"] <= 16 * (ended["episodes"] + 64)
+
+
+def test_memory_with_masked_and_mixed_actions_beside_text(learn):
+    own = ["algorithm={lstm_size = 8, rollout_steps = 16, unroll_steps = 8, batch_size = 8}"]
+    _, policy = learn("Parts-v0", -0.3, "is text", "env.kwargs={delay = 2, masked = true}", *own)
+    env = Parts(delay=2, masked=True)
+    for seed in range(4):
+        policy.reset()
+        (seen, info), over = env.reset(seed=seed), False
+        while not over:
+            seen, reward, over, _, info = env.step(policy(seen, info["action_mask"]))
+        assert reward > -0.6  # A wrong choice costs 1.
+
+
+def test_a_game_in_turns_by_self_play(learn, tmp_path):
+    score, policy = learn("NimWithMaster-v0", 0, "They compete", "eval.episodes=16")
+    assert score["info"] == {"agent_return.first": 1, "agent_return.second": -1}
+    assert {row["episode_return"] for row in rows(tmp_path / "run") if "episode_return" in row} == {
+        0
+    }
+    assert policy({"observation": 7, "action_mask": [1, 1]}, agent="first") == 1
+    with pytest.raises(chorus.ChorusError, match="one of first, second, not None"):
+        policy({"observation": 7, "action_mask": [1, 1]})
+
+
+def test_agents_that_act_together_and_must_know_who_they_are(learn):
+    own = ["algorithm={name = 'ppo', lstm_size = 4, rollout_steps = 16, batch_size = 4}"]
+    score, policy = learn("Shifts-v0", 34, "3 agents share one policy", *own)
+    assert score["mean_return"] == pytest.approx(103 / 3) and score["mean_length"] == 9
+    assert policy(np.float32([0]), agent="early") == 0
+    assert policy.batch(np.float32([[1], [0]]), agents=["late", "always"]).tolist() == [1, 2]
