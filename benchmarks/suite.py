@@ -18,7 +18,6 @@ from typing import Any
 from benchmarks import harness, suite_picture
 from benchmarks.suite_tasks import TASKS
 
-_EPISODES = 50
 _OWN = f"--imports={harness.ROOT / 'benchmarks' / 'suite_envs.py'}"
 # What each adds to the command.
 RECIPES = {"default": [], "classic": ["--set=algorithm.recipe=classic"], "ppo": ["--algorithm=ppo"]}
@@ -28,12 +27,17 @@ def measure(name: str, recipe: str, seed: int) -> dict[str, Any]:
     task, folder = TASKS[name], harness.ROOT / "runs" / "suite" / name / f"{recipe}-{seed}"
     steps = task.ppo_steps if recipe == "ppo" else task.steps
     own = [f"--set=stop.env_steps={steps}", f"--set=env.kwargs={task.kwargs}", *RECIPES[recipe]]
-    flags = [_OWN, f"--root_dir={folder}", *task.flags]
+    own += [f"--set={each}" for each in task.settings]
+    flags = [
+        _OWN,
+        f"--root_dir={folder}",
+        *task.flags,
+    ]  # A task's own --imports come last, and win.
     harness.timed(
         harness.BIN / "chorus", "train", f"--env={task.env}", f"--seed={seed}", *own, *flags
     )
-    score = ["eval", "--policy=latest", f"--episodes={_EPISODES}", "--json", *flags]
-    mean = json.loads(subprocess.check_output([harness.BIN / "chorus", *score]))["mean_return"]
+    score = ["eval", "--policy=latest", *task.scoring, "--json", *flags]
+    mean = task.score(json.loads(subprocess.check_output([harness.BIN / "chorus", *score])))
     rows = harness.rows(folder)
     return {
         "score": float(f"{mean / task.reward_unit:.4g}"),
@@ -68,6 +72,7 @@ def main() -> None:
             for seed, recipe, task in itertools.product(asked.seeds, asked.recipes, asked.tasks)
             if (key := f"{task}, {recipe} seed {seed}") not in runs
             and (recipe != "ppo" or TASKS[task].ppo_steps)
+            and (recipe != "classic" or TASKS[task].has_classic)
         }
         for done in concurrent.futures.as_completed(started):
             runs = harness.kept("suite").get("runs", {})  # Another command may have added some.

@@ -45,7 +45,7 @@ def _draw_task(panel: Axes, name: str, runs: dict[str, dict[str, Any]]) -> None:
         panel.axhline(score, **_PUBLISHED)  # type: ignore[arg-type]
         panel.annotate(who, (0.02, score), xycoords=("axes fraction", "data"), va="top", size=8)
     panel.set_title(name, size=10)
-    panel.set_xlim(0, TASKS[name].steps)
+    panel.set_xlim(left=0)
     panel.xaxis.set_major_formatter(EngFormatter(sep=""))
     panel.tick_params(labelsize=8)
     panel.spines[["top", "right"]].set_visible(False)

@@ -1,9 +1,13 @@
 """The suite's tasks, with the scores that others have published for them."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 from benchmarks import harness
+
+_OTHER_PYTHON = f"--env_python={harness.ROOT / '.venv-tasks'}"
+_GAMES = f"--imports={harness.ROOT / 'benchmarks' / 'suite_games.py'}"
+_LSTM = ("algorithm.name=ppo", "algorithm.lstm_size=64")
 
 
 class Task(NamedTuple):
@@ -14,6 +18,10 @@ class Task(NamedTuple):
     reward_unit: float = 1.0  # Scores are divided by it, to compare with the plain task's.
     flags: tuple[str, ...] = ()
     ppo_steps: int = 0  # The tasks that come in other units also run with `ppo`.
+    has_classic: bool = True
+    settings: tuple[str, ...] = ()  # Those that a user has to give.
+    scoring: tuple[str, ...] = ("--episodes=50",)  # The flags of `chorus eval`.
+    score: Callable[[dict[str, Any]], float] = lambda played: played["mean_return"]
 
 
 def _in_other_units(plain: Task) -> dict[str, Task]:
@@ -33,9 +41,30 @@ def _dm_control(name: str, simba: float, sac: float) -> Task:
     return Task(f"dm_control:{name}", 100_000, {"SimbaV2": simba, "SAC": sac}, "{action_repeat=2}")
 
 
+def _from_package(package: str, env: str, steps: int, **more: Any) -> Task:
+    flags = (_OTHER_PYTHON, f"--imports={package}")
+    return Task(env, steps, flags=flags, has_classic=False, scoring=("--episodes=200",), **more)
+
+
+def _board_game(name: str, steps: int, opponent: str, result: int, games: int, *more: str) -> Task:
+    """Its score is the share of games with that `result`, half of them from each side."""
+    return Task(
+        f"pettingzoo:classic/{name}",
+        steps,
+        flags=(_GAMES,),
+        has_classic=False,
+        settings=more,
+        scoring=(f"--env={opponent}", f"--episodes={games}"),
+        score=lambda played: played["returns"].count(result) / games,
+    )
+
+
+def _successes(played: dict[str, Any]) -> float:
+    return played["info"]["is_success"]
+
+
 _PENDULUM = Task("Pendulum-v1", 4000, ppo_steps=200_000)
 _CARTPOLE = Task("CartPole-v1", 20_000, ppo_steps=100_000)
-_MINIGRID = f"--env_python={harness.ROOT / '.venv-minigrid' / 'bin' / 'python'}"
 _PLAIN = [
     _mujoco("Hopper-v5", 2800, 1100),
     _mujoco("Walker2d-v5", 3600, 700),
@@ -52,8 +81,24 @@ _PLAIN = [
     Task("LunarLander-v3", 100_000, {"Zoo, 100k": 154}),
     Task("Acrobot-v1", 25_000, {"Zoo, 100k": -77}),
     Task("Taxi-v4", 25_000),
-    Task("DoorKey-v0", 60_000, {"Zoo, 100k": 0.96}, flags=(_MINIGRID,)),
+    Task("DoorKey-v0", 60_000, {"Zoo, 100k": 0.96}, flags=(_OTHER_PYTHON,)),
     _CARTPOLE,
 ]
 TASKS = {task.env.removeprefix("dm_control:"): task for task in _PLAIN}
-TASKS |= _in_other_units(_PENDULUM) | _in_other_units(_CARTPOLE)
+KINDS = {
+    "FetchReach": _from_package("gymnasium_robotics", "FetchReach-v4", 10_000, score=_successes),
+    "parking": _from_package("highway_env", "parking-v0", 30_000, score=_successes),
+    **{
+        name: _from_package("popgym", f"popgym-{name}-v0", 500_000, settings=_LSTM)
+        for name in ("RepeatPreviousEasy", "PositionOnlyCartPoleEasy")
+    },
+    "InventoryWithFee": Task(
+        "InventoryWithFee-v0", 300_000, has_classic=False, scoring=("--episodes=200",)
+    ),
+    "simple_spread": _from_package("mpe2", "pettingzoo:mpe/simple_spread-v4", 2_000_000),
+    "tictactoe": _board_game("tictactoe-v3", 1_000_000, "PerfectTicTacToe-v0", -1, 2000),
+    "connect_four": _board_game(
+        "connect_four-v3", 10_000_000, "WatchfulConnectFour-v0", 1, 1000, "stop.seconds=1200"
+    ),
+}
+TASKS |= KINDS | _in_other_units(_PENDULUM) | _in_other_units(_CARTPOLE)

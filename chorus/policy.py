@@ -94,6 +94,8 @@ class Policy:
                 recurrent policy keeps a memory for each place in the batch, and clears it then.
             deterministic: As for a single observation.
             agents: In a run with several agents, a list with the name of one for each observation.
+                A recurrent policy needs each to keep its place, so if agents come and go, call it
+                for one at a time.
         """
         own: Any = self._spaces.without_mask().observation
         boxed = self._spaces.agents and self._spaces.agents.boxed

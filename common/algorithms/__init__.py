@@ -237,7 +237,7 @@ class Task:
     accelerated: bool = False
     given: frozenset[str] = frozenset()  # The `algorithm` settings that are no defaults.
     has_goals: bool = False
-    competitive: bool = False
+    competitive: bool = False  # Of a game.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -267,8 +267,12 @@ class Algorithm:
 
     def check_fits(self, spaces: Spaces) -> None:
         if not isinstance(spaces.action, self.action_spaces):
-            offline = self.needs_dataset and not isinstance(spaces.action, Mixed)
-            other = default_for(spaces, offline=offline)
+            if self.needs_dataset and isinstance(spaces.action, Mixed):
+                raise UsageError(
+                    f"No offline algorithm can act in {spaces.own_action}, which mixes choices "
+                    "and Boxes. Train ppo in the environment."
+                )
+            other = default_for(spaces, offline=self.needs_dataset)
             raise UsageError(
                 f"{self.name} cannot act in {spaces.own_action}. Use --algorithm={other}."
             )
@@ -303,4 +307,6 @@ def get(name: str) -> Algorithm:
 def default_for(spaces: Spaces, *, offline: bool = False) -> str:
     if offline:
         return "crr" if isinstance(spaces.action, Discrete | Box) else "awr"
+    if spaces.agents:  # Old experience misleads once the other agents have changed their ways.
+        return "ppo"
     return {Discrete: "dqn", Box: "sac"}.get(type(spaces.action), "ppo")

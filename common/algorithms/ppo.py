@@ -206,13 +206,28 @@ def _needed(settings: Settings, rows: Any) -> Any:
 
 
 def _defaults_with(given: Settings, task: algorithms.Task) -> dict[str, Any]:
-    if not given.lstm_size:
-        return {}
-    steps = given.unroll_steps
+    own = _for_a_game(task) if task.spaces.agents else {}
+    return {"algorithm": own | (_for_an_lstm(given, task) if given.lstm_size else {})}
+
+
+def _for_a_game(task: algorithms.Task) -> dict[str, Any]:
+    """The others' draws make a long sum of rewards noisy, so it leans more on the critic."""
+    own: dict[str, Any] = {"gae_lambda": 0.7}
+    if task.competitive:  # Self-play must stay varied, or it forgets how to meet other moves.
+        own["entropy_cost"] = 0.15
+    elif task.episode_steps:
+        own["gamma"] = round(min(max(1 - 2.5 / task.episode_steps, 0.9), 0.99), 4)
+    if not (task.slow or task.large_images):
+        own |= {"hidden_sizes": [128, 128], "epochs": 4}
+    return own
+
+
+def _for_an_lstm(given: Settings, task: algorithms.Task) -> dict[str, Any]:
+    steps, whole = given.unroll_steps, given.rollout_steps
     if "unroll_steps" not in task.given:
-        steps = math.gcd(steps, given.rollout_steps)
+        steps = next((n for n in range(steps, whole) if whole % n == 0), whole)
     batch = 64 if task.slow or task.large_images else 256
-    return {"algorithm": {"unroll_steps": steps, "batch_size": math.ceil(batch / steps)}}
+    return {"unroll_steps": steps, "batch_size": math.ceil(batch / steps)}
 
 
 ALGORITHM = algorithms.Algorithm(

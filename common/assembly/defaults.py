@@ -61,7 +61,9 @@ def fitted(
         layers += [_LARGE_IMAGES, algorithm.image_defaults]
     replay = reading.section_data(_merged([*layers, data]), "replay")
     layers.append(_within(algorithm.defaults_with(own, task), replay))
-    if task.has_goals and not own.on_policy:
+    # Stock clients, which `sequences_per_item = 1` is for, would have their steps miscounted.
+    stock = replay.get("sequences_per_item") == 1 and not replay.get("prioritized")
+    if task.has_goals and not (own.on_policy or stock):
         layers.append(_GOALS)
     if spaces.agents:
         layers.append(_within(_of_a_game(task), replay))

@@ -6,6 +6,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
+
 from common import algorithms, settings
 from common.assembly import advice, datasets, defaults, memory
 from common.base import limits, uris
@@ -57,7 +59,8 @@ def look(
             "Some observations are far from unit size, and this run takes them for images as they "
             "are. A new run would scale them."
         )
-    return dataclasses.replace(found, spaces=earlier)
+    renamed = msgspec.structs.replace(earlier, agents=found.spaces.agents)
+    return dataclasses.replace(found, spaces=renamed)
 
 
 def fit(data: Mapping[str, Any], found: examination.Probe) -> Config:

@@ -111,8 +111,8 @@ def _is_same_task(given: Given, stored: Config) -> bool:
 def _say_what_is_kept(config: Config, given: Given, found: examination.Probe) -> None:
     """The user may have meant a preset's value, or the default of a setting that they took out."""
     with contextlib.suppress(UsageError):  # The command may make sense only with the stored run.
-        speed = {"env": {"slow": config.env.slow}}
-        fresh = resolving.fit(toml_text.merge(speed, given.data), found)
+        measured = {"env": {"slow": config.env.slow, "competitive": config.env.competitive}}
+        fresh = resolving.fit(toml_text.merge(measured, given.data), found)
         differing = configs.differences(config, fresh)
         if kept := [f"{key}={value!r}" for key, (value, _) in differing.items()]:
             more = f" and {len(kept) - _MOST_LISTED} more" * (len(kept) > _MOST_LISTED)

@@ -102,8 +102,7 @@ class FromTimeSteps(Convention):
         return self.env.reset().observation, self._info()
 
     def step(self, action: Any) -> Any:
-        spec = self._action_spec
-        step = self.env.step(np.asarray(action, spec.dtype).reshape(spec.shape))
+        step = self.env.step(_as_specified(action, self._action_spec))
         last = int(step.step_type) == _LAST
         terminated = last and step.discount is not None and not np.any(step.discount)
         reward = 0.0 if step.reward is None else step.reward
@@ -113,3 +112,11 @@ class FromTimeSteps(Convention):
         with contextlib.suppress(AttributeError, NotImplementedError):
             return self.env.get_info() or {}
         return {}
+
+
+def _as_specified(action: Any, spec: Any) -> Any:
+    if isinstance(spec, Mapping):
+        return {key: _as_specified(action[key], part) for key, part in spec.items()}
+    if isinstance(spec, tuple | list) and not hasattr(spec, "shape"):
+        return getattr(spec, "_make", type(spec))(map(_as_specified, action, spec))
+    return np.asarray(action, spec.dtype).reshape(spec.shape)

@@ -5,6 +5,8 @@ follows that turn is ignored, and the last such turn ends the episode.
 """
 
 import collections
+import contextlib
+import inspect
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -60,6 +62,7 @@ class Game(Convention):
         index = ("Discrete", len(agents), 0, "int64")
         super().__init__(env, ("Dict", {**parts, AGENT: index}), action)
         self.metadata["render_fps"] = (getattr(env, "metadata", None) or {}).get("render_fps", 30)
+        self.opponent = _scripted_player(env)
         self.names = tuple(map(str, agents))
         self._indices = {agent: index for index, agent in enumerate(agents)}
         self._turns: _InTurn | _Together = _InTurn(env) if self.turn_based else _Together(env)
@@ -75,12 +78,20 @@ class Game(Convention):
         ends = over and fate == TERMINATED, over and fate == TRUNCATED
         return observation, self._paid - before, *ends, info
 
+    @property
+    def render_mode(self) -> Any:
+        return getattr(getattr(self.env, "unwrapped", self.env), "render_mode", "")
+
+    @render_mode.setter
+    def render_mode(self, mode: str) -> None:
+        getattr(self.env, "unwrapped", self.env).render_mode = mode
+
     def render(self) -> Any:
         return self.env.render()
 
     def opponent_action(self) -> Any:
         """That of the environment's own scripted player, for the agent whose turn it is."""
-        return layers.method(self.env, "opponent")(self._turn.agent, self._turn.observation)
+        return self.opponent(self._turn.agent, self._turn.observation)
 
     def _shown(self, turn: _Turn) -> tuple[Any, dict]:
         if turn.agent not in self._indices:
@@ -90,6 +101,14 @@ class Game(Convention):
         info = dict(turn.info) if isinstance(turn.info, Mapping) else {}
         info |= {RETURNS: dict(self._returns), NOTES: {TURN: (index, turn.reward, turn.fate)}}
         return with_agent(turn.observation, index, self.boxed), info
+
+
+def _scripted_player(env: Any) -> Any:
+    """A method of that name with other arguments is only a helper of the game's."""
+    with contextlib.suppress(TypeError):
+        inspect.signature(method := layers.method(env, "opponent")).bind("agent", "observation")
+        return method
+    return None
 
 
 def _shared_space(env: Any, agents: list, kind: str) -> tuple:

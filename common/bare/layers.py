@@ -33,7 +33,7 @@ def facts(env: Any) -> Facts:
         method(env, "compute_reward") is not None,
         game and (game.names, game.boxed),
         bool(game and game.turn_based),
-        bool(game and method(game.env, "opponent")),
+        bool(game and game.opponent),
     )
 
 

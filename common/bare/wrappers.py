@@ -81,6 +81,10 @@ class OwnGenerators(Wrapper):
     def step(self, action: Any) -> Any:
         return self._apart(lambda: self.env.step(action))
 
+    def opponent_action(self) -> Any:
+        """A game's scripted player draws from the same streams."""
+        return self._apart(layers.method(self.env, "opponent_action"))
+
     def _apart(self, call: Callable[[], Any]) -> Any:
         if self._states is not None:
             generators.restore(self._states)

@@ -31,7 +31,7 @@ class FromTimeSteps(conventions.FromTimeSteps, gymnasium.Env):
         self.observation_space, self.action_space = map(space_from, self.space_data)
 
 
-class Game(games.Game, gymnasium.Env):
+class Game(games.Game, gymnasium.Env):  # type: ignore[misc]
     def __init__(self, env: Any) -> None:
         super().__init__(env)
         self.observation_space, self.action_space = map(space_from, self.space_data)

@@ -1,5 +1,6 @@
 """Judges from random games whether the agents play against each other."""
 
+import collections
 import contextlib
 import time
 from typing import Any
@@ -15,11 +16,11 @@ _ENOUGH_GAMES = 10  # For a variance to say something.
 _CANCELLING = 0.5  # The variance of the sum of the returns, as a share of the sum of theirs.
 
 
-def is_competitive(env: Any, described: Spaces, *, turn_based: bool) -> bool:
-    """Whether one agent's gain is another's loss. With no reward to go by, a game in turns is."""
+def is_competitive(env: Any, described: Spaces) -> bool | None:
+    """Whether one agent's gain is another's loss. None if there was no reward to go by."""
     returns = _random_returns(env, described)
     if returns.shape[1] < 2 or not returns.any():
-        return turn_based and returns.shape[1] > 1
+        return None if returns.shape[1] > 1 else False
     if np.abs(returns.sum(1)).max() <= 1e-5 * np.abs(returns).max():
         return True
     cancels = returns.sum(1).var() < _CANCELLING * returns.var(0).sum()
@@ -27,16 +28,22 @@ def is_competitive(env: Any, described: Spaces, *, turn_based: bool) -> bool:
 
 
 def _random_returns(env: Any, described: Spaces) -> np.ndarray:
-    """`[games, agents]`, of those that ended in time."""
+    """`[games, agents]`. The last game may be unfinished."""
     assert described.agents is not None
-    rows, random, end = [], np.random.default_rng(0), time.monotonic() + _SECONDS
+    agents = len(described.agents.names)
+    rows: list[list[float]] = []
+    random, end = np.random.default_rng(0), time.monotonic() + _SECONDS
     with contextlib.suppress(Exception):  # The actors report an environment that fails.
         for seed in range(_GAMES):
             (observation, info), over = env.reset(seed=seed), [False]
-            while not any(over) and time.monotonic() < end:
+            latest: collections.deque[list[float]] = collections.deque(maxlen=agents)
+            while not any(over) and (len(latest) < agents or time.monotonic() < end):
                 action = repeatability.random_action(described, observation, info, random)
                 observation, _, *over, info = env.step(action)
+                latest.append(list(info[games.RETURNS].values()))
             if not any(over):
+                # Each agent is paid at its own turn, so returns may cancel only once in a round.
+                rows += [min(latest, key=lambda row: abs(sum(row)))] * (not np.any(rows))
                 break
-            rows.append(list(info[games.RETURNS].values()))
-    return np.reshape(rows, (-1, len(described.agents.names)))
+            rows.append(latest[-1])
+    return np.reshape(rows, (-1, agents))

@@ -113,7 +113,8 @@ def _stages(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterato
     if users_own or stepped_before:
         look.step(_MOST_STEPS if users_own else _TIMED_STEPS, hide_mask=not stepped_before)
     found = look.with_scales() if users_own else look.found
-    yield found
+    # That stands if the simulator is too slow for the next stage.
+    yield dataclasses.replace(found, has_goals=facts.has_reward_method and goals.fit(found.spaces))
     yield (found := _with_kind(env, found, settings, facts))
     if not users_own or factory.worker_index_kwarg(settings):
         return
@@ -130,7 +131,7 @@ def _stages(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterato
             return
         affordable = int(_REPEAT_SECONDS / max(found.step_seconds or 0, 1e-6))
         steps = max(min(affordable, look.steps), _FEWEST_REPEATED)
-        pair = map(wrappers.with_mask if found.spaces.mask_in_info else lambda x: x, (env, other))
+        pair = (factory.prepared(each, found.spaces) for each in (env, other))
         disturbed = repeatability.is_disturbed(next(pair), next(pair), found.spaces, steps)
         found = dataclasses.replace(found, disturbed=disturbed)
     yield found
@@ -138,9 +139,14 @@ def _stages(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterato
 
 def _with_kind(env: gymnasium.Env, found: Probe, settings: Env, facts: layers.Facts) -> Probe:
     """With what it takes some play to know of a game, or of a task with goals."""
+    env = factory.prepared(env, found.spaces)
     if found.spaces.agents and settings.competitive is None:
-        played = wrappers.with_mask(env) if found.spaces.mask_in_info else env
-        opposed = competition.is_competitive(played, found.spaces, turn_based=facts.turn_based)
+        if (opposed := competition.is_competitive(env, found.spaces)) is None:
+            opposed = facts.turn_based
+            found = found.warning(
+                f"Random play earned no reward in {found.id}, so whether its agents compete is a "
+                "guess. Set env.competitive to true or false."
+            )
         return dataclasses.replace(found, competitive=opposed)
     usable, warning, tells_success = goals.examine(env, found.spaces)
     keys = (*found.info_keys, *[goals.SUCCESS] * tells_success)

@@ -17,7 +17,9 @@ from common.environments.opponents import Opposed
 from common.environments.worker import WorkerBatch
 from common.spaces import Spaces
 
-Wrap = Callable[[Any], Any]  # Puts a last wrapper around an environment.
+# Puts a last wrapper around an environment. It also gets the copy's place in its batch, unless
+# that must make no difference.
+Wrap = Callable[[Any, int | None], Any]
 
 
 def for_evaluation(config: Config) -> Env:
@@ -64,18 +66,18 @@ def _kwargs(settings: Env, family: families.Family) -> dict[str, Any]:
     return {key: tags.decode(each, bundle.find_object) for key, each in settings.kwargs.items()}
 
 
-def prepared(
-    env: gymnasium.Env, spaces: Spaces, *, repeatable: bool, wrap: Wrap | None = None
-) -> Any:
+def prepared(env: gymnasium.Env, spaces: Spaces, *, repeatable: bool = False) -> Any:
     """In the wrappers that a `Batch` needs."""
     own = wrappers.with_own_generators(env) if repeatable else env
-    own = wrappers.with_mask(own) if spaces.mask_in_info else own
-    return wrap(own) if wrap else own
+    return wrappers.with_mask(own) if spaces.mask_in_info else own
 
 
 def scoring_wrap(config: Config, spaces: Spaces) -> Wrap | None:
     """A return from self-play says nothing, so a competitive game is scored against others."""
-    return functools.partial(Opposed, spaces=spaces) if config.env.competitive else None
+    if not (config.env.competitive and spaces.agents):
+        return None
+    most = config.eval.max_episode_steps * len(spaces.agents.names)
+    return functools.partial(Opposed, spaces=spaces, most_turns=most)
 
 
 def make_batch(
@@ -98,7 +100,8 @@ def make_batch(
     def make_one(index: int) -> gymnasium.Env:
         env = make(settings, first_index + index)
         spaces.declared().check_same(describe.describe(env), "the run's")
-        return prepared(env, spaces, repeatable=repeatable, wrap=wrap)
+        env = prepared(env, spaces, repeatable=repeatable)
+        return wrap(env, None if repeatable else index) if wrap else env
 
     def make_part(start: int, count: int, seed: int, around: Callable = lambda make: make) -> Batch:
         make_own = around(lambda n: make_one(start + n))

@@ -29,17 +29,24 @@ def parts(described: Spaces) -> dict[str, list[int]]:
     return {key: [n for n, p in enumerate(paths) if p == (key,)] for key in (ACHIEVED, DESIRED)}
 
 
-def examine(env: Any, described: Spaces) -> Goals:
+def fit(described: Spaces) -> bool:
+    """Whether there is an achieved goal that could stand in for a desired one."""
     leaves = [leaf for _, leaf in spaces.leaves(described.observation)]
     achieved, desired = (
         [(leaves[n].shape, getattr(leaves[n], "starts", ())) for n in places]
         for places in parts(described).values()
     )
-    if not (achieved and desired) or described.agents:
+    return bool(achieved) and achieved == desired and not described.agents
+
+
+def examine(env: Any, described: Spaces) -> Goals:
+    if not all(parts(described).values()):
         return Goals()
+    if described.agents:
+        return _unusable("it has several agents")
     if not wrappers.facts(env).has_reward_method:
         return _unusable(f"it has no compute_reward({ACHIEVED}, {DESIRED}, info)")
-    if achieved != desired:
+    if not fit(described):
         return _unusable(f"its {ACHIEVED} and {DESIRED} differ in shape")
     try:
         infos = _play(env, described)
@@ -61,7 +68,6 @@ def _unusable(cause: str) -> Goals:
 
 def _play(env: Any, described: Spaces) -> list[dict]:
     """The `info` of some random steps."""
-    env = wrappers.with_mask(env) if described.mask_in_info else env
     env, random = wrappers.viewed(env, "hindsight", 1, 1, _MOST_STEPS), np.random.default_rng(0)
     infos: list[dict] = []
     over, errors, end = [True], 0, time.monotonic() + _SECONDS

@@ -11,23 +11,27 @@ from common.spaces import Spaces
 
 
 class Opposed(Wrapper):
-    """The seat moves on with each game, or follows its seed. The rewards are that seat's.
+    """The seat follows each game's seed, or moves on from a `first` one. The rewards are its own.
 
     The opponent is the environment's `opponent(agent, observation)`, or else plays at random.
     """
 
-    def __init__(self, env: Any, spaces: Spaces) -> None:
+    def __init__(self, env: Any, first: int | None, spaces: Spaces, most_turns: int) -> None:
+        """A game is cut off once the others have had `most_turns` in a row."""
         super().__init__(env)
         assert spaces.agents is not None
         self._spaces, self._names = spaces, spaces.agents.names
         scripted = wrappers.facts(env).has_opponent
         self._script = layers.method(env, "opponent_action") if scripted else None
-        self._seat, self._random = 0, np.random.default_rng(0)
+        self._by_seed, self._seat, self._most_turns = first is None, (first or 0) - 1, most_turns
+        self._random = np.random.default_rng(0)
 
     def reset(self, *, seed: int | None = None) -> Any:
         if seed is not None:
             self._random = np.random.default_rng([seed, 1])
-        self._seat = (self._seat + 1 if seed is None else seed) % len(self._names)
+        self._seat = (seed if self._by_seed and seed is not None else self._seat + 1) % len(
+            self._names
+        )
         observation, info = self.env.reset(seed=seed)
         self._paid = 0.0
         self._last = self._others_play((observation, 0.0, False, False, info))
@@ -41,19 +45,21 @@ class Opposed(Wrapper):
         return observation, self._paid - before, terminated, truncated, self._own(info)
 
     def _others_play(self, result: Any) -> Any:
-        while not any(result[2:4]):
+        for _ in range(self._most_turns):
+            if any(result[2:4]):
+                return result
             observation, info = result[0], result[4]
             who, _, fate = info[NOTES][games.TURN]
             if fate != games.GOES_ON:
                 action = None
             elif who == self._seat:
-                break
+                return result
             elif self._script is not None:
                 action = self._script()
             else:
                 action = repeatability.random_action(self._spaces, observation, info, self._random)
             result = self.env.step(action)
-        return result
+        return *result[:3], True, result[4]
 
     def _own(self, info: dict) -> dict:
         name = self._names[self._seat]

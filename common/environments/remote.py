@@ -31,8 +31,6 @@ class RemoteEnv(gymnasium.Env):
         self.spec: Any = types.SimpleNamespace(**made)
         if self.facts.has_mask_method:
             self.action_masks = lambda: worker.call("ask", self._root, "action_masks")
-        if self.facts.has_opponent:
-            self.opponent_action = lambda: worker.call("ask", self._root, "opponent_action")
 
     def view(self, kind: str, *arguments: Any) -> "RemoteEnv":
         """The same environment through a wrapper, which has to be in the worker with it."""
@@ -55,6 +53,9 @@ class RemoteEnv(gymnasium.Env):
 
     def step(self, action: Any) -> Any:
         return self._call("step", action)
+
+    def opponent_action(self) -> Any:
+        return self.worker.call("ask", self._number, "opponent_action")
 
     def render(self) -> Any:
         return self.worker.call("render", self._number)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import tensorflow as tf
     from tf_agents.trajectories import Trajectory
 
+    from common.environments.factory import Wrap
     from common.specs.rows import Step
     from common.wire import messages
     from common.wire.connection import Connection
@@ -117,7 +118,7 @@ class Flow:
 
     # The actors' part.
     writer: Callable[[ActorSide], Writer] | None  # None if they only evaluate.
-    wrap: Callable[[Any], Any] | None = None  # For environments whose `notes` the writer needs.
+    wrap: Wrap | None = None  # For environments whose `notes` the writer needs.
     steps_per_item: int | Fraction  # Of the run's environments.
     warms_up: bool  # It can learn from random actions.
     weight_megabytes_per_second: float  # That all actors may pull, and the learner push.

@@ -22,7 +22,7 @@ def apply(flow: Flow, experiment: Experiment) -> Flow:
     config = experiment.config
     goals, own = config.replay.hindsight_goals, config.replay
 
-    def wrap(env: Any) -> Any:
+    def wrap(env: Any, _place: int | None) -> Any:
         from common.environments import wrappers
 
         steps = config.algorithm.sequence_length - 1

@@ -18,6 +18,7 @@ from common.config.experiment import Experiment
 from common.environments import (
     describe,
     examination,
+    factory,
     info_keys,
     observations,
     remote,
@@ -54,8 +55,7 @@ def play(experiment: Experiment, seconds: float, *, brief: bool = False) -> Find
     spared, env = descendants.of(), examination.make(experiment.config.env)
     try:
         interpreter.tell("hide_warnings")
-        masked = experiment.spaces.mask_in_info
-        return _play(wrappers.with_mask(env) if masked else env, experiment, seconds, brief)
+        return _play(factory.prepared(env, experiment.spaces), experiment, seconds, brief)
     finally:
         with signals.deferred(), descendants.ended_after(spared):
             env.close()
@@ -66,6 +66,8 @@ def _play(env: gymnasium.Env, experiment: Experiment, seconds: float, brief: boo
     player = _Player(env, experiment.spaces, () if brief else experiment.config.env.info_keys)
     try:
         player.play(seconds, brief)
+        if wrap := factory.scoring_wrap(experiment.config, experiment.spaces):
+            wrap(env, 1).reset()  # From the second seat, so that a scripted opponent moves.
     except observations.NotInSpace as error:
         player.found.problems.append(str(error))
     except Exception as error:

@@ -5,6 +5,8 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import msgspec
+
 from common import settings
 from common.assembly import advice, datasets, layers
 from common.bare import bundle
@@ -142,4 +144,5 @@ def _adapted(
     )
     for each in advice.about_copies(config, found):
         _log.warning("%s", each)
-    return dataclasses.replace(experiment, config=config)
+    renamed = msgspec.structs.replace(experiment.spaces, agents=found.spaces.agents)
+    return dataclasses.replace(experiment, config=config, spaces=renamed)

@@ -35,8 +35,9 @@ def record(experiment: Experiment, act: Callable[..., np.ndarray], seed: int, pa
     with warnings.catch_warnings(), atomic.scratch(path.parent) as scratch:
         warnings.simplefilter("ignore")
         env = examination.make(factory.for_evaluation(experiment.config), rendered=True)
-        wrap = factory.scoring_wrap(experiment.config, experiment.spaces)
-        own = factory.prepared(env, experiment.spaces, repeatable=True, wrap=wrap)
+        own = factory.prepared(env, experiment.spaces, repeatable=True)
+        if wrap := factory.scoring_wrap(experiment.config, experiment.spaces):
+            own = wrap(own, None)
         with contextlib.closing(
             Batch(lambda _: own, experiment.spaces, 1, seed, experiment.config.env)
         ) as envs:

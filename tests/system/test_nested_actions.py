@@ -1,5 +1,7 @@
 """Nested actions, and text in observations: from the environment to every kind of saved policy."""
 
+import dm_env
+import dm_env.specs
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -101,3 +103,34 @@ def test_text_is_left_out_with_a_line_for_each_part(said):
 def test_an_algorithm_for_boxes_refuses_choices_among_them():
     with pytest.raises(UsageError, match=r"sac cannot act in Dict\('pick one'.*--algorithm=ppo"):
         experiments.resolved("Parts-v0", "sac")
+
+
+class Specified(dm_env.Environment):
+    def observation_spec(self):
+        return dm_env.specs.Array((), np.float32)
+
+    def action_spec(self):
+        turn = dm_env.specs.BoundedArray((1,), np.float64, -1, 1)
+        return {"gear": dm_env.specs.DiscreteArray(3), "wheels": [turn, turn]}
+
+    def reset(self):
+        return dm_env.restart(np.float32(0))
+
+    def step(self, action):
+        tf.nest.map_structure(lambda s, a: s.validate(a), self.action_spec(), action)
+        return dm_env.termination(1.0, np.float32(0))
+
+
+def test_a_nested_spec_of_dm_env_gets_its_own_types():
+    chorus.register_environment("Specified-v0", Specified)
+    chosen = experiments.make("Specified-v0", "ppo")
+    envs = factory.make_batch(chosen.config.env, chosen.spaces, 1, 0)
+    envs.reset()
+    assert envs.step(np.float32([[2, 0.5, -0.5]])).reward == [1]
+
+
+def test_ppo_trains_an_lstm_on_sequences_that_fill_its_rollouts():
+    for rollout, unroll, batch in ((128, 16, 16), (125, 25, 11), (7, 7, 37)):
+        given = f"algorithm={{lstm_size = 4, rollout_steps = {rollout}}}"
+        own = experiments.resolved("Parts-v0", "ppo", given).config.algorithm
+        assert (own.unroll_steps, own.batch_size) == (unroll, batch)

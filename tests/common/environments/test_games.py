@@ -1,4 +1,5 @@
 import contextlib
+import random
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from tests.support.task_envs import Nim, Shifts
 def scored(env, act, episodes, *assignments):
     chosen = experiments.resolved(env, "dqn", *assignments)
     wrap = factory.scoring_wrap(chosen.config, chosen.spaces)
-    envs = factory.make_batch(chosen.config.env, chosen.spaces, 2, 0, wrap=wrap)
+    envs = factory.make_batch(chosen.config.env, chosen.spaces, 2, 0, repeatable=True, wrap=wrap)
     with contextlib.closing(envs):
         played = play(
             envs, lambda seen, _: act(chosen.spaces, seen), episodes, 99, seeds=lambda n: [n, n + 1]
@@ -49,6 +50,52 @@ def test_without_an_opponent_of_its_own_the_others_play_at_random():
 
 def test_a_game_that_ends_before_the_seats_turn_still_counts():
     assert scored("Nim-v0", master, 2, "env.kwargs.stones=1")[0].returns == [1, -1]
+
+
+class WithDice(Nim):
+    def opponent(self, agent, observation):
+        return random.randint(1, min(2, observation["observation"]))
+
+
+class WithHelper(Nim):
+    def opponent(self, agent):
+        raise AssertionError
+
+
+@pytest.mark.parametrize("make", [WithDice, WithHelper])
+def test_an_opponent_draws_anew_for_each_move_and_a_helper_of_its_name_is_none(make):
+    chorus.register_environment("Game-v0", make)
+    chosen, taken = experiments.resolved("Game-v0", "dqn", "env.kwargs.stones=9"), set()
+    env = factory.prepared(factory.make(chosen.config.env), chosen.spaces, repeatable=True)
+    env = factory.scoring_wrap(chosen.config, chosen.spaces)(env, None)
+    for seed in range(0, 60, 2):
+        env.reset(seed=seed)
+        first, second = (env.step(1)[0]["observation"] for _ in range(2))
+        taken.add((8 - first, first - 1 - second))
+    assert taken == {(1, 1), (1, 2), (2, 1), (2, 2)}
+
+
+def test_unseeded_games_take_each_seat_equally_often():
+    chosen = experiments.resolved("NimWithMaster-v0", "dqn")
+    wrap = factory.scoring_wrap(chosen.config, chosen.spaces)
+    envs = factory.make_batch(chosen.config.env, chosen.spaces, 4, 0, wrap=wrap)
+    seats = [envs.reset().observation["agent_index"].tolist() for _ in range(2)]
+    assert seats == [[0, 1, 0, 1], [1, 0, 1, 0]]
+
+
+class Endless(Shifts):
+    def __init__(self):
+        super().__init__(10**9)
+
+    def step(self, actions):
+        seen, _, *rest = super().step(actions)
+        return seen, {"late": 1, "always": -1}, *rest
+
+
+def test_an_endless_game_is_judged_by_its_start_and_ends_for_a_seat_that_has_left():
+    chorus.register_environment("Game-v0", Endless)
+    played, _ = scored("Game-v0", lambda _, s: s["agent_index"], 1, "eval.max_episode_steps=50")
+    assert (played.returns, played.lengths) == ([0], [2])
 
 
 class WinnerTakesAll(Nim):
