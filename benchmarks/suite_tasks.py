@@ -89,14 +89,14 @@ KINDS = {
     "FetchReach": _from_package("gymnasium_robotics", "FetchReach-v4", 10_000, score=_successes),
     "parking": _from_package("highway_env", "parking-v0", 30_000, score=_successes),
     **{
-        name: _from_package("popgym", f"popgym-{name}-v0", 500_000, settings=_LSTM)
+        name: _from_package("popgym", f"popgym-{name}-v0", 400_000, settings=_LSTM)
         for name in ("RepeatPreviousEasy", "PositionOnlyCartPoleEasy")
     },
     "InventoryWithFee": Task(
         "InventoryWithFee-v0", 300_000, has_classic=False, scoring=("--episodes=200",)
     ),
     "simple_spread": _from_package("mpe2", "pettingzoo:mpe/simple_spread-v4", 2_000_000),
-    "tictactoe": _board_game("tictactoe-v3", 1_000_000, "PerfectTicTacToe-v0", -1, 2000),
+    "tictactoe": _board_game("tictactoe-v3", 600_000, "PerfectTicTacToe-v0", -1, 2000),
     "connect_four": _board_game(
         "connect_four-v3", 10_000_000, "WatchfulConnectFour-v0", 1, 1000, "stop.seconds=1200"
     ),
