@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from common.models.policies import Behaviour, Policies
 
 _ACTOR_PERIOD = 2  # Updates of the critics for each of the actor's.
+_EPISODES_BETWEEN_SCORES, _USUAL_INTERVAL = 8, 2000
 
 # (observations, a seed, training) -> actions, and their `[batch]` log-densities
 Sample = Callable[[Any, Any, bool], tuple[Any, Any]]
@@ -138,4 +139,9 @@ def defaults(given: Any, task: algorithms.Task) -> dict[str, Any]:
     # A sum of several rewards includes the noise in later actions, which grows with their size.
     n_step = 3 if _normalized.action_size(task) <= 4 else 1
     own = {"n_step": n_step, "target_update_tau": 0.01, "initial_alpha": 0.01}
-    return _normalized.defaults(given, task, updates_a_step=1, own=own)
+    made = _normalized.defaults(given, task, updates_a_step=1, own=own)
+    # With long episodes, frequent evaluations would take a third of the run's CPU time.
+    interval = min(_EPISODES_BETWEEN_SCORES * (task.episode_steps or 0), task.budget // 10, 50_000)
+    if interval > _USUAL_INTERVAL and not task.slow:
+        made["eval"] = {"interval_env_steps": interval}
+    return made

@@ -13,6 +13,7 @@ from common.config import rules, toml_text
 
 # They say which task and which flow a run has. No default could stand in for them.
 _NAMES = {"id", "name", "uri", "prefill", "kwargs", "env_kwargs", "network", "worker_index_kwarg"}
+_NAMES |= {"competitive", "hindsight_goals"}
 
 
 def other(value, hint=None, bounds=None):

@@ -34,7 +34,7 @@ def resolve(
         ({"observation_space": TWO, "returns": 2}, r"is 2, which is not in Discrete\(2\)"),
         ({"observation_space": spaces.Dict(a=spaces.Text(3))}, r"\['a'\] space is a Text.*token"),
         ({"observation_space": spaces.Dict()}, "at least one part"),
-        ({"action_space": spaces.Tuple([TWO, TWO])}, "action space is a Tuple.*wrapper"),
+        ({"action_space": spaces.Tuple([TWO, spaces.Text(3)])}, r"action\[1\] space is a Text"),
         ({"action_space": spaces.Box(0, np.inf, (1,))}, "unbounded.*finite bounds"),
         ({"action_space": spaces.Box(-np.inf, np.inf, (1,), np.int32)}, "unbounded"),
         ({"action_space": spaces.MultiBinary(2), "algorithm": "dqn"}, "MultiBinary.*=ppo"),

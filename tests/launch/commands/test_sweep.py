@@ -89,7 +89,7 @@ def test_a_bsuite_run_keeps_to_its_budget_through_a_kill_and_bsuite_scores_it(st
         (["--grid=algorithm.gama=0.5,0.9"], "Did you mean algorithm.gamma"),
         (["--grid=algorithm.gamma=0.5,2"], "With algorithm.gamma=2"),
         (["--grid=algorithm.name=dqn,td3"], "td3 cannot act"),
-        (["--grid=algorithm.name=dqn,ppo", "--grid=algorithm.lstm_size=4"], "lstm_size for ppo"),
+        (["--grid=algorithm.name=dqn,ppo", "--grid=algorithm.burn_in=4"], "burn_in for ppo"),
         (["--bsuite=catch"], "Leave out --env"),
         (["--env=", "--bsuite=cath"], "Did you mean catch"),
         (["--env=", "--bsuite=catch/5-20"], "ids 0-19"),
