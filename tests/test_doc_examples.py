@@ -148,3 +148,12 @@ def test_the_trackers_examples_log_each_evaluation(start, tmp_path):
     assert sqlite3.connect(tmp_path / "mlflow.db").execute(query).fetchone() == (best,)
     (log,) = tmp_path.glob("wandb/offline-run-*/*.wandb")
     assert b"best_eval_return" in log.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("file", "env"),
+    [("goal", "Rover"), ("memory", "Echo"), ("mixed", "Climate"), ("agents", "Chores")],
+)
+def test_the_example_of_each_kind_of_task_is_ready_to_train(start, file, env):
+    flags = [f"--imports={ROOT / 'examples' / file}_env.py", f"--env={env}-v0", "--seconds=0.1"]
+    assert "notes" not in start("chorus", "check", *flags).ends_with(0, "is ready").output

@@ -8,7 +8,7 @@ import pytest
 from benchmarks import suite_envs  # noqa: F401
 from common.assembly import advice, command_line, layers, resolving, resuming
 from common.config import differences
-from common.environments import examination
+from common.environments import look
 from common.environments.examination import Probe
 from common.spaces import Box, Discrete, Spaces
 from launch.kubernetes.plan import changeable_defaults
@@ -104,7 +104,7 @@ def test_dqn_learns_advantages_where_states_repeat(env, n_step, share, gamma):
 
 
 def test_an_episodes_length_is_observed_where_no_limit_is_registered(monkeypatch):
-    monkeypatch.setattr(examination, "_STEPS_SECONDS", 600)
+    monkeypatch.setattr(look, "_STEPS_SECONDS", 600)
     assert (
         experiments.resolved("Inventory-v0", "sac", "env.slow=false").config.algorithm.gamma == 0.95
     )
@@ -145,3 +145,10 @@ def test_a_setting_that_it_ignores_is_pointed_out():
     config = fitted("algorithm.recipe=normalized", "algorithm.reward_scale=0.1")
     (line,) = advice.about(config, found())
     assert line.startswith("algorithm.reward_scale has no effect")
+
+
+def test_sac_scores_long_episodes_less_often():
+    cases = {(200, 10**6): 2000, (1000, 10**6): 8000, (1000, 30_000): 3000, (None, 10**6): 2000}
+    for (limit, budget), interval in cases.items():
+        config = fitted(f"stop.env_steps={budget}", action=PUSH, episode_steps=limit)
+        assert config.eval.interval_env_steps == interval

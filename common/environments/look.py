@@ -1,0 +1,201 @@
+"""A few random steps in an environment, and what they show of its spaces, mask and speed."""
+
+import dataclasses
+import math
+import statistics
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import msgspec
+import numpy as np
+
+from common import spaces
+from common.bare import layers
+from common.base.errors import ChorusError, UsageError
+from common.environments import (
+    describe,
+    observations,
+    remote,
+    repeatability,
+    scales,
+    wrappers,
+)
+from common.spaces import MASK, Box, Spaces
+
+_RESET_ATTEMPTS = _STEP_ERRORS = 3
+_STEPS_SECONDS = 0.3
+
+
+@dataclasses.dataclass(frozen=True)
+class Probe:
+    id: str
+    spaces: Spaces
+    reward_threshold: float | None
+    large_values: bool  # Some observations are far from the size that networks like.
+    defaults: Mapping[str, Mapping[str, Any]]  # Its family's.
+    max_episode_steps: int | None = None
+    truncated_after: int | None = None  # Steps, if episodes were seen to be cut off at one length.
+    has_reset: bool = False
+    step_seconds: float | None = None
+    disturbed: bool = False  # By another copy in the same process.
+    running_figures: str = ""  # The wrappers that keep them, for a message.
+    competitive: bool = False
+    has_goals: bool = False  # Which can be relabelled.
+    info_keys: tuple[str, ...] = ()  # Those that any user would want logged.
+    warnings: tuple[str, ...] = ()
+    complete: bool = False
+    imports: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Loaded late.
+
+    def warning(self, text: str) -> "Probe":
+        known = text in self.warnings
+        return self if known else dataclasses.replace(self, warnings=(*self.warnings, text))
+
+
+def first_reset(env: gymnasium.Env) -> tuple[Any, Any] | None:
+    for seed in range(_RESET_ATTEMPTS):
+        try:
+            result = env.reset(seed=seed)
+        except TypeError as error:
+            if "unexpected keyword argument" in str(error):
+                raise UsageError(
+                    f"{error}. Give it the form reset(self, *, seed=None, options=None)."
+                ) from None
+        except Exception:
+            continue
+        else:
+            if not (
+                isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)
+            ):
+                raise UsageError("The environment's reset must return (observation, info).")
+            return result
+    return None
+
+
+class Look:
+    """Takes in each observation: a mask beside it, values beyond its types, and its scale."""
+
+    def __init__(self, env: gymnasium.Env, found: Probe, observation: Any, info: Any) -> None:
+        self._env, self.found, self._ranges, self.steps = env, found, scales.Ranges(), 0
+        if (mask := observations.mask_in(info)) is not None:
+            self._add_mask(mask)
+        elif self._takes_a_mask() and (method := layers.mask_method(env)):
+            self._try_mask("action_masks()", method, hidden=True)
+            if self.found.spaces.mask_in_info:
+                self._env, info = wrappers.with_mask(env), {MASK: method()}
+        self._last = observation, info
+        try:
+            self._see(first=True)
+        except observations.NotInSpace as error:
+            raise self._refusal(error) from None
+
+    def step(self, most: int, *, hide_mask: bool) -> None:
+        """The first step is not timed, since it may load or compile something."""
+        seconds: list[float] = []
+        cut_at: list[int] = []
+        random, errors, began = np.random.default_rng(0), 0, 0
+        end = math.inf
+        while len(seconds) < 2 or (len(seconds) < most and time.monotonic() < end):
+            end = time.monotonic() + _STEPS_SECONDS if len(seconds) == 1 else end
+            try:
+                action = repeatability.random_action(self.found.spaces, *self._last, random)
+                result, took = remote.timed_step(self._env, action)
+                observation, _, terminated, truncated, info = result
+                seconds.append(took)
+                self._last = observation, info
+                self._note_late_mask(info, hidden=hide_mask)
+                self._see()
+                if truncated and not terminated:
+                    cut_at.append(len(seconds) - began)
+                if terminated or truncated:
+                    self._last, began = self._env.reset(), len(seconds)
+                    self._see()
+            except Exception as error:
+                self._judge(error, first=len(seconds) <= 1)
+                if (errors := errors + 1) == _STEP_ERRORS or not (again := first_reset(self._env)):
+                    break
+                self._last, began = again, len(seconds)
+        self.steps = len(seconds)
+        # Where agents act together, only the last one's turn takes any time.
+        usual: Any = statistics.fmean if self.found.spaces.agents else statistics.median_low
+        timed = usual(seconds[1:] or [0.0])
+        limit = cut_at[0] if len(cut_at) > 1 and len(set(cut_at)) == 1 else None
+        self.found = dataclasses.replace(self.found, step_seconds=timed, truncated_after=limit)
+
+    def with_scales(self) -> Probe:
+        marked = self._ranges.marked(self.found.spaces)
+        large = self.found.large_values or scales.any_unscaled(marked)
+        return dataclasses.replace(self.found, spaces=marked, large_values=large)
+
+    def _judge(self, error: Exception, *, first: bool) -> None:
+        """Refuses what can never work. Any other failure costs the actors only an episode."""
+        if isinstance(error, ChorusError):
+            raise error
+        if isinstance(error, observations.NotInSpace) and first:
+            raise self._refusal(error) from None
+        if "expected 5, got 4" in str(error):  # A wrapper may be the one that unpacks them.
+            raise UsageError(
+                "The environment's step must return (observation, reward, terminated, truncated, "
+                "info). For the old four values, subclass gym.Env and use gym.register."
+            ) from None
+
+    def _refusal(self, error: Exception) -> UsageError:
+        return UsageError(f"{error} Correct the space, or what {self.found.id} returns.")
+
+    def _takes_a_mask(self) -> bool:
+        described = self.found.spaces
+        return described.mask is None and described.choices is not None
+
+    def _add_mask(self, mask: np.ndarray, **kind: bool) -> None:
+        if self._takes_a_mask():
+            old = self.found.spaces
+            parts = {MASK: Box(mask.shape, mask.dtype.name), "observation": old.observation}
+            kept = {"nested_action": old.nested_action, "agents": old.agents}
+            new = describe.checked(
+                spaces.Dict(parts), old.action, mask_in_info=True, **kept, **kind
+            )
+            self.found = dataclasses.replace(self.found, spaces=new)
+
+    def _try_mask(self, source: str, get: Any, *, hidden: bool) -> None:
+        try:
+            mask = observations.mask_in({MASK: get()})
+            if mask is None or mask.dtype.kind not in "biuf":
+                raise ValueError("it is not an array of flags")
+            self._add_mask(mask, mask_optional=True, mask_hidden=hidden)
+        except Exception as error:
+            self.found = self.found.warning(
+                f"{source} cannot be used ({str(error).rstrip('.') or type(error).__name__}), so "
+                "actions are not masked. Have it give one flag for each choice."
+            )
+
+    def _note_late_mask(self, info: Any, *, hidden: bool) -> None:
+        if self._takes_a_mask() and isinstance(info, Mapping) and info.get(MASK) is not None:
+            self._try_mask(f"info[{MASK!r}]", lambda: info[MASK], hidden=hidden)
+            if self.found.spaces.mask_in_info:
+                self.found = self.found.warning(
+                    f"{self.found.id} gives no {MASK} at a reset, so an episode's first action "
+                    "may be any. To mask that too, give it there, or in a Dict observation."
+                )
+
+    def _see(self, *, first: bool = False) -> None:
+        (observation, info), described = self._last, self.found.spaces
+        leaves, large = [], self.found.large_values
+        for path, leaf in spaces.leaves(described.observation):
+            if isinstance(leaf, Box) and path != (MASK,):
+                own, name = path[described.mask_in_info :], describe.source(described, path)
+                value = observations.shaped(observations.pick(observation, own, name), leaf, name)
+                self._ranges.add(own, value)
+                if first:
+                    large |= bool(
+                        (np.abs(value, dtype=float) > scales.LARGE_VALUE * leaf.peak).any()
+                    )
+                if not observations.holds(leaf.dtype, value):
+                    leaf = msgspec.structs.replace(leaf, loose=True)
+            leaves.append(leaf)
+        described = msgspec.structs.replace(
+            described, observation=spaces.replace_leaves(described.observation, leaves)
+        )
+        store = observations.Observations(described)
+        store.store(store.blank(1), 0, observation, info)
+        self.found = dataclasses.replace(self.found, spaces=described, large_values=large)
