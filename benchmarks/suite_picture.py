@@ -19,7 +19,8 @@ _PUBLISHED = {"color": "0.35", "linestyle": ":", "linewidth": 1.2}
 
 def draw(runs: dict[str, dict[str, Any]], path: Path) -> None:
     begun = {key.partition(", ")[0] for key in runs}
-    names = [name for name, task in TASKS.items() if name in begun and task.reward_unit == 1]
+    shown = (name for name, task in TASKS.items() if task.has_classic and task.reward_unit == 1)
+    names = [name for name in shown if name in begun]
     rows = math.ceil((len(names) + 1) / _COLUMNS)
     figure = Figure((3.1 * _COLUMNS, 2.1 * rows), layout="constrained")
     panels = list(figure.subplots(rows, _COLUMNS, squeeze=False).flat)
