@@ -132,5 +132,5 @@ def test_a_nested_spec_of_dm_env_gets_its_own_types():
 def test_ppo_trains_an_lstm_on_sequences_that_fill_its_rollouts():
     for rollout, unroll, batch in ((128, 16, 16), (125, 25, 11), (7, 7, 37)):
         given = f"algorithm={{lstm_size = 4, rollout_steps = {rollout}}}"
-        own = experiments.resolved("Parts-v0", "ppo", given).config.algorithm
+        own = experiments.resolved("Parts-v0", "ppo", given, "env.slow=false").config.algorithm
         assert (own.unroll_steps, own.batch_size) == (unroll, batch)
