@@ -2,7 +2,7 @@
 
 Usage: python -m benchmarks.race [--tasks T ...] [--seeds N ...]
 
-It needs an idle machine. A rival is cut off at twice our time. Each finished race is kept in
+It needs an idle machine. A rival is cut off at twice our time. Each finished run is kept in
 results/race.json, and is not run again.
 """
 
@@ -15,6 +15,8 @@ from benchmarks.peers.job import Job
 
 GOALS = {"Hopper-v5": 3200, "Walker2d-v5": 3600, "Ant-v5": 3000}
 _LONGEST_SECONDS = 1200
+_OURS, _CLASSIC = "Chorus", "Chorus, classic"
+_RUNNERS = (_OURS, _CLASSIC, "SBX SAC", "SBX TQC", "SBX CrossQ")
 _EVAL = {"episodes": 10, "interval_env_steps": 5000}
 
 
@@ -41,14 +43,13 @@ def _sbx(env: str, seed: int, seconds: float, name: str) -> dict[str, Any]:
         return peer.ask(Job("sbx", "solve", config, False, 0, seconds, str(folder)), "sbx_defaults")
 
 
-def race(env: str, seed: int) -> dict[str, dict[str, Any]]:
-    ours = _chorus(env, seed, _LONGEST_SECONDS)
-    allowed = 2 * ours["seconds"]
-    return {
-        "Chorus": ours,
-        "Chorus, classic": _chorus(env, seed, allowed, "algorithm.recipe=classic"),
-        **{f"SBX {name}": _sbx(env, seed, allowed, name) for name in ("SAC", "TQC", "CrossQ")},
-    }
+def _run(who: str, env: str, seed: int, runs: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    if who == _OURS:
+        return _chorus(env, seed, _LONGEST_SECONDS)
+    allowed = 2 * runs[_OURS]["seconds"]
+    if who == _CLASSIC:
+        return _chorus(env, seed, allowed, "algorithm.recipe=classic")
+    return _sbx(env, seed, allowed, who.removeprefix("SBX "))
 
 
 def findings(races: dict[str, dict[str, dict[str, Any]]]) -> list[str]:
@@ -68,8 +69,9 @@ def main() -> None:
     races = harness.kept("race").get("races", {})
     for env in asked.tasks:
         for seed in asked.seeds:
-            if (key := f"{env} seed {seed}") not in races:
-                races[key] = race(env, seed)
+            runs = races.setdefault(f"{env} seed {seed}", {})
+            for who in (each for each in _RUNNERS if each not in runs):
+                runs[who] = _run(who, env, seed, runs)
                 harness.keep("race", {"races": races}, findings(races))
 
 
