@@ -168,7 +168,7 @@ class _Collector:
         return warming
 
     def _inserted_steps(self) -> int:
-        return self._link.inserted_items * self._flow.steps_per_item // 1
+        return int(self._link.inserted_items * self._flow.steps_per_item)
 
     def _refresh(self, policy: BatchPolicy) -> int:
         """Loads the newest weights, and returns their train step."""

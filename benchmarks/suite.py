@@ -28,11 +28,8 @@ def measure(name: str, recipe: str, seed: int) -> dict[str, Any]:
     steps = task.ppo_steps if recipe == "ppo" else task.steps
     own = [f"--set=stop.env_steps={steps}", f"--set=env.kwargs={task.kwargs}", *RECIPES[recipe]]
     own += [f"--set={each}" for each in task.settings]
-    flags = [
-        _OWN,
-        f"--root_dir={folder}",
-        *task.flags,
-    ]  # A task's own --imports come last, and win.
+    # A task's own --imports come last, and win.
+    flags = [_OWN, f"--root_dir={folder}", *task.flags]
     harness.timed(
         harness.BIN / "chorus", "train", f"--env={task.env}", f"--seed={seed}", *own, *flags
     )

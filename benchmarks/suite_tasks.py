@@ -85,7 +85,7 @@ _PLAIN = [
     _CARTPOLE,
 ]
 TASKS = {task.env.removeprefix("dm_control:"): task for task in _PLAIN}
-KINDS = {
+_KINDS = {
     "FetchReach": _from_package("gymnasium_robotics", "FetchReach-v4", 10_000, score=_successes),
     "parking": _from_package("highway_env", "parking-v0", 30_000, score=_successes),
     **{
@@ -101,4 +101,4 @@ KINDS = {
         "connect_four-v3", 10_000_000, "WatchfulConnectFour-v0", 1, 1000, "stop.seconds=1200"
     ),
 }
-TASKS |= KINDS | _in_other_units(_PENDULUM) | _in_other_units(_CARTPOLE)
+TASKS |= _KINDS | _in_other_units(_PENDULUM) | _in_other_units(_CARTPOLE)

@@ -41,7 +41,7 @@ class Policy:
 
         self.train_steps = train_steps
         self._spaces, self._specs = described, serving.input_specs(described)
-        self._action_names = specs.action_names(described)
+        self._actions = {name: leaf for name, (_, leaf) in specs.named_actions(described).items()}
         self._state_name, self._seed_name = serving.STATE, serving.SEED
         self._ways, self._make_sampler = {True: (serve, state_size)}, make_sampler
         self._random = np.random.default_rng()
@@ -65,13 +65,13 @@ class Policy:
             agent: In a run with several agents, the name of the one that acts. A recurrent policy
                 keeps a memory for each.
         """
-        rows, own = self._with_agents([observation], [agent]), self._spaces.own_action
+        rows = self._with_agents([observation], [agent])
         arrays = self._act(rows, [action_mask], None, deterministic, "one")
         parts = (
             int(each[0]) if isinstance(leaf, Discrete) else np.array(each[0, ...])
-            for each, (_, leaf) in zip(arrays, spaces.leaves(own), strict=True)
+            for each, leaf in zip(arrays, self._actions.values(), strict=True)
         )
-        return spaces.pack(own, parts)
+        return spaces.pack(self._spaces.own_action, parts)
 
     def batch(
         self,
@@ -106,13 +106,13 @@ class Policy:
         for name, each in (("action_masks", masks), ("episode_starts", starts), ("agents", names)):
             if each is not None and len(each) != len(rows):
                 raise UsageError(f"There are {len(rows)} observations, but {len(each)} {name}.")
-        action = self._spaces.own_action
-        arrays = [np.zeros((0, *leaf.shape), leaf.dtype) for _, leaf in spaces.leaves(action)]
         if rows:
             arrays = self._act(
                 self._with_agents(rows, names), masks, starts, deterministic, "batch"
             )
-        return spaces.pack(action, arrays)
+        else:
+            arrays = [np.zeros((0, *leaf.shape), leaf.dtype) for leaf in self._actions.values()]
+        return spaces.pack(self._spaces.own_action, arrays)
 
     def reset(self, seed: int | None = None) -> None:
         """Starts a new episode: a recurrent policy forgets what it has seen.
@@ -164,7 +164,7 @@ class Policy:
         outputs = serve(**{name: tf.constant(each) for name, each in inputs.items()})
         if size:
             memory.keep(outputs[self._state_name].numpy())
-        return [outputs[name].numpy() for name in self._action_names]
+        return [outputs[name].numpy() for name in self._actions]
 
     def _way(self, deterministic: bool) -> tuple[Serve, int]:
         if deterministic not in self._ways:

@@ -313,6 +313,10 @@ class Spaces(msgspec.Struct, frozen=True):
         return self.action
 
     @property
+    def agent_count(self) -> int:
+        return len(self.agents.names) if self.agents else 1
+
+    @property
     def choices(self) -> Choices | None:
         """The action's, if it has any."""
         own = self.action

@@ -59,11 +59,11 @@ def fitted(
         layers += [_SLOW, algorithm.slow_defaults]
     if task.large_images:
         layers += [_LARGE_IMAGES, algorithm.image_defaults]
-    replay = reading.section_data(_merged([*layers, data]), "replay")
+    replay_data = reading.section_data(_merged([*layers, data]), "replay")
+    replay = settings.read_section(Replay, "replay", replay_data)
     layers.append(_within(algorithm.defaults_with(own, task), replay))
-    # Stock clients, which `sequences_per_item = 1` is for, would have their steps miscounted.
-    stock = replay.get("sequences_per_item") == 1 and not replay.get("prioritized")
-    if task.has_goals and not (own.on_policy or stock):
+    # Beside relabelled items, a stock client's steps would be miscounted.
+    if task.has_goals and not (own.on_policy or replay.for_stock_clients):
         layers.append(_GOALS)
     if spaces.agents:
         layers.append(_within(_of_a_game(task), replay))
@@ -87,9 +87,8 @@ def _merged(layers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     return functools.reduce(toml_text.merge, layers, {})
 
 
-def _within(layer: Mapping[str, Any], replay_data: Mapping[str, Any]) -> Mapping[str, Any]:
+def _within(layer: Mapping[str, Any], replay: Replay) -> Mapping[str, Any]:
     """An algorithm's own defaults give way to the size of the table and of its items."""
-    replay = settings.read_section(Replay, "replay", replay_data)
     if least := layer.get("replay", {}).get("min_size"):
         layer = toml_text.merge(layer, {"replay": {"min_size": min(least, replay.capacity)}})
     if copies := layer.get("actor", {}).get("num_envs"):

@@ -92,8 +92,7 @@ def fit(data: Mapping[str, Any], found: examination.Probe) -> Config:
         spaces,
         slow=slow,
         large_images=defaults.has_large_images(spaces),
-        episode_steps=turns
-        and math.ceil(turns / (len(spaces.agents.names) if spaces.agents else 1)),
+        episode_steps=turns and math.ceil(turns / spaces.agent_count),
         budget=stop.env_steps or DEFAULT_ENV_STEPS,
         updates=stop.train_steps,
         offline=dataset.offline,
@@ -177,9 +176,9 @@ def _unmasked(found: examination.Probe, why: str) -> examination.Probe:
 
 
 def _stores_frames_once(data: Mapping[str, Any], spaces: Spaces) -> bool:
-    """Stock clients, which `sequences_per_item = 1` is for, read and write whole observations."""
+    """Stock clients read and write whole observations."""
     given = settings.read_section(Replay, "replay", reading.section_data(data, "replay"))
-    return spaces.frame is not None and (given.sequences_per_item != 1 or given.prioritized)
+    return spaces.frame is not None and not given.for_stock_clients
 
 
 def _check_evaluation(chosen: Config, spaces: Spaces, deadline_seconds: float) -> None:

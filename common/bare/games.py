@@ -20,8 +20,8 @@ from .wrappers import NOTES
 PREFIX = "pettingzoo:"
 AGENT = "agent_index"  # In the observation.
 RETURNS = "agent_return"  # In `info`: each agent's so far, by name.
-TURN = "turn"  # The name of a note, whose columns follow.
-WHO, REWARD, FATE = range(3)  # The reward is all that came since that agent's last move.
+TURN = "turn"  # The name of a note: the agent, its rewards since its last move, and its fate.
+FATE = 2  # That last column, which has one of the values below.
 GOES_ON, TERMINATED, TRUNCATED = range(3)
 
 

@@ -160,6 +160,11 @@ class Replay:
         1_000_000, "The environment steps over which that exponent changes linearly.", at_least=1
     )
 
+    @property
+    def for_stock_clients(self) -> bool:
+        """Of settings as they were given: only priorities give another reason for that layout."""
+        return self.sequences_per_item == 1 and not self.prioritized
+
     def importance_exponent(self, env_steps: int) -> float:
         return schedules.linear(
             self.importance_start, self.importance_end, self.importance_steps, env_steps

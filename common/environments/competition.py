@@ -29,8 +29,7 @@ def is_competitive(env: Any, described: Spaces) -> bool | None:
 
 def _random_returns(env: Any, described: Spaces) -> np.ndarray:
     """`[games, agents]`. The last game may be unfinished."""
-    assert described.agents is not None
-    agents = len(described.agents.names)
+    agents = described.agent_count
     rows: list[list[float]] = []
     random, end = np.random.default_rng(0), time.monotonic() + _SECONDS
     with contextlib.suppress(Exception):  # The actors report an environment that fails.

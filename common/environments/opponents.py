@@ -29,9 +29,8 @@ class Opposed(Wrapper):
     def reset(self, *, seed: int | None = None) -> Any:
         if seed is not None:
             self._random = np.random.default_rng([seed, 1])
-        self._seat = (seed if self._by_seed and seed is not None else self._seat + 1) % len(
-            self._names
-        )
+        turn = seed if self._by_seed and seed is not None else self._seat + 1
+        self._seat = turn % len(self._names)
         observation, info = self.env.reset(seed=seed)
         self._paid = 0.0
         self._last = self._others_play((observation, 0.0, False, False, info))

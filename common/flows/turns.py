@@ -9,8 +9,8 @@ from common.flows.flow import ActorSide, Flow, Writer
 
 
 def apply(flow: Flow, experiment: Experiment) -> Flow:
-    inner, agents = flow.writer, experiment.spaces.agents
-    assert inner is not None and agents is not None
+    inner = flow.writer
+    assert inner is not None
 
     def writer(actor: ActorSide) -> Writer:
         from common.flows.parts.turn_writer import TurnWriter
@@ -20,5 +20,5 @@ def apply(flow: Flow, experiment: Experiment) -> Flow:
     scored = "An episode's return is the mean of theirs (env.competitive=false)."
     if experiment.config.env.competitive:
         scored = "They compete, so it is scored against a fixed opponent (env.competitive=true)."
-    remark = f"The {len(agents.names)} agents share one policy. {scored}"
+    remark = f"The {experiment.spaces.agent_count} agents share one policy. {scored}"
     return dataclasses.replace(flow, writer=writer, remark=remark)

@@ -46,9 +46,10 @@ def observation_names(spaces: Spaces) -> list[str]:
     return _names(words(path) for path, _ in described.leaves(spaces.observation))
 
 
-def action_names(spaces: Spaces) -> list[str]:
-    """For each leaf of the environment's action: `action`, or `action_<key>`."""
-    return _names(path for path, _ in described.leaves(spaces.own_action, ("action",)))
+def named_actions(spaces: Spaces) -> dict[str, tuple[described.Path, Leaf]]:
+    """The leaves of the environment's action, as `action` or each as `action_<key>`."""
+    leaves = described.leaves(spaces.own_action)
+    return dict(zip(_names(("action", *path) for path, _ in leaves), leaves, strict=True))
 
 
 def observation_spec(spaces: Spaces) -> Any:
@@ -63,8 +64,8 @@ def action_spec(spaces: Spaces) -> tf.TensorSpec:
 
 
 def nested_action_spec(spaces: Spaces) -> Any:
-    leaves = [leaf for _, leaf in described.leaves(spaces.own_action)]
-    return described.pack(spaces.own_action, map(_spec, leaves, action_names(spaces)))
+    each = (_spec(leaf, name) for name, (_, leaf) in named_actions(spaces).items())
+    return described.pack(spaces.own_action, each)
 
 
 def action_leaves(spaces: Spaces, action: tf.Tensor) -> list[tf.Tensor]:

@@ -10,9 +10,10 @@ from common.spaces import Spaces, leaves
 
 class Memory:
     def __init__(self, spaces: Spaces, rows: int, size: int) -> None:
-        self._agent_leaf = [spaces.is_agent(path) for path, _ in leaves(spaces.observation)]
-        agents = len(spaces.agents.names) if spaces.agents else 1
-        self._states, self._rows = np.zeros((rows, agents, size), np.float32), np.arange(rows)
+        paths = enumerate(path for path, _ in leaves(spaces.observation))
+        self._agent_leaf = next((place for place, path in paths if spaces.is_agent(path)), None)
+        self._states = np.zeros((rows, spaces.agent_count, size), np.float32)
+        self._rows = np.arange(rows)
         self._agent: Any = 0
 
     def __len__(self) -> int:
@@ -22,8 +23,8 @@ class Memory:
         """`[rows, size]`, for an observation's leaves. Where an episode `starts`, all forget."""
         if starts is not None:
             self._states[starts] = 0
-        if True in self._agent_leaf:
-            self._agent = observation[self._agent_leaf.index(True)]
+        if self._agent_leaf is not None:
+            self._agent = observation[self._agent_leaf]
         return self._states[self._rows, self._agent]
 
     def keep(self, state: np.ndarray) -> None:

@@ -11,7 +11,7 @@ from common import spaces
 from common.base.errors import ChorusError, UsageError
 from common.config.experiment import Experiment
 from common.environments import describe, families
-from common.models.specs import action_names
+from common.models.specs import named_actions
 from common.process import logs
 from common.spaces import Spaces
 from common.storage import atomic, records
@@ -104,9 +104,7 @@ def _describe(experiment: Experiment, chosen: Chosen, state_size: int) -> Descri
         source = describe.source(described, path)
         inputs[name] = {"from": source, "shape": spec.shape.as_list(), "dtype": spec.dtype.name}
     outputs: dict[str, dict[str, Any]] = {}
-    for name, (path, leaf) in zip(
-        action_names(described), spaces.leaves(described.own_action), strict=True
-    ):
+    for name, (path, leaf) in named_actions(described).items():
         place = {"to": describe.place(path, "action")} if path else {}
         outputs[name] = {**place, "shape": [None, *leaf.shape], "dtype": leaf.dtype}
     if state_size:

@@ -22,8 +22,7 @@ def difference(content: bytes, module: tf.Module, described: Spaces) -> str:
     inputs = random_inputs(described, module.state_size, _ROWS)
     expected = module.serve(*map(tf.constant, inputs.values()))
     names = [serving.onnx_output(name, inputs) for name in expected]
-    leaves = (leaf for _, leaf in spaces.leaves(described.own_action))
-    actions = dict(zip(specs.action_names(described), leaves, strict=True))
+    actions = {name: leaf for name, (_, leaf) in specs.named_actions(described).items()}
     outputs = _session(content).run(names, inputs)
     for (name, tensor), found in zip(expected.items(), outputs, strict=True):
         wanted = tensor.numpy()

@@ -58,9 +58,12 @@ def build(experiment: Experiment, weights: Weights, *, sampling: bool = False) -
         seed = inputs[-1] if sampling else tf.cast(seed, tf.int32)
         decision = way(Situation(observation, seed, inputs[len(leaves)] if way.state_size else ()))
         state = {STATE: decision.state} if way.state_size else {}
-        parts = (leaf for _, leaf in spaces.leaves(described.own_action))
-        native = map(_for_environment, parts, specs.action_leaves(described, decision.action))
-        return dict(zip(specs.action_names(described), native, strict=True)) | state
+        named, values = (
+            specs.named_actions(described),
+            specs.action_leaves(described, decision.action),
+        )
+        each = zip(named.items(), values, strict=True)
+        return {name: _for_environment(leaf, value) for (name, (_, leaf)), value in each} | state
 
     def serve_unmasked(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         shape = [tf.shape(inputs[0])[0], *described.mask.shape]

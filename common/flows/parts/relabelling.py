@@ -31,7 +31,7 @@ class RelabellingWriter(ReplayWriter):
     def write(self, step: Step, action: np.ndarray, after: Step, info: Any, version: int) -> None:
         self._recent.add(step, action, after, info)
         self._notes = after.notes
-        self._append(Row.between(step, action, after, info))
+        super().write(step, action, after, info, version)
 
     def _append(self, row: Row) -> bool:
         """The last draws serve again for the rows that close a stopped actor's episodes."""

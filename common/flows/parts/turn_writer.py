@@ -14,10 +14,8 @@ from common.flows.flow import Writer
 from common.specs.rows import Step
 from common.specs.step_types import FIRST, LAST, MID
 
-_HELD_TURNS, _HELD_ROLLOUTS = (
-    256,
-    2,
-)  # How long rows may wait. A lag is counted from when they leave.
+# How long rows may wait. A lag is counted from when they leave.
+_HELD_TURNS, _HELD_ROLLOUTS = 256, 2
 _FEWEST_MOVES = 8
 _ROWS_AT_ONCE = 2  # A cut adds a row, so more must leave than turns come.
 
@@ -38,11 +36,10 @@ class TurnWriter:
     """
 
     def __init__(self, inner: Writer, experiment: Experiment) -> None:
-        assert experiment.spaces.agents is not None
         self._inner, self._space = inner, experiment.spaces.observation
         own = experiment.config.algorithm
         held = _HELD_ROLLOUTS * own.stride if own.on_policy else _HELD_TURNS
-        self._longest = max(held // len(experiment.spaces.agents.names), _FEWEST_MOVES)
+        self._longest = max(held // experiment.spaces.agent_count, _FEWEST_MOVES)
         size = experiment.config.actor.num_envs
         self._open: list[dict[float, list[_Row]]] = [{} for _ in range(size)]  # By game and agent.
         self._lanes: list[collections.deque[_Row]] = [collections.deque() for _ in range(size)]
