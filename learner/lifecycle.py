@@ -172,9 +172,8 @@ class _Learner:
         """A kill may have left best_policy ahead of the checkpoint, or behind it."""
         weights = saved.best_weights if saved else None
         published = process.published_best(self._folder)
-        by = self._link.experiment.config.eval.best_by
-        if published and (progress.best is None or published[0].rank(by) >= progress.best.rank(by)):
-            progress.best, weights = published
+        if published and progress.offer(published[0], self._link.experiment.config.eval):
+            weights = published[1]
         elif progress.best is not None and weights is not None:
             self._publisher.publish_best(weights, progress.best)
         return weights

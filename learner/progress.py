@@ -1,13 +1,14 @@
 """The run's counters. The learner's checkpoint owns them."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from fractions import Fraction
 
 import msgspec
 import numpy as np
 
-from common.config.sections import Stop
+from common.config.sections import Eval, Stop
 from common.storage import records
 from common.wire.messages import Evaluation, Report
 
@@ -32,6 +33,7 @@ class Progress(msgspec.Struct, kw_only=True):
     wall_seconds: float = 0.0
     best: Evaluation | None = None
     last: Evaluation | None = None
+    highest: float | None = None  # Of all returns, where eval.tolerance lets `best` be lower.
     top_priority: float = 1.0  # The highest that any sequence has had.
     metrics_bytes: int = 0  # The length of metrics.jsonl at the checkpoint.
     # How env_steps is worked out for the present start of the server.
@@ -66,12 +68,23 @@ class Progress(msgspec.Struct, kw_only=True):
         self.env_steps = max(self.env_steps, steps)
         self.miscounted = self.env_steps - steps if inserted == sum(self.rows.values()) else 0
 
-    def add_evaluation(self, evaluation: Evaluation, best_by: str | None = None) -> bool:
-        """Returns whether it is the best so far. A tie goes to the newer weights."""
+    def add_evaluation(self, evaluation: Evaluation, rule: Eval = Eval()) -> bool:  # noqa: B008
         self.last = evaluation
-        if self.best is not None and evaluation.rank(best_by) < self.best.rank(best_by):
+        return self.offer(evaluation, rule)
+
+    def offer(self, new: Evaluation, rule: Eval) -> bool:
+        """Returns whether it is now the best. A tie goes to the newer weights."""
+        if (best := self.best) is not None and rule.tolerance and rule.best_by is None:
+            highest = best.mean_return if self.highest is None else self.highest
+            error = new.std_return / math.sqrt(max(new.episodes, 1))
+            close = new.mean_return + rule.tolerance * error >= highest
+            if not (new.mean_return > highest or (close and new.train_steps >= best.train_steps)):
+                return False
+            self.best, self.highest = new, max(highest, new.mean_return)
+            return True
+        if best is not None and new.rank(rule.best_by) < best.rank(rule.best_by):
             return False
-        self.best = evaluation
+        self.best, self.highest = new, None
         return True
 
     def stop_reason(self, stop: Stop) -> str | None:

@@ -238,6 +238,7 @@ class Task:
     given: frozenset[str] = frozenset()  # The `algorithm` settings that are no defaults.
     has_goals: bool = False
     competitive: bool = False  # Of a game.
+    has_opponent: bool = False  # To be scored against, in place of random play.
 
 
 @dataclasses.dataclass(frozen=True)

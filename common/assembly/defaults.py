@@ -76,10 +76,13 @@ def fitted(
 
 def _of_a_game(task: algorithms.Task) -> dict[str, Any]:
     """A held action would pass from one agent to the next. A win or a loss takes many games."""
-    own: dict[str, Any] = {"actor": {"warm_up_hold_steps": 1}}
+    own: dict[str, Any] = {"actor": {"warm_up_hold_steps": 1}, "eval": {}}
+    if task.competitive and not task.has_opponent:
+        # Random play cannot tell good policies apart, and a later one has fewer weak spots.
+        own["eval"]["tolerance"] = 4.0
     if not (task.slow or task.large_images):
         own["actor"]["num_envs"] = 32
-        own["eval"] = {"episodes": 256 if task.competitive else 32, "interval_env_steps": 25_000}
+        own["eval"] |= {"episodes": 256 if task.competitive else 32, "interval_env_steps": 25_000}
     return own
 
 

@@ -100,6 +100,7 @@ def fit(data: Mapping[str, Any], found: examination.Probe) -> Config:
         given=frozenset(given),
         has_goals=found.has_goals and not dataset.offline,
         competitive=bool(settled["env"].get("competitive")),
+        has_opponent=found.has_opponent,
     )
     merged = defaults.fitted(
         algorithm, task, data, isolated=isolated, large_values=found.large_values

@@ -222,6 +222,12 @@ class Eval:
         "Pick `best_policy` by the highest mean of this key in `info`, not by the return. Put `-` "
         "before the key for the lowest mean.",
     )
+    tolerance: float = setting(
+        0.0,
+        "A newer policy becomes `best_policy` unless its return is more than this many standard "
+        "errors below the run's highest. It has no effect with `best_by`.",
+        at_least=0,
+    )
 
     def is_due(self, env_steps: int, train_steps: int) -> bool:
         """Given how far the run has moved since the last evaluation."""

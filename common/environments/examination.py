@@ -64,6 +64,7 @@ def _stages(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterato
         family.defaults,
         getattr(env.spec, "max_episode_steps", None),
         running_figures=" and ".join(facts.running_figures),
+        has_opponent=facts.has_opponent,
         info_keys=tuple(f"{games.RETURNS}.{name}" for name in (agents.names if agents else ())),
     )
     for path in describe.text_in(env.observation_space):

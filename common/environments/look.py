@@ -42,6 +42,7 @@ class Probe:
     disturbed: bool = False  # By another copy in the same process.
     running_figures: str = ""  # The wrappers that keep them, for a message.
     competitive: bool = False
+    has_opponent: bool = False  # A scripted one of its own.
     has_goals: bool = False  # Which can be relabelled.
     info_keys: tuple[str, ...] = ()  # Those that any user would want logged.
     warnings: tuple[str, ...] = ()

@@ -79,7 +79,9 @@ def _fields(experiment: Experiment, latest: Mapping[str, float]) -> dict[str, st
     config, stop = experiment.config, experiment.config.stop
 
     def score(name: str) -> str:
-        return f"{latest[name]:,.1f}" if name in latest else "-"
+        if name not in latest:
+            return "-"
+        return f"{latest[name]:,.{2 if abs(latest[name]) < 1 else 1}f}"
 
     goal = "" if stop.eval_return is None else f", goal {stop.eval_return:g}"
     left = seconds_left(stop, latest)

@@ -19,7 +19,7 @@ from common.process import imports, machine
 from common.storage.run_folder import RunFolder
 from launch.sweeps import bsuite_runs
 from launch.sweeps.ranges import MOST_RUNS, axes, seeds
-from launch.sweeps.run import SEARCH_FILE, Run, task_folder
+from launch.sweeps.run import SEARCH_FILE, Run, measured_settings, task_folder
 
 NEIGHBOURS = 4  # Beside the server: the learner, the actor, and a helper of each.
 
@@ -54,14 +54,15 @@ def make(root: Path, f: flags.FlagValues) -> tuple[list[Run], int]:
         task, given = members[-1]
         chosen = _resolve(given, begun[task], digests, f.deadline_seconds, variant)
         room = min(room, 1 if f.use_gpu else room_for(chosen))
-        first, slow = reading.read_seed(given.data), bool(chosen.config.env.slow)
+        first, env = reading.read_seed(given.data), chosen.config.env
+        measured = measured_settings(env.slow, env.competitive)
         named = "recipe" in reading.section_data(given.data, "algorithm")
         recipe = "" if named else recipes.get(chosen.config.algorithm.name, "")
         for (task, given), seed in itertools.product(members, seeds(asked, first)):
             # A new seed joins the others with their settings, whatever the defaults are by now.
             start = resuming.over_stored(given, old.config) if (old := begun[task]) else None
             run = Run(
-                root, variant, task, seed, f.preset, given, start, slow, others, recipe=recipe
+                root, variant, task, seed, f.preset, given, start, measured, others, recipe=recipe
             )
             _check_unchanged(run, {} if f.allow_changed_imports else digests)
             runs[run.folder.root] = run

@@ -35,7 +35,7 @@ class Run:
     preset: str | None
     given: Given
     start: Mapping[str, Any] | None  # The whole config to begin with, if another seed has begun.
-    slow: bool  # Timed once for all seeds, on a machine that the sweep had not loaded yet.
+    measured: Sequence[str]  # As KEY=VALUE, from `measured_settings`.
     flags: Sequence[str]  # The others, for `chorus train`.
     title: str = ""  # What its name begins with, where no grid sets it apart.
     recipe: str = ""  # That of the sweep's other runs, whatever the default is by now.
@@ -47,7 +47,7 @@ class Run:
             data, flags = self.start, []
         else:
             data, flags = self.given.own_data, [f"--preset={self.preset}"] * bool(self.preset)
-            flags += [] if begun else [f"--set=env.slow={self.slow}"]
+            flags += [] if begun else [f"--set={each}" for each in self.measured]
             flags += [f"--set=algorithm.recipe={self.recipe}"] * bool(self.recipe and not begun)
         atomic.write_file(file, tomli_w.dumps({**data, "seed": self.seed}).encode())
         return [f"--config={file}", *flags]
@@ -96,6 +96,12 @@ class Run:
 
     def is_done(self) -> bool:
         return self.has_ended() and not self.changed_settings()
+
+
+def measured_settings(slow: bool | None, competitive: bool | None) -> tuple[str, ...]:
+    """Those that are found once for all seeds, on a machine that the sweep has not loaded yet."""
+    game = [] if competitive is None else [f"env.competitive={competitive}"]
+    return f"env.slow={bool(slow)}", *game
 
 
 def variant_folder(root: Path, variant: Sequence[str]) -> Path:

@@ -1,3 +1,4 @@
+from common.config.sections import Eval
 from common.wire.messages import Evaluation, Report
 from learner.progress import News, Progress
 
@@ -49,3 +50,12 @@ def test_the_best_score_stays_when_a_worse_one_comes():
     scores = [Evaluation(score, 0, 1, step, step, 0) for step, score in enumerate([-5, -2, -3])]
     assert [progress.add_evaluation(each) for each in scores] == [True, True, False]
     assert (progress.best, progress.last) == (scores[1], scores[2])
+
+
+def test_under_a_tolerance_newer_weights_win_unless_they_are_clearly_below_the_highest_score():
+    progress, rule = Progress(), Eval(tolerance=2)  # With these, a standard error is 0.1.
+    returns = [0.5, 1.0, 0.85, 0.7, 0.82]  # The fourth is close only to the third.
+    scores = [Evaluation(score, 1, 100, step, step, 0) for step, score in enumerate(returns)]
+    assert [progress.add_evaluation(each, rule) for each in scores] == [1, 1, 1, 0, 1]
+    assert not progress.offer(scores[1], rule)  # As best_policy may hold after a kill.
+    assert progress.best == scores[4]

@@ -68,7 +68,7 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9090"
         cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
-        chorus/config-digest: ee76f83edbd61e05
+        chorus/config-digest: "66d49a438c17e518"
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false

@@ -18,7 +18,7 @@ from common.config import Config, reading, toml_text
 from common.config.experiment import Experiment
 from launch.sweeps import plan as sweep_plan
 from launch.sweeps import ranges
-from launch.sweeps.run import SEARCH_FILE, Run
+from launch.sweeps.run import SEARCH_FILE, Run, measured_settings
 from launch.sweeps.search import checks, scores, state
 from launch.sweeps.search import space as spaces
 from launch.sweeps.search.state import Record, Trial
@@ -61,8 +61,11 @@ class Search:
 
     def run(self, place: str, seed: int, given: Given, title: str = "") -> Run:
         preset = self.preset if given.preset else None
-        root, slow = self.root / place, self.blank.slow
-        return Run(root, (), None, seed, preset, given, None, slow, self.flags, title)
+        root, measured = (
+            self.root / place,
+            measured_settings(self.blank.slow, self.blank.competitive),
+        )
+        return Run(root, (), None, seed, preset, given, None, measured, self.flags, title)
 
     def run_of(self, trial: Trial) -> Run:
         return self.run(f"trials/{trial.number}", self.seed, self.given(trial.assignments))
@@ -82,7 +85,9 @@ def make(root: Path, f: flags.FlagValues) -> Search:
     read = functools.partial(layers.read, f.preset, stored, f.env, f.algorithm, f.seed)
     given = functools.partial(_given, read, f.set)
 
-    timed: dict[str, Any] = {"env": {"slow": old.slow}} if old else {}
+    timed: dict[str, Any] = (
+        {"env": {"slow": old.slow, "competitive": old.competitive}} if old else {}
+    )
     timed |= {"learner": {"accelerated": True}} if f.use_gpu and not f.preset else {}
     data = toml_text.merge(timed, given([]).data)
     found = resolving.look(data, f.deadline_seconds)
@@ -164,6 +169,7 @@ def _blank_record(space: spaces.Space, start: Experiment, resolve: checks.Resolv
     return Record(
         ranges={key: str(each) for key, each in space.items()},
         slow=bool(start.config.env.slow),
+        competitive=start.config.env.competitive,
         settings=settings,
         imports=dict(start.imports),
     )

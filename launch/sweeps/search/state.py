@@ -45,6 +45,7 @@ class Record(msgspec.Struct, kw_only=True):
     format: int = records.FORMAT
     ranges: dict[str, str]
     slow: bool  # `env.slow`, which a busier machine might time otherwise.
+    competitive: bool | None = None  # `env.competitive`, which rests on a few seconds of play.
     settings: dict[str, str]  # Of the starting config, resolved.
     imports: dict[str, str]  # A digest of each module.
     trials: list[Trial] = []

@@ -11,7 +11,7 @@ from common.environments import factory
 from common.specs import actions
 from common.specs.memory import Memory
 from tests.support import experiments
-from tests.support.task_envs import Nim, Shifts
+from tests.support.task_envs import Nim, NimWithMaster, Shifts
 
 
 def scored(env, act, episodes, *assignments):
@@ -116,6 +116,12 @@ def test_agents_compete_if_their_returns_cancel_unless_the_user_says_otherwise(m
     assert experiments.resolved("Game-v0", "dqn").config.env.competitive is competitive
     other = f"env.competitive={not competitive}".lower()
     assert experiments.resolved("Game-v0", "dqn", other).config.env.competitive is not competitive
+
+
+@pytest.mark.parametrize(("make", "tolerance"), [(Nim, 4), (NimWithMaster, 0), (Team, 0)])
+def test_only_a_score_against_random_play_gives_way_to_newer_weights(make, tolerance):
+    chorus.register_environment("Game-v0", make)
+    assert experiments.resolved("Game-v0", "ppo").config.eval.tolerance == tolerance
 
 
 def test_an_id_of_pettingzoo_takes_the_parallel_form_if_there_is_one():
