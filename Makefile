@@ -55,6 +55,7 @@ install: .venv/everything .venv/atari-py
 
 compare: .venv/everything $(PEERS:%=.venv-peers/%/ready)
 	$(BIN)/python -m benchmarks.like_for_like
+	$(BIN)/python -m benchmarks.flops
 	$(BIN)/python -m benchmarks.time_to_solve
 	$(BIN)/python -m benchmarks.race
 	$(BIN)/python -m benchmarks.pixel_rates

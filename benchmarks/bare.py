@@ -21,7 +21,7 @@ def rate(seconds: float, name: str, *settings: str) -> float:
 
 def _measure(seconds: float, name: str, *settings: str) -> float:
     """With the threads that `chorus train` gives the learner."""
-    chosen = resolving.resolve(layers.gather(name, assignments=settings), {}, 60)
+    chosen = resolving.resolve(layers.gather(name or None, assignments=settings), {}, 60)
     runtime.load()
     runtime.use_cpu(defaults.learner_threads(chosen.config.algorithm, chosen.spaces, actors=1))
     import tensorflow as tf

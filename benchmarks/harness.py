@@ -31,8 +31,8 @@ RESCORE_EPISODES = 100
 RESCORE_SEED = 1_000_000
 
 
-def preset(name: str) -> config.Config:
-    return reading.from_data(layers.gather(name))
+def preset(name: str, *settings: str) -> config.Config:
+    return reading.from_data(layers.gather(name, assignments=settings))
 
 
 @contextlib.contextmanager
@@ -69,11 +69,12 @@ def timed(*command: object, timeout: float | None = None) -> float:
 
 
 def train_command(name: str, folder: Path, seed: int, *settings: str) -> list[object]:
+    """Without the `name` of a preset, the settings name the environment."""
     changes = [word for each in settings for word in ("--set", each)]
     return [
         BIN / "chorus",
         "train",
-        f"--preset={name}",
+        *[f"--preset={name}"] * bool(name),
         f"--root_dir={folder}",
         f"--seed={seed}",
         *changes,

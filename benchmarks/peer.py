@@ -12,10 +12,11 @@ NAMES = {
     "sb3": "Stable-Baselines3",
     "sbx": "SBX",
     "rllib": "RLlib",
+    "rltools": "rl-tools",
     "sample_factory": "Sample Factory",
 }
 _SPARE_SECONDS = 120
-_SCRIPTS = {"sb3": "baselines", "sbx": "baselines"}
+_SCRIPTS = {"sb3": "baselines", "sbx": "baselines", "rltools": "rl_tools"}
 
 
 def ask(job: Job, script: str | None = None) -> dict[str, Any]:

@@ -57,13 +57,11 @@ def decay_updates() -> Any:
 
 
 def learning_rate(settings: Any, train_step: tf.Variable) -> Any:
-    import tensorflow as tf
+    from common.models import optimizers
 
-    def now() -> tf.Tensor:
-        done = tf.minimum(tf.cast(train_step, tf.float32) / settings.decay_updates, 1.0)
-        return settings.learning_rate * (1 - (1 - _FINAL_RATE) * done)
-
-    return now
+    return optimizers.falling(
+        settings.learning_rate, _FINAL_RATE, train_step, settings.decay_updates
+    )
 
 
 def defaults(

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from common.models.policies import Policies
 
 _LARGEST_CORRECTION = 2.0
+_FINAL_RATE = 0.1  # Of the first.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +50,12 @@ class Settings(algorithms.RolloutSettings):
         "further. It must divide `rollout_steps`.",
         at_least=1,
         at_most=4096,
+    )
+    decay_updates: int | None = setting(
+        None,
+        "The updates over which the learning rate falls to a tenth of its first value. With "
+        "`none`, it stays as it is.",
+        at_least=1,
     )
 
     @property
@@ -113,8 +120,11 @@ def make_agent(
     scale = returns.make_unitless_scale()
     trained = [*actor.trainable_variables, *kind.variables]
     trained += critic.trainable_variables if critic else []
+    rate: Any = settings.learning_rate
+    if settings.decay_updates:
+        rate = optimizers.falling(rate, _FINAL_RATE, training.train_step, settings.decay_updates)
     optimizer = optimizers.make(
-        "adam", settings.learning_rate, settings.gradient_clipping, globally=settings.clip_globally
+        "adam", rate, settings.gradient_clipping, globally=settings.clip_globally
     )
     optimizers.build(optimizer, trained)
 

@@ -34,6 +34,8 @@ def product(rows: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
 
 def column_sums(rows: tf.Tensor) -> tf.Tensor:
     """With a single row of ones, XLA would turn the product back into a scalar loop."""
+    if tf.executing_eagerly():
+        return tf.reduce_sum(rows, 0)
     ones = tf.ones([_NARROWEST, rows.shape[0] or tf.shape(rows)[0]], rows.dtype)
     return tf.matmul(ones, rows)[0]
 

@@ -1,0 +1,97 @@
+"""How much of one core's rate of matrix products an update reaches, alone and in a running system.
+
+Only the products of the networks count as work. The core's rate is that of NumPy's BLAS on one
+thread, at the shape that has the most of that work.
+"""
+
+import collections
+import math
+import statistics
+import time
+from typing import Any
+
+import numpy as np
+import threadpoolctl
+
+from benchmarks import bare, harness, like_for_like
+from common.assembly import layers, resolving
+from common.process import runtime
+
+ROUNDS, SECONDS = 3, 8
+CASES = {  # The preset, if any, and the settings.
+    "classic sac, width 64": like_for_like.sac_of_width(64),
+    "classic sac, width 128": like_for_like.sac_of_width(128),
+    "the default on Hopper": ("", "env.id=Hopper-v5", "env.slow=false"),
+}
+_UPDATES = 2  # The default recipe trains its actor at every second one.
+
+Shape = tuple[int, int, int]  # Rows, the side that is summed over, and columns.
+
+
+def flops_by_shape(name: str, *settings: str) -> dict[Shape, float]:
+    """Of one update. It runs op by op, and so without the padding that XLA is given."""
+    chosen = resolving.resolve(layers.gather(name or None, assignments=settings), {}, 60)
+    import tensorflow as tf
+    from tensorflow.python.framework import op_callbacks
+
+    from learner.training.trainer import Trainer
+
+    found: dict[Shape, float] = collections.defaultdict(float)
+
+    def note(kind: str, inputs: Any, _attrs: Any, outputs: Any, *_: Any, **__: Any) -> None:
+        if kind == "MatMul":
+            rows, columns = outputs[0].shape
+            shape = rows, math.prod(inputs[0].shape) // rows, columns
+            found[shape] += 2 * math.prod(shape) / _UPDATES
+
+    trainer = Trainer(chosen)
+    items = [tf.ones(spec.shape, spec.dtype) for spec in trainer.item_specs]
+    op_callbacks.add_op_callback(note)
+    try:
+        trainer.train(items, _UPDATES)
+    finally:
+        op_callbacks.remove_op_callback(note)
+    return found
+
+
+def blas_rate(shape: Shape, seconds: float) -> float:
+    """FLOP/s."""
+    first, second = np.ones(shape[:2], np.float32), np.ones(shape[1:], np.float32)
+    out, products = first @ second, 0
+    with threadpoolctl.threadpool_limits(1):
+        began = time.monotonic()
+        while time.monotonic() - began < seconds:
+            for _ in range(100):
+                np.matmul(first, second, out)
+            products += 100
+    return 2 * math.prod(shape) * products / (time.monotonic() - began)
+
+
+def main() -> None:
+    runtime.load()
+    results, findings = {}, []
+    for case, experiment in CASES.items():
+        work = flops_by_shape(*experiment)
+        total, shape = sum(work.values()), max(work, key=work.__getitem__)
+        rounds = [
+            {
+                "running": harness.rates(experiment[0], SECONDS, *experiment[1:], *harness.ENDLESS)[
+                    "updates_per_second"
+                ],
+                "bare": bare.rate(SECONDS / 2, *experiment),
+                "blas": round(blas_rate(shape, 1.0)),
+            }
+            for _ in range(ROUNDS)
+        ]
+        results[case] = {"flops": total, "shape": shape, "rounds": rounds}
+        running, alone, blas = (statistics.median(r[key] for r in rounds) for key in rounds[0])
+        findings.append(
+            f"{case}: {total / 1e6:.1f} MFLOP an update; BLAS does {blas / 1e9:.0f} GFLOP/s at "
+            f"{shape}; running {running:.0f} updates/s ({running * total / blas:.0%}), "
+            f"bare {alone:.0f} ({alone * total / blas:.0%})"
+        )
+    harness.keep("flops", results, findings)
+
+
+if __name__ == "__main__":
+    main()
