@@ -7,6 +7,7 @@ from benchmarks import harness
 
 _OTHER_PYTHON = f"--env_python={harness.ROOT / '.venv-tasks'}"
 _GAMES = f"--imports={harness.ROOT / 'benchmarks' / 'suite_games.py'}"
+_FEW_SCORES = ("eval.interval_env_steps=10000",)  # Slow, long episodes would take half the CPU.
 _LSTM = ("algorithm.name=ppo", "algorithm.lstm_size=64")
 
 
@@ -87,9 +88,11 @@ _PLAIN = [
 TASKS = {task.env.removeprefix("dm_control:"): task for task in _PLAIN}
 _KINDS = {
     "FetchReach": _from_package("gymnasium_robotics", "FetchReach-v4", 10_000, score=_successes),
-    "parking": _from_package("highway_env", "parking-v0", 30_000, score=_successes),
+    "parking": _from_package(
+        "highway_env", "parking-v0", 100_000, score=_successes, settings=_FEW_SCORES
+    ),
     **{
-        name: _from_package("popgym", f"popgym-{name}-v0", 400_000, settings=_LSTM)
+        name: _from_package("popgym", f"popgym-{name}-v0", 600_000, settings=_LSTM)
         for name in ("RepeatPreviousEasy", "PositionOnlyCartPoleEasy")
     },
     "InventoryWithFee": Task(
@@ -98,7 +101,7 @@ _KINDS = {
     "simple_spread": _from_package("mpe2", "pettingzoo:mpe/simple_spread-v4", 2_000_000),
     "tictactoe": _board_game("tictactoe-v3", 600_000, "PerfectTicTacToe-v0", -1, 2000),
     "connect_four": _board_game(
-        "connect_four-v3", 10_000_000, "WatchfulConnectFour-v0", 1, 1000, "stop.seconds=1200"
+        "connect_four-v3", 2_000_000, "WatchfulConnectFour-v0", 1, 1000, "stop.seconds=1200"
     ),
 }
 TASKS |= _KINDS | _in_other_units(_PENDULUM) | _in_other_units(_CARTPOLE)

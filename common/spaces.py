@@ -22,6 +22,7 @@ DtypeName = Literal[
 Path = tuple[str | int, ...]
 
 _SMALLEST_IMAGE_SIDE, _MOST_CHANNELS = 8, 64
+_BOARD_SIDES = range(5, 13)
 _FEWEST_BYTES = 64  # Below this, keeping them as bytes saves nothing.
 
 
@@ -121,6 +122,15 @@ class Box(msgspec.Struct, frozen=True, tag="box"):
         height, width = shape[first : first + 2]
         fits = min(height, width) >= _SMALLEST_IMAGE_SIDE
         return (first, first + 1) if fits and self.size <= _MOST_CHANNELS * height * width else None
+
+    @property
+    def board_axes(self) -> tuple[int, int] | None:
+        """The same, if this is no image but has the shape of a small board."""
+        if len(self.shape) not in (2, 3) or self.flat or self.image_axes:
+            return None
+        first = int(len(self.shape) == 3 and self.shape[0] < self.shape[2])
+        fits = all(side in _BOARD_SIDES for side in self.shape[first : first + 2])
+        return (first, first + 1) if fits else None
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         low, high = (np.reshape(side, self.shape) for side in (self.low, self.high))

@@ -59,10 +59,11 @@ class Settings:
         "that you registered.",
         fixed=True,
     )
-    convolutions: Literal["nature", "small"] = setting(
+    convolutions: Literal["nature", "small", "board"] = setting(
         "nature",
         "The convolutions for images of 36 x 36 or more: those of the Nature DQN, or small ones "
-        "that take a seventh of the work.",
+        "that take a seventh of the work. `board` is `nature`, and also gives one layer of them "
+        "to a game's board that is too small to count as an image.",
         fixed=True,
     )
     reward_clipping: float | None = setting(
@@ -239,6 +240,8 @@ class Task:
     has_goals: bool = False
     competitive: bool = False  # Of a game.
     has_opponent: bool = False  # To be scored against, in place of random play.
+    game_moves: float | None = None  # Of each agent, in a competitive game between random players.
+    seconds: float | None = None  # If that is the run's only budget.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -25,8 +25,9 @@ _SLOW = {
     "learner": {"updates_per_call": 8},
     "eval": {"episodes": 4, "interval_env_steps": 1000, "max_episode_steps": 5000},
 }
-# Later steps were chosen for another goal, so a sum of their rewards would mislead.
-_GOALS = {"algorithm": {"n_step": 1}, "replay": {"hindsight_goals": 4}}
+# Later steps were chosen for another goal, so a sum of their rewards would mislead. With a long
+# horizon, ending an episode by a crash looks better than a slow way to the goal.
+_GOALS = {"algorithm": {"n_step": 1, "gamma": 0.95}, "replay": {"hindsight_goals": 4}}
 _LARGE_IMAGES = {
     "algorithm": {"batch_size": 32, "learning_rate": 3e-4, "hidden_sizes": [256]},
     "actor": {"num_envs": 8},

@@ -101,6 +101,8 @@ def fit(data: Mapping[str, Any], found: examination.Probe) -> Config:
         has_goals=found.has_goals and not dataset.offline,
         competitive=bool(settled["env"].get("competitive")),
         has_opponent=found.has_opponent,
+        game_moves=found.game_moves,
+        seconds=None if stop.env_steps else stop.seconds,
     )
     merged = defaults.fitted(
         algorithm, task, data, isolated=isolated, large_values=found.large_values

@@ -16,9 +16,8 @@ _ENOUGH_GAMES = 10  # For a variance to say something.
 _CANCELLING = 0.5  # The variance of the sum of the returns, as a share of the sum of theirs.
 
 
-def is_competitive(env: Any, described: Spaces) -> bool | None:
+def is_competitive(returns: np.ndarray) -> bool | None:
     """Whether one agent's gain is another's loss. None if there was no reward to go by."""
-    returns = _random_returns(env, described)
     if returns.shape[1] < 2 or not returns.any():
         return None if returns.shape[1] > 1 else False
     if np.abs(returns.sum(1)).max() <= 1e-5 * np.abs(returns).max():
@@ -27,9 +26,9 @@ def is_competitive(env: Any, described: Spaces) -> bool | None:
     return bool(len(returns) >= _ENOUGH_GAMES and cancels)
 
 
-def _random_returns(env: Any, described: Spaces) -> np.ndarray:
-    """`[games, agents]`. The last game may be unfinished."""
-    agents = described.agent_count
+def random_games(env: Any, described: Spaces) -> tuple[np.ndarray, float]:
+    """`[games, agents]` returns, and an agent's moves in a game. The last may be unfinished."""
+    agents, turns = described.agent_count, 0
     rows: list[list[float]] = []
     random, end = np.random.default_rng(0), time.monotonic() + _SECONDS
     with contextlib.suppress(Exception):  # The actors report an environment that fails.
@@ -40,9 +39,11 @@ def _random_returns(env: Any, described: Spaces) -> np.ndarray:
                 action = repeatability.random_action(described, observation, info, random)
                 observation, _, *over, info = env.step(action)
                 latest.append(list(info[games.RETURNS].values()))
+                turns += 1
             if not any(over):
                 # Each agent is paid at its own turn, so returns may cancel only once in a round.
                 rows += [min(latest, key=lambda row: abs(sum(row)))] * (not np.any(rows))
                 break
             rows.append(latest[-1])
-    return np.reshape(rows, (-1, agents))
+    moves = turns / agents / max(len(rows), 1) - 1  # Each gets a last turn, to see the end.
+    return np.reshape(rows, (-1, agents)), max(moves, 1.0)

@@ -111,14 +111,15 @@ def _stages(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterato
 def _with_kind(env: gymnasium.Env, found: Probe, settings: Env, facts: layers.Facts) -> Probe:
     """With what it takes some play to know of a game, or of a task with goals."""
     env = factory.prepared(env, found.spaces)
-    if found.spaces.agents and settings.competitive is None:
-        if (opposed := competition.is_competitive(env, found.spaces)) is None:
+    if found.spaces.agents and settings.competitive is not False:
+        returns, moves = competition.random_games(env, found.spaces)
+        if (opposed := settings.competitive or competition.is_competitive(returns)) is None:
             opposed = facts.turn_based
             found = found.warning(
                 f"Random play earned no reward in {found.id}, so whether its agents compete is a "
                 "guess. Set env.competitive to true or false."
             )
-        return dataclasses.replace(found, competitive=opposed)
+        return dataclasses.replace(found, competitive=opposed, game_moves=moves)
     usable, warning, tells_success = goals.examine(env, found.spaces)
     keys = (*found.info_keys, *[goals.SUCCESS] * tells_success)
     found = dataclasses.replace(found, has_goals=usable, info_keys=keys)

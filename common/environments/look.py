@@ -43,6 +43,7 @@ class Probe:
     running_figures: str = ""  # The wrappers that keep them, for a message.
     competitive: bool = False
     has_opponent: bool = False  # A scripted one of its own.
+    game_moves: float | None = None  # Of each agent, in random play.
     has_goals: bool = False  # Which can be relabelled.
     info_keys: tuple[str, ...] = ()  # Those that any user would want logged.
     warnings: tuple[str, ...] = ()

@@ -1,10 +1,15 @@
 """A dense layer whose arithmetic suits XLA on a CPU. Its weights and results are Keras's."""
 
 from collections.abc import Callable
+from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 _NARROWEST = 4
+# It makes the usual first weights those of He et al. (2015). Without it each layer passes on a
+# sixth of its input's variance, and a faint signal is lost.
+HE_GAIN = 6**0.5
 
 
 class Dense(tf.keras.layers.Dense):
@@ -21,6 +26,14 @@ class Dense(tf.keras.layers.Dense):
         wide = tf.matmul(_widen(inputs, 0, more_in), _widen(self.kernel, more_in, more_out))
         outputs = _add_bias(wide, _widen(self.bias, more_out))
         return self.activation(outputs[:, : self.units] if more_out else outputs)
+
+
+def he(initializers: dict[str, Any]) -> dict[str, Any]:
+    usual = initializers["kernel_initializer"]
+    return {
+        "kernel_initializer": lambda shape, dtype=None: usual(shape) * np.float32(HE_GAIN),
+        "bias_initializer": "zeros",
+    }
 
 
 def product(rows: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:

@@ -3,11 +3,10 @@
 import math
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from common import spaces
-from common.models import policies
+from common.models import dense, policies
 from common.spaces import Box, Space
 
 # (filters, size, stride). These need `_LARGE_SIDE` pixels a side.
@@ -37,7 +36,7 @@ def convolutions(space: Box, kind: str, name: str, initializers: dict[str, Any])
     assert space.image_axes
     sides = [space.shape[axis] for axis in space.image_axes]
     large = min(sides) >= _LARGE_SIDE
-    plan = list(_PLANS[kind] if large else _TINY_PLAN)
+    plan = list(_PLANS.get(kind, _PLANS["nature"]) if large else _TINY_PLAN)
     if large and kind == "small" and min(sides) < _THIRD_LAYER_SIDE:
         plan.pop()
     for _, size, stride in plan:
@@ -47,11 +46,7 @@ def convolutions(space: Box, kind: str, name: str, initializers: dict[str, Any])
         sides = [(side - 3) // 2 + 1 for side in sides]
     first = tf.keras.layers.Conv2D
     if large and kind == "small":
-        first, by_fan_in = _Centred, initializers["kernel_initializer"]
-        initializers = {  # He's, which keeps a faint signal's size through the layers.
-            "kernel_initializer": lambda shape, dtype=None: by_fan_in(shape) * np.float32(6**0.5),
-            "bias_initializer": "zeros",
-        }
+        first, initializers = _Centred, dense.he(initializers)
     return [
         (tf.keras.layers.Conv2D if index else first)(
             *each, activation="relu", name=f"{name}_conv_{index}", **initializers

@@ -12,7 +12,7 @@ from tf_agents import networks
 
 from common.base import registry, seeds
 from common.base.errors import UsageError
-from common.models import images, normalized, specs
+from common.models import boards, images, normalized, specs
 from common.models.dense import Dense
 from common.models.normalizer import Normalizer
 from common.spaces import Box, Leaf, Spaces, leaves
@@ -239,13 +239,15 @@ def _layers_for(space: Leaf, name: str, seeded: dict, settings: Architecture) ->
         return [keras.Embedding(size, _EMBEDDING_SIZE, initial, name=f"{name}_embedding")]
     if settings.network == "auto" and space.image_axes:
         return images.convolutions(space, settings.convolutions, name, seeded)
+    if settings.network == "auto" and settings.convolutions == "board" and space.board_axes:
+        return [boards.Windows(space, name, seeded)]
     return []
 
 
 def _encode(space: Leaf, layers: Sequence[Any], value: tf.Tensor) -> tf.Tensor:
     """`[batch, ...]` values as `[batch, features]` floats."""
     if isinstance(space, Box):
-        if layers:
+        if layers and space.image_axes:
             value = images.channels_last(space, value)
     else:
         value = tf.cast(tf.reshape(value, [-1, len(space.counts)]), tf.int32)

@@ -8,14 +8,10 @@ import tensorflow as tf
 from tf_agents.trajectories import StepType, Trajectory
 
 from common.base import seeds
-from common.models import networks
+from common.models import dense, networks
 from common.models.normalizer import Normalizer
 from common.spaces import Spaces
 from common.specs.rows import STATE
-
-# It makes the usual first weights those of He et al. (2015). Without it each layer passes on a
-# sixth of its input's variance, and too little of an observation reaches the cell to be kept.
-_TORSO_GAIN = 6**0.5
 
 
 class SequenceNetwork(tf.keras.layers.Layer):
@@ -50,8 +46,8 @@ class SequenceNetwork(tf.keras.layers.Layer):
             for part, layer in (("lstm", self.feedback), ("head", self.last)):
                 with tf.name_scope(f"{name}/{part}"):
                     layer.build([None, size])
-            for layer in self.torso.dense:
-                layer.kernel.assign(_TORSO_GAIN * layer.kernel)
+            for layer in self.torso.dense:  # Or too little of an observation reaches the cell.
+                layer.kernel.assign(dense.HE_GAIN * layer.kernel)
 
     @property
     def output_layer(self) -> tf.keras.layers.Dense:
