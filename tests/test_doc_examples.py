@@ -150,10 +150,21 @@ def test_the_trackers_examples_log_each_evaluation(start, tmp_path):
     assert b"best_eval_return" in log.read_bytes()
 
 
-@pytest.mark.parametrize(
-    ("file", "env"),
-    [("goal", "Rover"), ("memory", "Echo"), ("mixed", "Climate"), ("agents", "Chores")],
-)
+KINDS = [("goal", "Rover"), ("memory", "Echo"), ("mixed", "Climate"), ("agents", "Chores")]
+
+
+def example(file, env):
+    return [f"--imports={ROOT / 'examples' / file}_env.py", f"--env={env}-v0"]
+
+
+@pytest.mark.parametrize(("file", "env"), KINDS)
 def test_the_example_of_each_kind_of_task_is_ready_to_train(start, file, env):
-    flags = [f"--imports={ROOT / 'examples' / file}_env.py", f"--env={env}-v0", "--seconds=0.1"]
-    assert "notes" not in start("chorus", "check", *flags).ends_with(0, "is ready").output
+    checked = start("chorus", "check", *example(file, env), "--seconds=0.1")
+    assert "notes" not in checked.ends_with(0, "is ready").output
+
+
+@pytest.mark.learning
+@pytest.mark.parametrize(("file", "env"), KINDS)
+def test_the_example_of_each_kind_of_task_is_solved(start, file, env):
+    own = ["--algorithm=ppo", "--set=algorithm.lstm_size=64"] * (file == "memory")
+    start("chorus", "train", *example(file, env), *own, "--root_dir=run").ends_with(0, "Solved")

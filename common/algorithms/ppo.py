@@ -244,6 +244,7 @@ def _for_a_game(task: algorithms.Task) -> dict[str, Any]:
         own["gamma"] = round(min(max(1 - 2.5 / task.episode_steps, 0.9), 0.99), 4)
     if not (task.slow or task.large_images):
         own |= {"hidden_sizes": [128, 128], "epochs": 4}
+        own |= {} if task.competitive else {"learning_rate": 2e-3, "entropy_cost": 0.001}
     seen = [leaf for _, leaf in leaves(task.spaces.without_mask().observation)]
     pieces = [leaf for leaf in seen if isinstance(leaf, Box) and "float" not in leaf.dtype]
     if task.competitive and any(leaf.board_axes for leaf in pieces):

@@ -84,3 +84,24 @@ def test_a_mask_shares_the_probability_among_the_allowed_choices():
     drawn = choices.sample(logits, [1, 2]).numpy()
     np.testing.assert_allclose(np.bincount(drawn[:, 0]) / 4000, [0.25, 0, 0.75], atol=0.03)
     np.testing.assert_allclose(np.bincount(drawn[:, 1]) / 4000, [0.5, 0.5], atol=0.03)
+
+
+@pytest.mark.parametrize(("step", "share"), [(0, 1), (50, 0.55), (100, 0.1), (900, 0.1)])
+def test_the_rate_falls_to_a_tenth_and_stays_there(step, share):
+    chosen = experiments.make("Ring-v0", "ppo", "algorithm.decay_updates=100")
+    (adam,) = experiments.trainer_with(chosen, {"train_step": step}).agent.optimizers
+    assert float(adam.learning_rate) == pytest.approx(1e-3 * share)
+
+
+@pytest.mark.parametrize(
+    ("settings", "updates"),
+    [
+        (["algorithm.lstm_size=0"], None),
+        ([], 25_600 * 8 // 256),
+        (["algorithm={epochs = 2, batch_size = 4}"], 25_600 * 2 // (4 * 16)),
+        (["stop.train_steps=70"], 70),
+    ],
+)
+def test_with_an_lstm_the_rate_falls_over_the_whole_run(settings, updates):
+    own = ["algorithm.lstm_size=8", "stop.env_steps=25600", "env.slow=false", *settings]
+    assert experiments.resolved("Ring-v0", "ppo", *own).config.algorithm.decay_updates == updates

@@ -124,6 +124,17 @@ def test_only_a_score_against_random_play_gives_way_to_newer_weights(make, toler
     assert experiments.resolved("Game-v0", "ppo").config.eval.tolerance == tolerance
 
 
+@pytest.mark.parametrize("said", ["none", "true"])
+def test_a_board_gets_a_convolution_and_a_horizon_of_a_few_moves(said):
+    def own(game):
+        settings = ["env.slow=false", f"env.competitive={said}"]
+        return experiments.resolved(f"pettingzoo:classic/{game}", "ppo", *settings).config.algorithm
+
+    large, small = own("connect_four-v3"), own("tictactoe-v3")
+    assert large.convolutions == "board" and 0.7 <= large.gamma <= 0.8
+    assert (small.convolutions, small.gamma) == ("nature", 0.99)
+
+
 def test_an_id_of_pettingzoo_takes_the_parallel_form_if_there_is_one():
     def at_random(spaces, seen):
         return actions.sample(spaces, seen, 2, np.random.default_rng(0))
