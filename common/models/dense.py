@@ -15,17 +15,15 @@ HE_GAIN = 6**0.5
 class Dense(tf.keras.layers.Dense):
     """XLA's CPU back end gives two things slow scalar loops, and this layer avoids both.
 
-    One is a product with a side below 4, such as a critic's last layer: zeros widen that. The other
-    is a sum over the batch, which is a bias's gradient: that becomes a product with ones.
+    One is a product with a side below 4, such as a critic's last layer, which `product` handles.
+    The other is a sum over the batch, which is a bias's gradient: that becomes a product with ones.
     """
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         if not (_under_xla() and "CPU" in self.kernel.device and inputs.shape.rank == 2):
             return super().call(inputs)
-        more_in, more_out = (max(0, _NARROWEST - side) for side in self.kernel.shape)
-        wide = tf.matmul(_widen(inputs, 0, more_in), _widen(self.kernel, more_in, more_out))
-        outputs = _add_bias(wide, _widen(self.bias, more_out))
-        return self.activation(outputs[:, : self.units] if more_out else outputs)
+        bias = tf.convert_to_tensor(self.bias)
+        return self.activation(_add_bias(product(inputs, self.kernel), bias))
 
 
 def he(initializers: dict[str, Any]) -> dict[str, Any]:
@@ -37,12 +35,27 @@ def he(initializers: dict[str, Any]) -> dict[str, Any]:
 
 
 def product(rows: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    more_in, more_out = (max(0, _NARROWEST - side) for side in kernel.shape)
-    if not (_under_xla() and (more_in or more_out)):
-        return tf.matmul(rows, kernel)
-    return tf.matmul(_widen(rows, 0, more_in), _widen(kernel, more_in, more_out))[
-        :, : kernel.shape[1]
-    ]
+    if _under_xla() and min(kernel.shape) <= _NARROWEST:
+        return _narrow_product(rows, tf.convert_to_tensor(kernel))
+    return tf.matmul(rows, kernel)
+
+
+@tf.custom_gradient
+def _narrow_product(rows: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+    def gradients(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        by_kernel = tf.matmul(_widened(rows), _widened(upstream), transpose_a=True)
+        inputs, outputs = kernel.shape
+        return _times(upstream, tf.transpose(kernel)), by_kernel[:inputs, :outputs]
+
+    return _times(rows, kernel), gradients
+
+
+def _times(rows: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    """A short sum is written out, and XLA joins it to the next op. Few outputs get more zeros."""
+    inputs, outputs = kernel.shape
+    if inputs > _NARROWEST:
+        return tf.matmul(rows, _widened(kernel))[:, :outputs]
+    return tf.add_n([rows[:, each, None] * kernel[each] for each in range(inputs)])
 
 
 def column_sums(rows: tf.Tensor) -> tf.Tensor:
@@ -50,15 +63,15 @@ def column_sums(rows: tf.Tensor) -> tf.Tensor:
     if tf.executing_eagerly():
         return tf.reduce_sum(rows, 0)
     ones = tf.ones([_NARROWEST, rows.shape[0] or tf.shape(rows)[0]], rows.dtype)
-    return tf.matmul(ones, rows)[0]
+    return tf.matmul(ones, _widened(rows))[0, : rows.shape[1]]
 
 
 def _under_xla() -> bool:
     return tf.__internal__.get_enclosing_xla_context() is not None
 
 
-def _widen(values: tf.Tensor, *more: int) -> tf.Tensor:
-    return tf.pad(values, [[0, n] for n in more]) if any(more) else tf.convert_to_tensor(values)
+def _widened(rows: tf.Tensor) -> tf.Tensor:
+    return tf.pad(rows, [[0, 0], [0, max(0, _NARROWEST - rows.shape[1])]])
 
 
 @tf.custom_gradient
