@@ -76,8 +76,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     doc = "Where the runs are kept. Finished ones are only scored, and others resume."
     parser.add_argument("--runs", type=Path, default=harness.ROOT / "runs" / "algorithms", help=doc)
-    runs, results, findings = parser.parse_args().runs, {}, []
-    for name, (preset, _, changes) in CASES.items():
+    doc = "The others keep their stored results."
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES, help=doc)
+    asked, findings = parser.parse_args(), []
+    runs, results = asked.runs, {k: v for k, v in harness.kept("algorithms").items() if k in CASES}
+    for name in asked.cases:
+        preset, _, changes = CASES[name]
         sweep(
             runs / name,
             preset,
@@ -86,12 +90,15 @@ def main() -> None:
             *(f"--set={c}" for c in changes),
         )
     runtime.load()
-    for name, (_, goal, _) in CASES.items():
+    for name in asked.cases:
+        goal = CASES[name][1]
         own = [measure(Path(row["folder"]), goal) for row in read_csv(runs / name / "results.csv")]
         for run, row in zip(own, read_csv(runs / name / "bsuite.csv"), strict=False):
             run["bsuite_score"] = round(float(row["score"]), 3) if row["score"] else None
         results[name] = own
-        findings.append(f"{name} (goal {goal}): {', '.join(str(run['rescored']) for run in own)}")
+    for name, own in results.items():
+        scores = ", ".join(str(run["rescored"]) for run in own)
+        findings.append(f"{name} (goal {CASES[name][1]}): {scores}")
     harness.keep("algorithms", results, findings)
 
 
