@@ -128,7 +128,7 @@ class Box(msgspec.Struct, frozen=True, tag="box"):
         """The same, if this is no image but has the shape of a small board."""
         if len(self.shape) not in (2, 3) or self.flat or self.image_axes:
             return None
-        first = int(len(self.shape) == 3 and self.shape[0] < self.shape[2])
+        first = int(len(self.shape) == 3 and self.shape[1] != self.shape[0] < self.shape[2])
         fits = all(side in _BOARD_SIDES for side in self.shape[first : first + 2])
         return (first, first + 1) if fits else None
 

@@ -172,7 +172,7 @@ class _Learner:
         """A kill may have left best_policy ahead of the checkpoint, or behind it."""
         weights = saved.best_weights if saved else None
         published = process.published_best(self._folder)
-        if published and progress.offer(published[0], self._link.experiment.config.eval):
+        if published and progress.offer(published[0], self._link.experiment.config):
             weights = published[1]
         elif progress.best is not None and weights is not None:
             self._publisher.publish_best(weights, progress.best)

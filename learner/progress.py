@@ -8,7 +8,8 @@ from fractions import Fraction
 import msgspec
 import numpy as np
 
-from common.config.sections import Eval, Stop
+from common.config import Config
+from common.config.sections import Stop
 from common.storage import records
 from common.wire.messages import Evaluation, Report
 
@@ -68,23 +69,26 @@ class Progress(msgspec.Struct, kw_only=True):
         self.env_steps = max(self.env_steps, steps)
         self.miscounted = self.env_steps - steps if inserted == sum(self.rows.values()) else 0
 
-    def add_evaluation(self, evaluation: Evaluation, rule: Eval = Eval()) -> bool:  # noqa: B008
+    def add_evaluation(self, evaluation: Evaluation, config: Config) -> bool:
         self.last = evaluation
-        return self.offer(evaluation, rule)
+        return self.offer(evaluation, config)
 
-    def offer(self, new: Evaluation, rule: Eval) -> bool:
+    def offer(self, new: Evaluation, config: Config) -> bool:
         """Returns whether it is now the best. A tie goes to the newer weights."""
-        if (best := self.best) is not None and rule.tolerance and rule.best_by is None:
-            highest = best.mean_return if self.highest is None else self.highest
-            error = new.std_return / math.sqrt(max(new.episodes, 1))
-            close = new.mean_return + rule.tolerance * error >= highest
-            if not (new.mean_return > highest or (close and new.train_steps >= best.train_steps)):
+        best, rule = self.best, config.eval
+        if best is None or not rule.tolerance or rule.best_by is not None:
+            if best is not None and new.rank(rule.best_by) < best.rank(rule.best_by):
                 return False
-            self.best, self.highest = new, max(highest, new.mean_return)
+            self.best, self.highest = new, None
             return True
-        if best is not None and new.rank(rule.best_by) < best.rank(rule.best_by):
+        highest = best.mean_return if self.highest is None else self.highest
+        margin = rule.tolerance * new.std_return / math.sqrt(max(new.episodes, 1))
+        if config.stop.eval_return is not None and best.mean_return >= config.stop.eval_return:
+            margin = 0.0
+        close = new.mean_return >= min(highest - margin, best.mean_return)
+        if not (new.mean_return > highest or (close and new.train_steps >= best.train_steps)):
             return False
-        self.best, self.highest = new, None
+        self.best, self.highest = new, max(highest, new.mean_return)
         return True
 
     def stop_reason(self, stop: Stop) -> str | None:

@@ -241,7 +241,7 @@ class Task:
     competitive: bool = False  # Of a game.
     has_opponent: bool = False  # To be scored against, in place of random play.
     game_moves: float | None = None  # Of each agent, in a competitive game between random players.
-    seconds: float | None = None  # If that is the run's only budget.
+    likely_steps: int | None = None  # If a limit on steps or on time says how many it will take.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 _LARGEST_CORRECTION = 2.0
 _FINAL_RATE = 0.1  # Of the first.
-_STEPS_A_SECOND = 3000  # On two cores, for a run that is given only a time.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -217,7 +216,7 @@ def _needed(settings: Settings, rows: Any) -> Any:
 
 
 def _defaults_with(given: Settings, task: algorithms.Task) -> dict[str, Any]:
-    own = _for_a_game(task) if task.spaces.agents else {}
+    own = _for_a_game(given, task) if task.spaces.agents else {}
     own |= _for_an_lstm(given, task) if given.lstm_size else {}
     if own:  # At a steady rate, neither kind settles.
         own["decay_updates"] = _updates(given, task, own)
@@ -226,16 +225,18 @@ def _defaults_with(given: Settings, task: algorithms.Task) -> dict[str, Any]:
 
 def _updates(given: Settings, task: algorithms.Task, own: dict[str, Any]) -> int:
     """About as many as the run will make."""
+    if task.updates and not task.likely_steps:
+        return task.updates
     usual = [ALGORITHM.defaults, *[ALGORITHM.slow_defaults] * task.slow]
     usual += [ALGORITHM.image_defaults] * task.large_images
     values = {key: value for each in usual for key, value in each["algorithm"].items()} | own
     chosen = dataclasses.replace(given, **{k: v for k, v in values.items() if k not in task.given})
-    steps = task.seconds * _STEPS_A_SECOND if task.seconds else task.budget
+    steps = task.likely_steps or task.budget
     examples = steps * chosen.epochs * chosen.examples_per_rollout / chosen.rollout_steps
     return min(math.ceil(examples / chosen.batch_size) or 1, task.updates or 2**62)
 
 
-def _for_a_game(task: algorithms.Task) -> dict[str, Any]:
+def _for_a_game(given: Settings, task: algorithms.Task) -> dict[str, Any]:
     """The others' draws make a long sum of rewards noisy, so it leans more on the critic."""
     own: dict[str, Any] = {"gae_lambda": 0.7}
     if task.competitive:  # Self-play must stay varied, or it forgets how to meet other moves.
@@ -248,20 +249,19 @@ def _for_a_game(task: algorithms.Task) -> dict[str, Any]:
     seen = [leaf for _, leaf in leaves(task.spaces.without_mask().observation)]
     pieces = [leaf for leaf in seen if isinstance(leaf, Box) and "float" not in leaf.dtype]
     if task.competitive and any(leaf.board_axes for leaf in pieces):
-        own |= _for_a_board(task.game_moves or 1.0)
+        own |= _for_a_board(given, task)
     return own
 
 
-def _for_a_board(moves: float) -> dict[str, Any]:
-    """A short horizon ties a win or a loss to the few moves that decided it."""
-    return {
-        "convolutions": "board",
-        "hidden_sizes": [128],
-        "shared_network": True,
-        "normalize_observations": False,  # It would blow up a cell that self-play seldom fills.
-        "gamma": round(min(max(1 - 3 / moves, 0.7), 0.99), 2),
-        "gae_lambda": 0.3,
-    }
+def _for_a_board(given: Settings, task: algorithms.Task) -> dict[str, Any]:
+    """Normalising would blow up a cell that self-play seldom fills."""
+    own: dict[str, Any] = {"normalize_observations": False}
+    if task.game_moves:  # A short horizon ties a win or a loss to the few moves that decided it.
+        own |= {"gamma": round(min(max(1 - 3 / task.game_moves, 0.7), 0.99), 2), "gae_lambda": 0.3}
+    asked = given.convolutions if "convolutions" in task.given else "board"
+    if (given.network, asked) == ("auto", "board"):
+        own |= {"convolutions": "board", "hidden_sizes": [128], "shared_network": True}
+    return own
 
 
 def _for_an_lstm(given: Settings, task: algorithms.Task) -> dict[str, Any]:

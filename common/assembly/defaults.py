@@ -8,7 +8,7 @@ from typing import Any
 from common import algorithms, flows, settings
 from common.config import reading, toml_text
 from common.config.experiment import Experiment
-from common.config.sections import Replay
+from common.config.sections import Eval, Replay
 from common.process import machine
 from common.spaces import Box, Spaces
 
@@ -17,6 +17,7 @@ SLOW_STEP_SECONDS = 0.002  # From here on, a step costs more than a round trip t
 _REPLAY_BYTES = 2 << 30
 _LARGE_IMAGE_SIZE = 36 * 36
 _ISOLATED_ENVS = 8  # Each is a process.
+_GAMES_FOR_A_TOLERANCE = 200  # With fewer, a poor score is within a few errors of any.
 _CRITIC_SIZES = (128, 128)
 _SLOW = {
     "env": {"workers": 8},
@@ -25,9 +26,8 @@ _SLOW = {
     "learner": {"updates_per_call": 8},
     "eval": {"episodes": 4, "interval_env_steps": 1000, "max_episode_steps": 5000},
 }
-# Later steps were chosen for another goal, so a sum of their rewards would mislead. With a long
-# horizon, ending an episode by a crash looks better than a slow way to the goal.
-_GOALS = {"algorithm": {"n_step": 1, "gamma": 0.95}, "replay": {"hindsight_goals": 4}}
+# Later steps were chosen for another goal, so a sum of their rewards would mislead.
+_GOALS = {"algorithm": {"n_step": 1}, "replay": {"hindsight_goals": 4}}
 _LARGE_IMAGES = {
     "algorithm": {"batch_size": 32, "learning_rate": 3e-4, "hidden_sizes": [256]},
     "actor": {"num_envs": 8},
@@ -50,8 +50,6 @@ def fitted(
     known = {k: v for k, v in given.items() if k in settings.fields(algorithm.settings)}
     own = settings.read_section(algorithm.settings, "algorithm", known)
     layers: list[Any] = []
-    if large_values and not algorithm.foreign:
-        layers.append({"algorithm": {"normalize_observations": True}})
     row_bytes = spaces.step_bytes + algorithm.info_bytes(own, spaces)
     fits = max(2000, _REPLAY_BYTES // row_bytes)
     if fits < Replay().capacity:
@@ -66,8 +64,18 @@ def fitted(
     # Beside relabelled items, a stock client's steps would be miscounted.
     if task.has_goals and not (own.on_policy or replay.for_stock_clients):
         layers.append(_GOALS)
+        if not (task.episode_steps or algorithm.foreign or replay_data.get("hindsight_goals") == 0):
+            # With a long horizon, a crash looks better than a slow way to the goal.
+            layers.append({"algorithm": {"gamma": 0.95}})
     if spaces.agents:
         layers.append(_within(_of_a_game(task), replay))
+        scoring = reading.section_data(_merged([*layers, data]), "eval")
+        games = settings.read_section(Eval, "eval", scoring).episodes
+        if task.competitive and not task.has_opponent and games >= _GAMES_FOR_A_TOLERANCE:
+            # Random play cannot tell good policies apart, and a later one has fewer weak spots.
+            layers.append({"eval": {"tolerance": 4.0}})
+    if large_values and not algorithm.foreign:
+        layers.append({"algorithm": {"normalize_observations": True}})
     if isolated:
         layers.append({"actor": {"num_envs": _ISOLATED_ENVS}})
     if algorithm.values_actions and isinstance(spaces.action, Box) and not own.hidden_sizes:
@@ -77,13 +85,10 @@ def fitted(
 
 def _of_a_game(task: algorithms.Task) -> dict[str, Any]:
     """A held action would pass from one agent to the next. A win or a loss takes many games."""
-    own: dict[str, Any] = {"actor": {"warm_up_hold_steps": 1}, "eval": {}}
-    if task.competitive and not task.has_opponent:
-        # Random play cannot tell good policies apart, and a later one has fewer weak spots.
-        own["eval"]["tolerance"] = 4.0
+    own: dict[str, Any] = {"actor": {"warm_up_hold_steps": 1}}
     if not (task.slow or task.large_images):
         own["actor"]["num_envs"] = 32
-        own["eval"] |= {"episodes": 256 if task.competitive else 32, "interval_env_steps": 25_000}
+        own["eval"] = {"episodes": 256 if task.competitive else 32, "interval_env_steps": 25_000}
     return own
 
 
@@ -112,7 +117,7 @@ def learner_threads(own: algorithms.Settings, spaces: Spaces, actors: int) -> in
 
     Each of those keeps a core, but beside the Nature network the server and one actor mostly wait.
     """
-    heavy = has_large_images(spaces) and (own.network, own.convolutions) == ("auto", "nature")
+    heavy = has_large_images(spaces) and own.network == "auto" and own.convolutions != "small"
     return max(1, machine.cores() - (max(0, actors - 1) if heavy else actors + 1))
 
 

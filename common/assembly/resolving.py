@@ -21,6 +21,7 @@ from common.spaces import MASK, Spaces
 _log = logging.getLogger(__name__)
 
 DEFAULT_ENV_STEPS = 1_000_000
+_STEPS_A_SECOND, _SLOW_STEPS_A_SECOND = 3000, 300  # Rough figures for ppo on two cores.
 
 
 def resolve(
@@ -102,7 +103,7 @@ def fit(data: Mapping[str, Any], found: examination.Probe) -> Config:
         competitive=bool(settled["env"].get("competitive")),
         has_opponent=found.has_opponent,
         game_moves=found.game_moves,
-        seconds=None if stop.env_steps else stop.seconds,
+        likely_steps=_likely_steps(stop, slow=slow),
     )
     merged = defaults.fitted(
         algorithm, task, data, isolated=isolated, large_values=found.large_values
@@ -124,6 +125,12 @@ def finish(
     for each in advice.about(config, found):
         _log.warning("%s", each)
     return Experiment(config, found.spaces, {**digests, **found.imports})
+
+
+def _likely_steps(stop: Stop, *, slow: bool) -> int | None:
+    rate = _SLOW_STEPS_A_SECOND if slow else _STEPS_A_SECOND
+    limits = [each for each in (stop.env_steps, stop.seconds and stop.seconds * rate) if each]
+    return math.ceil(min(*limits, 2**53)) if limits else None
 
 
 def _of_its_kind(env: Env, found: examination.Probe) -> dict[str, Any]:

@@ -26,9 +26,12 @@ def is_competitive(returns: np.ndarray) -> bool | None:
     return bool(len(returns) >= _ENOUGH_GAMES and cancels)
 
 
-def random_games(env: Any, described: Spaces) -> tuple[np.ndarray, float]:
-    """`[games, agents]` returns, and an agent's moves in a game. The last may be unfinished."""
-    agents, turns = described.agent_count, 0
+def random_games(env: Any, described: Spaces) -> tuple[np.ndarray, float | None]:
+    """`[games, agents]` returns, of which the last may be unfinished, and an agent's moves in one.
+
+    The moves are those of the first few games, so that a busy machine finds as many.
+    """
+    agents, turns = described.agent_count, [0] * _GAMES
     rows: list[list[float]] = []
     random, end = np.random.default_rng(0), time.monotonic() + _SECONDS
     with contextlib.suppress(Exception):  # The actors report an environment that fails.
@@ -39,11 +42,12 @@ def random_games(env: Any, described: Spaces) -> tuple[np.ndarray, float]:
                 action = repeatability.random_action(described, observation, info, random)
                 observation, _, *over, info = env.step(action)
                 latest.append(list(info[games.RETURNS].values()))
-                turns += 1
+                turns[seed] += 1
             if not any(over):
                 # Each agent is paid at its own turn, so returns may cancel only once in a round.
                 rows += [min(latest, key=lambda row: abs(sum(row)))] * (not np.any(rows))
                 break
             rows.append(latest[-1])
-    moves = turns / agents / max(len(rows), 1) - 1  # Each gets a last turn, to see the end.
-    return np.reshape(rows, (-1, agents)), max(moves, 1.0)
+    # Each agent gets a last turn, to see the end.
+    moves = max(sum(turns[:_ENOUGH_GAMES]) / _ENOUGH_GAMES / agents - 1, 1.0)
+    return np.reshape(rows, (-1, agents)), moves if turns[_ENOUGH_GAMES] else None

@@ -20,7 +20,9 @@ class Windows(dense.Dense):
         super().__init__(_FILTERS, "relu", name=f"{name}_windows", **dense.he(initializers))
         places = np.arange(space.size, dtype=np.int32).reshape(space.shape)
         places = np.moveaxis(places, space.board_axes, (0, 1))
-        windows = np.lib.stride_tricks.sliding_window_view(places, (_SIDE, _SIDE), (0, 1))
+        windows = np.lib.stride_tricks.sliding_window_view(
+            places, (_SIDE, _SIDE, *places.shape[2:])
+        )
         self._places = windows.reshape(math.prod(windows.shape[:2]), -1)  # `[windows, values]`
 
     def build(self, _shape: tf.TensorShape) -> None:

@@ -85,7 +85,7 @@ class Tracker:
             return
         _log.info("Update %d scored %.1f.", evaluation.train_steps, evaluation.mean_return)
         self.new_score = True
-        if self.progress.add_evaluation(evaluation, self._link.experiment.config.eval):
+        if self.progress.add_evaluation(evaluation, self._link.experiment.config):
             self.best_weights = weights
             self._publisher.publish_best(weights, evaluation)
 

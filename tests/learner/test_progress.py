@@ -1,6 +1,13 @@
-from common.config.sections import Eval
+from common.assembly import layers
+from common.config import reading
 from common.wire.messages import Evaluation, Report
 from learner.progress import News, Progress
+
+
+def config(*settings):
+    return reading.from_data(
+        layers.gather(env="CartPole-v1", algorithm="ppo", assignments=settings)
+    )
 
 
 def news(server, items, **resets):
@@ -48,14 +55,21 @@ def test_episodes_are_counted_once_from_totals_across_restarts_of_the_server():
 def test_the_best_score_stays_when_a_worse_one_comes():
     progress = Progress()
     scores = [Evaluation(score, 0, 1, step, step, 0) for step, score in enumerate([-5, -2, -3])]
-    assert [progress.add_evaluation(each) for each in scores] == [True, True, False]
+    assert [progress.add_evaluation(each, config()) for each in scores] == [True, True, False]
     assert (progress.best, progress.last) == (scores[1], scores[2])
 
 
 def test_under_a_tolerance_newer_weights_win_unless_they_are_clearly_below_the_highest_score():
-    progress, rule = Progress(), Eval(tolerance=2)  # With these, a standard error is 0.1.
+    progress, rule = Progress(), config("eval.tolerance=2")  # With these, a standard error is 0.1.
     returns = [0.5, 1.0, 0.85, 0.7, 0.82]  # The fourth is close only to the third.
     scores = [Evaluation(score, 1, 100, step, step, 0) for step, score in enumerate(returns)]
     assert [progress.add_evaluation(each, rule) for each in scores] == [1, 1, 1, 0, 1]
     assert not progress.offer(scores[1], rule)  # As best_policy may hold after a kill.
     assert progress.best == scores[4]
+    assert progress.offer(Evaluation(0.83, 0, 100, 9, 9, 0), rule)  # Newer, and better than it.
+
+
+def test_a_tolerance_never_gives_up_a_policy_that_has_met_the_goal():
+    progress, rule = Progress(), config("eval.tolerance=2", "stop.eval_return=0.95")
+    scores = [Evaluation(score, 1, 100, step, step, 0) for step, score in enumerate([1.0, 0.9])]
+    assert [progress.add_evaluation(each, rule) for each in scores] == [True, False]

@@ -100,6 +100,8 @@ def test_the_rate_falls_to_a_tenth_and_stays_there(step, share):
         ([], 25_600 * 8 // 256),
         (["algorithm={epochs = 2, batch_size = 4}"], 25_600 * 2 // (4 * 16)),
         (["stop.train_steps=70"], 70),
+        (["stop={env_steps = 'none', train_steps = 500000}"], 500_000),
+        (["stop.seconds=1.024"], 3072 * 8 // 256),
     ],
 )
 def test_with_an_lstm_the_rate_falls_over_the_whole_run(settings, updates):

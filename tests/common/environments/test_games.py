@@ -118,10 +118,16 @@ def test_agents_compete_if_their_returns_cancel_unless_the_user_says_otherwise(m
     assert experiments.resolved("Game-v0", "dqn", other).config.env.competitive is not competitive
 
 
-@pytest.mark.parametrize(("make", "tolerance"), [(Nim, 4), (NimWithMaster, 0), (Team, 0)])
-def test_only_a_score_against_random_play_gives_way_to_newer_weights(make, tolerance):
+@pytest.mark.parametrize(
+    ("make", "games", "tolerance"),
+    [(Nim, 256, 4), (Nim, 8, 0), (NimWithMaster, 256, 0), (Team, 256, 0)],
+)
+def test_only_a_close_score_against_random_play_gives_way_to_newer_weights(make, games, tolerance):
     chorus.register_environment("Game-v0", make)
-    assert experiments.resolved("Game-v0", "ppo").config.eval.tolerance == tolerance
+    assert (
+        experiments.resolved("Game-v0", "ppo", f"eval.episodes={games}").config.eval.tolerance
+        == tolerance
+    )
 
 
 @pytest.mark.parametrize("said", ["none", "true"])
