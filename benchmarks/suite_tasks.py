@@ -101,7 +101,7 @@ _KINDS = {
     "simple_spread": _from_package("mpe2", "pettingzoo:mpe/simple_spread-v4", 2_000_000),
     "tictactoe": _board_game("tictactoe-v3", 600_000, "PerfectTicTacToe-v0", -1, 2000),
     "connect_four": _board_game(
-        "connect_four-v3", 2_000_000, "WatchfulConnectFour-v0", 1, 1000, "stop.seconds=1200"
+        "connect_four-v3", 4_000_000, "WatchfulConnectFour-v0", 1, 1000, "stop.seconds=1200"
     ),
 }
 TASKS |= _KINDS | _in_other_units(_PENDULUM) | _in_other_units(_CARTPOLE)

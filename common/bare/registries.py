@@ -70,7 +70,9 @@ def make_game(name: str, kwargs: Mapping[str, Any], rendered: bool) -> Any:
         draw_without_screen()
         kwargs = {**kwargs, "render_mode": "rgb_array"}
     try:
-        return sys.modules["pettingzoo"].make(form, registry[name], **kwargs)
+        with warnings.catch_warnings():  # The classic games import pygame, which uses it.
+            warnings.filterwarnings("ignore", "pkg_resources is deprecated")
+            return sys.modules["pettingzoo"].make(form, registry[name], **kwargs)
     except Exception as error:
         raise error.__cause__ if isinstance(error.__cause__, ImportError) else error from None
 
