@@ -51,6 +51,8 @@ def _algorithm(name: str) -> list[str]:
     others = f"Its other defaults: {', '.join(changed)}."
     if "recipe" in settings.fields(algorithm.settings):
         others += " The normalized recipe [replaces several](normalized.md#its-defaults)."
+    if name == "dqn":
+        others += " So does [the quantile recipe](pixels.md#the-quantile-recipe)."
     return ["", f"#### {name}", "", *own, "", others]
 
 

@@ -59,11 +59,12 @@ class Settings:
         "that you registered.",
         fixed=True,
     )
-    convolutions: Literal["nature", "small", "board"] = setting(
+    convolutions: Literal["nature", "small", "motion", "board"] = setting(
         "nature",
         "The convolutions for images of 36 x 36 or more: those of the Nature DQN, or small ones "
-        "that take a seventh of the work. `board` is `nature`, and also gives one layer of them "
-        "to a game's board that is too small to count as an image.",
+        "that take a seventh of the work. `motion` is `small`, and stresses what changes between "
+        "stacked frames. `board` is `nature`, and also gives one layer of them to a game's board "
+        "that is too small to count as an image.",
         fixed=True,
     )
     reward_clipping: float | None = setting(
@@ -238,6 +239,7 @@ class Task:
     accelerated: bool = False
     given: frozenset[str] = frozenset()  # The `algorithm` settings that are no defaults.
     has_goals: bool = False
+    atari: bool = False
     competitive: bool = False  # Of a game.
     has_opponent: bool = False  # To be scored against, in place of random play.
     game_moves: float | None = None  # Of each agent, in a competitive game between random players.

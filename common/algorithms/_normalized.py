@@ -24,23 +24,27 @@ _STEPS_UNDER_WAY = 4000  # In one episode of each copy.
 TUNE_CLASSIC = {"reward_scale", "loss", "target_update_period", "target_update_tau", "lstm_size"}
 
 
-def recipe() -> Any:
+def recipe(others: str = "") -> Any:
     doc = (
         "`normalized` scales rewards and observations by itself, predicts distributions of returns "
         "with batch-normalised networks, and holds its exploration over several steps. A new run "
         "gets it, unless it has large images, is offline, or is given a setting that was made for "
         "`classic`."
     )
-    return setting("classic", doc, fixed=True)
+    return setting("classic", doc + others, fixed=True)
 
 
 def applies(given: Any, task: algorithms.Task) -> bool:
-    """Whoever gives a setting of the classic recipe has tuned for that one, or needs it."""
     if "recipe" in task.given:
         return given.recipe == "normalized"
+    return not (needs_classic(given, task) or task.large_images)
+
+
+def needs_classic(given: Any, task: algorithms.Task) -> bool:
+    """Whoever gives a setting of the classic recipe has tuned for that one, or needs it."""
     # A user's network may count on raw observations, and on when it is in training mode.
     tuned = task.given & TUNE_CLASSIC or given.network not in registry.BUILT_IN_NETWORKS
-    return not (tuned or task.offline or task.large_images)
+    return bool(tuned or task.offline)
 
 
 def hold_steps() -> Any:
@@ -50,8 +54,8 @@ def hold_steps() -> Any:
 
 def decay_updates() -> Any:
     doc = (
-        "With the `normalized` recipe, the updates over which the learning rate falls to 0.3 of "
-        "its first value."
+        "The updates over which the learning rate falls to 0.3 of its first value. In the "
+        "`classic` recipe it does not fall."
     )
     return setting(100_000, doc, at_least=1)
 

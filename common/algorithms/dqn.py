@@ -10,7 +10,7 @@ import dataclasses
 from typing import TYPE_CHECKING, Any, Literal
 
 from common import algorithms
-from common.algorithms import _dqn_normalized, _normalized
+from common.algorithms import _dqn_normalized, _dqn_quantile, _normalized
 from common.algorithms import _q_learning as q_learning
 from common.base.errors import UsageError
 from common.settings import setting
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from common.models.policies import Policies
 
 _LARGEST_ERRORS_SHARE = 0.9  # Of a sequence's priority. Its mean error is the rest.
+_RECIPES = {"normalized": _dqn_normalized, "quantile": _dqn_quantile}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,13 +46,16 @@ class Settings(q_learning.QSettings):
         fixed=True,
         in_weights=False,
     )
-    recipe: _normalized.Recipe = _normalized.recipe()
+    recipe: Literal["classic", "normalized", "quantile"] = _normalized.recipe(
+        " `quantile` predicts quantiles of returns, and an Atari game gets it by default."
+    )
     hold_steps: int = _normalized.hold_steps()
     decay_updates: int = _normalized.decay_updates()
     advantage_learning: float = setting(
         0.0,
-        "With the `normalized` recipe, the share of an action's gap to the best one that is taken "
-        "off its target. Wider gaps keep a greedy policy out of loops. 0 learns plain Q-values.",
+        "The share of an action's gap to the best one that is taken off its target. Wider gaps "
+        "keep a greedy policy out of loops. 0 learns plain Q-values, as the `classic` recipe "
+        "always does.",
         at_least=0,
         at_most=0.99,
     )
@@ -75,8 +79,8 @@ class Settings(q_learning.QSettings):
 def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
     from common.models import networks, policies
 
-    if settings.recipe == "normalized":
-        return _dqn_normalized.make_policies(settings, spaces, seed)
+    if settings.recipe in _RECIPES:
+        return _RECIPES[settings.recipe].make_policies(settings, spaces, seed)
     normalizer = networks.make_normalizer(settings, spaces)
 
     def recurrent(now: policies.Situation) -> policies.Decision:
@@ -96,8 +100,8 @@ def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
 def make_agent(
     settings: Settings, spaces: Spaces, policies: Policies, training: algorithms.Training
 ) -> algorithms.Agent:
-    if settings.recipe == "normalized":
-        return _dqn_normalized.make_agent(settings, spaces, policies, training)
+    if settings.recipe in _RECIPES:
+        return _RECIPES[settings.recipe].make_agent(settings, spaces, policies, training)
     make = _make_recurrent_agent if settings.lstm_size else _make_stock_agent
     return make(settings, spaces, policies, training)
 
@@ -201,6 +205,8 @@ def _make_recurrent_agent(
 
 def _defaults_with(given: Settings, task: algorithms.Task) -> dict[str, Any]:
     """With an LSTM, each step is trained on as often as without, though a sequence holds many."""
+    if _dqn_quantile.applies(given, task):
+        return _dqn_quantile.defaults(given, task)
     if _normalized.applies(given, task):
         return _dqn_normalized.defaults(given, task)
     if not given.lstm_size:

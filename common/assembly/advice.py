@@ -44,10 +44,11 @@ def _about_networks(config: Config, found: Probe) -> list[str]:
             else ", or set algorithm.normalize_observations=true in a new run"
         )
         lines.append(f"Some observations are far from unit size, and nothing scales them. {fix}.")
-    if getattr(own, "recipe", "") == "normalized" and not algorithm.foreign:
-        unused = {"reward_scale": 1.0, "loss": "squared"}
+    recipe = "" if algorithm.foreign else getattr(own, "recipe", "")
+    if recipe in ("normalized", "quantile"):
+        unused = {"loss": "squared"} | ({"reward_scale": 1.0} if recipe == "normalized" else {})
         lines += [
-            f"algorithm.{key} has no effect with the normalized recipe. Leave it out, or set "
+            f"algorithm.{key} has no effect with the {recipe} recipe. Leave it out, or set "
             "algorithm.recipe=classic in a new run."
             for key, usual in unused.items()
             if getattr(own, key, usual) != usual

@@ -117,7 +117,8 @@ def learner_threads(own: algorithms.Settings, spaces: Spaces, actors: int) -> in
 
     Each of those keeps a core, but beside the Nature network the server and one actor mostly wait.
     """
-    heavy = has_large_images(spaces) and own.network == "auto" and own.convolutions != "small"
+    light = own.network != "auto" or own.convolutions in ("small", "motion")
+    heavy = has_large_images(spaces) and not light
     return max(1, machine.cores() - (max(0, actors - 1) if heavy else actors + 1))
 
 

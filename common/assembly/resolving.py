@@ -100,6 +100,7 @@ def fit(data: Mapping[str, Any], found: examination.Probe) -> Config:
         accelerated=learner.accelerated,
         given=frozenset(given),
         has_goals=found.has_goals and not dataset.offline,
+        atari=found.atari,
         competitive=bool(settled["env"].get("competitive")),
         has_opponent=found.has_opponent,
         game_moves=found.game_moves,

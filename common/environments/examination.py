@@ -65,6 +65,7 @@ def _stages(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterato
         getattr(env.spec, "max_episode_steps", None),
         running_figures=" and ".join(facts.running_figures),
         has_opponent=facts.has_opponent,
+        atari=family.atari,
         info_keys=tuple(f"{games.RETURNS}.{name}" for name in (agents.names if agents else ())),
     )
     for path in describe.text_in(env.observation_space):

@@ -45,6 +45,7 @@ class Probe:
     has_opponent: bool = False  # A scripted one of its own.
     game_moves: float | None = None  # Of each agent, in random play.
     has_goals: bool = False  # Which can be relabelled.
+    atari: bool = False
     info_keys: tuple[str, ...] = ()  # Those that any user would want logged.
     warnings: tuple[str, ...] = ()
     complete: bool = False

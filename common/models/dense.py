@@ -1,4 +1,4 @@
-"""A dense layer whose arithmetic suits XLA on a CPU. Its weights and results are Keras's."""
+"""Dense layers, with arithmetic that suits XLA on a CPU."""
 
 from collections.abc import Callable
 from typing import Any
@@ -20,10 +20,20 @@ class Dense(tf.keras.layers.Dense):
     """
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        if not (_under_xla() and "CPU" in self.kernel.device and inputs.shape.rank == 2):
+        if not (under_xla() and "CPU" in self.kernel.device and inputs.shape.rank == 2):
             return super().call(inputs)
         bias = tf.convert_to_tensor(self.bias)
         return self.activation(_add_bias(product(inputs, self.kernel), bias))
+
+
+class LayerNormed(tf.keras.layers.Dense):
+    """It has layer norm (Ba et al., 2016) before its bias, and no gain."""
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        x = tf.matmul(inputs, self.kernel)
+        x -= tf.reduce_mean(x, 1, keepdims=True)
+        x *= tf.math.rsqrt(tf.reduce_mean(x * x, 1, keepdims=True) + 1e-6)
+        return self.activation(x + self.bias)
 
 
 def he(initializers: dict[str, Any]) -> dict[str, Any]:
@@ -35,7 +45,7 @@ def he(initializers: dict[str, Any]) -> dict[str, Any]:
 
 
 def product(rows: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    if _under_xla() and min(kernel.shape) <= _NARROWEST:
+    if under_xla() and min(kernel.shape) <= _NARROWEST:
         return _narrow_product(rows, tf.convert_to_tensor(kernel))
     return tf.matmul(rows, kernel)
 
@@ -66,7 +76,7 @@ def column_sums(rows: tf.Tensor) -> tf.Tensor:
     return tf.matmul(ones, _widened(rows))[0, : rows.shape[1]]
 
 
-def _under_xla() -> bool:
+def under_xla() -> bool:
     return tf.__internal__.get_enclosing_xla_context() is not None
 
 

@@ -14,43 +14,95 @@ _PLANS = {
     "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),
     "small": ((16, 4, 4), (32, 3, 2), (32, 4, 2)),  # It leaves out no pixel of 84 x 84.
 }
+_SMALL = ("small", "motion")
 _LARGE_SIDE = 36
 _THIRD_LAYER_SIDE = 68  # Below this, the small plan's third layer would leave only 2 x 2 cells.
 _TINY_PLAN = ((16, 3, 2), (32, 3, 1))
 _MOST_CELLS = 256
-_CONTRAST = 6.0
+_CONTRAST, _MOTION = 6.0, 3.0
+_BLOCK = 4  # The first stride of every plan.
 
 
-class _Centred(tf.keras.layers.Conv2D):
-    """Filters that sum to 0, and so ignore a plain background.
+class First(tf.keras.layers.Conv2D):
+    """The first convolution of a large image, which takes its pixels four at a time.
 
-    A ball of two pixels is otherwise lost in it, and the first thousands of updates learn nothing.
+    The filters of the small kinds sum to 0, and so ignore a plain background. A ball of two pixels
+    is otherwise lost in it, and the first thousands of updates learn nothing. Those of `motion`
+    also weigh the differences between channels more, which in a stack of frames is what moves.
     """
 
+    def __init__(self, *plan: int, kind: str, **options: Any) -> None:
+        super().__init__(*plan, **options)
+        self._kind = kind
+
     def convolution_op(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-        centred = _CONTRAST * (kernel - tf.reduce_mean(kernel, axis=[0, 1, 2]))
-        return super().convolution_op(inputs, centred)
+        return super().convolution_op(inputs, self._filters(kernel))
+
+    def _filters(self, kernel: tf.Tensor) -> tf.Tensor:
+        if self._kind not in _SMALL:
+            return kernel
+        if self._kind == "motion":
+            still = tf.reduce_mean(kernel, axis=2, keepdims=True)
+            kernel = still + _MOTION * (kernel - still)
+        return _CONTRAST * (kernel - tf.reduce_mean(kernel, axis=[0, 1, 2]))
+
+    def takes_bytes(self, space: Box, raw: tf.Tensor) -> bool:
+        """Whether `of_bytes` applies within an update. It is for oneDNN on a CPU."""
+        assert space.image_axes
+        rows, columns = space.image_axes
+        whole = not (space.shape[rows] % _BLOCK or space.shape[columns] % _BLOCK)
+        plain = raw.dtype == tf.uint8 and not space.unscaled and columns == rows + 1 and whole
+        traced = tf.inside_function() and raw.shape[0] is not None
+        return plain and traced and "CPU" in self.kernel.device and not dense.under_xla()
+
+    def of_bytes(self, space: Box, raw: tf.Tensor) -> tf.Tensor:
+        """The layer's output, from observations that nothing has cast, scaled or transposed.
+
+        oneDNN is slow with few channels, so each block of 4 x 4 pixels becomes one cell with many.
+        XLA makes those cells in one pass, in an eighth of the time that three separate ops take.
+        """
+        assert space.image_axes
+        rows, columns = space.image_axes
+        outer, inner = math.prod(space.shape[:rows]), math.prod(space.shape[columns + 1 :])
+        high, wide = space.shape[rows] // _BLOCK, space.shape[columns] // _BLOCK
+        blocks = tf.reshape(raw, [-1, outer, high, _BLOCK, wide, _BLOCK * inner])
+        cells = tf.reshape(_by_cell(blocks, self.compute_dtype), [raw.shape[0], high, wide, -1])
+        span = self.kernel_size[0] // _BLOCK
+        kernel = tf.reshape(
+            self._filters(tf.cast(self.kernel, tf.float32)) / space.peak,
+            [span, _BLOCK, span, _BLOCK, outer, inner, -1],
+        )
+        kernel = tf.reshape(
+            tf.transpose(kernel, [0, 2, 4, 1, 3, 5, 6]), [span, span, -1, self.filters]
+        )
+        kernel, bias = (tf.cast(each, cells.dtype) for each in (kernel, self.bias))
+        return self.activation(tf.nn.bias_add(tf.nn.conv2d(cells, kernel, 1, "VALID"), bias))
+
+
+@tf.function(jit_compile=True, autograph=False)
+def _by_cell(blocks: tf.Tensor, dtype: str) -> tf.Tensor:
+    """With the reshape in here too, XLA would divide to find each pixel, which is slow."""
+    return tf.cast(tf.transpose(blocks, [0, 2, 4, 1, 3, 5]), dtype)
 
 
 def convolutions(space: Box, kind: str, name: str, initializers: dict[str, Any]) -> list[Any]:
     assert space.image_axes
     sides = [space.shape[axis] for axis in space.image_axes]
     large = min(sides) >= _LARGE_SIDE
-    plan = list(_PLANS.get(kind, _PLANS["nature"]) if large else _TINY_PLAN)
-    if large and kind == "small" and min(sides) < _THIRD_LAYER_SIDE:
+    small = large and kind in _SMALL
+    plan = list(_PLANS["small" if small else "nature"] if large else _TINY_PLAN)
+    if small and min(sides) < _THIRD_LAYER_SIDE:
         plan.pop()
     for _, size, stride in plan:
         sides = [(side - size) // stride + 1 for side in sides]
     while min(sides) >= 3 and math.prod(sides) > _MOST_CELLS:
         plan.append((64, 3, 2))  # Or a large image would make a vast dense layer.
         sides = [(side - 3) // 2 + 1 for side in sides]
-    first = tf.keras.layers.Conv2D
-    if large and kind == "small":
-        first, initializers = _Centred, dense.he(initializers)
+    options = {"activation": "relu", **(dense.he(initializers) if small else initializers)}
     return [
-        (tf.keras.layers.Conv2D if index else first)(
-            *each, activation="relu", name=f"{name}_conv_{index}", **initializers
-        )
+        First(*each, kind=kind, name=f"{name}_conv_0", **options)
+        if large and not index
+        else tf.keras.layers.Conv2D(*each, name=f"{name}_conv_{index}", **options)
         for index, each in enumerate(plan)
     ]
 

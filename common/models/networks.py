@@ -13,7 +13,7 @@ from tf_agents import networks
 from common.base import registry, seeds
 from common.base.errors import UsageError
 from common.models import boards, images, normalized, specs
-from common.models.dense import Dense
+from common.models.dense import Dense, LayerNormed
 from common.models.normalizer import Normalizer
 from common.spaces import Box, Leaf, Spaces, leaves
 
@@ -105,7 +105,7 @@ class Network(networks.Network):
             for index, (_, leaf) in enumerate(leaves(self._seen) if self.own is None else [])
         ]
         self.dense = []
-        sizes = settings.hidden_sizes
+        sizes, recipe = settings.hidden_sizes, getattr(settings, "recipe", "")
         if takes_action:  # A user's own settings may be from before this one.
             sizes = getattr(settings, "critic_hidden_sizes", ()) or sizes
         for index, size in enumerate([*sizes, outputs]):
@@ -113,9 +113,11 @@ class Network(networks.Network):
             own = {"name": f"dense_{index}"} | (
                 {"dtype": "float32"} if last else {"activation": "relu"}
             )
-            if getattr(settings, "recipe", "") == "normalized":
+            if recipe == "normalized":
                 tracks = "target" not in name
                 layer = normalized.Layer(size, random, own["name"], last=last, tracks=tracks)
+            elif recipe == "quantile" and not last:
+                layer = LayerNormed(size, **own, **seeded)
             elif members:
                 layer = _side_by_side(members, size, random, own, first=not index)
             else:
@@ -143,7 +145,8 @@ class Network(networks.Network):
         half: int | None = None,
     ) -> tuple[Any, Any]:
         """With `half`, the other half of the batch only adds to the figures of batch norm."""
-        observation = self._visible(self._normalizer(inputs[0] if self._takes_action else inputs))
+        raw = inputs[0] if self._takes_action else inputs
+        observation = self._visible(self._normalizer(raw))
         if self.own is not None:
             parts = [_rows(self.own(observation, training=training))]
             if getattr(_updating, "active", False):
@@ -152,7 +155,8 @@ class Network(networks.Network):
                     self.own(observation, training=True)
         else:
             spaces = [leaf for _, leaf in leaves(self._seen)]
-            parts = list(map(_encode, spaces, self.encoders, tf.nest.flatten(observation)))
+            values = map(tf.nest.flatten, (observation, self._visible(raw)))
+            parts = list(map(_encode, spaces, self.encoders, *values))
         if self._takes_action:
             assert isinstance(self._spaces.action, Box)
             parts.append(_rows(to_unit(self._spaces.action, inputs[1])))
@@ -244,10 +248,13 @@ def _layers_for(space: Leaf, name: str, seeded: dict, settings: Architecture) ->
     return []
 
 
-def _encode(space: Leaf, layers: Sequence[Any], value: tf.Tensor) -> tf.Tensor:
-    """`[batch, ...]` values as `[batch, features]` floats."""
+def _encode(space: Leaf, layers: Sequence[Any], value: tf.Tensor, raw: tf.Tensor) -> tf.Tensor:
+    """`[batch, ...]` values as `[batch, features]` floats. They were `raw` before normalising."""
     if isinstance(space, Box):
-        if layers and space.image_axes:
+        first = layers[0] if layers and getattr(_updating, "active", False) else None
+        if isinstance(first, images.First) and first.takes_bytes(space, raw):
+            value, layers = first.of_bytes(space, raw), layers[1:]
+        elif layers and space.image_axes:
             value = images.channels_last(space, value)
     else:
         value = tf.cast(tf.reshape(value, [-1, len(space.counts)]), tf.int32)

@@ -66,8 +66,8 @@ class Plan:
 
 
 def changeable_defaults(config: Config, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The normalized recipe's follow the budget and the device, which a resume may change."""
-    if getattr(config.algorithm, "recipe", "") != "normalized":
+    """A newer recipe's follow the budget and the device, which a resume may change."""
+    if getattr(config.algorithm, "recipe", "") not in ("normalized", "quantile"):
         return {}
     data = config.to_data()
     return {

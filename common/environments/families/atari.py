@@ -101,5 +101,6 @@ FAMILY = Family(
     "atari",
     ("ale_py", "cv2"),
     preprocessing=lambda kwargs: protocol("", kwargs).steps(),
+    atari=True,
     defaults=_DEFAULTS,
 )

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from common.algorithms import _q_learning as q_learning
 from common.algorithms import dqn
-from common.models import images
+from common.models import images, networks
 from common.spaces import Box, Discrete, Spaces
 
 ATARI = Spaces(Box((4, 84, 84), "uint8", peak=255), Discrete(6))
@@ -25,6 +25,43 @@ def test_the_small_network_ignores_a_plain_background_and_sees_each_corner():
     black, grey, *corners = network(screens)[0].numpy()
     np.testing.assert_allclose(grey, black, atol=1e-5)
     assert all(np.abs(each - black).max() > 1e-4 for each in corners)
+
+
+def test_motion_answers_a_change_between_frames_three_times_as_strongly():
+    def answers(kind, frames):
+        layer = images.First(4, 4, 4, kind=kind, kernel_initializer=tf.initializers.HeNormal(0))
+        return layer(np.float32(frames)[None])
+
+    patch = np.random.default_rng(0).uniform(size=(4, 4, 1))
+    still, moving = patch * [1, 1], patch * [1, -1]
+    np.testing.assert_allclose(answers("motion", still), answers("small", still), atol=1e-4)
+    np.testing.assert_allclose(answers("motion", moving), 3 * answers("small", moving), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape", "as_bytes"),
+    [
+        ("nature", (4, 84, 84), True),
+        ("small", (64, 48, 3), True),
+        ("motion", (2, 40, 44, 3), True),
+        ("small", (42, 42, 3), False),
+    ],
+)
+def test_an_update_that_takes_bytes_has_the_policys_outputs_and_gradients(kind, shape, as_bytes):
+    spaces = Spaces(Box(shape, "uint8", peak=255), Discrete(3))
+    network = q_learning.make_network(dqn.Settings(convolutions=kind), spaces, 0, "q")
+    screens = tf.constant(np.random.default_rng(0).integers(256, size=(3, *shape)), tf.uint8)
+
+    def results():
+        q = network(screens)[0]
+        return q, *tf.gradients(q**2, network.trainable_variables)
+
+    plain = tf.function(results).get_concrete_function()
+    with networks.updating():
+        quick = tf.function(results).get_concrete_function()
+    assert ["_by_cell" in str(f.graph.as_graph_def()) for f in (plain, quick)] == [False, as_bytes]
+    for found, expected in zip(quick(), plain(), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4 * np.abs(expected).max())
 
 
 @pytest.mark.parametrize("channels_first", [False, True])

@@ -86,9 +86,10 @@ def assert_same_actions(folder, inputs, signature="serving_default"):
         ("sac", [], {"sees": "vast", "does": "box"}),
         ("actor_critic", ["algorithm.lstm_size=8"], {"does": "multi_discrete"}),
         ("dqn", ["algorithm.recipe=normalized"], {"sees": "channels_last", "mask": "info"}),
+        ("dqn", ["algorithm.recipe=quantile"], {"env": "ALE/Pong-v5"}),
         ("ppo", ["algorithm.convolutions=board"], {"env": "pettingzoo:classic/connect_four-v3"}),
     ],
-    ids=["nested", "masked", "image", "box", "recurrent", "normalized", "board"],
+    ids=["nested", "masked", "image", "box", "recurrent", "normalized", "quantile", "board"],
 )
 def test_onnxruntime_acts_as_the_saved_model_does(tmp_path, algorithm, settings, kwargs):
     made = untrained(algorithm, *settings, **kwargs)

@@ -39,7 +39,7 @@ TELLING = {
 }
 
 NAMES = [*algorithms.names(), "dqn+lstm", "actor_critic+lstm", "bcq+box", "cql+box"]
-NAMES += ["dqn+normalized", "sac+normalized"]
+NAMES += ["dqn+normalized", "sac+normalized", "dqn+quantile"]
 pytestmark = pytest.mark.slow
 every_algorithm = pytest.mark.parametrize("name", NAMES)
 
@@ -53,6 +53,7 @@ def experiment(name, *assignments):
     name, recurrent, _ = name.partition("+lstm")
     name, box, _ = name.partition("+box")
     name, normalized, _ = name.partition("+normalized")
+    name, quantile, _ = name.partition("+quantile")
     algorithm = algorithms.get(name)
     own = settings.fields(algorithm.settings)
     return experiments.make(
@@ -63,6 +64,7 @@ def experiment(name, *assignments):
         f"algorithm.batch_size={4 if name == 'actor_critic' else 16}",
         *["algorithm.lstm_size=4"] * bool(recurrent),
         *["algorithm.recipe=normalized"] * bool(normalized),
+        *["algorithm.recipe=quantile"] * bool(quantile),
         "replay.sequences_per_item=4",
         "learner.xla=false",  # A seed gives other noise under XLA.
         *assignments,
