@@ -7,10 +7,22 @@ from typing import Any
 
 from benchmarks import harness
 
+_GOALS = {"Breakout": 60, "Pong": 19, "Seaquest": 1800, "Qbert": 3000}
+_BREAKOUT = ("env.id=ALE/Breakout-v5", "stop.env_steps=1000000")
 RUNS = {  # By folder: the preset, the seed and what is changed.
+    **{
+        f"{game.lower()}-fast-0": (
+            "atari_fast",
+            0,
+            f"env.id=ALE/{game}-v5",
+            f"stop.eval_return={goal}",
+        )
+        for game, goal in _GOALS.items()
+    },
+    "breakout-dqn-0": ("atari_dqn", 0, *_BREAKOUT),
+    "breakout-rainbow-0": ("atari_rainbow", 0, *_BREAKOUT),
     "pong-0": ("pong_fast", 0),
     "pong-1": ("pong_fast", 1),
-    "breakout-0": ("pong_fast", 0, "env.id=BreakoutNoFrameskip-v4"),
     "swingup-0": ("pixels_sac", 0),
     "starpilot-0": ("procgen_ppo", 0),
     "starpilot-shared-0": ("procgen_ppo", 0, "algorithm.shared_network=true"),
@@ -23,21 +35,29 @@ def curve(folder: Path) -> list[dict[str, Any]]:
     return [{key: row[key] for key in keys} for row in harness.rows(folder) if "eval_return" in row]
 
 
+def measure(name: str, folder: Path) -> dict[str, Any]:
+    preset, seed, *settings = RUNS[name]
+    own = harness.train_and_score(preset, seed, folder, EPISODES, *settings)
+    seconds = json.loads((folder / "summary.json").read_text())["wall_seconds"]
+    return own | {"seconds": round(seconds), "curve": curve(folder)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     doc = "Where the runs are kept. Finished ones are only scored, and others resume."
     parser.add_argument("--runs", type=Path, default=harness.ROOT / "runs" / "pixels", help=doc)
-    runs, results, findings = parser.parse_args().runs, {}, []
-    for name, (preset, seed, *settings) in RUNS.items():
-        folder = runs / name
-        own = harness.train_and_score(preset, seed, folder, EPISODES, *settings)
-        seconds = json.loads((folder / "summary.json").read_text())["wall_seconds"]
-        results[name] = own | {"seconds": round(seconds), "curve": curve(folder)}
-        findings.append(
+    doc = "The others keep their stored results."
+    parser.add_argument("--cases", nargs="+", choices=RUNS, default=RUNS, help=doc)
+    asked = parser.parse_args()
+    results = {name: own for name, own in harness.kept("pixels").items() if name in RUNS}
+    for name in asked.cases:
+        results[name] = measure(name, asked.runs / name)
+        findings = [
             f"{name}: {own['rescored']:g} after {own['env_steps']:,} steps "
-            f"and {seconds / 60:.1f} minutes"
-        )
-    harness.keep("pixels", results, findings)
+            f"and {own['seconds'] / 60:.1f} minutes"
+            for name, own in results.items()
+        ]
+        harness.keep("pixels", results, findings)
 
 
 if __name__ == "__main__":
