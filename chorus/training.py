@@ -29,7 +29,7 @@ class Result:
             stop condition, and `"stopped"` if the callback ended it.
         env_steps: The environment steps that were collected.
         train_steps: The updates that were made.
-        eval_return: The best evaluation's mean return, or None if there was no evaluation.
+        eval_return: The mean return of `best_policy`, or None if there was no evaluation.
         wall_seconds: How long the run has trained, over all its starts.
     """
 

@@ -244,6 +244,7 @@ class Task:
     has_opponent: bool = False  # To be scored against, in place of random play.
     game_moves: float | None = None  # Of each agent, in a competitive game between random players.
     likely_steps: int | None = None  # If a limit on steps or on time says how many it will take.
+    samples_a_step: float | None = None  # If replay.samples_per_insert is no default.
 
 
 @dataclasses.dataclass(frozen=True)

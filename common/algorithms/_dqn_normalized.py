@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from common import algorithms
-from common.algorithms import _normalized
+from common.algorithms import _normalized, _recipes
 from common.algorithms import _q_learning as q_learning
 from common.spaces import MASK, Box, Spaces, leaves
 
@@ -93,18 +93,13 @@ def make_agent(
     scale = RewardScale(settings.gamma**settings.n_step)
 
     def loss(batch: Any) -> tuple[tf.Tensor, tf.Tensor]:
-        """Z(o_tm1, a_tm1) <- r_t - k * gap_tm1 + discount_t * Z'(o_t, the best a_t)
-
-        The gap is how much worse a_tm1 is than the best action (Bellemare et al., 2016).
-        """
+        """Z(o_tm1, a_tm1) <- r_t - k * gap_tm1 + discount_t * Z'(o_t, the best a_t)"""
         (_, _, _, o_tm1), (a_tm1, _, _), (_, r_t, discount_t, o_t) = batch
         z, both = categorical.support(), together(o_tm1, o_t)
         logits_tm1, logits_t = tf.split(online(both, training=True)[0], 2)
         if settings.advantage_learning:
             target_tm1, target_t = tf.split(target(both, training=True)[0], 2)
-            q_tm1 = categorical.mean(target_tm1, z)
-            best_tm1 = tf.reduce_max(q_learning.allowed_values(spaces, q_tm1, o_tm1), 1)
-            gap_tm1 = tf.nn.relu(best_tm1 - q_learning.value_of(q_tm1, a_tm1))
+            gap_tm1 = q_learning.gap(spaces, categorical.mean(target_tm1, z), o_tm1, a_tm1)
         else:
             target_t, gap_tm1 = target(both, training=True, half=1)[0], 0.0
         q_t = categorical.mean(logits_t if settings.double else target_t, z)
@@ -117,7 +112,7 @@ def make_agent(
         td_error = tf.reduce_sum((wanted - tf.nn.softmax(taken)) * z, 1)
         return categorical.loss(wanted, taken)[0], tf.abs(td_error)
 
-    rate = _normalized.learning_rate(settings, training.train_step)
+    rate = _recipes.learning_rate(settings, training.train_step)
     agent = q_learning.descend(loss, "td_error", settings, online, target, training, rate)
 
     def train(batch: Any, weights: tf.Tensor) -> Any:

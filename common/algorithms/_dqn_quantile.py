@@ -6,14 +6,13 @@ takes each observation through one network only, since convolutions are nearly a
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from common import algorithms
-from common.algorithms import _normalized
 from common.algorithms import _q_learning as q_learning
+from common.algorithms import _recipes
 from common.spaces import Spaces
 
 if TYPE_CHECKING:
@@ -61,15 +60,11 @@ def make_agent(
     )
 
     def loss(batch: Any) -> tuple[tf.Tensor, tf.Tensor]:
-        """Z(o_tm1, a_tm1) <- r_t - k * gap_tm1 + discount_t * Z'(o_t, the best a_t)
-
-        The gap is how much worse a_tm1 is than the best action (Bellemare et al., 2016).
-        """
+        """Z(o_tm1, a_tm1) <- r_t - k * gap_tm1 + discount_t * Z'(o_t, the best a_t)"""
         (_, _, _, o_tm1), (a_tm1, _, _), (_, r_t, discount_t, o_t) = batch
         z_tm1, z_t = online(o_tm1, training=True)[0], target(o_t)[0]
         q_tm1 = tf.reduce_mean(z_tm1, 2)
-        best_tm1 = tf.reduce_max(q_learning.allowed_values(spaces, q_tm1, o_tm1), 1)
-        gap_tm1 = tf.clip_by_value(best_tm1 - q_learning.value_of(q_tm1, a_tm1), 0, _LARGEST_GAP)
+        gap_tm1 = tf.minimum(q_learning.gap(spaces, q_tm1, o_tm1, a_tm1), _LARGEST_GAP)
         q_t = tf.reduce_mean(online(o_t)[0] if settings.double else z_t, 2)
         next_z = of_action(z_t, q_learning.best_action(spaces, q_t, o_t))
         shift = settings.reward_scale * r_t - settings.advantage_learning * gap_tm1
@@ -77,21 +72,22 @@ def make_agent(
         taken = of_action(z_tm1, a_tm1)
         return quantile_loss(wanted, taken), tf.abs(tf.reduce_mean(wanted - taken, 1))
 
-    rate = _normalized.learning_rate(settings, training.train_step)
+    rate = _recipes.learning_rate(settings, training.train_step)
     return q_learning.descend(loss, "td_error", settings, online, target, training, rate)
 
 
 def applies(given: Any, task: algorithms.Task) -> bool:
     if "recipe" in task.given:
         return given.recipe == "quantile"
-    return task.atari and not _normalized.needs_classic(given, task)
+    return task.atari and not _recipes.needs_classic(given, task)
 
 
 def defaults(given: Any, task: algorithms.Task) -> dict[str, Any]:
-    """Those of the `atari_fast` preset, with schedules that fit within a shorter budget."""
+    """Its schedules fit within a short budget. A slow simulator's steps are used more often."""
+    slow = task.slow and not task.atari
+    samples = _SAMPLES_A_STEP * (4 if slow else 1)
     batch = given.batch_size if "batch_size" in task.given else _BATCH
-    updates = min(task.updates or math.inf, task.budget * _SAMPLES_A_STEP / batch)
-    warm_up = min(max(task.budget // 8, 400), 10_000)
+    warm_up = 200 if slow else min(max(task.budget // 8, 400), 10_000)
     own = {
         "recipe": "quantile",
         "convolutions": "motion",
@@ -101,7 +97,7 @@ def defaults(given: Any, task: algorithms.Task) -> dict[str, Any]:
         "n_step": 5,
         "batch_size": batch,
         "learning_rate": 5e-4,
-        "decay_updates": math.ceil(updates),
+        "decay_updates": _recipes.updates_in(task, batch, samples),
         "optimizer_epsilon": 1e-4,
         "advantage_learning": 0.7,
         "gradient_clipping": "none",
@@ -111,8 +107,8 @@ def defaults(given: Any, task: algorithms.Task) -> dict[str, Any]:
     }
     made: dict[str, Any] = {
         "algorithm": own,
-        "actor": {"num_envs": 16, "initial_collect_steps": warm_up},
-        "replay": {"min_size": warm_up, "samples_per_insert": _SAMPLES_A_STEP},
+        "actor": {"initial_collect_steps": warm_up} | ({} if slow else {"num_envs": 16}),
+        "replay": {"min_size": warm_up, "samples_per_insert": samples},
         "learner": {"updates_per_call": 8, "push_interval_seconds": 0.5},
     }
     if task.atari:

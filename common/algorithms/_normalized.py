@@ -4,68 +4,30 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from common import algorithms
-from common.base import registry
+from common.algorithms import _recipes
 from common.settings import setting
 from common.spaces import Box, leaves
 
-if TYPE_CHECKING:
-    import tensorflow as tf
-
 Recipe = Literal["classic", "normalized"]
-_FINAL_RATE = 0.3  # Of the first. It is no smaller, so that a run that is extended still learns.
 _HORIZONS = 5  # In an episode.
 _FEW_INPUTS, _MANY_INPUTS = 6, 64
 _WARM_UP_ACTIONS = 40  # The fewest that it tries, however long it holds each.
 _FEW_TO_HOLD = 2  # With more joints, a long push throws a body over, and it learns to move so.
 _STEPS_UNDER_WAY = 4000  # In one episode of each copy.
-TUNE_CLASSIC = {"reward_scale", "loss", "target_update_period", "target_update_tau", "lstm_size"}
-
-
-def recipe(others: str = "") -> Any:
-    doc = (
-        "`normalized` scales rewards and observations by itself, predicts distributions of returns "
-        "with batch-normalised networks, and holds its exploration over several steps. A new run "
-        "gets it, unless it has large images, is offline, or is given a setting that was made for "
-        "`classic`."
-    )
-    return setting("classic", doc + others, fixed=True)
 
 
 def applies(given: Any, task: algorithms.Task) -> bool:
     if "recipe" in task.given:
         return given.recipe == "normalized"
-    return not (needs_classic(given, task) or task.large_images)
-
-
-def needs_classic(given: Any, task: algorithms.Task) -> bool:
-    """Whoever gives a setting of the classic recipe has tuned for that one, or needs it."""
-    # A user's network may count on raw observations, and on when it is in training mode.
-    tuned = task.given & TUNE_CLASSIC or given.network not in registry.BUILT_IN_NETWORKS
-    return bool(tuned or task.offline)
+    return not (_recipes.needs_classic(given, task) or task.large_images)
 
 
 def hold_steps() -> Any:
     doc = "With the `normalized` recipe, the most steps for which one draw of exploration is held."
     return setting(16, doc, at_least=1, at_most=10_000)
-
-
-def decay_updates() -> Any:
-    doc = (
-        "The updates over which the learning rate falls to 0.3 of its first value. In the "
-        "`classic` recipe it does not fall."
-    )
-    return setting(100_000, doc, at_least=1)
-
-
-def learning_rate(settings: Any, train_step: tf.Variable) -> Any:
-    from common.models import optimizers
-
-    return optimizers.falling(
-        settings.learning_rate, _FINAL_RATE, train_step, settings.decay_updates
-    )
 
 
 def defaults(
@@ -78,8 +40,8 @@ def defaults(
     updates_a_step *= 4 if task.slow else 2 if task.accelerated else 1
     batch, width = 256 if task.accelerated else 128, _width(task)
     batch = given.batch_size if "batch_size" in task.given else batch
-    updates = min(task.updates or math.inf, task.budget * updates_a_step)
-    own |= {"batch_size": batch, "decay_updates": math.ceil(updates)}
+    updates = _recipes.updates_in(task, batch, batch * updates_a_step)
+    own |= {"batch_size": batch, "decay_updates": updates}
     if "hidden_sizes" not in task.given:
         # Adam moves each weight by the rate, and so turns a wider unit further.
         own |= {"hidden_sizes": [width, width], "learning_rate": min(1e-3, 0.256 / width)}

@@ -150,6 +150,14 @@ def best_action(spaces: Spaces, q: tf.Tensor, observation: Any) -> tf.Tensor:
     return tf.argmax(allowed_values(spaces, q, observation), q.shape.rank - 1)
 
 
+def gap(spaces: Spaces, q: tf.Tensor, observation: Any, action: tf.Tensor) -> tf.Tensor:
+    """How much worse `action` is than the best one, as in Bellemare et al. (2016)."""
+    import tensorflow as tf
+
+    best = tf.reduce_max(allowed_values(spaces, q, observation), 1)
+    return tf.nn.relu(best - value_of(q, action))
+
+
 def value_of(q: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
     """`[..., actions]` values at `[...]` actions. The gradient of a gather would be a scatter."""
     import tensorflow as tf

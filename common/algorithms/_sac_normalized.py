@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from common import algorithms
-from common.algorithms import _normalized
+from common.algorithms import _normalized, _recipes
 from common.base import seeds
 from common.spaces import Box, Spaces
 
@@ -65,7 +65,7 @@ def make_agent(
     scale = RewardScale(settings.gamma**settings.n_step)
     trained = [[v for each in critics for v in each.trainable_variables]]
     trained += [actor.trainable_variables, [log_alpha]]
-    rate = _normalized.learning_rate(settings, step)
+    rate = _recipes.learning_rate(settings, step)
     adams = [optimizers.make("adam", rate, settings.gradient_clipping) for _ in trained]
     for adam, variables in zip(adams, trained, strict=True):
         optimizers.build(adam, variables)

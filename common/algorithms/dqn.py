@@ -10,7 +10,7 @@ import dataclasses
 from typing import TYPE_CHECKING, Any, Literal
 
 from common import algorithms
-from common.algorithms import _dqn_normalized, _dqn_quantile, _normalized
+from common.algorithms import _dqn_normalized, _dqn_quantile, _normalized, _recipes
 from common.algorithms import _q_learning as q_learning
 from common.base.errors import UsageError
 from common.settings import setting
@@ -46,11 +46,11 @@ class Settings(q_learning.QSettings):
         fixed=True,
         in_weights=False,
     )
-    recipe: Literal["classic", "normalized", "quantile"] = _normalized.recipe(
+    recipe: Literal["classic", "normalized", "quantile"] = _recipes.recipe(
         " `quantile` predicts quantiles of returns, and an Atari game gets it by default."
     )
     hold_steps: int = _normalized.hold_steps()
-    decay_updates: int = _normalized.decay_updates()
+    decay_updates: int = _recipes.decay_updates()
     advantage_learning: float = setting(
         0.0,
         "The share of an action's gap to the best one that is taken off its target. Wider gaps "

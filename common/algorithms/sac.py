@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-import itertools
 import math
 import threading
 from typing import TYPE_CHECKING, Any
 
 from common import algorithms
-from common.algorithms import _normalized, _sac_normalized
+from common.algorithms import _normalized, _recipes, _sac_normalized
 from common.base import seeds
 from common.settings import setting
 from common.spaces import Box, Spaces
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
 
 _LOG_STD_RANGE = (-20.0, 2.0)
 _FEATURES = 50
-_DRAWS_PER_UPDATE = 3  # For the critics' target, the actor's loss and the temperature's.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,9 +58,9 @@ class Settings(algorithms.Settings):
         at_least=0,
         at_most=64,
     )
-    recipe: _normalized.Recipe = _normalized.recipe()
+    recipe: _normalized.Recipe = _recipes.recipe()
     hold_steps: int = _normalized.hold_steps()
-    decay_updates: int = _normalized.decay_updates()
+    decay_updates: int = _recipes.decay_updates()
 
 
 def to_action(space: Box, pre_tanh: tf.Tensor) -> tf.Tensor:
@@ -233,16 +231,27 @@ def _make_classic_agent(
     assert isinstance(spaces.action, Box)
     space: Box = spaces.action
     # Each device's update is traced in a thread of its own, and they take turns.
-    draws: dict = collections.defaultdict(lambda: itertools.cycle(range(_DRAWS_PER_UPDATE)))
+    draws: dict[int, list] = collections.defaultdict(list)
 
     class SeededSacAgent(sac_agent.SacAgent):
-        """Draws its noise from the seed and the train step: the stock draw ignores both in XLA."""
+        """Draws its noise from the seed and the train step: the stock draw ignores both in XLA.
+
+        An update asks for actions for the critics' target, for the actor's loss and for the
+        temperature's. The last two share one pass through the actor.
+        """
+
+        def _train(self, experience: Any, weights: Any) -> Any:
+            try:
+                return super()._train(experience, weights)
+            finally:
+                draws.pop(threading.get_ident(), None)
 
         def _actions_and_log_probs(self, time_steps: Any, **_: Any) -> Any:
             own = draws[threading.get_ident()]
-            draw = training.train_step * _DRAWS_PER_UPDATE + next(own)
-            seed = training.update_seed(draw)
-            return sample(space, policies.network, time_steps.observation, seed)
+            if len(own) < 2:
+                seed = training.update_seed(2 * training.train_step + len(own))
+                own.append(sample(space, policies.network, time_steps.observation, seed))
+            return own[-1]
 
     def act(observation: Any, seed: tf.Tensor) -> tf.Tensor:
         return sample(space, policies.network, observation, seed)[0]

@@ -1,6 +1,7 @@
 """What a user should hear of how their environment and their settings fit together."""
 
 from common import algorithms
+from common.algorithms import _recipes
 from common.config import Config
 from common.environments import scales
 from common.environments.examination import Probe
@@ -44,15 +45,11 @@ def _about_networks(config: Config, found: Probe) -> list[str]:
             else ", or set algorithm.normalize_observations=true in a new run"
         )
         lines.append(f"Some observations are far from unit size, and nothing scales them. {fix}.")
-    recipe = "" if algorithm.foreign else getattr(own, "recipe", "")
-    if recipe in ("normalized", "quantile"):
-        unused = {"loss": "squared"} | ({"reward_scale": 1.0} if recipe == "normalized" else {})
-        lines += [
-            f"algorithm.{key} has no effect with the {recipe} recipe. Leave it out, or set "
-            "algorithm.recipe=classic in a new run."
-            for key, usual in unused.items()
-            if getattr(own, key, usual) != usual
-        ]
+    lines += [
+        f"algorithm.{key} has no effect with the {_recipes.recipe_of(own)} recipe. Leave it out, "
+        "or set another algorithm.recipe in a new run."
+        for key in _recipes.ignored(own)
+    ]
     if algorithm.values_actions and isinstance(found.spaces.action, Box) and not own.hidden_sizes:
         lines.append(
             f"With no hidden layers, {own.name}'s critic would be linear in the action. It has "

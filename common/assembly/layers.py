@@ -49,11 +49,15 @@ class Given:
 
     def demoted(self, defaults: Mapping[str, Any]) -> "Given":
         """Where the user's settings only repeat these `defaults`, they count as defaults too."""
-        own = self.own_data
-        for section in defaults.keys() & own.keys():
-            usual, given = (reading.section_data(each, section) for each in (defaults, own))
-            own[section] = {k: v for k, v in given.items() if k not in usual or usual[k] != v}
-        return Given(self.preset, [own]).with_defaults(defaults)
+        return Given(self.preset, [_beyond(self.own_data, defaults)]).with_defaults(defaults)
+
+
+def _beyond(given: Mapping[str, Any], usual: Mapping[str, Any]) -> dict[str, Any]:
+    own = {key: value for key, value in given.items() if key not in usual or usual[key] != value}
+    for key, value in own.items():
+        if isinstance(value, Mapping) and isinstance(usual.get(key), Mapping):
+            own[key] = _beyond(value, usual[key])
+    return own
 
 
 def read(

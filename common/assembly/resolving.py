@@ -88,6 +88,8 @@ def fit(data: Mapping[str, Any], found: examination.Probe) -> Config:
         settled["stop"] = {"env_steps": DEFAULT_ENV_STEPS, "eval_return": found.reward_threshold}
     stop = settings.read_section(Stop, "stop", reading.section_data(data, "stop"))
     learner = settings.read_section(Learner, "learner", reading.section_data(data, "learner"))
+    of_replay = reading.section_data(data, "replay")
+    replay = settings.read_section(Replay, "replay", of_replay)
     turns = found.max_episode_steps or (None if slow else found.truncated_after)
     task = algorithms.Task(
         spaces,
@@ -105,11 +107,13 @@ def fit(data: Mapping[str, Any], found: examination.Probe) -> Config:
         has_opponent=found.has_opponent,
         game_moves=found.game_moves,
         likely_steps=_likely_steps(stop, slow=slow),
+        samples_a_step=replay.samples_per_insert if "samples_per_insert" in of_replay else None,
     )
     merged = defaults.fitted(
         algorithm, task, data, isolated=isolated, large_values=found.large_values
     )
-    once = {"replay": {"frames_once": _stores_frames_once(data, spaces)}}
+    # Stock clients read and write whole observations.
+    once = {"replay": {"frames_once": spaces.frame is not None and not replay.for_stock_clients}}
     for layer in (once, found.defaults, data, settled):
         merged = toml_text.merge(merged, layer)
     return memory.with_bounded_call(merged, data, spaces)
@@ -184,12 +188,6 @@ def _look(env: Env, dataset: Dataset, deadline_seconds: float, *, timed: bool) -
 def _unmasked(found: examination.Probe, why: str) -> examination.Probe:
     found = dataclasses.replace(found, spaces=found.spaces.without_mask(), warnings=())
     return found.warning(f"{found.id} offers an action mask that is not applied: {why}.")
-
-
-def _stores_frames_once(data: Mapping[str, Any], spaces: Spaces) -> bool:
-    """Stock clients read and write whole observations."""
-    given = settings.read_section(Replay, "replay", reading.section_data(data, "replay"))
-    return spaces.frame is not None and not given.for_stock_clients
 
 
 def _check_evaluation(chosen: Config, spaces: Spaces, deadline_seconds: float) -> None:

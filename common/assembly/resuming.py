@@ -114,7 +114,9 @@ def _say_what_is_kept(config: Config, given: Given, found: examination.Probe) ->
         measured = {"env": {"slow": config.env.slow, "competitive": config.env.competitive}}
         fresh = resolving.fit(toml_text.merge(measured, given.data), found)
         differing = configs.differences(config, fresh)
-        if kept := [f"{key}={value!r}" for key, (value, _) in differing.items()]:
+        if recipes := differing.get("algorithm.recipe"):  # The other differences follow from it.
+            _log.info("The run keeps its algorithm.recipe=%r. A new run would get %r.", *recipes)
+        elif kept := [f"{key}={value!r}" for key, (value, _) in differing.items()]:
             more = f" and {len(kept) - _MOST_LISTED} more" * (len(kept) > _MOST_LISTED)
             _log.info(
                 "The run keeps its own %s%s, where a new run would differ. --set changes them.",

@@ -15,7 +15,7 @@ HE_GAIN = 6**0.5
 class Dense(tf.keras.layers.Dense):
     """XLA's CPU back end gives two things slow scalar loops, and this layer avoids both.
 
-    One is a product with a side below 4, such as a critic's last layer, which `product` handles.
+    One is a product with a side up to 4, such as a critic's last layer, which `product` handles.
     The other is a sum over the batch, which is a bias's gradient: that becomes a product with ones.
     """
 

@@ -20,7 +20,7 @@ _THIRD_LAYER_SIDE = 68  # Below this, the small plan's third layer would leave o
 _TINY_PLAN = ((16, 3, 2), (32, 3, 1))
 _MOST_CELLS = 256
 _CONTRAST, _MOTION = 6.0, 3.0
-_BLOCK = 4  # The first stride of every plan.
+_BLOCK = 4  # The first stride of each of `_PLANS`.
 
 
 class First(tf.keras.layers.Conv2D):
@@ -49,9 +49,8 @@ class First(tf.keras.layers.Conv2D):
     def takes_bytes(self, space: Box, raw: tf.Tensor) -> bool:
         """Whether `of_bytes` applies within an update. It is for oneDNN on a CPU."""
         assert space.image_axes
-        rows, columns = space.image_axes
-        whole = not (space.shape[rows] % _BLOCK or space.shape[columns] % _BLOCK)
-        plain = raw.dtype == tf.uint8 and not space.unscaled and columns == rows + 1 and whole
+        whole = not any(space.shape[axis] % _BLOCK for axis in space.image_axes)
+        plain = raw.dtype == tf.uint8 and not space.unscaled and whole
         traced = tf.inside_function() and raw.shape[0] is not None
         return plain and traced and "CPU" in self.kernel.device and not dense.under_xla()
 

@@ -58,6 +58,7 @@ def updating() -> Iterator[None]:
     """Inside, a user's layers update their running figures, as BatchNorm's, in any mode.
 
     Policies are never called in training mode, since dropout would change their probabilities.
+    Images also take `First.of_bytes` inside, which an exported policy could not hold.
     """
     _updating.active = True
     try:

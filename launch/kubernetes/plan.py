@@ -66,18 +66,19 @@ class Plan:
 
 
 def changeable_defaults(config: Config, given: Mapping[str, Any]) -> dict[str, Any]:
-    """A newer recipe's follow the budget and the device, which a resume may change."""
-    if getattr(config.algorithm, "recipe", "") not in ("normalized", "quantile"):
-        return {}
+    """Those that follow the budget, the device or the release, which a resume may change."""
     data = config.to_data()
-    return {
+    found = {
         section: {
             key: value
             for key, value in data[section].items()
             if key != "name" and key not in reading.section_data(given, section)
         }
-        for section in ("algorithm", "actor", "replay", "learner")
+        for section in ("algorithm", "actor", "replay", "learner", "eval")
     }
+    own = reading.section_data(given, "env").get("kwargs", {})
+    added = {key: value for key, value in data["env"]["kwargs"].items() if key not in own}
+    return found | ({"env": {"kwargs": added}} if added else {})
 
 
 def object_name(title: str) -> str:

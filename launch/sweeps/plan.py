@@ -3,12 +3,13 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from absl import flags
 
 from common import config
+from common.algorithms._recipes import recipe_of
 from common.assembly import command_line, layers, memory, resolving, resuming
 from common.assembly.layers import Given
 from common.base.errors import UsageError
@@ -46,8 +47,13 @@ def make(root: Path, f: flags.FlagValues) -> tuple[list[Run], int]:
         for (variant, _), members in kinds.items()
         for task, _ in members
     }
-    own = [each.config.algorithm for each in earlier.values() if each]
-    recipes = {each.name: getattr(each, "recipe", "") for each in own}
+    samples = {  # One run of each kind that has begun.
+        kind: (given, old)
+        for kind, members in kinds.items()
+        for task, given in members
+        if (old := earlier[kind[0], task])
+    }
+    recipes = {} if all(earlier.values()) else _kept_recipes(samples.values(), f.deadline_seconds)
     for (variant, _), members in kinds.items():
         begun = {task: earlier[variant, task] for task, _ in members}
         # The ids of one bsuite experiment differ only in size, and the last is the largest.
@@ -57,7 +63,8 @@ def make(root: Path, f: flags.FlagValues) -> tuple[list[Run], int]:
         first, env = reading.read_seed(given.data), chosen.config.env
         measured = measured_settings(env.slow, env.competitive)
         named = "recipe" in reading.section_data(given.data, "algorithm")
-        recipe = "" if named else recipes.get(chosen.config.algorithm.name, "")
+        own = chosen.config.algorithm
+        recipe = "" if named else recipes.get((own.name, recipe_of(own)), "")
         for (task, given), seed in itertools.product(members, seeds(asked, first)):
             # A new seed joins the others with their settings, whatever the defaults are by now.
             start = resuming.over_stored(given, old.config) if (old := begun[task]) else None
@@ -99,6 +106,18 @@ def _begun(folder: Path) -> Experiment | None:
     """That of one of the seeds in `folder`, if any has begun."""
     records = sorted(folder.glob("seed-*/run.json"))
     return RunFolder(records[0].parent).stored_experiment() if records else None
+
+
+def _kept_recipes(
+    begun: Iterable[tuple[Given, Experiment]], seconds: float
+) -> dict[tuple[str, str], str]:
+    """For an algorithm and a recipe that is its default now, the one that the sweep began with."""
+    kept = {}
+    for given, old in begun:
+        if recipe := recipe_of(old.config.algorithm):
+            today = resolving.fit(given.data, resolving.look(given.data, seconds)).algorithm
+            kept[today.name, recipe_of(today)] = recipe
+    return kept
 
 
 def _resolve(

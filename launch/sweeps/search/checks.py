@@ -74,7 +74,7 @@ def _at(assignments: Sequence[str], start: Config, resolve: Resolve) -> Config:
     try:
         config = resolve(assignments)
         for key in configs.differences(start, config):
-            if key.startswith(("eval.", "stop.")):
+            if key.startswith(("eval.", "stop.", "algorithm.eval_epsilon")):
                 raise UsageError(f"{key} has another default. Give all trials one with --set.")
     except UsageError as error:
         raise UsageError(f"With --search {' and '.join(assignments)}: {error}") from None

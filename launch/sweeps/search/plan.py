@@ -9,7 +9,7 @@ from typing import Any
 
 from absl import flags
 
-from common.algorithms._normalized import TUNE_CLASSIC
+from common.algorithms._recipes import TUNE_CLASSIC
 from common.assembly import command_line, layers, memory, resolving
 from common.assembly.layers import Given
 from common.base import extras

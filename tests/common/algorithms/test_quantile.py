@@ -1,5 +1,7 @@
 """The `quantile` recipe of dqn, and the Atari games that get it by default."""
 
+import tomllib
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -10,6 +12,7 @@ from common.assembly import advice, layers, resolving, resuming
 from common.config import differences
 from common.models.dense import LayerNormed
 from common.spaces import MASK
+from launch.kubernetes.plan import changeable_defaults
 from tests.support import experiments
 
 PONG = "ALE/Pong-v5"
@@ -112,6 +115,39 @@ def test_the_same_kwargs_resume_a_run_of_either_recipe(pong, first):
     assert resolving.fit(again, pong) == stored
 
 
-def test_a_loss_that_it_ignores_is_pointed_out(pong):
-    (line,) = advice.about(fitted(pong, "algorithm={recipe='quantile', loss='huber'}"), pong)
-    assert line.startswith("algorithm.loss has no effect with the quantile recipe")
+def test_the_presets_schedules_follow_its_budget_and_its_ratio(pong):
+    own = ["stop.env_steps=64000", "replay.samples_per_insert=16"]
+    config = resolving.fit(layers.gather("atari_fast", env=PONG, assignments=own), pong)
+    assert (config.algorithm.decay_updates, config.replay.min_size) == (16_000, 8000)
+
+
+def test_a_slow_simulator_gets_a_short_warm_up_and_more_samples():
+    own = ["algorithm.recipe=quantile", "env.slow=true"]
+    config = experiments.resolved("CartPole-v1", "dqn", *own).config
+    assert (config.replay.min_size, config.replay.samples_per_insert) == (200, 16)
+    assert config.actor.num_envs == 8
+
+
+@pytest.mark.parametrize("kwargs", [[], ["env.kwargs.noop_max=5"]])
+@pytest.mark.parametrize("first", [[], ["algorithm.recipe=classic"]])
+def test_new_manifests_resume_a_run_of_either_recipe(pong, first, kwargs):
+    stored, shipped = fitted(pong, *kwargs, *first), fitted(pong, *kwargs)
+    defaults = changeable_defaults(shipped, layers.gather(env=PONG, assignments=kwargs))
+    given = layers.read(config_file=tomllib.loads(shipped.to_toml())).demoted(defaults)
+    assert resolving.fit(given.data, pong) == shipped
+    assert resolving.fit(resuming.over_stored(given, stored), pong) == stored
+
+
+@pytest.mark.parametrize(
+    ("recipe", "key", "value"),
+    [
+        ("quantile", "loss", "huber"),
+        ("quantile", "hold_steps", 3),
+        ("classic", "advantage_learning", 0.5),
+        ("classic", "decay_updates", 9),
+    ],
+)
+def test_a_setting_that_the_recipe_ignores_is_pointed_out(pong, recipe, key, value):
+    config = fitted(pong, f"algorithm.recipe={recipe}", f"algorithm.{key}={value}")
+    (line,) = advice.about(config, pong)
+    assert line.startswith(f"algorithm.{key} has no effect with the {recipe} recipe")

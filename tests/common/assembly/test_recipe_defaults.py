@@ -77,6 +77,17 @@ def test_new_manifests_leave_a_stored_run_its_defaults(first):
     assert differences(stored, resumed).keys() == {"stop.env_steps", "algorithm.gamma"}
 
 
+def test_new_manifests_leave_a_stored_ppo_run_its_schedule():
+    own = ["algorithm.name=ppo", "algorithm.lstm_size=8"]
+    stored, later = fitted(*own, "stop.env_steps=8000"), [*own, "stop.env_steps=2e6"]
+    shipped = fitted(*later)
+    defaults = changeable_defaults(shipped, layers.gather(assignments=later))
+    given = layers.read(config_file=tomllib.loads(shipped.to_toml())).demoted(defaults)
+    resumed = resolving.fit(resuming.over_stored(given, stored), found())
+    assert resumed.algorithm.decay_updates == stored.algorithm.decay_updates
+    assert resumed.algorithm.decay_updates < shipped.algorithm.decay_updates
+
+
 def test_the_discount_the_warm_up_and_the_schedule_follow_the_episode_and_the_budget():
     def chosen(config):
         own = config.algorithm

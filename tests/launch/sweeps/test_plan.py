@@ -12,3 +12,12 @@ def test_variants_that_have_not_begun_get_the_recipe_of_those_that_have(tmp_path
     RunFolder(begun).record(experiments.resolved("CartPole-v1", "dqn", *own))
     (_, waiting), _ = plan.make(tmp_path, sweep.parse(flags))
     assert "--set=algorithm.recipe=classic" in waiting.experiment(tmp_path / "own.toml")
+
+
+def test_a_variant_with_another_default_recipe_keeps_that(tmp_path):
+    flags = ["--env=CartPole-v1", "--grid=env.id=CartPole-v1,ALE/Pong-v5", f"--root_dir={tmp_path}"]
+    begun = tmp_path / "env.id=CartPole-v1" / "seed-0"
+    begun.mkdir(parents=True)
+    RunFolder(begun).record(experiments.resolved("CartPole-v1", "dqn"))
+    (first, waiting), _ = plan.make(tmp_path, sweep.parse(flags))
+    assert first.start and "recipe" not in " ".join(waiting.experiment(tmp_path / "own.toml")[1:])
