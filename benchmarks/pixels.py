@@ -15,7 +15,7 @@ RUNS = {  # By folder: the preset, the seed and what is changed.
             "atari_fast",
             0,
             f"env.id=ALE/{game}-v5",
-            f"stop.eval_return={goal}",
+            f"stop={{eval_return = {goal}, seconds = 2700}}",
         )
         for game, goal in _GOALS.items()
     },
