@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from benchmarks import harness
+from benchmarks import harness, pixel_rates
 
 _GOALS = {"Breakout": 60, "Pong": 19, "Seaquest": 1800, "Qbert": 3000}
 _BREAKOUT = ("env.id=ALE/Breakout-v5", "stop.env_steps=1000000")
@@ -25,7 +25,15 @@ RUNS = {  # By folder: the preset, the seed and what is changed.
     "pong-1": ("pong_fast", 1),
     "swingup-0": ("pixels_sac", 0),
     "starpilot-0": ("procgen_ppo", 0),
-    "starpilot-shared-0": ("procgen_ppo", 0, "algorithm.shared_network=true"),
+    "breakout-ppo-0": (
+        "",
+        0,
+        *pixel_rates.PPO,
+        *pixel_rates.SHARED,
+        "env={id = 'BreakoutNoFrameskip-v4', kwargs = {terminal_on_life_loss = true}}",
+        "eval={episodes = 8, interval_env_steps = 50_000}",
+        "stop.env_steps=200000",
+    ),
 }
 EPISODES = 30
 

@@ -73,6 +73,7 @@ def run(
         folder_checks.check_checkpoints_kept(folder)
         devices.check_batch(link.experiment.config.algorithm.batch_size)
         memory.check_learner(link.experiment)
+        machine.merge_freed_memory()
         if link.experiment.convolves:
             machine.reuse_freed_memory()
         with health.excused():

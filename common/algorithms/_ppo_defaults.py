@@ -13,7 +13,7 @@ USUAL: dict[str, dict[str, Any]] = {
     "eval": {"interval_env_steps": 10_000},
 }
 SLOW = {"algorithm": {"batch_size": 64, "rollout_steps": 32}}
-IMAGES = {"algorithm": {"epochs": 3, "batch_size": 64, "rollout_steps": 64}}
+IMAGES = {"algorithm": {"epochs": 3, "batch_size": 64, "rollout_steps": 64, "shared_network": True}}
 
 
 def fitted(given: Any, task: algorithms.Task) -> dict[str, Any]:

@@ -41,7 +41,8 @@ class Settings(algorithms.RolloutSettings):
     )
     shared_network: bool = setting(
         False,
-        "One network gives the policy and the value, which is faster on images.",
+        "One network gives the policy and the value. It is faster on large images, where a new run "
+        "gets it by default.",
         fixed=True,
     )
     lstm_size: int = algorithms.lstm_size()

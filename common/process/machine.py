@@ -10,7 +10,7 @@ from pathlib import Path
 
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4  # From glibc's malloc.h.
+_M_MXFAST, _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = 1, -1, -2, -4  # From glibc's malloc.h.
 
 
 def cores(root: Path = _CGROUP_ROOT, membership: Path = _MEMBERSHIP) -> int:
@@ -70,6 +70,14 @@ def reuse_freed_memory() -> None:
     libc = ctypes.CDLL(None)
     for option, value in {_M_MMAP_MAX: 0, _M_TOP_PAD: 64 << 20, _M_TRIM_THRESHOLD: 1 << 29}.items():
         libc.mallopt(option, value)
+
+
+def merge_freed_memory() -> None:
+    """glibc sets small freed blocks aside, and sweeps them all up at each large request.
+
+    A sampler makes both kinds for every item, and the sweeps are a tenth of its time.
+    """
+    ctypes.CDLL(None).mallopt(_M_MXFAST, 0)
 
 
 def confine(allowed: frozenset[int]) -> None:
