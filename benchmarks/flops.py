@@ -1,7 +1,8 @@
 """How much of one core's rate of matrix products an update reaches, alone and in a running system.
 
-Only the products of the networks count as work. The core's rate is that of NumPy's BLAS on one
-thread, at the shape that has the most of that work.
+Only the products of the networks count as work. The core's rate is that of one thread, at the shape
+that has the most of that work. NumPy's BLAS does not know every processor, so it is the better of
+that and the library which TensorFlow uses.
 """
 
 import collections
@@ -67,8 +68,28 @@ def blas_rate(shape: Shape, seconds: float) -> float:
     return 2 * math.prod(shape) * products / (time.monotonic() - began)
 
 
+def onednn_rate(shape: Shape, seconds: float) -> float:
+    """FLOP/s, in a compiled loop whose second factor is square."""
+    import tensorflow as tf
+
+    @tf.function(jit_compile=True, autograph=False)
+    def chain(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+        return tf.while_loop(
+            lambda _: True, lambda x: [x @ second @ second], [first], maximum_iterations=250
+        )[0]
+
+    factors, products = (tf.ones(shape[:2]), tf.eye(*shape[1:])), 0
+    chain(*factors)
+    began = time.monotonic()
+    while time.monotonic() - began < seconds:
+        chain(*factors).numpy()
+        products += 500
+    return 2 * math.prod(shape) * products / (time.monotonic() - began)
+
+
 def main() -> None:
     runtime.load()
+    runtime.use_cpu(1)
     results, findings = {}, []
     for case, experiment in CASES.items():
         work = flops_by_shape(*experiment)
@@ -79,7 +100,7 @@ def main() -> None:
                     "updates_per_second"
                 ],
                 "bare": bare.rate(SECONDS / 2, *experiment),
-                "blas": round(blas_rate(shape, 1.0)),
+                "blas": round(max(blas_rate(shape, 0.5), onednn_rate(shape, 0.5))),
             }
             for _ in range(ROUNDS)
         ]
