@@ -66,7 +66,10 @@ class Plan:
 
 
 def changeable_defaults(config: Config, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that follow the budget, the device or the release, which a resume may change."""
+    """Where the rate falls, they follow the budget and the device, which a resume may change."""
+    learning = config.algorithm
+    if getattr(learning, "recipe", "") == "classic" or not getattr(learning, "decay_updates", 0):
+        return {}
     data = config.to_data()
     found = {
         section: {
