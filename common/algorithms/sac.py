@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import itertools
 import math
 import threading
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _LOG_STD_RANGE = (-20.0, 2.0)
 _FEATURES = 50
+_DRAWS_PER_UPDATE = 3  # For the critics' target, the actor's loss and the temperature's.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -231,27 +233,16 @@ def _make_classic_agent(
     assert isinstance(spaces.action, Box)
     space: Box = spaces.action
     # Each device's update is traced in a thread of its own, and they take turns.
-    draws: dict[int, list] = collections.defaultdict(list)
+    draws: dict = collections.defaultdict(lambda: itertools.cycle(range(_DRAWS_PER_UPDATE)))
 
     class SeededSacAgent(sac_agent.SacAgent):
-        """Draws its noise from the seed and the train step: the stock draw ignores both in XLA.
-
-        An update asks for actions for the critics' target, for the actor's loss and for the
-        temperature's. The last two share one pass through the actor.
-        """
-
-        def _train(self, experience: Any, weights: Any) -> Any:
-            try:
-                return super()._train(experience, weights)
-            finally:
-                draws.pop(threading.get_ident(), None)
+        """Draws its noise from the seed and the train step: the stock draw ignores both in XLA."""
 
         def _actions_and_log_probs(self, time_steps: Any, **_: Any) -> Any:
             own = draws[threading.get_ident()]
-            if len(own) < 2:
-                seed = training.update_seed(2 * training.train_step + len(own))
-                own.append(sample(space, policies.network, time_steps.observation, seed))
-            return own[-1]
+            draw = training.train_step * _DRAWS_PER_UPDATE + next(own)
+            seed = training.update_seed(draw)
+            return sample(space, policies.network, time_steps.observation, seed)
 
     def act(observation: Any, seed: tf.Tensor) -> tf.Tensor:
         return sample(space, policies.network, observation, seed)[0]
