@@ -7,10 +7,18 @@ import chorus
 from tests.support.processes import ROOT
 
 SCRIPT = Path(__file__).with_name("public_names.py")
+# The program loads the policy of step 0, which a run on a slow machine has pruned by its end.
+KEEP_ALL = """
+import chorus
+released = chorus.train
+chorus.train = lambda *words, settings, **named: released(
+    *words, settings=settings | {"publish.keep": 1000}, **named
+)
+"""
 
 
 def test_a_program_written_against_the_release_still_runs(start):
-    code = f"{SCRIPT.read_text()}\nimport gc\nassert not gc.get_freeze_count()"
+    code = f"{KEEP_ALL}{SCRIPT.read_text()}\nimport gc\nassert not gc.get_freeze_count()"
     start("python", code).ends_with(0, "Solved in", "refused: Unknown setting stop.env_step")
 
 

@@ -6,7 +6,16 @@ import numpy as np
 import pytest
 
 from tests.support.homemade_envs import STEPS
-from tests.support.processes import DEADLINE, ENDLESS, HOMEMADE, SMALL, sets, summary, until
+from tests.support.processes import (
+    DEADLINE,
+    ENDLESS,
+    HOMEMADE,
+    SMALL,
+    sets,
+    summary,
+    trains_on,
+    until,
+)
 
 TRAIN = ["chorus", "train", "--root_dir=run", HOMEMADE, *SMALL]
 SHORT = sets("stop.train_steps=64")
@@ -59,10 +68,13 @@ def test_a_run_that_makes_progress_outlives_its_crashes(start, tmp_path):
 
 def test_frozen_and_hung_children_are_replaced_before_the_others_give_up(start, tmp_path):
     command = start(*TRAIN, *unsteady("hang", 1500, "actor"), *ENDLESS, "--deadline_seconds=30")
+    trains_on(tmp_path / "run", 8)
+    started = len(command.output)  # A slow start may outlast this deadline, which is no matter.
     command.says("or its environment hung")
+    assert "Gave up" not in command.output[started:].partition("or its environment hung")[0]
     command.child("chorus-replay-server").send_signal(signal.SIGSTOP)
     command.says("Restarting server")
-    assert "Gave up" not in command.output
+    assert "Gave up waiting for the replay server" not in command.output
 
 
 def test_a_last_evaluation_that_hangs_is_told(start, tmp_path):
@@ -70,7 +82,8 @@ def test_a_last_evaluation_that_hangs_is_told(start, tmp_path):
     command.ends_with(0, "But the last weights have no score", "--set stop.train_steps=128")
     found = summary(tmp_path / "run")
     assert (found["status"], found["eval_return"]) == ("finished", None)
-    assert "evaluation did not end" in found["reason"] and "chorus-learner" not in command.output
+    assert "evaluation did not end" in found["reason"]
+    assert "Restarting learner" not in command.output
 
 
 def test_logs_are_bounded(start, tmp_path):

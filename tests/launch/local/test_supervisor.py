@@ -94,6 +94,10 @@ def test_status_shows_the_run_and_its_bottleneck(start, tmp_path):
     def status(*flags):
         return start("chorus", "status", "--root_dir=run", *flags)
 
+    def says(*phrases):
+        output = status().ends_with(0).output
+        return all(phrase in output for phrase in phrases)
+
     command = start(
         *TRAIN, "--env=Numbered-v0", TOYS, "--num_actors=2", *sets("env.kwargs.delay=0.03")
     )
@@ -104,10 +108,16 @@ def test_status_shows_the_run_and_its_bottleneck(start, tmp_path):
         return len(found["actors"]) == 3 and found["env_steps_per_second"] > 0 and found
 
     found = until(look)
-    assert (found["bottleneck"], found["learner"]) == ("actors", "running")
+    assert found["learner"] == "running"
     roles = [(each["task"], each["role"]) for each in found["actors"]]
     assert roles == [(0, "collect"), (0, "evaluate"), (1, "collect")]
     assert min(found[key] for key in ("train_steps", "env_steps", "replay_size")) > 0
+    actors = [command.child(f"chorus-actor --task={task}") for task in range(2)]
+    for actor in actors:  # Only actors that stand still are slower than the learner on any machine.
+        actor.suspend()
+    until(lambda: says("bottleneck   the actors"))
+    for actor in actors:
+        actor.resume()
     command.send(signal.SIGTERM)
     command.ends_with(143)
     status().ends_with(1, "No replay server of this run answers", "stopped")
@@ -115,4 +125,4 @@ def test_status_shows_the_run_and_its_bottleneck(start, tmp_path):
     slow_learner = sets("env.kwargs.delay=0.03", "replay.samples_per_insert=20000")
     start(*TRAIN, "--env=Numbered-v0", TOYS, *slow_learner)
     trains_on(tmp_path / "run", 100)
-    status().ends_with(0, "bottleneck   the learner", "uniform_table", "task 0 (collect)")
+    until(lambda: says("bottleneck   the learner", "uniform_table", "task 0 (collect)"))
