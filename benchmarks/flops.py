@@ -9,6 +9,7 @@ import collections
 import math
 import statistics
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ CASES = {  # The preset, if any, and the settings.
     "the default on Hopper": ("", "env.id=Hopper-v5", "env.slow=false"),
 }
 _UPDATES = 2  # The default recipe trains its actor at every second one.
+_PRODUCTS = 500
 
 Shape = tuple[int, int, int]  # Rows, the side that is summed over, and columns.
 
@@ -55,36 +57,43 @@ def flops_by_shape(name: str, *settings: str) -> dict[Shape, float]:
     return found
 
 
+def rate_of(multiply: Callable[[], object], shape: Shape, seconds: float) -> float:
+    """FLOP/s, where each call makes `_PRODUCTS` products of that shape."""
+    multiply()
+    began, calls = time.monotonic(), 0
+    while time.monotonic() - began < seconds:
+        multiply()
+        calls += 1
+    return 2 * math.prod(shape) * _PRODUCTS * calls / (time.monotonic() - began)
+
+
 def blas_rate(shape: Shape, seconds: float) -> float:
-    """FLOP/s."""
     first, second = np.ones(shape[:2], np.float32), np.ones(shape[1:], np.float32)
-    out, products = first @ second, 0
+    out = first @ second
+
+    def multiply() -> None:
+        for _ in range(_PRODUCTS):
+            np.matmul(first, second, out)
+
     with threadpoolctl.threadpool_limits(1):
-        began = time.monotonic()
-        while time.monotonic() - began < seconds:
-            for _ in range(100):
-                np.matmul(first, second, out)
-            products += 100
-    return 2 * math.prod(shape) * products / (time.monotonic() - began)
+        return rate_of(multiply, shape, seconds)
 
 
 def onednn_rate(shape: Shape, seconds: float) -> float:
-    """FLOP/s, in a compiled loop whose second factor is square."""
+    """In a compiled loop, where each product feeds the next. So the second factor is square."""
     import tensorflow as tf
 
     @tf.function(jit_compile=True, autograph=False)
     def chain(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
         return tf.while_loop(
-            lambda _: True, lambda x: [x @ second @ second], [first], maximum_iterations=250
+            lambda _: True,
+            lambda x: [x @ second @ second],
+            [first],
+            maximum_iterations=_PRODUCTS // 2,
         )[0]
 
-    factors, products = (tf.ones(shape[:2]), tf.eye(*shape[1:])), 0
-    chain(*factors)
-    began = time.monotonic()
-    while time.monotonic() - began < seconds:
-        chain(*factors).numpy()
-        products += 500
-    return 2 * math.prod(shape) * products / (time.monotonic() - began)
+    factors = tf.ones(shape[:2]), tf.eye(*shape[1:])
+    return rate_of(lambda: chain(*factors).numpy(), shape, seconds)
 
 
 def main() -> None:

@@ -37,7 +37,7 @@ def defaults(
     own = {"recipe": "normalized", "gamma": _discount(task), "normalize_observations": True, **own}
     if task.large_images:
         return {"algorithm": own}
-    updates_a_step *= 4 if task.slow else 2 if task.accelerated else 1
+    updates_a_step *= _recipes.SLOW_REUSE if task.slow else 2 if task.accelerated else 1
     batch, width = 256 if task.accelerated else 128, _width(task)
     batch = given.batch_size if "batch_size" in task.given else batch
     updates = _recipes.updates_in(task, batch, batch * updates_a_step)
@@ -45,7 +45,7 @@ def defaults(
     if "hidden_sizes" not in task.given:
         # Adam moves each weight by the rate, and so turns a wider unit further.
         own |= {"hidden_sizes": [width, width], "learning_rate": min(1e-3, 0.256 / width)}
-    warm_up = 200 if task.slow else min(max(task.budget // 8, 400), 4000)
+    warm_up = _recipes.warm_up_steps(task, 4000, slow=task.slow)
     hold = min(warm_up // _WARM_UP_ACTIONS, 64)
     made: dict[str, Any] = {
         "algorithm": own,

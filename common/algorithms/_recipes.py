@@ -18,6 +18,7 @@ _IGNORED = {
     "normalized": ("loss", "reward_scale"),
     "quantile": ("loss", "hold_steps"),
 }
+SLOW_REUSE = 4  # A slow simulator's steps are each sampled this many times as often.
 _FINAL_RATE = 0.3  # Of the first. It is no smaller, so that a run that is extended still learns.
 
 
@@ -48,6 +49,11 @@ def needs_classic(given: Any, task: algorithms.Task) -> bool:
     # A user's network may count on raw observations, and on when it is in training mode.
     tuned = task.given & TUNE_CLASSIC or given.network not in registry.BUILT_IN_NETWORKS
     return bool(tuned or task.offline)
+
+
+def warm_up_steps(task: algorithms.Task, most: int, *, slow: bool) -> int:
+    """The random steps before the first update."""
+    return 200 if slow else min(max(task.budget // 8, 400), most)
 
 
 def decay_updates() -> Any:

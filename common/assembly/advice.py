@@ -1,5 +1,7 @@
 """What a user should hear of how their environment and their settings fit together."""
 
+from collections.abc import Set
+
 from common import algorithms
 from common.algorithms import _recipes
 from common.config import Config
@@ -10,6 +12,17 @@ from common.spaces import Box
 
 def about(config: Config, found: Probe) -> list[str]:
     return [*found.warnings, *about_copies(config, found), *_about_networks(config, found)]
+
+
+def about_recipe(config: Config, given: Set[str]) -> str:
+    """Why the recipe is not the usual one, if it is for one of the `given` keys of `algorithm`."""
+    keys = sorted(given & _recipes.TUNE_CLASSIC)
+    if _recipes.recipe_of(config.algorithm) != "classic" or "recipe" in given or not keys:
+        return ""
+    return (
+        f"The run has the classic recipe, for which algorithm.{keys[0]} was made. "
+        "Set algorithm.recipe to choose for yourself."
+    )
 
 
 def about_copies(config: Config, found: Probe) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from common import algorithms, flows, settings
+from common.base import registry
 from common.config import reading, toml_text
 from common.config.experiment import Experiment
 from common.config.sections import Eval, Replay
@@ -117,7 +118,7 @@ def learner_threads(own: algorithms.Settings, spaces: Spaces, actors: int) -> in
 
     Each of those keeps a core, but beside the Nature network the server and one actor mostly wait.
     """
-    light = own.network != "auto" or own.convolutions in ("small", "motion")
+    light = own.network != "auto" or own.convolutions in registry.SMALL_CONVOLUTIONS
     heavy = has_large_images(spaces) and not light
     return max(1, machine.cores() - (max(0, actors - 1) if heavy else actors + 1))
 

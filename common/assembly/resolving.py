@@ -35,7 +35,10 @@ def resolve(
     `earlier` are the spaces of a run whose weights this one takes.
     """
     found = look(data, deadline_seconds, earlier)
-    return finish(fit(data, found), found, digests, deadline_seconds)
+    config = fit(data, found)
+    if line := advice.about_recipe(config, reading.section_data(data, "algorithm").keys()):
+        _log.info("%s", line)
+    return finish(config, found, digests, deadline_seconds)
 
 
 def look(

@@ -6,6 +6,7 @@ from typing import Any
 from common.base.errors import UsageError, suggest
 
 BUILT_IN_NETWORKS = ("auto", "flat")
+SMALL_CONVOLUTIONS = ("small", "motion")
 HINT = "For one of your own, give every role the file that registers it, with --imports."
 
 networks: dict[str, Callable[[Any], Any]] = {}

@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 from common import algorithms
+from common.algorithms._recipes import recipe_of
 from common.base import limits, uris
 from common.base.errors import UsageError
 from common.config import Config
@@ -161,7 +162,7 @@ def _check_consistency(config: Config) -> None:
 
 
 def _check_priorities(config: Config, algorithm: algorithms.Algorithm) -> None:
-    normalized = getattr(config.algorithm, "recipe", "") == "normalized"
+    normalized = recipe_of(config.algorithm) == "normalized"
     if config.replay.prioritized and not (algorithm.gives_errors or normalized):
         able = [name for name in algorithms.built_in() if algorithms.get(name).gives_errors]
         raise UsageError(

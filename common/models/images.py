@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from common import spaces
+from common.base.registry import SMALL_CONVOLUTIONS
 from common.models import dense, policies
 from common.spaces import Box, Space
 
@@ -14,7 +15,6 @@ _PLANS = {
     "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),
     "small": ((16, 4, 4), (32, 3, 2), (32, 4, 2)),  # It leaves out no pixel of 84 x 84.
 }
-_SMALL = ("small", "motion")
 _LARGE_SIDE = 36
 _THIRD_LAYER_SIDE = 68  # Below this, the small plan's third layer would leave only 2 x 2 cells.
 _TINY_PLAN = ((16, 3, 2), (32, 3, 1))
@@ -39,7 +39,7 @@ class First(tf.keras.layers.Conv2D):
         return super().convolution_op(inputs, self._filters(kernel))
 
     def _filters(self, kernel: tf.Tensor) -> tf.Tensor:
-        if self._kind not in _SMALL:
+        if self._kind not in SMALL_CONVOLUTIONS:
             return kernel
         if self._kind == "motion":
             still = tf.reduce_mean(kernel, axis=2, keepdims=True)
@@ -88,7 +88,7 @@ def convolutions(space: Box, kind: str, name: str, initializers: dict[str, Any])
     assert space.image_axes
     sides = [space.shape[axis] for axis in space.image_axes]
     large = min(sides) >= _LARGE_SIDE
-    small = large and kind in _SMALL
+    small = large and kind in SMALL_CONVOLUTIONS
     plan = list(_PLANS["small" if small else "nature"] if large else _TINY_PLAN)
     if small and min(sides) < _THIRD_LAYER_SIDE:
         plan.pop()

@@ -75,6 +75,7 @@ class Network(networks.Network):
     """`head(dense layers(features))`. A critic's input is the observation and a Box action.
 
     With `members`, that many sets of dense layers share the features: `[batch, members, outputs]`.
+    A `name` with "target" in it marks a copy of another network, which learns no statistics itself.
     """
 
     def __init__(

@@ -66,10 +66,7 @@ class Plan:
 
 
 def changeable_defaults(config: Config, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Where the rate falls, they follow the budget and the device, which a resume may change."""
-    learning = config.algorithm
-    if getattr(learning, "recipe", "") == "classic" or not getattr(learning, "decay_updates", 0):
-        return {}
+    """They follow the budget, the device and the release, each of which a resume may change."""
     data = config.to_data()
     found = {
         section: {
@@ -81,7 +78,8 @@ def changeable_defaults(config: Config, given: Mapping[str, Any]) -> dict[str, A
     }
     own = reading.section_data(given, "env").get("kwargs", {})
     added = {key: value for key, value in data["env"]["kwargs"].items() if key not in own}
-    return found | ({"env": {"kwargs": added}} if added else {})
+    found["env"] = {"kwargs": added} if added else {}
+    return {section: values for section, values in found.items() if values}
 
 
 def object_name(title: str) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from common import algorithms, flows
+from common.algorithms._recipes import recipe_of
 from common.base import seeds
 from common.base.errors import GaveUp, UsageError
 from common.config.experiment import Experiment
@@ -29,7 +30,7 @@ class Diverged(GaveUp):
 
 def steadier(own: algorithms.Settings) -> str:
     """Advice that names only settings which this algorithm has."""
-    scales = hasattr(own, "reward_scale") and getattr(own, "recipe", "") != "normalized"
+    scales = hasattr(own, "reward_scale") and recipe_of(own) != "normalized"
     scale = " or algorithm.reward_scale" * scales
     unclipped = getattr(own, "gradient_clipping", 0) is None
     return (

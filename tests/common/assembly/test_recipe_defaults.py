@@ -77,6 +77,14 @@ def test_new_manifests_leave_a_stored_run_its_defaults(first):
     assert differences(stored, resumed).keys() == {"stop.env_steps", "algorithm.gamma"}
 
 
+def test_new_manifests_leave_a_stored_classic_run_its_defaults():
+    own = ["algorithm.recipe=classic"]
+    stored, shipped = fitted(*own, "algorithm.batch_size=48"), fitted(*own)
+    defaults = changeable_defaults(shipped, layers.gather(assignments=own))
+    given = layers.read(config_file=tomllib.loads(shipped.to_toml())).demoted(defaults)
+    assert resolving.fit(resuming.over_stored(given, stored), found()) == stored
+
+
 def test_new_manifests_leave_a_stored_ppo_run_its_schedule():
     own = ["algorithm.name=ppo", "algorithm.lstm_size=8"]
     stored, later = fitted(*own, "stop.env_steps=8000"), [*own, "stop.env_steps=2e6"]
@@ -156,6 +164,13 @@ def test_a_setting_that_it_ignores_is_pointed_out():
     config = fitted("algorithm.recipe=normalized", "algorithm.reward_scale=0.1")
     (line,) = advice.about(config, found())
     assert line.startswith("algorithm.reward_scale has no effect")
+
+
+def test_a_setting_that_brings_the_classic_recipe_is_named():
+    config = fitted("algorithm.reward_scale=0.1")
+    assert "for which algorithm.reward_scale" in advice.about_recipe(config, {"reward_scale"})
+    assert not advice.about_recipe(config, {"reward_scale", "recipe"})
+    assert not advice.about_recipe(fitted("algorithm.gamma=0.9"), {"gamma"})
 
 
 def test_sac_scores_long_episodes_less_often():

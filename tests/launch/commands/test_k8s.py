@@ -24,6 +24,7 @@ def test_kustomize_builds_what_the_command_prints(start, accelerator):
     folder = READY / (f"overlays/{accelerator}" if accelerator else "base")
     built = subprocess.check_output([tools.need("kustomize"), "build", folder], text=True)
     flags = [f"--accelerator={accelerator}"] if accelerator else []
+    flags += [f"--config={READY / 'base' / 'config.toml'}"]
     assert by_name(parsed(built)) == by_name(parsed(printed(start, *CARTPOLE, *flags)))
 
 
