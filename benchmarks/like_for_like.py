@@ -11,6 +11,8 @@ ROUNDS, SECONDS = 3, 8
 PEERS = ("sbx", "sb3", "rllib")
 # Chorus steps CartPole as one array, and the peers one by one. Asking for info makes Chorus do so.
 UNVECTORISED = ("env.info_keys=[unused]",)
+# For an update at every step. They change how samples and calls are batched, and not the updates.
+FEWER_CALLS = ("replay.reuse=4", "learner.updates_per_call=128")
 
 
 def sac_of_width(width: int) -> tuple[str, ...]:
@@ -38,7 +40,11 @@ def measure(case: str) -> dict[str, Any]:
     (name, *settings), peers = CASES[case]
     config = harness.preset(name, *settings).to_data()
     threads = {who: fastest_threads(who, config) for who in peers}
-    ours = {"chorus": ()} | ({"chorus_unvectorised": UNVECTORISED} if "cart" in name else {})
+    ours: dict[str, tuple[str, ...]] = {"chorus": ()}
+    if "cart" in name:
+        ours["chorus_unvectorised"] = UNVECTORISED
+    if settings:
+        ours = {"chorus": FEWER_CALLS, "chorus_as_in_the_preset": ()}
     rounds: dict[str, list] = {who: [] for who in (*ours, *peers)}
     for _ in range(ROUNDS):
         for who, rates in rounds.items():

@@ -7,7 +7,13 @@ from typing import Any
 
 from benchmarks import harness, pixel_rates
 
-_GOALS = {"Breakout": 60, "Pong": 19, "Seaquest": 1800, "Qbert": 3000}
+# The evaluation return and the seconds at which each game's run stops.
+_GOALS = {
+    "Breakout": (60, 2700),
+    "Pong": (19, 3600),
+    "Seaquest": (1800, 2700),
+    "Qbert": (3000, 2700),
+}
 _BREAKOUT = ("env.id=ALE/Breakout-v5", "stop.env_steps=1000000")
 RUNS = {  # By folder: the preset, the seed and what is changed.
     **{
@@ -15,9 +21,9 @@ RUNS = {  # By folder: the preset, the seed and what is changed.
             "atari_fast",
             0,
             f"env.id=ALE/{game}-v5",
-            f"stop={{eval_return = {goal}, seconds = 2700}}",
+            f"stop={{eval_return = {goal}, seconds = {seconds}}}",
         )
-        for game, goal in _GOALS.items()
+        for game, (goal, seconds) in _GOALS.items()
     },
     "breakout-dqn-0": ("atari_dqn", 0, *_BREAKOUT),
     "breakout-rainbow-0": ("atari_rainbow", 0, *_BREAKOUT),

@@ -16,6 +16,7 @@ _HORIZONS = 5  # In an episode.
 _FEW_INPUTS, _MANY_INPUTS = 6, 64
 _WARM_UP_ACTIONS = 40  # The fewest that it tries, however long it holds each.
 _FEW_TO_HOLD = 2  # With more joints, a long push throws a body over, and it learns to move so.
+_MOST_COPIES = 16
 _STEPS_UNDER_WAY = 4000  # In one episode of each copy.
 
 
@@ -56,7 +57,8 @@ def defaults(
         "replay": {"min_size": warm_up, "samples_per_insert": batch * updates_a_step},
     }
     if not task.slow:  # A slow task has these from its kind.
-        made["actor"]["num_envs"] = _copies(task)
+        made["actor"]["num_envs"] = copies = _copies(task)
+        made["replay"]["reuse"] = _MOST_COPIES // copies  # An item has a sequence from each copy.
         made["learner"] = {"updates_per_call": 16}
     return made
 
@@ -77,7 +79,7 @@ def _discount(task: algorithms.Task) -> float:
 def _copies(task: algorithms.Task) -> int:
     """More make replay cheaper, but leave each fewer episodes in which to try a better policy."""
     under_way = min(_STEPS_UNDER_WAY, task.budget // 4)
-    return 2 ** int(math.log2(min(max(under_way // _episode_steps(task), 4), 16)))
+    return 2 ** int(math.log2(min(max(under_way // _episode_steps(task), 4), _MOST_COPIES)))
 
 
 def _width(task: algorithms.Task) -> int:

@@ -101,6 +101,8 @@ def _within(layer: Mapping[str, Any], replay: Replay) -> Mapping[str, Any]:
     """An algorithm's own defaults give way to the size of the table and of its items."""
     if least := layer.get("replay", {}).get("min_size"):
         layer = toml_text.merge(layer, {"replay": {"min_size": min(least, replay.capacity)}})
+    if replay.prioritized or replay.for_stock_clients:
+        layer = toml_text.merge(layer, {"replay": {"reuse": 1}})
     if copies := layer.get("actor", {}).get("num_envs"):
         copies = math.lcm(copies, replay.sequences_per_item or 1)
         layer = toml_text.merge(layer, {"actor": {"num_envs": copies}})

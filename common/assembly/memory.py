@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from common import algorithms
+from common.base import limits
 from common.base.errors import UsageError
 from common.config import Config, reading, toml_text
 from common.config.experiment import Experiment
@@ -62,7 +63,9 @@ def call_bytes(experiment: Experiment) -> int:
 
 def learner_bytes(experiment: Experiment) -> int:
     """Beyond those of any process."""
-    return _CALLS_IN_MEMORY * call_bytes(experiment)
+    call = call_bytes(experiment)
+    pool = max(limits.POOL_BYTES, call) if experiment.config.replay.reuse > 1 else 0
+    return _CALLS_IN_MEMORY * call + pool
 
 
 def with_bounded_call(

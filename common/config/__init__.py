@@ -75,6 +75,11 @@ class Config:
         return self.sequences_per_call // self.replay.sequences_per_item
 
     @property
+    def fetched_per_call(self) -> int:
+        """The items that the learner takes from the server for each call."""
+        return math.ceil(self.items_per_call / self.replay.reuse)
+
+    @property
     def capacity_items(self) -> int:
         # Rounded up like the minimum size, which it must never fall below.
         return math.ceil(self.replay.capacity / self.replay.sequences_per_item)

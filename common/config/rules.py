@@ -79,7 +79,7 @@ def _resolve_rollouts(config: Config) -> Config:
         algorithm=dataclasses.replace(own, rollouts=rollouts),
         actor=dataclasses.replace(config.actor, initial_collect_steps=0),
         replay=dataclasses.replace(
-            config.replay, capacity=room, min_size=1, samples_per_insert=None
+            config.replay, capacity=room, min_size=1, samples_per_insert=None, reuse=1
         ),
         learner=dataclasses.replace(config.learner, updates_per_call=own.epochs * batches),
     )
@@ -168,6 +168,11 @@ def _check_priorities(config: Config, algorithm: algorithms.Algorithm) -> None:
         raise UsageError(
             f"{algorithm.name} gives no errors to prioritise by. Set replay.prioritized=false, or "
             f"use {', '.join(able)}."
+        )
+    if config.replay.prioritized and config.replay.reuse > 1:
+        raise UsageError(
+            "Prioritised replay must fetch a sequence each time, since its priority changes. Set "
+            "replay.reuse=1, or replay.prioritized=false."
         )
     if config.replay.prioritized and config.replay.sequences_per_item > 1:
         raise UsageError(

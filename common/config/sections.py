@@ -101,9 +101,16 @@ class Replay:
     )
     samples_per_insert: float | None = setting(
         32.0,
-        "How many sequences the learner samples for each one that the actors add. The faster side "
+        "How many sequences the learner trains on for each one that the actors add. The faster side "
         "waits for the other. With 0 or `none`, neither waits.",
         at_least=0,
+    )
+    reuse: int = setting(
+        1,
+        "How many times, on average, the learner trains on each sequence that it fetches from the "
+        "server. More makes sampling cheaper, and leaves the number of updates as it is.",
+        at_least=1,
+        at_most=16,
     )
     sequences_per_item: int = setting(
         0,

@@ -6,6 +6,7 @@ import functools
 import math
 from typing import TYPE_CHECKING, Any
 
+from common.base import seeds
 from common.config import Config
 from common.config.experiment import Experiment
 from common.flows.flow import ActorSide, Consumer, Counters, Fill, Flow, Reader, Writer
@@ -33,9 +34,13 @@ def make(experiment: Experiment) -> Flow:
 
         return ReplayWriter(actor, experiment)
 
-    def reader(connection: Connection, consumer: Consumer, _: Counters) -> Reader:
+    def reader(connection: Connection, consumer: Consumer, counters: Counters) -> Reader:
+        from common.flows.parts.pool import Pool
         from common.flows.parts.prefetcher import Prefetcher
 
+        if config.replay.reuse > 1:
+            seed = seeds.derive(config.seed, "pool", counters.train_steps)
+            consumer = Pool(consumer, config, seed)
         return Prefetcher(connection, consumer)
 
     return Flow(
@@ -62,7 +67,8 @@ def rate_limiter(config: Config, min_size: int, fill: Fill) -> Any:
     ratio = config.replay.samples_per_insert if fill.goes_on else None
     if ratio is None:
         return reverb.rate_limiters.MinSize(min_items)
+    ratio *= config.fetched_per_call / config.items_per_call
     # Room for one turn of either side, so that both can work at the same time.
     actor_turn = tables.CHUNK_ROWS * config.actor.num_envs / pack
-    slack = max(1.0, config.items_per_call, ratio * actor_turn)
+    slack = max(1.0, config.fetched_per_call, ratio * actor_turn)
     return reverb.rate_limiters.SampleToInsertRatio(ratio, min_items, float(slack))

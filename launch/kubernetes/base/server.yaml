@@ -68,7 +68,7 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9090"
         cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
-        chorus/config-digest: "66d49a438c17e518"
+        chorus/config-digest: "9861db907ceaec2d"
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false

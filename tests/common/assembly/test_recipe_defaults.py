@@ -160,6 +160,22 @@ def test_its_defaults_give_way_to_the_size_of_the_table_and_of_its_items():
     assert (config.replay.min_size, config.actor.num_envs) == (2000, 32)
 
 
+@pytest.mark.parametrize(
+    ("settings", "episode_steps", "reuse"),
+    [
+        ([], 1000, 4),
+        ([], 500, 2),
+        ([], 100, 1),
+        (["env.slow=true"], 1000, 1),
+        (["replay.prioritized=true"], 1000, 1),
+        (["replay.sequences_per_item=1"], 1000, 1),
+        (["algorithm.recipe=classic"], 1000, 1),
+    ],
+)
+def test_samples_are_reused_where_an_item_holds_few(settings, episode_steps, reuse):
+    assert fitted(*settings, episode_steps=episode_steps).replay.reuse == reuse
+
+
 def test_a_setting_that_it_ignores_is_pointed_out():
     config = fitted("algorithm.recipe=normalized", "algorithm.reward_scale=0.1")
     (line,) = advice.about(config, found())
