@@ -58,7 +58,8 @@ def defaults(
     }
     if not task.slow:  # A slow task has these from its kind.
         made["actor"]["num_envs"] = copies = _copies(task)
-        made["replay"]["reuse"] = _MOST_COPIES // copies  # An item has a sequence from each copy.
+        if isinstance(task.spaces.action, Box):  # An item has one sequence from each copy.
+            made["replay"]["reuse"] = _MOST_COPIES // copies
         made["learner"] = {"updates_per_call": 16}
     return made
 

@@ -172,8 +172,9 @@ def test_its_defaults_give_way_to_the_size_of_the_table_and_of_its_items():
         (["algorithm.recipe=classic"], 1000, 1),
     ],
 )
-def test_samples_are_reused_where_an_item_holds_few(settings, episode_steps, reuse):
-    assert fitted(*settings, episode_steps=episode_steps).replay.reuse == reuse
+def test_sac_alone_reuses_samples_where_an_item_holds_few(settings, episode_steps, reuse):
+    assert fitted(*settings, action=PUSH, episode_steps=episode_steps).replay.reuse == reuse
+    assert fitted(*settings, episode_steps=episode_steps).replay.reuse == 1
 
 
 def test_a_setting_that_it_ignores_is_pointed_out():
