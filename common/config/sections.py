@@ -101,8 +101,8 @@ class Replay:
     )
     samples_per_insert: float | None = setting(
         32.0,
-        "How many sequences the learner trains on for each one that the actors add. The faster side "
-        "waits for the other. With 0 or `none`, neither waits.",
+        "How many sequences the learner trains on for each one that the actors add. The faster "
+        "side waits for the other. With 0 or `none`, neither waits.",
         at_least=0,
     )
     reuse: int = setting(
