@@ -87,7 +87,8 @@ def fitted(found, *settings):
 
 
 def test_an_atari_id_learns_as_the_preset_does(pong):
-    preset = resolving.fit(layers.gather("atari_fast", env=PONG), pong)
+    given = layers.gather("atari_fast", env=PONG, assignments=["env.slow=false"])
+    preset = resolving.fit(given, pong)
     sections = {key.partition(".")[0] for key in differences(fitted(pong), preset)}
     assert sections <= {"eval", "stop", "checkpoint", "publish", "metrics"}
     assert preset.env.kwargs == {"terminal_on_life_loss": True}  # The id picks sticky actions.
