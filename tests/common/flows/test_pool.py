@@ -4,17 +4,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from common import flows
 from common.base import limits
 from common.base.errors import UsageError
 from common.flows.parts.pool import Pool
-from common.flows.parts.sequence_writer import SequenceWriter
-from common.wire import tables
-from common.wire.connection import can_sample
-from learner.progress import Progress
 from learner.training.trainer import Trainer
 from tests.support import experiments
-from tests.support.processes import until
+from tests.support.draining import drain
 
 CALL = ["algorithm.batch_size=16", "learner.updates_per_call=2", "actor.num_envs=1"]
 
@@ -51,22 +46,8 @@ def test_large_items_make_the_pool_shorter(monkeypatch):
 def test_the_learner_does_as_many_updates_from_fewer_samples(tmp_path, reuse, fetched):
     own = f"replay={{reuse = {reuse}, samples_per_insert = 8, min_size = 1}}"
     chosen = experiments.make("Ring-v0", "dqn", "algorithm.n_step=1", *CALL, own)
-    trainer, calls = Trainer(chosen), []
-    with experiments.serving(chosen, tmp_path) as connection:
-        reader = flows.of(chosen).reader(connection, trainer, Progress())
-        writer = SequenceWriter(connection.client, chosen)
-        for row in experiments.rows_of(chosen, 400):
-            writer.append(row)
-
-        def all_is_read():
-            calls.extend(filter(None, [reader.get(0.05)]))
-            table = connection.info()[tables.EXPERIENCE]
-            sampled = table.rate_limiter_info.sample_stats.completed
-            done = writer.flush(0) and not can_sample(table)
-            return done and len(calls) == sampled // fetched and table.current_size
-
-        inserted = until(all_is_read)
-        reader.close()
+    trainer = Trainer(chosen)
+    _, calls, _, inserted = drain(chosen, tmp_path, trainer, rows=400, fetched=fetched)
     assert inserted > 350 and 32 * len(calls) == pytest.approx(8 * inserted, abs=100)
     assert [each.shape for each in calls[-1]] == [spec.shape for spec in trainer.item_specs]
 

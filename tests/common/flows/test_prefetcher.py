@@ -3,16 +3,12 @@ import types
 import pytest
 import tensorflow as tf
 
-from common import flows
 from common.flows.parts import prefetcher
-from common.flows.parts.sequence_writer import SequenceWriter
 from common.process import machine
-from common.wire import connection as connections
 from common.wire import tables
-from learner.progress import Progress
 from learner.training.trainer import Trainer
 from tests.support import experiments
-from tests.support.processes import until
+from tests.support.draining import drain
 
 
 @pytest.mark.parametrize(
@@ -41,21 +37,6 @@ def test_several_samplers_keep_to_the_ratio_and_lose_no_sample(tmp_path, monkeyp
     own += [f"replay={{prioritized = {prioritized}, samples_per_insert = 4, min_size = 1}}"]
     chosen = experiments.make("Ring-v0", "dqn", "algorithm.n_step=1", *own)
     consumer = types.SimpleNamespace(item_specs=Trainer(chosen).item_specs, stage=lambda x, *_: x)
-    calls = []
-    with experiments.serving(chosen, tmp_path) as connection:
-        reader = flows.of(chosen).reader(connection, consumer, Progress())
-        writer = SequenceWriter(connection.client, chosen)
-        for row in experiments.rows_of(chosen, 200):
-            writer.append(row)
-
-        def all_is_read():
-            calls.extend(filter(None, [reader.get(0.05)]))
-            table = connection.info()[tables.EXPERIENCE]
-            sampled = table.rate_limiter_info.sample_stats.completed
-            done = writer.flush(0) and not connections.can_sample(table)
-            return done and len(calls) == sampled // 32 and (sampled, table.current_size)
-
-        sampled, inserted = until(all_is_read)
-        reader.close()
+    reader, _, sampled, inserted = drain(chosen, tmp_path, consumer, rows=200, fetched=32)
     assert reader._samplers == 4 and inserted > 150
     assert sampled == pytest.approx(4 * inserted, abs=40)
