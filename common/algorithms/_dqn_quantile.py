@@ -85,7 +85,7 @@ def applies(given: Any, task: algorithms.Task) -> bool:
 def defaults(given: Any, task: algorithms.Task) -> dict[str, Any]:
     """Its schedules fit within a short budget. A slow simulator's steps are used more often."""
     slow = task.slow and not task.atari
-    samples = _SAMPLES_A_STEP * (_recipes.SLOW_REUSE if slow else 1)
+    samples = _SAMPLES_A_STEP * (_recipes.SLOW_SAMPLES if slow else 1)
     batch = given.batch_size if "batch_size" in task.given else _BATCH
     warm_up = _recipes.warm_up_steps(task, 10_000, slow=slow)
     own = {

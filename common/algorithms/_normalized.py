@@ -38,7 +38,7 @@ def defaults(
     own = {"recipe": "normalized", "gamma": _discount(task), "normalize_observations": True, **own}
     if task.large_images:
         return {"algorithm": own}
-    updates_a_step *= _recipes.SLOW_REUSE if task.slow else 2 if task.accelerated else 1
+    updates_a_step *= _recipes.SLOW_SAMPLES if task.slow else 2 if task.accelerated else 1
     batch, width = 256 if task.accelerated else 128, _width(task)
     batch = given.batch_size if "batch_size" in task.given else batch
     updates = _recipes.updates_in(task, batch, batch * updates_a_step)

@@ -18,7 +18,7 @@ _IGNORED = {
     "normalized": ("loss", "reward_scale"),
     "quantile": ("loss", "hold_steps"),
 }
-SLOW_REUSE = 4  # A slow simulator's steps are each sampled this many times as often.
+SLOW_SAMPLES = 4  # A slow simulator's steps are each sampled this many times as often.
 _FINAL_RATE = 0.3  # Of the first. It is no smaller, so that a run that is extended still learns.
 
 
