@@ -97,7 +97,7 @@ def convolutions(space: Box, kind: str, name: str, initializers: dict[str, Any])
     while min(sides) >= 3 and math.prod(sides) > _MOST_CELLS:
         plan.append((64, 3, 2))  # Or a large image would make a vast dense layer.
         sides = [(side - 3) // 2 + 1 for side in sides]
-    options = {"activation": "relu", **(dense.he(initializers) if small else initializers)}
+    options = {"activation": "relu", **(dense.he(initializers) if large else initializers)}
     return [
         First(*each, kind=kind, name=f"{name}_conv_0", **options)
         if large and not index

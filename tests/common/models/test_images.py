@@ -27,6 +27,18 @@ def test_the_small_network_ignores_a_plain_background_and_sees_each_corner():
     assert all(np.abs(each - black).max() > 1e-4 for each in corners)
 
 
+@pytest.mark.parametrize("kind", ["nature", "small", "motion"])
+def test_new_convolutions_do_not_fade_a_ball(kind):
+    """With a tenth left, as by Keras's default, the published DQN's optimiser hardly moves."""
+    network = q_learning.make_network(dqn.Settings(convolutions=kind), ATARI, 0, "q")
+    screens = np.zeros((2, 84, 84, 4), np.float32)
+    screens[1, 40:42, 40:42] = 1
+    features = screens
+    for layer in network.encoders[0]:
+        features = layer(features)
+    assert np.linalg.norm(features[1] - features[0]) > np.linalg.norm(screens[1]) / 4
+
+
 def test_motion_answers_a_change_between_frames_three_times_as_strongly():
     def answers(kind, frames):
         layer = images.First(4, 4, 4, kind=kind, kernel_initializer=tf.initializers.HeNormal(0))
