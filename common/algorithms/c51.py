@@ -40,9 +40,9 @@ class Settings(q_learning.QSettings):
             )
 
     def support(self) -> tf.Tensor:
-        import tensorflow as tf
+        from common.models import categorical
 
-        return tf.linspace(self.min_return, self.max_return, self.atoms)
+        return categorical.support(self.min_return, self.max_return, self.atoms)
 
 
 def make_network(

@@ -6,8 +6,9 @@ import tensorflow as tf
 ATOMS, LARGEST = 51, 5.0  # Of the `normalized` recipes, whose rewards are scaled to fit.
 
 
-def support() -> tf.Tensor:
-    return tf.linspace(-LARGEST, LARGEST, ATOMS)
+def support(low: float = -LARGEST, high: float = LARGEST, atoms: int = ATOMS) -> tf.Tensor:
+    """A constant, because `tf.linspace` traces as dozens of ops."""
+    return tf.constant(np.linspace(low, high, atoms), tf.float32)
 
 
 def mean(logits: tf.Tensor, z: tf.Tensor) -> tf.Tensor:
