@@ -1,6 +1,7 @@
 """Experiments and real Reverb servers inside the test's own process."""
 
 import contextlib
+import tomllib
 
 import numpy as np
 import reverb
@@ -13,6 +14,7 @@ from common.flows.flow import NO_FILL
 from common.specs.rows import Row
 from common.wire import tables
 from common.wire.connection import Connection
+from launch.kubernetes.plan import changeable_defaults
 from learner.training.trainer import Trainer
 from replay_server import layout, port
 from tests.support import homemade_envs, space_envs, task_envs, toy_envs  # noqa: F401
@@ -50,6 +52,12 @@ def resolved(env, algorithm, *assignments):
     return resolving.resolve(
         layers.gather(env=env, algorithm=algorithm, assignments=assignments), {}, 600
     )
+
+
+def as_a_pod_reads(config, typed):
+    """The layers that a pod gets from the manifests of `config`, of which the user gave `typed`."""
+    shipped = layers.read(config_file=tomllib.loads(config.to_toml()))
+    return shipped.demoted(changeable_defaults(config, typed))
 
 
 @contextlib.contextmanager

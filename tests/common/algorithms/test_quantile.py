@@ -1,7 +1,5 @@
 """The `quantile` recipe of dqn, and the Atari games that get it by default."""
 
-import tomllib
-
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -12,7 +10,6 @@ from common.assembly import advice, layers, resolving, resuming
 from common.config import differences
 from common.models.dense import LayerNormed
 from common.spaces import MASK
-from launch.kubernetes.plan import changeable_defaults
 from tests.support import experiments
 
 PONG = "ALE/Pong-v5"
@@ -133,8 +130,7 @@ def test_a_slow_simulator_gets_a_short_warm_up_and_more_samples():
 @pytest.mark.parametrize("first", [[], ["algorithm.recipe=classic"]])
 def test_new_manifests_resume_a_run_of_either_recipe(pong, first, kwargs):
     stored, shipped = fitted(pong, *kwargs, *first), fitted(pong, *kwargs)
-    defaults = changeable_defaults(shipped, layers.gather(env=PONG, assignments=kwargs))
-    given = layers.read(config_file=tomllib.loads(shipped.to_toml())).demoted(defaults)
+    given = experiments.as_a_pod_reads(shipped, layers.gather(env=PONG, assignments=kwargs))
     assert resolving.fit(given.data, pong) == shipped
     assert resolving.fit(resuming.over_stored(given, stored), pong) == stored
 

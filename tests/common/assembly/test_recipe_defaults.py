@@ -1,7 +1,6 @@
 """Which recipe a new run of sac or dqn gets, and how its defaults follow the task."""
 
 import functools
-import tomllib
 
 import pytest
 
@@ -11,7 +10,6 @@ from common.config import differences
 from common.environments import look
 from common.environments.examination import Probe
 from common.spaces import Box, Discrete, Spaces
-from launch.kubernetes.plan import changeable_defaults
 from tests.support import experiments
 
 PUSH = Box((1,), "float32", (-1.0,), (1.0,))
@@ -70,8 +68,7 @@ def test_its_defaults_fit_the_settings_that_are_given_beside_them():
 def test_new_manifests_leave_a_stored_run_its_defaults(first):
     stored, later = fitted(first), ["stop.env_steps=2e6", "algorithm.gamma=0.9"]
     shipped = fitted(*later, "learner.accelerated=true")
-    defaults = changeable_defaults(shipped, layers.gather(assignments=later))
-    given = layers.read(config_file=tomllib.loads(shipped.to_toml())).demoted(defaults)
+    given = experiments.as_a_pod_reads(shipped, layers.gather(assignments=later))
     assert resolving.fit(given.data, found()) == shipped
     resumed = resolving.fit(resuming.over_stored(given, stored), found())
     assert differences(stored, resumed).keys() == {"stop.env_steps", "algorithm.gamma"}
@@ -80,8 +77,7 @@ def test_new_manifests_leave_a_stored_run_its_defaults(first):
 def test_new_manifests_leave_a_stored_classic_run_its_defaults():
     own = ["algorithm.recipe=classic"]
     stored, shipped = fitted(*own, "algorithm.batch_size=48"), fitted(*own)
-    defaults = changeable_defaults(shipped, layers.gather(assignments=own))
-    given = layers.read(config_file=tomllib.loads(shipped.to_toml())).demoted(defaults)
+    given = experiments.as_a_pod_reads(shipped, layers.gather(assignments=own))
     assert resolving.fit(resuming.over_stored(given, stored), found()) == stored
 
 
@@ -89,8 +85,7 @@ def test_new_manifests_leave_a_stored_ppo_run_its_schedule():
     own = ["algorithm.name=ppo", "algorithm.lstm_size=8"]
     stored, later = fitted(*own, "stop.env_steps=8000"), [*own, "stop.env_steps=2e6"]
     shipped = fitted(*later)
-    defaults = changeable_defaults(shipped, layers.gather(assignments=later))
-    given = layers.read(config_file=tomllib.loads(shipped.to_toml())).demoted(defaults)
+    given = experiments.as_a_pod_reads(shipped, layers.gather(assignments=later))
     resumed = resolving.fit(resuming.over_stored(given, stored), found())
     assert resumed.algorithm.decay_updates == stored.algorithm.decay_updates
     assert resumed.algorithm.decay_updates < shipped.algorithm.decay_updates
