@@ -21,9 +21,19 @@ def sac_of_width(width: int) -> tuple[str, ...]:
     return "pendulum_sac", sizes, f"replay.samples_per_insert={2 * width}"
 
 
-# The preset and its settings, and the peers. RLlib is too far behind to need every case.
-CASES = {name: ((name,), PEERS) for name in harness.PRESETS} | {
-    f"sac_{width}": (sac_of_width(width), ("rltools", "sbx", "sb3")) for width in (64, 128)
+# The preset and its settings, what each of Chorus's rows adds to them, and the peers. RLlib is too
+# far behind to need every case.
+CASES: dict[str, tuple[tuple[str, ...], dict[str, tuple[str, ...]], tuple[str, ...]]] = {
+    "cartpole_dqn": (("cartpole_dqn",), {"chorus": (), "chorus_unvectorised": UNVECTORISED}, PEERS),
+    "pendulum_sac": (("pendulum_sac",), {"chorus": ()}, PEERS),
+    **{
+        f"sac_{width}": (
+            sac_of_width(width),
+            {"chorus": FEWER_CALLS, "chorus_as_in_the_preset": ()},
+            ("rltools", "sbx", "sb3"),
+        )
+        for width in (64, 128)
+    },
 }
 
 
@@ -37,14 +47,9 @@ def fastest_threads(library: str, config: dict[str, Any]) -> int:
 
 
 def measure(case: str) -> dict[str, Any]:
-    (name, *settings), peers = CASES[case]
+    (name, *settings), ours, peers = CASES[case]
     config = harness.preset(name, *settings).to_data()
     threads = {who: fastest_threads(who, config) for who in peers}
-    ours: dict[str, tuple[str, ...]] = {"chorus": ()}
-    if "cart" in name:
-        ours["chorus_unvectorised"] = UNVECTORISED
-    if settings:
-        ours = {"chorus": FEWER_CALLS, "chorus_as_in_the_preset": ()}
     rounds: dict[str, list] = {who: [] for who in (*ours, *peers)}
     for _ in range(ROUNDS):
         for who, rates in rounds.items():
