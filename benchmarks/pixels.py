@@ -1,6 +1,8 @@
 """Trains the presets that learn from pixels, and scores each best policy on 30 new episodes."""
 
 import argparse
+import collections
+import itertools
 import json
 from pathlib import Path
 from typing import Any
@@ -42,18 +44,34 @@ RUNS = {  # By folder: the preset, the seed and what is changed.
     ),
 }
 EPISODES = 30
+PERIOD = 250_000  # Dopamine reports the mean return of the training episodes in so many steps.
 
 
-def curve(folder: Path) -> list[dict[str, Any]]:
+def curve(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     keys = ("wall_seconds", "env_steps", "eval_train_steps", "eval_return")
-    return [{key: row[key] for key in keys} for row in harness.rows(folder) if "eval_return" in row]
+    return [{key: row[key] for key in keys} for row in rows if "eval_return" in row]
+
+
+def training_returns(rows: list[dict[str, Any]]) -> list[float]:
+    """The mean return of the episodes that ended in each period, exploration included."""
+    total: dict[int, float] = collections.defaultdict(float)
+    count: dict[int, int] = collections.defaultdict(int)
+    for before, row in itertools.pairwise([{"env_steps": 0, "episodes": 0}, *rows]):
+        if "episode_return" in row and (ended := row["episodes"] - before["episodes"]):
+            period = before["env_steps"] // PERIOD
+            total[period] += ended * row["episode_return"]
+            count[period] += ended
+    whole = range(rows[-1]["env_steps"] // PERIOD)
+    return [round(total[period] / count[period], 2) for period in whole]
 
 
 def measure(name: str, folder: Path) -> dict[str, Any]:
     preset, seed, *settings = RUNS[name]
     own = harness.train_and_score(preset, seed, folder, EPISODES, *settings)
     seconds = json.loads((folder / "summary.json").read_text())["wall_seconds"]
-    return own | {"seconds": round(seconds), "curve": curve(folder)}
+    rows = harness.rows(folder)
+    curves = {"curve": curve(rows), "training_returns": training_returns(rows)}
+    return own | {"seconds": round(seconds)} | curves
 
 
 def main() -> None:
