@@ -71,7 +71,8 @@ def fit(data: Mapping[str, Any], found: examination.Probe) -> Config:
     """The config that `data` makes, with the defaults that suit what was `found`."""
     spaces, dataset = found.spaces, reading.read_dataset(data)
     given = reading.section_data(data, "algorithm")
-    measured = _is_timed(data) and (found.step_seconds or 0) >= defaults.SLOW_STEP_SECONDS
+    timed = _is_timed(data) and not found.atari  # A busy machine must not cut its games short.
+    measured = timed and (found.step_seconds or 0) >= defaults.SLOW_STEP_SECONDS
     slow = bool(reading.read_env(data).slow or measured)
     algorithm = given.get("name") or algorithms.default_for(spaces, offline=dataset.offline)
     algorithms.get(algorithm).check_fits(spaces)

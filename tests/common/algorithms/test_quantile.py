@@ -1,5 +1,7 @@
 """The `quantile` recipe of dqn, and the Atari games that get it by default."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -76,19 +78,23 @@ def test_neither_the_gap_nor_the_target_counts_a_forbidden_action():
 
 @pytest.fixture(scope="module")
 def pong():
-    return resolving.look(layers.gather(env=PONG, assignments=["env.slow=false"]), 600)
+    return resolving.look(layers.gather(env=PONG), 600)
 
 
 def fitted(found, *settings):
-    return resolving.fit(layers.gather(env=PONG, assignments=["env.slow=false", *settings]), found)
+    return resolving.fit(layers.gather(env=PONG, assignments=settings), found)
 
 
 def test_an_atari_id_learns_as_the_preset_does(pong):
-    given = layers.gather("atari_fast", env=PONG, assignments=["env.slow=false"])
-    preset = resolving.fit(given, pong)
+    preset = resolving.fit(layers.gather("atari_fast", env=PONG), pong)
     sections = {key.partition(".")[0] for key in differences(fitted(pong), preset)}
     assert sections <= {"eval", "stop", "checkpoint", "publish", "metrics"}
     assert preset.env.kwargs == {"terminal_on_life_loss": True}  # The id picks sticky actions.
+
+
+def test_a_busy_machine_does_not_make_a_game_a_slow_simulator(pong):
+    assert fitted(dataclasses.replace(pong, step_seconds=0.01)) == fitted(pong)
+    assert fitted(pong, "env.slow=true").env.workers == 8
 
 
 @pytest.mark.parametrize("own", ["recipe=classic", "target_update_period=2000", "lstm_size=8"])
