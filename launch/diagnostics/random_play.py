@@ -56,7 +56,11 @@ def play(experiment: Experiment, seconds: float, *, brief: bool = False) -> Find
     spared, env = descendants.of(), examination.make(experiment.config.env)
     try:
         interpreter.tell("hide_warnings")
-        return _play(factory.prepared(env, experiment.spaces), experiment, seconds, brief)
+        found = _play(factory.prepared(env, experiment.spaces), experiment, seconds, brief)
+        family, _ = families.find(experiment.config.env)
+        if not family.users_own or getattr(env.spec, "max_episode_steps", None):
+            found.notes.pop("endless", None)  # Its episodes end, and are only long or slow.
+        return found
     finally:
         with signals.deferred(), descendants.ended_after(spared):
             env.close()
@@ -65,10 +69,8 @@ def play(experiment: Experiment, seconds: float, *, brief: bool = False) -> Find
 def _play(env: gymnasium.Env, experiment: Experiment, seconds: float, brief: bool) -> Findings:
     # Beside a run, the first actor warns of the keys.
     player = _Player(env, experiment.spaces, () if brief else experiment.config.env.info_keys)
-    family, _ = families.find(experiment.config.env)
-    limit = getattr(env.spec, "max_episode_steps", None)
     try:
-        player.play(seconds, brief=brief, may_be_endless=family.users_own and not limit)
+        player.play(seconds, brief)
         if wrap := factory.scoring_wrap(experiment.config, experiment.spaces):
             wrap(env, 1).reset()  # From the second seat, so that a scripted opponent moves.
     except observations.NotInSpace as error:
@@ -88,7 +90,7 @@ class _Player:
         self._last: Any = None
         self._keys = info_keys.InfoKeys(keys, 1)
 
-    def play(self, seconds: float, *, brief: bool, may_be_endless: bool) -> None:
+    def play(self, seconds: float, brief: bool) -> None:
         found, end = self.found, time.monotonic() + seconds
         if not any(map(self._repeats, (self._env, wrappers.with_own_generators(self._env)))):
             found.notes["seed"] = "Two resets with one seed differ, so scores cannot be repeated."
@@ -99,7 +101,7 @@ class _Player:
             if brief and seen and found.largest_reward:
                 break
         found.notes |= {each: each for each in self._keys.warnings(final=True)}
-        if may_be_endless and not found.returns:
+        if not found.returns:
             found.notes["endless"] = (
                 f"No episode ended in {found.steps:,} steps. If none ever does, register it with "
                 "max_episode_steps; evaluations stop at eval.max_episode_steps."

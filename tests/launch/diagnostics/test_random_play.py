@@ -18,6 +18,10 @@ def test_a_known_task_is_not_taken_for_endless():
     assert "endless" not in one_step_of("ALE/Pong-v5").notes
 
 
+def test_an_environment_with_a_mask_method_is_played():
+    assert "reward" in one_step_of("Doors-v0").notes
+
+
 def one_step_of(env):
     found = random_play.play(experiments.make(env, "random"), 0)
     assert (found.steps, found.problems) == (1, [])
