@@ -1,6 +1,7 @@
 """What is done to images: the convolutions that encode them, and random shifts."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -33,15 +34,15 @@ class First(tf.keras.layers.Conv2D):
 
     def __init__(self, *plan: int, kind: str, **options: Any) -> None:
         super().__init__(*plan, **options)
-        self._kind = kind
+        self.kind = kind
 
     def convolution_op(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         return super().convolution_op(inputs, self._filters(kernel))
 
     def _filters(self, kernel: tf.Tensor) -> tf.Tensor:
-        if self._kind not in SMALL_CONVOLUTIONS:
+        if self.kind not in SMALL_CONVOLUTIONS:
             return kernel
-        if self._kind == "motion":
+        if self.kind == "motion":
             still = tf.reduce_mean(kernel, axis=2, keepdims=True)
             kernel = still + _MOTION * (kernel - still)
         return _CONTRAST * (kernel - tf.reduce_mean(kernel, axis=[0, 1, 2]))
@@ -104,6 +105,10 @@ def convolutions(space: Box, kind: str, name: str, initializers: dict[str, Any])
         else tf.keras.layers.Conv2D(*each, name=f"{name}_conv_{index}", **options)
         for index, each in enumerate(plan)
     ]
+
+
+def is_nature(layers: Sequence[Any]) -> bool:
+    return any(isinstance(each, First) and each.kind not in SMALL_CONVOLUTIONS for each in layers)
 
 
 def channels_last(space: Box, images: tf.Tensor) -> tf.Tensor:

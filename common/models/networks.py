@@ -13,7 +13,7 @@ from tf_agents import networks
 from common.base import registry, seeds
 from common.base.errors import UsageError
 from common.models import boards, images, normalized, specs
-from common.models.dense import Dense, LayerNormed
+from common.models.dense import Dense, LayerNormed, he
 from common.models.normalizer import Normalizer
 from common.spaces import Box, Leaf, Spaces, leaves
 
@@ -110,6 +110,8 @@ class Network(networks.Network):
         sizes, recipe = settings.hidden_sizes, getattr(settings, "recipe", "")
         if takes_action:  # A user's own settings may be from before this one.
             sizes = getattr(settings, "critic_hidden_sizes", ()) or sizes
+        # Beside the faint features of a dark screen, random biases would hold each unit on or off.
+        hidden = he(seeded) if any(map(images.is_nature, self.encoders)) else seeded
         for index, size in enumerate([*sizes, outputs]):
             last = index == len(sizes)  # Float32, whatever the precision.
             own = {"name": f"dense_{index}"} | (
@@ -123,7 +125,7 @@ class Network(networks.Network):
             elif members:
                 layer = _side_by_side(members, size, random, own, first=not index)
             else:
-                layer = Dense(size, **own, **seeded)
+                layer = Dense(size, **own, **(seeded if last else hidden))
             self.dense.append(layer)
         self._build_on_zeros()
 

@@ -39,6 +39,17 @@ def test_new_convolutions_do_not_fade_a_ball(kind):
     assert np.linalg.norm(features[1] - features[0]) > np.linalg.norm(screens[1]) / 4
 
 
+def test_the_screen_decides_which_of_the_nature_networks_hidden_units_are_on():
+    network = q_learning.make_network(dqn.Settings(hidden_sizes=(512,)), ATARI, 0, "q")
+    features = np.zeros((19, 84, 84, 4), np.float32)
+    for index, screen in enumerate(features):
+        screen[40:42, 4 * index : 4 * index + 2] = 1
+    for layer in network.encoders[0]:
+        features = layer(features)
+    on = network.dense[0](tf.reshape(features, [19, -1])).numpy() > 0
+    assert (on.any(0) & ~on.all(0)).mean() > 0.9
+
+
 def test_motion_answers_a_change_between_frames_three_times_as_strongly():
     def answers(kind, frames):
         layer = images.First(4, 4, 4, kind=kind, kernel_initializer=tf.initializers.HeNormal(0))
