@@ -39,8 +39,9 @@ RUNS = {  # By folder: the preset, the seed and what is changed.
         *pixel_rates.PPO,
         *pixel_rates.SHARED,
         "env={id = 'BreakoutNoFrameskip-v4', kwargs = {terminal_on_life_loss = true}}",
-        "eval={episodes = 8, interval_env_steps = 50_000}",
-        "stop.env_steps=200000",
+        # A greedy policy may wait for ever to serve a ball.
+        "eval={episodes = 8, interval_env_steps = 100_000, max_episode_steps = 3000}",
+        "stop.env_steps=500000",
     ),
 }
 EPISODES = 30
