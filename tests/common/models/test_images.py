@@ -29,7 +29,7 @@ def test_the_small_network_ignores_a_plain_background_and_sees_each_corner():
 
 @pytest.mark.parametrize("kind", ["nature", "small", "motion"])
 def test_new_convolutions_do_not_fade_a_ball(kind):
-    """With a tenth left, as by Keras's default, the published DQN's optimiser hardly moves."""
+    """Without He's gain a tenth at most is left, and DQN's optimiser hardly moves."""
     network = q_learning.make_network(dqn.Settings(convolutions=kind), ATARI, 0, "q")
     screens = np.zeros((2, 84, 84, 4), np.float32)
     screens[1, 40:42, 40:42] = 1
