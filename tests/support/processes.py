@@ -82,7 +82,7 @@ class Command:
 
     def __init__(self, argv, output, cwd, cold, env, first=None):
         argv = list(map(str, argv))
-        self._output = output
+        self._output, self._heard = output, 0
         output.touch()
         cold = cold or argv[0] not in (*_MAINS, "python")
         self._process = _context.Process(target=_become, args=(argv, output, cwd, cold, env, first))
@@ -113,8 +113,15 @@ class Command:
         assert "Traceback" not in self.output
 
     def says(self, phrase):
-        until(lambda: phrase in self.output or self.status is not None, lambda: self.output)
-        assert phrase in self.output, self.output
+        def said():
+            return phrase in self.output[self._heard :]
+
+        until(lambda: said() or self.status is not None, lambda: self.output)
+        assert said(), self.output
+
+    def skip_output(self):
+        """From here on, `says` needs new words. A role that started first has waited already."""
+        self._heard = len(self.output)
 
     def send(self, number):
         os.kill(self.pid, number)

@@ -54,8 +54,9 @@ def pushed_step(connection):
 @pytest.mark.parametrize("victim", ROLES)
 def test_the_run_goes_on_after_a_freeze_and_after_a_kill(cluster, victim):
     commands, starters = running(cluster, *OFTEN)
-    commands[victim].send(signal.SIGSTOP)
     witness = commands["actor" if victim == "learner" else "learner"]
+    witness.skip_output()
+    commands[victim].send(signal.SIGSTOP)
     witness.says(
         {
             "server": "Lost the replay server",
@@ -101,6 +102,7 @@ def test_a_restarted_learner_pushes_nothing_older_than_its_checkpoint(cluster):
 
 def test_an_empty_server_gets_the_weights_while_the_learner_waits_for_data(cluster, tmp_path):
     commands, starters = running(cluster)
+    commands["learner"].skip_output()
     commands["actor"].kill()
     commands["learner"].says("Waiting for experience")
     before = pushed_step(cluster.connect())

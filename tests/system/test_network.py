@@ -37,6 +37,8 @@ def test_a_run_goes_on_after_the_server_was_cut_off(start, tmp_path, hosts):
     actor = start(*here.prefix, BIN / "chorus-actor", address, TOYS)
     trains_on(tmp_path / "run")
     assert not there.reaches(namespaces.Host(there.name, "127.0.0.1"), 8008)
+    for command in (learner, actor):
+        command.skip_output()
     there.run("ip", "link", "set", "eth0", "down")
     for command in (learner, actor):
         command.says("Waiting for the replay server")

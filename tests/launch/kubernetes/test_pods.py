@@ -73,9 +73,11 @@ def test_the_pods_solve_through_a_partition_which_is_not_a_death(deploy, network
     trains_on(run, 1)
     for pod in pods.values():
         until(lambda pod=pod: pod.passes("readiness"), lambda pod=pod: pod.command.output)
+        pod.command.skip_output()
     network.cut_off = {pods["server"].host.address}
-    for name in ("learner", "actor-0"):
-        pods[name].command.says("Waiting for the replay server")
-        assert pods[name].passes("liveness") and not pods[name].passes("readiness")
+    for pod in (pods["learner"], pods["actor-0"]):
+        pod.command.says("Waiting for the replay server")
+        until(lambda pod=pod: not pod.passes("readiness"), lambda pod=pod: pod.command.output)
+        assert pod.passes("liveness")
     network.cut_off, network.delay_seconds = set(), 0.0
     assert_all_end_solved(pods, run)
