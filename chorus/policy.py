@@ -1,5 +1,6 @@
 """A trained policy as a function from observations to actions."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,11 +11,15 @@ from common import spaces
 from common.bare import games
 from common.base.errors import UsageError
 from common.environments import describe, observations
-from common.spaces import MASK, Box, Discrete, Spaces
+from common.spaces import MASK, Discrete, Spaces
 from common.specs.memory import Memory
 from common.specs.rows import EXTREME
 
 Serve = Callable[..., Any]  # Takes an export's inputs by name, and returns its outputs.
+_UNMASKED = (
+    "This policy was trained without an action mask, so it ignores the one given and may choose a "
+    "forbidden action. Train on an environment that gives the mask."
+)
 
 
 class Policy:
@@ -60,8 +65,8 @@ class Policy:
         Args:
             observation: As the environment gives it.
             action_mask: The mask, if the environment gives one in `info` or by `action_masks()`.
-            deterministic: By default it takes the best action. With False it samples, as the
-                actors did in training. Only a policy from a run's folder can do that.
+            deterministic: By default it takes the best action. With False it explores, with
+                fresh noise at each step. Only a policy from a run's folder can do that.
             agent: In a run with several agents, the name of the one that acts. A recurrent policy
                 keeps a memory for each.
         """
@@ -180,6 +185,8 @@ class Policy:
                 {MASK: self._mask(m), "observation": row}
                 for row, m in zip(rows, masks, strict=True)
             ]
+        elif described.mask is None and any(each is not None for each in masks):
+            warnings.warn(_UNMASKED, stacklevel=4)
         leaves = spaces.leaves(described.observation)
         for (name, spec), (path, leaf) in zip(self._specs.items(), leaves, strict=True):
             try:
@@ -208,10 +215,8 @@ def _check_values(values: np.ndarray, leaf: spaces.Leaf, name: str) -> None:
     """The network would answer these too, with an action that means nothing."""
     if not (np.abs(values, dtype=np.float64) < EXTREME).all():
         raise UsageError(f"The {name} holds a NaN, or 1e19 or more, so no action fits it.")
-    if not isinstance(leaf, Box):
-        counted = values.reshape(len(values), -1) - np.array(leaf.starts)
-        if ((counted < 0) | (counted >= leaf.counts)).any():
-            raise observations.NotInSpace(f"The {name} holds a value that is not in {leaf}.")
+    for value in values:
+        observations.stored(value, leaf, name)
 
 
 def _unstacked(value: Any, space: spaces.Space | None) -> list:

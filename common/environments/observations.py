@@ -41,7 +41,7 @@ class Observations:
             everything = np.ones(self._spaces.mask.shape)
             observation = {MASK: everything if mask is None else mask, "observation": observation}
         for array, (path, leaf), name in zip(arrays, self._leaves, self._names, strict=True):
-            array[index] = _fit(pick(observation, path, name), leaf, name)
+            array[index] = stored(pick(observation, path, name), leaf, name)
 
 
 def mask_in(info: Any) -> np.ndarray | None:
@@ -89,7 +89,8 @@ def shaped(value: np.ndarray, leaf: spaces.Leaf, name: str) -> np.ndarray:
     return value.reshape(leaf.shape)
 
 
-def _fit(value: np.ndarray, leaf: spaces.Leaf, name: str) -> np.ndarray:
+def stored(value: np.ndarray, leaf: spaces.Leaf, name: str) -> np.ndarray:
+    """As replay holds it, with choices counted from 0."""
     value = shaped(value, leaf, name)
     if not holds(leaf.stored_dtype, value):
         raise NotInSpace(f"The {name} holds fractions or large values, but its space is {leaf}.")

@@ -38,8 +38,8 @@ def build(experiment: Experiment, weights: Weights, *, sampling: bool = False) -
     """A module whose `serve` takes `input_specs` by name, and returns the action's leaves.
 
     If its `state_size` is not 0, it also takes and returns `state`. If the mask is optional, its
-    `serve_unmasked` takes the other inputs, and allows every action. With `sampling` it acts as the
-    actors do, and takes a `seed` last.
+    `serve_unmasked` takes the other inputs, and allows every action. With `sampling` it explores,
+    with fresh noise at each step, and takes a `seed` last.
     """
     described, policies = experiment.spaces, experiment.make_policies()
     weights.assign_to(policies.variables)

@@ -5,6 +5,7 @@ import pytest
 import chorus
 from common.wire.weights import Weights
 from launch.results import serving
+from tests.learner.input import test_stacks  # noqa: F401
 from tests.support import experiments
 
 
@@ -71,3 +72,16 @@ def test_samples_vary_follow_a_seed_and_stay_in_bounds_and_a_nan_is_refused():
             policy([0, value, 0])
     with pytest.raises(chorus.ChorusError, match="has the shape"):
         policy.batch(observations[0])
+
+
+@pytest.mark.parametrize("value", [0.7, 300, -1])
+def test_what_an_image_of_bytes_cannot_hold_is_refused(value):
+    policy = untrained("Stacked-v0", "dqn")
+    assert policy(np.full((4, 8, 8, 2), 7.0)) == policy(np.full((4, 8, 8, 2), 7, np.uint8))
+    with pytest.raises(chorus.ChorusError, match="fractions or large values"):
+        policy(np.full((4, 8, 8, 2), value))
+
+
+def test_a_mask_that_a_policy_cannot_apply_gets_a_warning():
+    with pytest.warns(UserWarning, match="ignores the one given"):
+        untrained("CartPole-v1", "dqn")(np.zeros(4), [0, 1])
