@@ -10,6 +10,7 @@ Episodes that the destination has already are skipped.
 """
 
 import json
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 
 from absl import flags
@@ -25,6 +26,8 @@ from common.process import logs
 from common.wire import messages
 from launch.episode_tools import importing
 from launch.episode_tools.summary import Summary
+
+_log = logging.getLogger(__name__)
 
 _VERBS = {"summary": (1, 1), "copy": (2, 2), "import": (2, None)}  # How many names each takes.
 
@@ -47,6 +50,8 @@ def run(arguments: Sequence[str]) -> None:
     fewest, most = _VERBS[verb]
     if not fewest <= len(names) <= (most or len(names)):
         raise UsageError("It takes one of:\n" + __doc__.split("\n\n")[1].replace("Usage:", " " * 6))
+    if (f.env or f.set) and not (verb == "import" and f.env):
+        _log.warning("--env and --set have no effect here. They are for an import with --env.")
 
     damage: list[Damaged] = []
     with logs.results_only() as output:
@@ -55,9 +60,8 @@ def run(arguments: Sequence[str]) -> None:
         elif verb == "copy":
             source, destination = (_open(name, f) for name in names)
             destination.open_for(source.spec.spaces, source.spec.env)
-            print(
-                _add(source.episodes(on_damage=damage.append), destination, names[1]), file=output
-            )
+            episodes = source.episodes(on_damage=damage.append)
+            print(_add(episodes, destination, names[1], destination.ids()), file=output)
         else:
             print(_import(names[:-1], names[-1], f), file=output)
     if damage:
@@ -95,14 +99,19 @@ def _import(names: Sequence[str], name: str, f: flags.FlagValues) -> str:
     if spaces is None and (spec := destination.spec_if_any()):
         spaces = spec.spaces
     spaces = spaces or importing.infer_spaces(sources)
-    for _ in importing.episodes(sources, spaces):  # All is checked before anything is written.
-        pass
+    # All is checked before anything is written.
+    offered = {each.id: each.rows for each in importing.episodes(sources, spaces)}
     destination.open_for(spaces, env or sources[0].env)
-    return _add(importing.episodes(sources, spaces), destination, name)
+    present = {each.id: each.rows for each in destination.episodes()}
+    if any(offered.get(key, rows) != rows for key, rows in present.items()):
+        raise UsageError(
+            f"{name} has these steps already, cut into other episodes. Import into a new archive."
+        )
+    return _add(importing.episodes(sources, spaces), destination, name, set(present))
 
 
-def _add(episodes: Iterable[Episode], destination: Archive, name: str) -> str:
-    present, offered, added = destination.ids(), Summary(), Summary()
+def _add(episodes: Iterable[Episode], destination: Archive, name: str, present: set[str]) -> str:
+    offered, added = Summary(), Summary()
     destination.add(added.watching(_missing(offered.watching(episodes), present)))
     return added.as_news(name, len(offered))
 

@@ -62,13 +62,14 @@ class Shard:
         terminal = data["terminals"].ravel() != 0
         ends = terminal | (data["timeouts"].ravel() != 0 if "timeouts" in data else False)
         if after is not None:
-            ends[:-1] |= (after[:-1] != seen[1:]).reshape(len(seen) - 1, seen[0].size).any(axis=1)
+            ends[:-1] |= _jumps(after[:-1], seen[1:]).reshape(-1, seen[0].size).any(axis=1)
         ends[-1] = True
+        broken = after is not None and len(seen) > 2 and ends.all() and not terminal[:-1].all()
         if unmarked := after is None and "timeouts" not in data:
             for start, stop in itertools.pairwise([0, *(np.flatnonzero(ends) + 1).tolist()]):
                 if self._most_steps:
                     ends[start + self._most_steps - 1 : stop : self._most_steps] = True
-        self._note(int((terminal[1:] & terminal[:-1]).sum()), unmarked)
+        self._note(int((terminal[1:] & terminal[:-1]).sum()), unmarked, broken)
         digest = hashlib.sha256()
         for name in _NEEDED:
             digest.update(np.ascontiguousarray(data[name]).data)
@@ -81,7 +82,7 @@ class Shard:
                 place = f"rows {start} to {stop - 1}"
                 yield Played((digest.digest(), start), place, observation, *steps, over)
 
-    def _note(self, repeated: int, unmarked: bool) -> None:
+    def _note(self, repeated: int, unmarked: bool, broken: bool) -> None:
         if self._noted:
             return
         self._noted = True
@@ -93,6 +94,12 @@ class Shard:
                 self,
                 repeated,
             )
+        if broken:
+            _log.warning(
+                "%s: every row makes an episode of one step, since its next observation is not "
+                "the next row's. If the rows are not shuffled, leave out next_observations.",
+                self,
+            )
         if unmarked:
             _log.warning(
                 "%s has neither timeouts nor next_observations, so %s.",
@@ -100,7 +107,7 @@ class Shard:
                 f"episodes are also cut at the environment's limit of {self._most_steps} steps"
                 if self._most_steps
                 else "episodes that ended at a time limit are joined to the next. Add timeouts, "
-                "or give an --env that has max_episode_steps",
+                "or give an --env that has max_episode_steps, and import into a new archive",
             )
 
     def _read(self) -> dict[str, np.ndarray]:
@@ -139,6 +146,14 @@ class Shard:
 
     def _refusal(self, cause: str) -> UsageError:
         return UsageError(f"{self}: {cause}. Mend it or leave it out.")
+
+
+def _jumps(after: np.ndarray, following: np.ndarray) -> np.ndarray:
+    """Floats are compared at the lower of their two precisions."""
+    if after.dtype.kind == following.dtype.kind == "f":
+        coarser = min(after.dtype, following.dtype, key=lambda each: each.itemsize)
+        return after.astype(coarser, copy=False) != following.astype(coarser, copy=False)
+    return after != following
 
 
 def widened(first: Action, other: Action) -> Action:

@@ -225,3 +225,20 @@ def test_an_archive_without_a_newly_found_mask_takes_masked_episodes(tmp_path):
     archive.add([Layout(masked).build("a", seen, np.ones(1), np.ones(1), np.ones(1))])
     (found,) = archive.episodes()
     assert found.steps["observation"].tolist() == seen[1].tolist()
+
+
+def test_steps_that_an_archive_has_as_other_episodes_are_refused(start, tmp_path):
+    np.savez(tmp_path / "joined.npz", **{k: v for k, v in SHARD.items() if k != "timeouts"})
+    np.savez(tmp_path / "cut.npz", **SHARD)
+    start("chorus", "episodes", "import", "joined.npz", "out").ends_with(0, "Added 2")
+    start("chorus", "episodes", "import", "cut.npz", "out").refuses("a new archive")
+    assert len(archives.read(tmp_path / "out")) == 2
+
+
+@pytest.mark.parametrize(("shift", "lengths"), [(0, [2, 3, 2]), (5, [1] * 7)])
+def test_only_a_real_jump_in_next_observations_ends_an_episode(tmp_path, said, shift, lengths):
+    seen = np.arange(8)[:, None] / 7
+    arrays = {"observations": np.float32(seen[:-1]), "next_observations": seen[1:] + shift}
+    np.savez(tmp_path / "a.npz", **SHARD | arrays)
+    assert [len(each.reward) for each in d4rl.Shard(tmp_path / "a.npz").episodes()] == lengths
+    assert ("every row makes an episode" in said()) == bool(shift)
