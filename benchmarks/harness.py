@@ -18,6 +18,7 @@ from common import config
 from common.assembly import layers
 from common.config import reading
 from common.process import runtime
+from common.storage import metric_rows
 from common.storage.run_folder import RunFolder
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -83,8 +84,7 @@ def train_command(name: str, folder: Path, seed: int, *settings: str) -> list[ob
 
 def rows(folder: Path) -> list[dict[str, Any]]:
     path = folder / "metrics.jsonl"
-    whole = path.read_text().rpartition("\n")[0] if path.exists() else ""
-    return [json.loads(line) for line in whole.splitlines()]
+    return list(metric_rows.parse(path.read_bytes().splitlines())) if path.exists() else []
 
 
 def rates(name: str, seconds: float, *settings: str) -> dict[str, float]:
@@ -135,8 +135,7 @@ def train_and_score(
     name: str, seed: int, folder: Path, episodes: int, *settings: str
 ) -> dict[str, Any]:
     """Trains or resumes unless the run has ended, and has `chorus eval` score its best policy."""
-    if not (folder / "summary.json").exists() or "stopped" in (folder / "summary.json").read_text():
-        timed(*train_command(name, folder, seed, *settings))
+    timed(*train_command(name, folder, seed, *settings))  # It fails unless the run ends well.
     summary = json.loads((folder / "summary.json").read_text())
     flags = [f"--root_dir={folder}", f"--episodes={episodes}", "--json"]
     score = json.loads(subprocess.check_output([BIN / "chorus", "eval", *flags]))

@@ -5,11 +5,12 @@ import sys
 import time
 
 from benchmarks import bare, harness
+from common.process import runtime
 
 ROUNDS, SECONDS = 3, 8
 IMPORTS = {
     "import": "import tensorflow, tf_agents",
-    "quick_import": "from common import runtime; runtime.load()",  # As Chorus itself does it.
+    "quick_import": f"import {runtime.__name__} as it; it.load()",  # As Chorus itself does it.
 }
 # The first is the base line for memory: it holds all but the experience.
 CAPACITIES = (10_000, 1_000_000, 10_000_000)

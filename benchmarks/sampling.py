@@ -100,7 +100,7 @@ def main() -> None:
         files = subprocess.check_output(["git", "archive", _RELEASE], cwd=harness.ROOT)
         subprocess.run(["tar", "-x", "-C", release], input=files, check=True)
         codes = {"release": release, "now": harness.ROOT}
-        found = {
+        found = harness.kept("sampling").get("rounds", {}) | {
             case: [
                 {who: measure(code, case, asked.seconds) for who, code in codes.items()}
                 for _ in range(asked.rounds)
