@@ -52,7 +52,7 @@ class Behaviour:
 
 @dataclasses.dataclass(frozen=True)
 class Policies:
-    """Three ways to act on one list of variables, so that any checkpoint loads into each."""
+    """Several ways to act on one list of variables, so that any checkpoint loads into each."""
 
     variables: tuple[tf.Variable, ...]
     policy: Act | Behaviour  # What the algorithm learns.

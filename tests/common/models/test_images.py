@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from common.algorithms import _q_learning as q_learning
 from common.algorithms import dqn
-from common.models import images, networks
+from common.models import images, networks, recurrent
 from common.spaces import Box, Discrete, Spaces
 
 ATARI = Spaces(Box((4, 84, 84), "uint8", peak=255), Discrete(6))
@@ -98,3 +98,10 @@ def test_a_shift_is_a_crop_of_the_image_with_its_edges_repeated(channels_first):
     ).numpy()
     shifted = np.moveaxis(shifted, 1, 3) if channels_first else shifted
     assert {each.tobytes() for each in shifted} == crops
+
+
+@pytest.mark.parametrize("kind", ["nature", "small"])
+def test_the_layers_before_an_lstm_have_hes_gain_once(kind):
+    settings = dqn.Settings(convolutions=kind, hidden_sizes=(64,), lstm_size=8)
+    for layer in recurrent.SequenceNetwork(settings, ATARI, None, 6, 0, "q").torso.dense:
+        assert layer.kernel.numpy().var() * layer.kernel.shape[0] == pytest.approx(2, rel=0.1)
