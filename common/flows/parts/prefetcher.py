@@ -2,7 +2,6 @@
 
 import logging
 import queue
-import threading
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,6 +12,7 @@ import tensorflow as tf
 
 from common.flows.flow import Consumer
 from common.process import machine, runtime
+from common.process.threads import Background
 from common.wire import messages, tables
 from common.wire.connection import Connection
 
@@ -48,12 +48,14 @@ class Prefetcher:
         self._ready: queue.Queue = queue.Queue(maxsize=1)
         self._closed = False
         self._samplers = samplers(self._specs, machine.cores())
-        threading.Thread(target=self._run, name="prefetch", daemon=True).start()
+        self._thread = Background("prefetch", self._run)
 
     def get(self, timeout_seconds: float) -> Sequence[tf.Tensor] | None:
         try:
             return self._take(self._ready.get(timeout=timeout_seconds))
         except queue.Empty:
+            if not self._closed:
+                self._thread.check()
             return None
 
     def trained(self, errors: np.ndarray, share_weights: Callable[[], None]) -> None:

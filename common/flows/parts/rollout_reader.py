@@ -10,6 +10,7 @@ import tensorflow as tf
 from common.algorithms import RolloutSettings
 from common.config import Config
 from common.flows.flow import Consumer, Counters
+from common.process.threads import Background
 from common.wire import tables
 from common.wire.connection import Connection, ServerLost, lost_on_error
 
@@ -29,13 +30,14 @@ class RolloutReader:
         self._wanted, self._closed = threading.Event(), threading.Event()
         self._ready: queue.Queue = queue.Queue()
         self.gauges = {"stale_rollouts": 0.0, "rollout_lag": 0.0}
-        threading.Thread(target=self._run, name="rollouts", daemon=True).start()
+        self._thread = Background("rollouts", self._run)
 
     def get(self, timeout_seconds: float) -> Sequence[tf.Tensor] | None:
         self._wanted.set()
         try:
             columns = self._ready.get(timeout=timeout_seconds)
         except queue.Empty:
+            self._thread.check()
             return None
         self._wanted.clear()
         self._ready.task_done()
