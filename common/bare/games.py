@@ -7,6 +7,7 @@ follows that turn is ignored, and the last such turn ends the episode.
 import collections
 import contextlib
 import inspect
+import logging
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -16,6 +17,8 @@ from ..base.errors import UsageError
 from . import layers, space_data
 from .conventions import Convention
 from .wrappers import NOTES
+
+_log = logging.getLogger(__name__)
 
 PREFIX = "pettingzoo:"
 AGENT = "agent_index"  # In the observation.
@@ -170,6 +173,7 @@ class _Together:
     def __init__(self, env: Any) -> None:
         self._env = env
         self._waiting: collections.deque[_Turn] = collections.deque()
+        self._warned = False
 
     def reset(self, seed: int | None) -> _Turn:
         observations, infos = self._env.reset(seed=seed)
@@ -210,4 +214,10 @@ class _Together:
             turns.append(_Turn(agent, seen, self._owed.pop(agent, 0.0), fate, infos.get(agent)))
         if not turns:
             raise ValueError("The environment has no agents. Fill `agents` in its reset.")
+        if not (self._seen or self._warned) and any(self._owed.values()):
+            self._warned = True
+            _log.warning(
+                "An agent was paid a reward after it had left, which counts in no return and is "
+                "not learnt from. Keep the agent in `agents` until its last reward."
+            )
         self._waiting += sorted(turns, key=lambda turn: turn.fate == GOES_ON)
