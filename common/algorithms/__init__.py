@@ -151,6 +151,15 @@ def lstm_size() -> Any:
     return setting(0, doc, at_least=0, at_most=4096, fixed=True)
 
 
+def reward_scale() -> Any:
+    doc = "Rewards are multiplied by this for learning. Reported returns are not."
+    return setting(1.0, doc, above=0)
+
+
+def gradient_clipping(default: float | None) -> Any:
+    return setting(default, "Each variable's gradient is clipped to this norm.", above=0)
+
+
 def stored_draw(_settings: Any, spaces: Spaces) -> dict[str, tuple[int, ...]]:
     """The policy_info of a policy that draws from a distribution. A Box's draw is not clipped."""
     space = spaces.action

@@ -30,9 +30,7 @@ class CriticSettings(algorithms.Settings):
         above=0,
         at_most=1,
     )
-    reward_scale: float = setting(
-        1.0, "Rewards are multiplied by this for learning. Reported returns are not.", above=0
-    )
+    reward_scale: float = algorithms.reward_scale()
 
 
 class Batch(NamedTuple):
@@ -152,7 +150,7 @@ def descend(
                 for name, each in losses(batch).items()
             }
         gradients = [g for name, group in groups.items() for g in tape.gradient(means[name], group)]
-        optimizer.apply_gradients(zip(gradients, trained, strict=True))
+        optimizers.apply(optimizer, gradients, trained, debug=training.debug)
         training.train_step.assign_add(1)
         follow()
         return LossInfo(tf.add_n(list(means.values())), means)

@@ -69,12 +69,8 @@ class QSettings(algorithms.Settings):
     eval_epsilon: float = setting(
         0.0, "The chance of a random action in evaluations.", at_least=0, at_most=1
     )
-    gradient_clipping: float | None = setting(
-        10.0, "Each variable's gradient is clipped to this norm.", above=0
-    )
-    reward_scale: float = setting(
-        1.0, "Rewards are multiplied by this for learning. Reported returns are not.", above=0
-    )
+    gradient_clipping: float | None = algorithms.gradient_clipping(10.0)
+    reward_scale: float = algorithms.reward_scale()
     optimizer: Literal["adam", "rmsprop", "sgd"] = setting(
         "adam",
         "The optimiser. `rmsprop` is centred, with a decay of 0.95.",

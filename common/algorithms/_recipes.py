@@ -26,8 +26,8 @@ def recipe(others: str = "") -> Any:
     doc = (
         "`normalized` scales rewards and observations by itself, predicts distributions of returns "
         "with batch-normalised networks, and holds its exploration over several steps. A new run "
-        "gets it, unless it has large images, is offline, or is given a setting that was made for "
-        "`classic`."
+        "gets it, unless it has large images, is offline, has a network of your own, or is given a "
+        "setting that was made for `classic`."
     )
     return setting("classic", doc + others, fixed=True)
 
@@ -42,6 +42,11 @@ def ignored(own: algorithms.Settings) -> list[str]:
     fields = settings.fields(own)
     keys = (key for key in _IGNORED.get(recipe_of(own), ()) if key in fields)
     return [key for key in keys if getattr(own, key) != fields[key].default]
+
+
+def uses(own: algorithms.Settings, key: str) -> bool:
+    """Whether the algorithm has that setting, and its recipe makes use of it."""
+    return hasattr(own, key) and key not in _IGNORED.get(recipe_of(own), ())
 
 
 def needs_classic(given: Any, task: algorithms.Task) -> bool:

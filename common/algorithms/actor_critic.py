@@ -41,9 +41,7 @@ class Settings(algorithms.RolloutSettings):
     initial_std: float = setting(
         0.6, "The initial standard deviation of Box actions, which are scaled to [-1, 1].", above=0
     )
-    gradient_clipping: float | None = setting(
-        1.0, "Each variable's gradient is clipped to this norm.", above=0
-    )
+    gradient_clipping: float | None = algorithms.gradient_clipping(1.0)
 
     @property
     def examples_per_rollout(self) -> int:
@@ -142,7 +140,7 @@ def make_agent(
             }
             loss = means["policy_loss"] + settings.value_cost * means["value_loss"]
             loss += networks.penalty(network) - settings.entropy_cost * means["entropy"]
-        optimizer.apply_gradients(zip(tape.gradient(loss, trained), trained, strict=True))
+        optimizers.apply(optimizer, tape.gradient(loss, trained), trained, debug=training.debug)
         training.train_step.assign_add(1)
         return LossInfo(loss, means)
 

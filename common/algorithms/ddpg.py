@@ -42,12 +42,8 @@ class Settings(algorithms.Settings):
         above=0,
         at_most=1,
     )
-    gradient_clipping: float | None = setting(
-        None, "Each variable's gradient is clipped to this norm.", above=0
-    )
-    reward_scale: float = setting(
-        1.0, "Rewards are multiplied by this for learning. Reported returns are not.", above=0
-    )
+    gradient_clipping: float | None = algorithms.gradient_clipping(None)
+    reward_scale: float = algorithms.reward_scale()
 
 
 def make_actor(

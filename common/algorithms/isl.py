@@ -60,12 +60,8 @@ class Settings(algorithms.Settings):
     target_update_period: int = setting(
         2, "Updates between refreshes of the target networks.", at_least=1
     )
-    gradient_clipping: float | None = setting(
-        None, "Each variable's gradient is clipped to this norm.", above=0
-    )
-    reward_scale: float = setting(
-        1.0, "Rewards are multiplied by this for learning. Reported returns are not.", above=0
-    )
+    gradient_clipping: float | None = algorithms.gradient_clipping(None)
+    reward_scale: float = algorithms.reward_scale()
 
 
 def trade_off(
@@ -194,7 +190,7 @@ def make_agent(
             losses = {k: tf.nn.compute_average_loss(v * weights) for k, v in each_loss.items()}
             loss = tf.add_n([*losses.values(), *map(networks.penalty, (q, rho, bound))])
         for adam, group, gradients in zip(adams, groups, tape.gradient(loss, groups), strict=True):
-            adam.apply_gradients(zip(gradients, group, strict=True))
+            optimizers.apply(adam, gradients, group, debug=training.debug)
         training.train_step.assign_add(1)
         follow()
         return LossInfo(loss, losses | {"bound": tf.reduce_mean(bound_tm1)})

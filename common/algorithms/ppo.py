@@ -194,7 +194,7 @@ def make_agent(
             entropy = mean(kind.entropy(parameters))
             loss = policy_loss + value_loss - settings.entropy_cost * entropy
             loss += networks.penalty(actor) + (networks.penalty(critic) if critic else 0)
-        optimizer.apply_gradients(zip(tape.gradient(loss, trained), trained, strict=True))
+        optimizers.apply(optimizer, tape.gradient(loss, trained), trained, debug=training.debug)
         training.train_step.assign_add(1)
         extra = {"value_loss": value_loss, "entropy": entropy, "kl": mean(ratio - 1 - log_ratio)}
         return LossInfo(loss, extra)

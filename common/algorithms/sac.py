@@ -43,12 +43,8 @@ class Settings(algorithms.Settings):
         "`none` means minus the number of action dimensions, or half that for the `normalized` "
         "recipe.",
     )
-    gradient_clipping: float | None = setting(
-        None, "Each variable's gradient is clipped to this norm.", above=0
-    )
-    reward_scale: float = setting(
-        1.0, "Rewards are multiplied by this for learning. Reported returns are not.", above=0
-    )
+    gradient_clipping: float | None = algorithms.gradient_clipping(None)
+    reward_scale: float = algorithms.reward_scale()
     shared_encoder: bool = setting(
         False,
         "The policy and the critics share one encoder, which only the critics' loss trains.",
@@ -198,8 +194,7 @@ def make_agent(
             tape.watch(trained)
             info = train_on(encoder(o_tm1, training=True)[0], features_t)
             loss = info.extra.critic_loss + networks.penalty(encoder)
-        gradients = tape.gradient(loss, trained)
-        adam.apply_gradients(zip(gradients, trained, strict=True))
+        optimizers.apply(adam, tape.gradient(loss, trained), trained, debug=training.debug)
         return info
 
     return dataclasses.replace(

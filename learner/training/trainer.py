@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from common import algorithms, flows
-from common.algorithms._recipes import recipe_of
+from common.algorithms import _recipes
 from common.base import seeds
 from common.base.errors import GaveUp, UsageError
 from common.config.experiment import Experiment
@@ -30,8 +30,7 @@ class Diverged(GaveUp):
 
 def steadier(own: algorithms.Settings) -> str:
     """Advice that names only settings which this algorithm has."""
-    scales = hasattr(own, "reward_scale") and recipe_of(own) != "normalized"
-    scale = " or algorithm.reward_scale" * scales
+    scale = " or algorithm.reward_scale" * _recipes.uses(own, "reward_scale")
     unclipped = getattr(own, "gradient_clipping", 0) is None
     return (
         f"Lower algorithm.learning_rate{scale}{', or set algorithm.gradient_clipping' * unclipped}"

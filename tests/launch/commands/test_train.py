@@ -116,9 +116,12 @@ def test_best_policy_is_the_very_weights_that_earned_the_score(start, tmp_path):
     )
 
 
-@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
-def test_debug_logs_gradients_and_weights(start, tmp_path, env):
-    start(*TRAIN, f"--env={env}", "--debug", *sets("stop.train_steps=16")).ends_with(0)
+@pytest.mark.parametrize(
+    ("env", "algorithm"), [("CartPole-v1", "dqn"), ("Pendulum-v1", "sac"), ("CartPole-v1", "ppo")]
+)
+def test_debug_logs_gradients_and_weights(start, tmp_path, env, algorithm):
+    flags = [f"--env={env}", f"--algorithm={algorithm}", "--debug"]
+    start(*TRAIN, *flags, *sets("stop.train_steps=16")).ends_with(0)
     tags = EventAccumulator(str(tmp_path / "run")).Reload().Tags()["tensors"]
     assert any("summarize_grads" in tag for tag in tags) and any(
         "summarize_vars" in tag for tag in tags
