@@ -1,22 +1,50 @@
 """What a user should hear of how their environment and their settings fit together."""
 
+import re
 from collections.abc import Set
 
 from common import algorithms
 from common.algorithms import _recipes
+from common.bare import tags
+from common.base import registry
 from common.config import Config
 from common.environments import scales
 from common.environments.examination import Probe
 from common.spaces import Box
 
+_SLIPS = {
+    "TRUE|FALSE": "true or false in lower case",
+    "None|null": f'{{"{tags.NONE}" = true}}',
+    r"-?\.\d+": "a zero before the decimal point",
+    r"\([-\d., ]+\)": "a list, like [1, 2]",
+}
+
 
 def about(config: Config, found: Probe) -> list[str]:
-    return [*found.warnings, *about_copies(config, found), *_about_networks(config, found)]
+    return [
+        *found.warnings,
+        *_about_kwargs(config),
+        *about_copies(config, found),
+        *_about_networks(config, found),
+    ]
+
+
+def _about_kwargs(config: Config) -> list[str]:
+    """`--set` takes whatever is not TOML for text, and the text "FALSE" is true."""
+    tables = {"env.kwargs": config.env.kwargs, "eval.env_kwargs": config.eval.env_kwargs}
+    return [
+        f"{table}.{key} is the text {value!r:.80}. If that is not meant, write {fix}."
+        for table, values in tables.items()
+        for key, value in values.items()
+        for pattern, fix in _SLIPS.items()
+        if isinstance(value, str) and re.fullmatch(pattern, value)
+    ]
 
 
 def about_recipe(config: Config, given: Set[str]) -> str:
     """Why the recipe is not the usual one, if it is for one of the `given` keys of `algorithm`."""
     keys = sorted(given & _recipes.TUNE_CLASSIC)
+    keys += ["network"] * (config.algorithm.network not in registry.BUILT_IN_NETWORKS)
     if _recipes.recipe_of(config.algorithm) != "classic" or "recipe" in given or not keys:
         return ""
     return (

@@ -11,6 +11,12 @@ from common.config import env_ids, reading, stored, toml_text
 
 # The settings that hold an environment's own arguments.
 KWARGS = (("env", "kwargs"), ("eval", "env_kwargs"))
+# An on-policy run's config holds what its queue needs for these, and not what its user chose.
+_OF_A_QUEUE = {
+    "actor": {"initial_collect_steps"},
+    "replay": {"capacity", "min_size", "samples_per_insert", "reuse", "sequences_per_item"},
+    "learner": {"updates_per_call"},
+}
 _PRESETS = Path(__file__).parent.with_name("presets")
 
 
@@ -124,7 +130,13 @@ def _without_old_algorithm(data: dict[str, Any], layer: Mapping[str, Any]) -> di
     if not (isinstance(old, str) and isinstance(new, str)):
         return data
     gone = _setting_names(old) - _setting_names(new)
-    return {**data, "algorithm": {k: v for k, v in before.items() if k not in gone}}
+    dropped = {"algorithm": gone}
+    if "rollouts" in gone and stored.written_by_a_run(data):
+        dropped = _OF_A_QUEUE | {"algorithm": gone | {"decay_updates"}}
+    return data | {
+        section: {k: v for k, v in reading.section_data(data, section).items() if k not in keys}
+        for section, keys in dropped.items()
+    }
 
 
 def _setting_names(algorithm: str) -> set[str]:

@@ -42,8 +42,13 @@ def resolve(
 
 
 def look(
-    data: Mapping[str, Any], deadline_seconds: float, earlier: Spaces | None = None
+    data: Mapping[str, Any],
+    deadline_seconds: float,
+    earlier: Spaces | None = None,
+    *,
+    resumes: bool = False,
 ) -> examination.Probe:
+    """A run that `resumes` keeps more of its `earlier` spaces than one that only takes weights."""
     named = reading.section_data(data, "algorithm").get("name")
     # Each setting is checked first, since making an environment may be slow. How they fit
     # together depends on the defaults that the environment brings.
@@ -63,8 +68,9 @@ def look(
             "Some observations are far from unit size, and this run takes them for images as they "
             "are. A new run would scale them."
         )
-    renamed = msgspec.structs.replace(earlier, agents=found.spaces.agents)
-    return dataclasses.replace(found, spaces=renamed)
+    anew = ("agents",) if resumes else ("agents", "stack", "frames_per_step")
+    kept = msgspec.structs.replace(earlier, **{key: getattr(found.spaces, key) for key in anew})
+    return dataclasses.replace(found, spaces=kept)
 
 
 def fit(data: Mapping[str, Any], found: examination.Probe) -> Config:
@@ -186,11 +192,14 @@ def _look(env: Env, dataset: Dataset, deadline_seconds: float, *, timed: bool) -
     if found.spaces.mask_optional and not recorded.mask_in_info:
         found = _unmasked(found, f"{uri} has none. Record the episodes anew to use it")
     datasets.check_fits(recorded, found.spaces, uri)
+    if recorded.stack != found.spaces.stack:  # Its frames may not overlap as the environment's do.
+        found = dataclasses.replace(found, spaces=msgspec.structs.replace(found.spaces, stack=None))
     return found
 
 
 def _unmasked(found: examination.Probe, why: str) -> examination.Probe:
-    found = dataclasses.replace(found, spaces=found.spaces.without_mask(), warnings=())
+    others = tuple(each for each in found.warnings if MASK not in each)
+    found = dataclasses.replace(found, spaces=found.spaces.without_mask(), warnings=others)
     return found.warning(f"{found.id} offers an action mask that is not applied: {why}.")
 
 

@@ -34,7 +34,7 @@ def resolve(
     if not _is_same_task(given, stored.config):
         return resolving.resolve(given.data, digests, deadline_seconds)
     data = over_stored(given, stored.config, ended_by)
-    found = resolving.look(data, deadline_seconds, stored.spaces)
+    found = resolving.look(data, deadline_seconds, stored.spaces, resumes=True)
     try:
         config = resolving.fit(data, found)
     except UsageError:

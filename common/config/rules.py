@@ -167,7 +167,7 @@ def _check_priorities(config: Config, algorithm: algorithms.Algorithm) -> None:
         able = [name for name in algorithms.built_in() if algorithms.get(name).gives_errors]
         raise UsageError(
             f"{algorithm.name} gives no errors to prioritise by. Set replay.prioritized=false, or "
-            f"use {', '.join(able)}."
+            f"use {', '.join(able)}, or the normalized recipe of sac."
         )
     if config.replay.prioritized and config.replay.reuse > 1:
         raise UsageError(

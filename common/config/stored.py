@@ -50,16 +50,18 @@ def migrated(data: Mapping[str, Any]) -> Mapping[str, Any]:
 
     Any others that it lacks were taken out by its user, who wants the defaults.
     """
-    written_by_a_run = "format" in data and "worker_index_kwarg" in reading.section_data(
-        data, "env"
-    )
-    return _with_later_settings(data) if written_by_a_run else data
+    return _with_later_settings(data) if written_by_a_run(data) else data
+
+
+def written_by_a_run(data: Mapping[str, Any]) -> bool:
+    return "format" in data and "worker_index_kwarg" in reading.section_data(data, "env")
 
 
 def _with_later_settings(data: Mapping[str, Any]) -> dict[str, Any]:
     later = _meanings("added_later", data)
-    if env_ids.atari_game(str(reading.section_data(data, "env").get("id"))):
-        # Before this setting, Atari games were taken as they come.
+    env = reading.section_data(data, "env")
+    if env_ids.atari_game(str(env.get("id"))) and "isolated" not in env:
+        # Before this setting, which is older than env.isolated, games were taken as they come.
         later = toml_text.merge(later, {"env": {"raw": True}})
     return toml_text.merge(later, data)
 

@@ -25,7 +25,7 @@ from common.environments import (
 from common.spaces import MASK, Box, Spaces
 
 _RESET_ATTEMPTS = _STEP_ERRORS = 3
-_STEPS_SECONDS = 0.3
+_STEPS_SECONDS = 1.0  # Time for every step unless they are slow, even on a busy machine.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,4 +1,5 @@
 import dataclasses
+import tomllib
 
 import pytest
 
@@ -6,6 +7,7 @@ from common import algorithms
 from common.assembly import layers, resolving
 from common.base import registry
 from common.base.errors import ChorusError, UsageError
+from common.config import stored
 from common.config.stored import ExperimentRecord
 from common.spaces import Box, Discrete
 from tests.support import experiments
@@ -81,3 +83,23 @@ def test_a_slip_in_a_registered_algorithms_defaults_is_named(monkeypatch):
     monkeypatch.setitem(registry.algorithms, "mine", mine)
     with pytest.raises(UsageError, match=r"mine declares.*Did you mean replay\.capacity"):
         resolve("CartPole-v1", algorithm="mine")
+
+
+@pytest.mark.parametrize("old", ["ppo", "actor_critic"])
+def test_an_on_policy_runs_config_gives_another_algorithm_a_real_replay(old):
+    written = tomllib.loads(resolve("CartPole-v1", algorithm=old).config.to_toml())
+    data = layers.gather(config_file=written, algorithm="dqn")
+    replay = resolving.resolve(data, {}, 60).config.replay
+    assert replay.capacity >= 100_000 and replay.min_size > 100 and replay.samples_per_insert
+
+
+@pytest.mark.parametrize(("text", "warned"), [("None", True), ("FALSE", True), ("rgb", False)])
+def test_an_argument_that_was_hardly_meant_as_text_gets_a_warning(said, text, warned):
+    resolve("CartPole-v1", f"env.kwargs.sutton_barto_reward={text}")
+    assert (f"is the text '{text}'" in said()) == warned
+
+
+def test_a_line_taken_out_of_a_games_config_means_the_default():
+    old = {"format": 1, "env": {"id": "ALE/Pong-v5", "worker_index_kwarg": "none"}}
+    new = old | {"env": old["env"] | {"isolated": False}}
+    assert [bool(stored.migrated(each)["env"].get("raw")) for each in (old, new)] == [True, False]

@@ -15,7 +15,7 @@ from common.specs.rows import Row
 from common.specs.step_types import LAST
 from learner.training import fused
 from replay_server.checkpoints import ReplayCheckpoints
-from tests.support import experiments
+from tests.support import archives, experiments
 from tests.support.experiments import rows_of
 
 
@@ -164,3 +164,18 @@ def test_restored_replay_keeps_its_layout_whatever_the_config_says(tmp_path, sto
             assert writer.flush(30) and checkpoints.save(connection.client, "abc")
             shapes = [item[1].shape for item in experiments.all_items(connection)]
     assert shapes == [(6, 2, 8, 8, 2) if stored_once else (4, 2, 8, 8, 6)] * 10
+
+
+def test_a_stack_is_not_taken_on_trust_from_another_run_or_a_dataset(tmp_path):
+    stacked, padded = (
+        experiments.resolved("Stacked-v0", "dqn", f"env.kwargs.padding={how}")
+        for how in ("reset", "zero")
+    )
+    assert stacked.config.replay.frames_once and not padded.config.replay.frames_once
+    data = layers.gather(env="Stacked-v0", assignments=["env.kwargs.padding=zero"])
+    assert resolving.resolve(data, {}, 600, stacked.spaces).spaces.stack is None
+    for name, source in {"stacked": stacked, "padded": padded}.items():
+        archives.write(tmp_path / name, source.spaces, archives.noise(source.spaces, 1))
+        own = [f"dataset.uri={tmp_path / name}", "dataset.prefill=true"]
+        chosen = experiments.resolved("Stacked-v0", "dqn", *own)
+        assert chosen.config.replay.frames_once == (name == "stacked")
