@@ -172,6 +172,11 @@ class Child:
         self.send_signal(signal.SIGKILL)
         self.wait(5.0)
 
+    def kill_group(self) -> None:
+        """Kills what is left of the process group that it led, such as a simulator."""
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, signal.SIGKILL)
+
     def failure(self) -> ChorusError:
         """Why the child ended, as an error of the kind that it raised."""
         self.wait(5.0)

@@ -23,7 +23,7 @@ class Step(NamedTuple):
     reward: np.ndarray
     discount: np.ndarray  # 0 at a termination or LEARNING_ENDS; 1 elsewhere, truncations included.
     observation: Any  # Nested as its space is.
-    info: np.ndarray  # The episode's latest value of each of env.info_keys, or NaN.
+    info: np.ndarray  # The episode's value so far for each of env.info_keys, or NaN.
     notes: Mapping[str, np.ndarray] = {}  # What Chorus's own wrappers tell a flow, by name.
 
     @property

@@ -16,7 +16,7 @@ class Episode(msgspec.Struct):
     number: int  # Among the run's, from 1, as far as this actor knew.
     length: int
     total_reward: float = msgspec.field(name="return")
-    info: dict[str, float] = {}  # Its last value of each of env.info_keys.
+    info: dict[str, float] = {}  # Its value for each of env.info_keys.
     format: int = FORMAT
 
 

@@ -63,6 +63,10 @@ class Summary(msgspec.Struct, kw_only=True):
         return self.reason.partition(";")[0]
 
     @property
+    def amiss(self) -> str:
+        return self.reason.partition("; ")[2]
+
+    @property
     def ended_well(self) -> bool:
         return self.status in ("solved", "finished")
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from absl import flags
 
 from common import flows
+from common.algorithms import _recipes
 from common.assembly import command_line, defaults, memory, resolving
 from common.base.errors import ChorusError, UsageError
 from common.config.experiment import Experiment
@@ -105,7 +106,7 @@ def _suggestions(chosen: Experiment, found: random_play.Findings) -> list[str]:
             f"since values reach {found.largest_observation:.3g}"
         )
     reward = found.largest_reward * getattr(own, "reward_scale", 1)
-    if hasattr(own, "reward_scale") and reward and not 0.01 <= reward <= 100:
+    if _recipes.uses(own, "reward_scale") and reward and not 0.01 <= reward <= 100:
         lines.append(
             f"--set algorithm.reward_scale={1 / found.largest_reward:.1g}, "
             f"since rewards reach {found.largest_reward:.3g}"

@@ -55,8 +55,8 @@ def reached(summary: Summary) -> str:
 
 def _next_steps(folder: RunFolder, config: Config, summary: Summary, code: Sequence[str]) -> None:
     """`code` holds the flags that load the user's code."""
-    if amiss := summary.reason.partition("; ")[2]:
-        print(f"But {amiss}.")
+    if summary.amiss:
+        print(f"But {summary.amiss}.")
     policy = (
         folder.best_policy if folder.best_policy.exists() else folder.policies / "greedy_policy"
     )

@@ -1,7 +1,6 @@
 """A run's progress on the terminal: one live panel, or plain lines when piped."""
 
 import contextlib
-import json
 import sys
 import time
 from collections.abc import Iterator, Mapping
@@ -16,6 +15,7 @@ from common import flows
 from common.config.experiment import Experiment
 from common.config.sections import Stop
 from common.process.clocks import Every
+from common.storage import metric_rows
 from common.storage.run_folder import RunFolder
 
 _SMOOTHING = 0.3
@@ -46,9 +46,8 @@ class _Follower:
             file.seek(self._offset)
             whole, newline, _ = file.read().rpartition(b"\n")
         self._offset += len(whole) + len(newline)
-        for line in whole.splitlines():
-            with contextlib.suppress(ValueError, TypeError, KeyError):
-                row = json.loads(line)
+        for row in metric_rows.parse(whole.splitlines()):
+            with contextlib.suppress(KeyError):
                 for name in _RATES:
                     if self.latest.get("train_steps"):
                         row[name] += (1 - _SMOOTHING) * (self.latest[name] - row[name])

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import signal
 from multiprocessing.connection import Connection as Pipe
 
 from common.config.experiment import Experiment
@@ -38,6 +37,5 @@ class SideCheck:
     def close(self) -> None:
         if self._child is not None:
             self._child.stop(_GRACE_SECONDS)
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self._child.pid, signal.SIGKILL)
+            self._child.kill_group()
         self._child = None

@@ -140,7 +140,7 @@ class Supervisor:
         """Schedules a restart, or raises if there is no point in one."""
         child, watch = role.child, role.watch
         assert child is not None and watch is not None
-        _sweep(child)
+        child.kill_group()
         with contextlib.closing(watch):
             role.child, collected = None, watch.has_collected()
         summary = self._folder.read_summary()
@@ -211,7 +211,7 @@ class Supervisor:
             time.sleep(_POLL_SECONDS / 4)
         for child in stopping:
             child.stop()
-            _sweep(child)
+            child.kill_group()
         self._show()
 
     @staticmethod
@@ -237,9 +237,3 @@ class Supervisor:
             self._screen.say(f"The run's folder has moved to {self._place}, and the run with it.")
         for role in self._roles:
             logs.bound(self._folder.log(role.name))
-
-
-def _sweep(child: Child) -> None:
-    """Kills what is left of a child's process group, such as an environment's simulator."""
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(child.pid, signal.SIGKILL)

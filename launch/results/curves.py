@@ -3,7 +3,7 @@
 import array
 import collections
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,17 +18,20 @@ _POINTS = 200
 @dataclasses.dataclass(frozen=True)
 class Run:
     name: str
-    settings: Mapping[str, Any]  # By key, without the seed and the stop conditions.
+    settings: Mapping[str, Any]  # By key, without the seed and most stop conditions.
     metrics: Mapping[str, np.ndarray]  # A value for each row, which is NaN if the row lacks it.
 
 
-def read(folder: RunFolder) -> Run:
-    """It needs none of the run's --imports."""
+def read(folder: RunFolder, stops: Container[str] = ()) -> Run:
+    """It needs none of the run's --imports. `stops` are the `stop.` keys that set runs apart."""
     data = toml_text.read_file(folder.config)
-    sections = {
-        name: each for name, each in data.items() if isinstance(each, dict) and name != "stop"
+    sections = {name: each for name, each in data.items() if isinstance(each, dict)}
+    settings = {
+        f"{name}.{key}": value
+        for name, each in sections.items()
+        for key, value in each.items()
+        if name != "stop" or f"stop.{key}" in stops
     }
-    settings = {f"{name}.{key}": v for name, each in sections.items() for key, v in each.items()}
     if not folder.metrics.exists():
         return Run(str(folder), settings, {})
     with open(folder.metrics, "rb") as lines:
@@ -59,10 +62,12 @@ def grouped(runs: Sequence[Run]) -> dict[str, list[Run]]:
     groups = {}
     for task, variants in tasks.items():
         firsts = [each[0].settings for each in variants.values()]
-        keys = [k for k in firsts[0] if any(each.get(k) != firsts[0][k] for each in firsts)]
-        for members in variants.values():
-            values = [f"{key.split('.')[-1]}={members[0].settings.get(key)}" for key in keys]
-            label = ", ".join([task, *(values if len(keys) <= 3 else [members[0].name])])
+        known = dict.fromkeys(key for each in firsts for key in each)
+        keys = [k for k in known if any(each.get(k) != firsts[0].get(k) for each in firsts)]
+        values = [tuple(f"{k.split('.')[-1]}={each.get(k)}" for k in keys) for each in firsts]
+        telling = len(keys) <= 3 and len(set(values)) == len(values)
+        for members, own in zip(variants.values(), values, strict=True):
+            label = ", ".join([task, *(own if telling else [members[0].name])])
             groups[label + (f" ({len(members)} runs)" if len(members) > 1 else "")] = members
     return groups
 

@@ -48,8 +48,11 @@ def for_scoring(
     changes = layers.gather(env=env_id, assignments=assignments)
     experiment = dataclasses.replace(own, config=_changed(own.config, changes))
     env = experiment.config.env
+    asked = "fresh_envs" in reading.section_data(changes, "eval")
+    kept = env.id == own.config.env.id and own.config.eval.fresh_envs
+    fresh = experiment.config.eval.fresh_envs if asked or kept else None
     if not own.config.env.id:
-        return _for_offline(experiment, env.id, deadline_seconds)
+        return _for_offline(experiment, env.id, deadline_seconds, fresh)
     if env.id == own.config.env.id:
         _check_known(run, env)
     found = probe.probe(env, deadline_seconds)
@@ -59,7 +62,7 @@ def for_scoring(
     except UsageError as error:
         cause = str(error).rpartition(" Use the same")[0]
         raise UsageError(f"{cause} A policy can play only in the spaces that it knows.") from None
-    return _adapted(experiment, found, changes)
+    return _adapted(experiment, found, fresh)
 
 
 def _changed(config: Config, changes: Mapping[str, Any]) -> Config:
@@ -112,7 +115,9 @@ def _check_known(run: StoredRun, env: Env) -> None:
         ) from None
 
 
-def _for_offline(experiment: Experiment, env_id: str | None, deadline_seconds: float) -> Experiment:
+def _for_offline(
+    experiment: Experiment, env_id: str | None, deadline_seconds: float, fresh: bool | None = None
+) -> Experiment:
     if not env_id:
         raise UsageError("The run learnt from a dataset alone. Name an environment with --env.")
     env = reading.read_env({"env": {**settings.to_data(experiment.config.env), "id": env_id}})
@@ -125,16 +130,14 @@ def _for_offline(experiment: Experiment, env_id: str | None, deadline_seconds: f
             f"{found.id} has other bounds or types than the run's dataset. Import that with "
             f"--env={found.id} and train again, or play the exported policy in a loop of your own."
         )
-    return _adapted(experiment, found)
+    return _adapted(experiment, found, fresh)
 
 
 def _adapted(
-    experiment: Experiment, found: examination.Probe, changes: Mapping[str, Any] | None = None
+    experiment: Experiment, found: examination.Probe, fresh: bool | None = None
 ) -> Experiment:
-    """To what was `found`, except where the user's `changes` say otherwise."""
-    config, fresh = experiment.config, bool(found.running_figures)
-    if "fresh_envs" in (changes or {}).get("eval", {}):
-        fresh = bool(config.eval.fresh_envs)
+    """To what was `found`, which also decides `eval.fresh_envs` unless `fresh` does."""
+    config, fresh = experiment.config, bool(found.running_figures) if fresh is None else fresh
     config = dataclasses.replace(
         config,
         env=dataclasses.replace(

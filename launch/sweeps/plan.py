@@ -58,7 +58,8 @@ def make(root: Path, f: flags.FlagValues) -> tuple[list[Run], int]:
         begun = {task: earlier[variant, task] for task, _ in members}
         # The ids of one bsuite experiment differ only in size, and the last is the largest.
         task, given = members[-1]
-        chosen = _resolve(given, begun[task], digests, f.deadline_seconds, variant)
+        as_run = given.accelerated() if f.use_gpu else given
+        chosen = _resolve(as_run, begun[task], digests, f.deadline_seconds, variant)
         room = min(room, 1 if f.use_gpu else room_for(chosen))
         first, env = reading.read_seed(given.data), chosen.config.env
         measured = measured_settings(env.slow, env.competitive)

@@ -76,7 +76,7 @@ def _returns(runs: Sequence[Run]) -> list[dict[str, str]]:
 def _draw(runs: Sequence[Run], path: Path) -> bool:
     from launch.results import figure
 
-    read = [curves.read(run.folder) for run in runs if run.is_done()]
+    read = [curves.read(run.folder, stops=run.labels) for run in runs if run.is_done()]
     groups = curves.grouped([run for run in read if run.metrics])
     if len(groups) > _MOST_CURVES:
         print(f"The plot has {_MOST_CURVES} of {len(groups)} curves. `chorus plot` draws others.")

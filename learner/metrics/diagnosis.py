@@ -31,7 +31,7 @@ class Diagnosis:
         least, most = _PATIENCE
         self._patience = min(max((config.stop.env_steps or 4 * most) // 4, least), most)
         self._patience *= _ROLLOUT_PATIENCE if config.algorithm.on_policy else 1
-        self._config = config
+        self.config = config
         # Training episodes with evaluated ones.
         self._comparable = not (config.eval.env_kwargs or config.env.competitive)
         self._began: int | None = None
@@ -58,9 +58,9 @@ class Diagnosis:
             self._first_return = exploring if self._first_return is None else self._first_return
             self._varied |= exploring != self._first_return
             self._returns.append(exploring)
-            self._comparable &= row.get("episode_length", 0) <= self._config.eval.max_episode_steps
+            self._comparable &= row.get("episode_length", 0) <= self.config.eval.max_episode_steps
         if "eval_return" in row:
-            error = row.get("eval_return_std", 0) / math.sqrt(self._config.eval.episodes or 1)
+            error = row.get("eval_return_std", 0) / math.sqrt(self.config.eval.episodes or 1)
             score = _Score(
                 row["eval_return"], error, fmean(self._returns) if self._returns else None
             )
@@ -103,6 +103,6 @@ class Diagnosis:
 
     def _is_above_the_first(self, greedy: float, error: float) -> bool:
         assert self._first is not None
-        goal, first = self._config.stop.eval_return, self._first.greedy
+        goal, first = self.config.stop.eval_return, self._first.greedy
         small = 0 if goal is None else _SMALL_GAIN * (goal - first)
         return greedy - first > max(2 * math.hypot(error, self._first.error), small)

@@ -127,6 +127,8 @@ class Tracker:
             metrics["best_eval_return"] = progress.best.mean_return
             metrics |= {f"eval_info/{key}": mean for key, mean in progress.last.info.items()}
         row = self.log.write(metrics)
+        if (config := self._link.experiment.config) is not self._diagnosis.config:
+            self._diagnosis = Diagnosis(config)  # The server came back with other settings.
         self._diagnosis.add(row)
         self._link.status = messages.Status(self.actors.statuses(), row)
         self._written = (progress.env_steps, progress.train_steps)

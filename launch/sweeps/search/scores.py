@@ -61,8 +61,8 @@ def final(folder: RunFolder, budget: Budget) -> tuple[list[float], str]:
     summary = folder.read_summary()
     if summary is None or not summary.ended_well:
         return [], "It did not finish."
-    if amiss := summary.reason.partition("; ")[2]:  # An old return would stand in for its last.
-        return [], f"It finished, but {amiss}."
+    if summary.amiss:  # An old return would stand in for its last.
+        return [], f"It finished, but {summary.amiss}."
     stages = by_stage(folder, budget, ended=True)
     return stages, "" if stages else "None of its evaluations gave a return."
 

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import types
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,9 @@ from PIL import Image
 
 from common.storage import atomic, metric_rows
 from common.storage.run_folder import RunFolder
-from launch.results import curves, scoring
+from launch.commands import check
+from launch.diagnostics import random_play
+from launch.results import curves, playing, scoring
 from learner.training.trainer import Trainer
 from tests.support import experiments
 from tests.support.processes import CUES, SMALL, TOYS, sets, summary, train_steps, until
@@ -194,3 +197,29 @@ def test_lines_that_are_no_rows_are_skipped():
     bad = [b"[1]", b"7", b"null", b'"a"', b"{}", b'{"train_steps": "a"}', b"\xff", row[:20]]
     found = curves.columns(metric_rows.parse([*bad, row, b"\0\0" + row]))
     assert found["loss"].tolist() == [4, 4] and "note" not in found
+
+
+def test_every_run_is_in_a_plot_whatever_settings_set_it_apart():
+    settings = [{}, {"algorithm.recipe": "classic"}, {"a.seconds": 1}, {"b.seconds": 1}]
+    for count in (2, 4):
+        runs = [curves.Run(str(index), each, {}) for index, each in enumerate(settings[:count])]
+        assert list(curves.grouped(runs).values()) == [[each] for each in runs]
+
+
+def test_a_stop_condition_sets_runs_apart_only_where_a_sweep_varies_it(run):
+    assert "stop.eval_return" not in curves.read(RunFolder(run)).settings
+    assert curves.read(RunFolder(run), ["stop.eval_return"]).settings["stop.eval_return"] == 2
+
+
+def test_a_run_that_scores_in_fresh_environments_does_so_after_another_change():
+    own = experiments.resolved("CartPole-v1", "dqn", "eval.fresh_envs=true")
+    run = types.SimpleNamespace(experiment=lambda: own)
+    for change, fresh in [("eval.max_episode_steps=9", True), ("eval.fresh_envs=false", False)]:
+        assert playing.for_scoring(run, None, [change], 600).config.eval.fresh_envs is fresh
+
+
+@pytest.mark.parametrize("recipe", ["classic", "normalized"])
+def test_check_suggests_a_reward_scale_only_to_a_recipe_that_uses_one(recipe):
+    chosen = experiments.make("CartPole-v1", "dqn", f"algorithm.recipe={recipe}")
+    lines = check._suggestions(chosen, random_play.Findings(largest_reward=5000))
+    assert any("reward_scale=0.0002" in each for each in lines) == (recipe == "classic")
