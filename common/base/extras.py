@@ -6,7 +6,7 @@ from common.base.errors import UsageError
 
 
 def missing(what: str, extra: str, otherwise: str = "") -> UsageError:
-    advice = f"In Chorus's folder, run: pip install '.[{extra}]'"
+    advice = f"In Chorus's folder, run: pip install -c requirements.lock -e '.[{extra}]'"
     return UsageError(f"{what} needs an extra. {advice}{'. ' * bool(otherwise)}{otherwise}")
 
 

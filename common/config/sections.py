@@ -267,7 +267,12 @@ class Dataset:
 
 @dataclasses.dataclass(frozen=True)
 class Stop:
-    env_steps: int | None = setting(None, "Stop after this many environment steps.", at_least=1)
+    env_steps: int | None = setting(
+        None,
+        "Stop after this many environment steps. Actors that are quicker than the learner, as "
+        "with `ppo`, may take a few thousand more.",
+        at_least=1,
+    )
     train_steps: int | None = setting(None, "Stop after this many updates.", at_least=1)
     episodes: int | None = setting(
         None,

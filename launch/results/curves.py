@@ -3,6 +3,7 @@
 import array
 import collections
 import dataclasses
+import os
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -67,7 +68,8 @@ def grouped(runs: Sequence[Run]) -> dict[str, list[Run]]:
         values = [tuple(f"{k.split('.')[-1]}={each.get(k)}" for k in keys) for each in firsts]
         telling = len(keys) <= 3 and len(set(values)) == len(values)
         for members, own in zip(variants.values(), values, strict=True):
-            label = ", ".join([task, *(own if telling else [members[0].name])])
+            place = members[0].name.removeprefix(f"{os.getcwd()}/")
+            label = ", ".join([task, *(own if telling else [place])])
             groups[label + (f" ({len(members)} runs)" if len(members) > 1 else "")] = members
     return groups
 

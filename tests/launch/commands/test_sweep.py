@@ -168,4 +168,4 @@ def test_a_wrong_search_is_refused_before_any_trial_starts(refused, tmp_path, fl
 
 def test_a_search_without_optuna_names_the_extra(refused, monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
-    refused([*RING, GAMMA], "pip install '.[search]'")
+    refused([*RING, GAMMA], "pip install -c requirements.lock -e '.[search]'")

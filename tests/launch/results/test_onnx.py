@@ -145,4 +145,7 @@ def test_a_conversion_that_acts_differently_is_refused(monkeypatch):
 
 def test_without_the_extra_the_flag_says_what_to_install(refused, monkeypatch):
     monkeypatch.setitem(sys.modules, "tf2onnx", None)
-    refused(["export", "--root_dir=run", "--output=out", "--onnx"], "pip install '.[onnx]'")
+    refused(
+        ["export", "--root_dir=run", "--output=out", "--onnx"],
+        "pip install -c requirements.lock -e '.[onnx]'",
+    )
