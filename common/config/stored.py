@@ -50,7 +50,11 @@ def migrated(data: Mapping[str, Any]) -> Mapping[str, Any]:
 
     Any others that it lacks were taken out by its user, who wants the defaults.
     """
-    return _with_later_settings(data) if written_by_a_run(data) else data
+    if not written_by_a_run(data):
+        return data
+    if "isolated" in reading.section_data(data, "env"):  # It is newer than env.raw.
+        data = toml_text.merge({"env": {"raw": False}}, data)
+    return _with_later_settings(data)
 
 
 def written_by_a_run(data: Mapping[str, Any]) -> bool:
@@ -59,9 +63,8 @@ def written_by_a_run(data: Mapping[str, Any]) -> bool:
 
 def _with_later_settings(data: Mapping[str, Any]) -> dict[str, Any]:
     later = _meanings("added_later", data)
-    env = reading.section_data(data, "env")
-    if env_ids.atari_game(str(env.get("id"))) and "isolated" not in env:
-        # Before this setting, which is older than env.isolated, games were taken as they come.
+    if env_ids.atari_game(str(reading.section_data(data, "env").get("id"))):
+        # Before this setting, Atari games were taken as they come.
         later = toml_text.merge(later, {"env": {"raw": True}})
     return toml_text.merge(later, data)
 

@@ -65,7 +65,7 @@ def test_each_family_checks_and_trains(start, tmp_path, env, flags, observation)
 )
 def test_a_missing_extra_gets_the_command_that_installs_it(monkeypatch, env, extra):
     monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
-    with pytest.raises(UsageError, match=rf"pip install '\.\[{extra}\]'"):
+    with pytest.raises(UsageError, match=rf"pip install -c requirements.lock -e '\.\[{extra}\]'"):
         families.find(Env(env))
 
 
