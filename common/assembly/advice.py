@@ -5,6 +5,7 @@ from collections.abc import Set
 
 from common import algorithms
 from common.algorithms import _recipes
+from common.assembly import layers
 from common.bare import tags
 from common.base import registry
 from common.config import Config
@@ -31,11 +32,10 @@ def about(config: Config, found: Probe) -> list[str]:
 
 def _about_kwargs(config: Config) -> list[str]:
     """`--set` takes whatever is not TOML for text, and the text "FALSE" is true."""
-    tables = {"env.kwargs": config.env.kwargs, "eval.env_kwargs": config.eval.env_kwargs}
     return [
-        f"{table}.{key} is the text {value!r:.80}. If that is not meant, write {fix}."
-        for table, values in tables.items()
-        for key, value in values.items()
+        f"{section}.{table}.{key} is the text {value!r:.80}. If that is not meant, write {fix}."
+        for section, table in layers.KWARGS
+        for key, value in getattr(getattr(config, section), table).items()
         for pattern, fix in _SLIPS.items()
         if isinstance(value, str) and re.fullmatch(pattern, value)
     ]

@@ -5,7 +5,6 @@ import itertools
 import logging
 import math
 import operator
-import threading
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -20,6 +19,7 @@ from common.base.errors import ChorusError, UsageError
 from common.config.experiment import Experiment
 from common.flows.flow import Fill
 from common.flows.parts.sequence_writer import SequenceWriter
+from common.process.threads import Background
 from common.specs.rows import Row
 from common.specs.step_types import FIRST, LAST, MID
 
@@ -40,7 +40,7 @@ class DatasetLoader:
         self._experiment, config = experiment, experiment.config
         self._archive = Archive(str(config.dataset.uri), deadline_seconds)
         self._seed = seeds.derive(config.seed, "dataset", starts)
-        self._error: Exception | None = None
+        self._thread: Background | None = None
         self._lanes = config.actor.num_envs
         self._turn_items = self._lanes // config.replay.sequences_per_item
         room, turns = config.capacity_items // self._turn_items, 0
@@ -62,20 +62,15 @@ class DatasetLoader:
 
     def start(self, client: reverb.Client) -> None:
         """Goes on in a thread, at the pace that the rate limiter sets, if more is to come."""
-
-        def stream() -> None:
-            try:
-                self._insert(client, groups, math.inf, lambda: None)
-            except Exception as error:
-                self._error = error
-
         if self._streams:
             groups = itertools.chain.from_iterable(map(self._groups, itertools.count(1)))
-            threading.Thread(target=stream, name="dataset", daemon=True).start()
+            self._thread = Background(
+                "dataset", lambda: self._insert(client, groups, math.inf, lambda: None)
+            )
 
     def check(self) -> None:
-        if self._error is not None:
-            raise self._error
+        if self._thread is not None:
+            self._thread.check()
 
     def _groups(self, epoch: int) -> Iterator[list[Episode]]:
         random = np.random.default_rng([self._seed, epoch])
