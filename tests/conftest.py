@@ -145,6 +145,17 @@ def said():
 
 
 @pytest.fixture
+def unhurried(monkeypatch):
+    """A look at an environment goes through all its stages, however slow the machine is."""
+    from common.environments import competition, examination, look, probe
+
+    monkeypatch.setattr(probe, "_LONGEST_STAGE_SECONDS", 600)
+    monkeypatch.setattr(look, "_STEPS_SECONDS", 600)
+    monkeypatch.setattr(competition, "_SECONDS", 600)
+    monkeypatch.setattr(examination, "_REPEAT_SECONDS", 600)
+
+
+@pytest.fixture
 def cluster(start, tmp_path):
     from tests.support.cluster import Cluster
 

@@ -41,7 +41,8 @@ class Probe:
     step_seconds: float | None = None
     disturbed: bool = False  # By another copy in the same process.
     running_figures: str = ""  # The wrappers that keep them, for a message.
-    competitive: bool = False
+    competitive: bool = False  # Until it is `judged` from random play, whether agents take turns.
+    judged: bool = False
     has_opponent: bool = False  # A scripted one of its own.
     game_moves: float | None = None  # Of each agent, in random play.
     has_goals: bool = False  # Which can be relabelled.

@@ -7,7 +7,6 @@ import pytest
 from benchmarks import suite_envs  # noqa: F401
 from common.assembly import advice, command_line, layers, resolving, resuming
 from common.config import differences
-from common.environments import look
 from common.environments.examination import Probe
 from common.spaces import Box, Discrete, Spaces
 from tests.support import experiments
@@ -117,8 +116,7 @@ def test_dqn_learns_advantages_where_states_repeat(env, n_step, share, gamma):
     assert (own.n_step, own.advantage_learning, own.gamma) == (n_step, share, gamma)
 
 
-def test_an_episodes_length_is_observed_where_no_limit_is_registered(monkeypatch):
-    monkeypatch.setattr(look, "_STEPS_SECONDS", 600)
+def test_an_episodes_length_is_observed_where_no_limit_is_registered(unhurried):
     assert (
         experiments.resolved("Inventory-v0", "sac", "env.slow=false").config.algorithm.gamma == 0.95
     )

@@ -1,5 +1,6 @@
 import contextlib
 import random
+import time
 
 import numpy as np
 import pytest
@@ -7,7 +8,8 @@ import pytest
 import chorus
 from actor.episodes import play
 from common.base.errors import UsageError
-from common.environments import factory
+from common.config.sections import Env
+from common.environments import factory, probe
 from common.specs import actions
 from common.specs.memory import Memory
 from tests.support import experiments
@@ -111,6 +113,7 @@ class Team(Nim):
 @pytest.mark.parametrize(
     ("make", "competitive"), [(Nim, True), (WinnerTakesAll, True), (Team, False), (Shifts, False)]
 )
+@pytest.mark.usefixtures("unhurried")
 def test_agents_compete_if_their_returns_cancel_unless_the_user_says_otherwise(make, competitive):
     chorus.register_environment("Game-v0", make)
     assert experiments.resolved("Game-v0", "dqn").config.env.competitive is competitive
@@ -118,10 +121,25 @@ def test_agents_compete_if_their_returns_cancel_unless_the_user_says_otherwise(m
     assert experiments.resolved("Game-v0", "dqn", other).config.env.competitive is not competitive
 
 
+class SlowNim(Nim):
+    def step(self, action):
+        time.sleep(600)
+
+
+@pytest.mark.parametrize(("said", "warned"), [(None, True), (True, False), (False, False)])
+def test_a_game_too_slow_to_judge_gets_a_guess_and_a_warning(monkeypatch, said, warned):
+    monkeypatch.setattr(probe, "_LONGEST_STAGE_SECONDS", 0.5)
+    chorus.register_environment("Game-v0", SlowNim)
+    found = probe.probe(Env("Game-v0", competitive=said), 600)
+    assert found.competitive and not found.complete
+    assert any("is a guess" in each for each in found.warnings) is warned
+
+
 @pytest.mark.parametrize(
     ("make", "games", "tolerance"),
     [(Nim, 256, 4), (Nim, 8, 0), (NimWithMaster, 256, 0), (Team, 256, 0)],
 )
+@pytest.mark.usefixtures("unhurried")
 def test_only_a_close_score_against_random_play_gives_way_to_newer_weights(make, games, tolerance):
     chorus.register_environment("Game-v0", make)
     assert (
@@ -131,7 +149,7 @@ def test_only_a_close_score_against_random_play_gives_way_to_newer_weights(make,
 
 
 @pytest.mark.parametrize("said", ["none", "true"])
-def test_a_board_gets_a_convolution_and_a_horizon_of_a_few_moves(said):
+def test_a_board_gets_a_convolution_and_a_horizon_of_a_few_moves(unhurried, said):
     def own(game):
         settings = ["env.slow=false", f"env.competitive={said}"]
         return experiments.resolved(f"pettingzoo:classic/{game}", "ppo", *settings).config.algorithm

@@ -55,6 +55,7 @@ def trace(env, assignments):
         ("../../examples/dm_env_env", "Aim-v0", []),
     ],
 )
+@pytest.mark.usefixtures("unhurried")
 def test_a_worker_gives_the_same_settings_spaces_and_steps(monkeypatch, file, env, assignments):
     monkeypatch.setattr(sys, "path", list(sys.path))
     files = [f"{SUPPORT / file}.py"] * bool(file)
