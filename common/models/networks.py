@@ -111,7 +111,8 @@ class Network(networks.Network):
         if takes_action:  # A user's own settings may be from before this one.
             sizes = getattr(settings, "critic_hidden_sizes", ()) or sizes
         # Beside the faint features of a dark screen, random biases would hold each unit on or off.
-        hidden = he(seeded) if any(map(images.is_nature, self.encoders)) else seeded
+        self.starts_from_he = any(map(images.is_nature, self.encoders))
+        hidden = he(seeded) if self.starts_from_he else seeded
         for index, size in enumerate([*sizes, outputs]):
             last = index == len(sizes)  # Float32, whatever the precision.
             own = {"name": f"dense_{index}"} | (

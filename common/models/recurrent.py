@@ -8,7 +8,7 @@ import tensorflow as tf
 from tf_agents.trajectories import StepType, Trajectory
 
 from common.base import seeds
-from common.models import dense, images, networks
+from common.models import dense, networks
 from common.models.normalizer import Normalizer
 from common.spaces import Spaces
 from common.specs.rows import STATE
@@ -46,9 +46,8 @@ class SequenceNetwork(tf.keras.layers.Layer):
             for part, layer in (("lstm", self.feedback), ("head", self.last)):
                 with tf.name_scope(f"{name}/{part}"):
                     layer.build([None, size])
-            # Or too little of an observation reaches the cell. Nature's hidden layers have it.
-            nature = any(map(images.is_nature, self.torso.encoders))
-            for layer in self.torso.dense[-1:] if nature else self.torso.dense:
+            # Or too little of an observation reaches the cell. Hidden layers may have it already.
+            for layer in self.torso.dense[-1:] if self.torso.starts_from_he else self.torso.dense:
                 layer.kernel.assign(dense.HE_GAIN * layer.kernel)
 
     @property
