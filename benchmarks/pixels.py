@@ -9,8 +9,13 @@ from typing import Any
 
 from benchmarks import harness, pixel_rates
 
-# These games stop at an evaluation return, or else where the preset would begin to cool down.
-_GOALS = {"Breakout": 60, "Seaquest": 1800, "Qbert": 3000}
+# The evaluation return and the seconds at which each game's run stops.
+_GOALS = {
+    "Breakout": (60, 2700),
+    "Pong": (19, 3600),
+    "Seaquest": (1800, 2700),
+    "Qbert": (3000, 2700),
+}
 _BREAKOUT = ("env.id=ALE/Breakout-v5", "stop.env_steps=1000000")
 RUNS = {  # By folder: the preset, the seed and what is changed.
     **{
@@ -18,13 +23,10 @@ RUNS = {  # By folder: the preset, the seed and what is changed.
             "atari_fast",
             0,
             f"env.id=ALE/{game}-v5",
-            f"stop={{eval_return = {goal}, seconds = 2700}}",
-            "algorithm.cool_down=0",
+            f"stop={{eval_return = {goal}, seconds = {seconds}}}",
         )
-        for game, goal in _GOALS.items()
+        for game, (goal, seconds) in _GOALS.items()
     },
-    "pong-fast-0": ("atari_fast", 0, "env.id=ALE/Pong-v5", "algorithm.cool_down=0"),
-    "pong-fast-1": ("atari_fast", 1, "env.id=ALE/Pong-v5"),
     "breakout-dqn-0": ("atari_dqn", 0, *_BREAKOUT),
     "breakout-rainbow-0": ("atari_rainbow", 0, *_BREAKOUT),
     "pong-0": ("pong_fast", 0),

@@ -132,7 +132,7 @@ class Loop:
     def push(self) -> None:
         """Offers the weights to the link, if they have changed."""
         link, progress = self._link, self._tracker.progress
-        gauges = self.trainer.follow_schedules(progress.env_steps, progress.wall_seconds)
+        gauges = self.trainer.follow_schedules(progress.env_steps)
         self._tracker.add_gauges(gauges)
         version = (progress.train_steps, gauges)
         if version != self._pushed:

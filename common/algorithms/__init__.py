@@ -192,7 +192,6 @@ class Training:
     seed: int  # For initial weights.
     noise_seed: int  # For noise in updates; it differs after each restart.
     debug: bool = False
-    time_left: tf.Variable | float = 1.0  # The share of `stop.seconds`, or 1 if that is not set.
 
     @property
     def on_cpu(self) -> bool:

@@ -72,12 +72,7 @@ def make_agent(
         taken = of_action(z_tm1, a_tm1)
         return quantile_loss(wanted, taken), tf.abs(tf.reduce_mean(wanted - taken, 1))
 
-    usual = _recipes.learning_rate(settings, training.train_step)
-
-    def cooling() -> tf.Tensor:
-        return usual() * tf.minimum(training.time_left / settings.cool_down, 1.0)
-
-    rate = cooling if settings.cool_down else usual
+    rate = _recipes.learning_rate(settings, training.train_step)
     return q_learning.descend(loss, "td_error", settings, online, target, training, rate)
 
 
@@ -103,7 +98,6 @@ def defaults(given: Any, task: algorithms.Task) -> dict[str, Any]:
         "batch_size": batch,
         "learning_rate": 5e-4,
         "decay_updates": _recipes.updates_in(task, batch, samples),
-        "cool_down": 0.25,
         "optimizer_epsilon": 1e-4,
         "advantage_learning": 0.7,
         "gradient_clipping": "none",

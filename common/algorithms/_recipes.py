@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 TUNE_CLASSIC = {"reward_scale", "loss", "target_update_period", "target_update_tau", "lstm_size"}
 _IGNORED = {
-    "classic": ("advantage_learning", "cool_down", "decay_updates", "hold_steps"),
-    "normalized": ("cool_down", "loss", "reward_scale"),
+    "classic": ("advantage_learning", "decay_updates", "hold_steps"),
+    "normalized": ("loss", "reward_scale"),
     "quantile": ("loss", "hold_steps"),
 }
 SLOW_SAMPLES = 4  # A slow simulator's steps are each sampled this many times as often.

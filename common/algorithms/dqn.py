@@ -51,13 +51,6 @@ class Settings(q_learning.QSettings):
     )
     hold_steps: int = _normalized.hold_steps()
     decay_updates: int = _recipes.decay_updates()
-    cool_down: float = setting(
-        0.0,
-        "The last share of `stop.seconds`, over which the `quantile` recipe lets its learning rate "
-        "fall to 0. It has no effect on a run without that limit.",
-        at_least=0,
-        at_most=1,
-    )
     advantage_learning: float = setting(
         0.0,
         "The share of an action's gap to the best one that is taken off its target. Wider gaps "

@@ -63,14 +63,11 @@ class Trainer:
         tf.keras.backend.reset_uids()  # A user's layers get the same names at each build.
         with devices.scope(), networks.precision(mixed=config.learner.mixed_precision):
             self._train_step = tf.Variable(0, trainable=False, dtype=tf.int64, name="train_step")
-            # No checkpoint holds it, so a run that is given more time learns again.
-            self._time_left = tf.Variable(1.0, trainable=False, name="time_left")
             training = algorithms.Training(
                 self._train_step,
                 seed=seeds.derive(config.seed, "networks"),
                 noise_seed=seeds.derive(config.seed, "learner", starts),
                 debug=debug,
-                time_left=self._time_left,
             )
             self.policies = experiment.make_policies(training.seed)
             self.agent = algorithm.make_agent(config.algorithm, spaces, self.policies, training)
@@ -197,10 +194,8 @@ class Trainer:
         finite = tf.reduce_all(tf.math.is_finite(tf.concat([sums, *floats, [0.0]], 0)))
         return tf.concat([[tf.cast(finite, tf.float32)], sums], 0)
 
-    def follow_schedules(self, env_steps: int, seconds: float = 0.0) -> dict[str, float]:
-        """Moves the scheduled variables to the run's progress, and returns the policies' values."""
-        if limit := self._config.stop.seconds:
-            self._time_left.assign(max(1 - seconds / limit, 0.0), read_value=False)
+    def follow_schedules(self, env_steps: int) -> dict[str, float]:
+        """Moves the scheduled variables to the run's progress, and returns their values."""
         values = {}
         for variable, schedule in self.policies.schedules:
             values[variable.name.split(":")[0]] = value = schedule(env_steps)

@@ -37,26 +37,18 @@ def test_its_layer_is_keras_layer_norm_after_a_product():
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
-def trainer_valuing(chosen, online, target):
-    """Each action has one value, for every quantile and observation."""
+def error_of(chosen, online, target, observation):
+    """Of action 0, which pays 2. Each action has one value, for every quantile and observation."""
     biases = {"q/dense_0/bias": online, "target_q/dense_0/bias": target}
-    return experiments.trainer_with(
+    trainer = experiments.trainer_with(
         chosen, {name: np.repeat(q, quantile.QUANTILES) for name, q in biases.items()}
     )
-
-
-def error_of(chosen, online, target, observation):
-    return update(chosen, trainer_valuing(chosen, online, target), observation)["td_error"]
-
-
-def update(chosen, trainer, observation=lambda seen: seen):
-    """On action 0, which pays 2."""
     zeros = [np.zeros(spec.shape) for spec in trainer.item_specs]
     rows = tf.nest.pack_sequence_as(flows.of(chosen).row_spec(), zeros)
     ones = np.ones_like(rows.reward)
     rows = rows._replace(reward=2 * ones, discount=ones, next_step_type=ones)
     rows = rows._replace(observation=observation(rows.observation))
-    return trainer.train(experiments.columns(trainer, *tf.nest.flatten(rows)), 1)
+    return trainer.train(experiments.columns(trainer, *tf.nest.flatten(rows)), 1)["td_error"]
 
 
 @pytest.mark.parametrize(
@@ -82,25 +74,6 @@ def test_neither_the_gap_nor_the_target_counts_a_forbidden_action():
         return seen | {MASK: seen[MASK] + [1, 1, 0]}
 
     assert error_of(chosen, [1, 1.5, 9], [8, 4, 100], masked) == pytest.approx(5 - 0.8 * 0.5)
-
-
-@pytest.mark.parametrize(
-    ("limit", "cool_down", "shares"),
-    [(100, 0.25, [1, 1, 0.4, 0, 0]), (100, 0, [1] * 5), ("none", 0.25, [1] * 5)],
-)
-def test_its_rate_falls_to_nothing_as_the_runs_time_ends(limit, cool_down, shares):
-    own = [f"stop.seconds={limit}", f"algorithm.cool_down={cool_down}", "learner.xla=true"]
-    chosen = experiments.make("Ring-v0", "dqn", "env.kwargs.states=2", *BY_HAND, *own)
-    trainer = trainer_valuing(chosen, [0, 0], [0, 0])
-    trainer.compile()
-    fresh, moved = trainer.state(), []
-    for seconds in (0, 75, 90, 100, 110):
-        trainer.follow_schedules(0, seconds)
-        trainer.restore(fresh)
-        update(chosen, trainer)
-        moved.append(trainer.state()["agent/q/dense_0/bias"].max())
-    # Adam's first step is as long as its rate.
-    assert np.divide(moved, chosen.config.algorithm.learning_rate) == pytest.approx(shares, 0.01)
 
 
 @pytest.fixture(scope="module")
@@ -175,7 +148,6 @@ def test_new_manifests_resume_a_run_of_either_recipe(pong, first, kwargs):
         ("quantile", "hold_steps", 3),
         ("classic", "advantage_learning", 0.5),
         ("classic", "decay_updates", 9),
-        ("classic", "cool_down", 0.5),
     ],
 )
 def test_a_setting_that_the_recipe_ignores_is_pointed_out(pong, recipe, key, value):
