@@ -30,7 +30,8 @@ CASES = {  # The preset, if any, and the settings.
         "env.slow=false",
         "learner.accelerated=true",
     ),
-    "pixels_sac": ("pixels_sac",),
+    # XLA draws other noise from a seed than plain TensorFlow, which trains on images by default.
+    "pixels_sac": ("pixels_sac", "learner.xla=true"),
     "atari_fast": ("atari_fast",),
     "atari_rainbow": ("atari_rainbow",),
 }
