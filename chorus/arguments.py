@@ -13,13 +13,12 @@ import numpy as np
 import tomli_w
 
 from chorus import registering
-from common.assembly import layers
 from common.bare import bundle, tags
 from common.base import limits
 from common.base.errors import UsageError
-from common.config import env_ids
+from common.config import KWARGS, env_ids
 
-_LONGEST_VALUE = 120_000  # Linux takes 128 KiB in one argument of a command.
+_LONGEST_VALUE = 120_000  # A longer one is pickled, since a config has a limit.
 
 Env = str | Callable[..., Any] | None
 Files = Sequence[str | os.PathLike] | str | os.PathLike
@@ -65,21 +64,24 @@ def split_imports(imports: Files) -> tuple[list[str], list[bundle.Bundle]]:
 
 
 def imports_flag(files: Sequence[str], packed: bundle.Bundle, scratch: Path) -> str:
-    (scratch / bundle.NAME).write_bytes(packed.to_bytes())
+    (path := scratch / bundle.NAME).touch(0o600)
+    path.write_bytes(packed.to_bytes())
     # The bundle comes last, since it may refer to the others.
-    return f"--imports={','.join([*files, str(scratch / bundle.NAME)])}"
+    return f"--imports={','.join([*files, str(path)])}"
 
 
 def _assign(path: tuple[str, ...], value: Any, found: Settings) -> None:
     key = ".".join(path)
-    if len(path) > 2 and path[:2] in layers.KWARGS:
+    if len(path) > 2 and path[:2] in KWARGS:
         found.assignments.append(f"{key}={_argument(key, value, found)}")
-    elif path in layers.KWARGS and isinstance(value, Mapping):
+    elif path in KWARGS and isinstance(value, Mapping):
         parts = [
             f"{_literal(str(name))} = {_argument(f'{key}.{name}', each, found)}"
             for name, each in value.items()
         ]
         found.assignments += [f"{key}={{{part}}}" for part in parts or [""]]
+    elif path in KWARGS:
+        raise UsageError(f"{key} must be a dict, not a {type(value).__name__}.")
     elif len(path) == 1 and isinstance(value, Mapping) and value:
         for name, each in value.items():
             _assign((*path, str(name)), each, found)

@@ -9,7 +9,6 @@ from chorus import namespace
 from chorus.policy import Policy, Serve
 from common.assembly import command_line
 from common.process import runtime
-from common.storage import records
 from launch.results import stored_run
 
 
@@ -41,7 +40,7 @@ def _load(path: str | os.PathLike, policy: str | int | None) -> Policy:
     from launch.results import exported, serving
 
     folder = command_line.run_folder(str(path))
-    if description := records.read(folder.root / exported.DESCRIPTION, exported.Description):
+    if description := exported.read(folder.root):
         model = tf.saved_model.load(str(folder.root))
         name = serving.MASKED if description.spaces.mask_optional else serving.DEFAULT
         return Policy(

@@ -1,11 +1,13 @@
 """Runs a `chorus` command for a Python caller, who sees its lines and can interrupt it."""
 
 import collections
+import json
 import os
 import re
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -15,8 +17,9 @@ from common.base.errors import ChorusError, UsageError
 _POLL_SECONDS = 0.05
 _STOPPED = 128 + signal.SIGTERM
 # The second line has the kernel stop the command if the caller dies, as a notebook's may.
-_START = """import ctypes, signal
+_START = """import ctypes, json, signal, sys
 ctypes.CDLL(None).prctl(1, signal.SIGTERM)
+sys.argv += json.load(sys.stdin)
 from chorus import programs
 programs.launch()"""
 
@@ -45,10 +48,18 @@ class Command:
         self.last_lines: collections.deque[str] = collections.deque(maxlen=200)
         self._show, self._asked_to_stop = show, False
         first = self.results if "--json" in words else self._output
-        with open(first.path, "ab") as out, open(self._output.path, "ab") as errors:
+        with (
+            open(first.path, "ab") as out,
+            open(self._output.path, "ab") as errors,
+            tempfile.TemporaryFile("w+") as settings,
+        ):
+            # They may hold a password, and every user of the machine can read a command line.
+            json.dump([word for word in words if word.startswith("--set=")], settings)
+            settings.seek(0)
+            public = [word for word in words if not word.startswith("--set=")]
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-c", _START, *words],
-                stdin=subprocess.DEVNULL,
+                [sys.executable, "-P", "-u", "-c", _START, *public],
+                stdin=settings,
                 stdout=out,
                 stderr=errors,
                 env=os.environ | {"PYTHONIOENCODING": "utf-8:backslashreplace"},

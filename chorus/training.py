@@ -18,6 +18,8 @@ from common.storage import metric_rows
 from launch.local import announcements
 from launch.results import stored_run
 
+_ACCEPT_FLAG = "--allow_changed_imports"
+
 
 @dataclasses.dataclass(frozen=True)
 class Result:
@@ -71,12 +73,14 @@ def train(
     callback: Callable[[dict[str, float]], object] | None = None,
     init_from: str | os.PathLike | None = None,
     env_python: str | os.PathLike | None = None,
+    accept_changes: bool = False,
 ) -> Result:
     """Trains a policy, or resumes the run in `root_dir`, and returns when the run ends.
 
     The run has processes of its own, and they know every environment, network and agent that is
     registered in this one. An interrupt saves the run, and then raises `KeyboardInterrupt`. If the
-    run has already finished, it warns and returns the old result.
+    run has already finished, it warns and returns the old result. If the code or the data that
+    it was given has changed since it began, it is refused.
 
     Args:
         env: An environment's id, or a class or function that makes one.
@@ -95,6 +99,7 @@ def train(
             the exception is then raised here.
         init_from: Another run's folder, whose latest weights a new run starts from.
         env_python: Another Python, or its virtual environment, to run the environments in.
+        accept_changes: Whether to go on with a run although its code or its data has changed.
     """
     if callback is not None and not callable(callback):
         raise UsageError("callback must be a function that takes a row of metrics.")
@@ -111,6 +116,7 @@ def train(
     words += arguments.named(env=env, algorithm=algorithm, preset=preset, config=config, seed=seed)
     words += arguments.named(root_dir=root_dir, num_actors=num_actors)
     words += arguments.named(init_from=init_from, env_python=env_python)
+    words += [_ACCEPT_FLAG] * bool(accept_changes)
 
     with tempfile.TemporaryDirectory(prefix="chorus-") as name:
         scratch = Path(name)
@@ -129,12 +135,16 @@ def train(
             return not any(isinstance(each, bool | np.bool_) and not each for each in answers)
 
         command = running.Command(words, scratch, show)
-        command.finish(go_on)
+        try:
+            command.finish(go_on)
+        except UsageError as error:
+            error.args = (str(error).replace(_ACCEPT_FLAG, "accept_changes=True"),)
+            raise
     if any(line.startswith(announcements.ALREADY_FINISHED) for line in command.last_lines):
         evaluating.trained_with.setdefault(os.path.realpath(root_dir), packed)
         warnings.warn(
-            f"The run in {root_dir} had already finished, so this is its old result. If the "
-            "environment or its data has changed, pick a new root_dir.",
+            f"The run in {root_dir} had already finished, so this is its old result. To train "
+            "further, raise its stop settings.",
             stacklevel=2,
         )
     return _result(str(root_dir))

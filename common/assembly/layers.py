@@ -7,10 +7,8 @@ from typing import Any
 
 from common import algorithms, settings
 from common.base.errors import UsageError, suggest
-from common.config import env_ids, reading, stored, toml_text
+from common.config import env_ids, near_misses, reading, stored, toml_text
 
-# The settings that hold an environment's own arguments.
-KWARGS = (("env", "kwargs"), ("eval", "env_kwargs"))
 # An on-policy run's config holds what its queue needs for these, and not what its user chose.
 _OF_A_QUEUE = {
     "actor": {"initial_collect_steps"},
@@ -53,6 +51,10 @@ class Given:
         """A preset has its sizes already."""
         return self if self.preset else self.with_defaults({"learner": {"accelerated": True}})
 
+    def accepting(self, stored: Mapping[str, Any]) -> "Given":
+        """For a run that has begun: a near miss that its `stored` config holds is no error."""
+        return Given(self.preset, [near_misses.accepted(layer, stored) for layer in self.own])
+
     def demoted(self, defaults: Mapping[str, Any]) -> "Given":
         """Where the user's settings only repeat these `defaults`, they count as defaults too."""
         return Given(self.preset, [_beyond(self.own_data, defaults)]).with_defaults(defaults)
@@ -92,6 +94,7 @@ def read(
     if seed is not None:
         layers.append({"seed": seed})
     layers += map(toml_text.parse_assignment, assignments)
+    layers = list(map(near_misses.with_split_keys_marked, layers))
     if not ready:
         return Given({}, layers)
     given = Given(_without_other_games_goal([ready, *layers]), layers)

@@ -14,7 +14,8 @@ def kept(given: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key in given.keys() & stored.keys():
         with contextlib.suppress(UsageError):
-            if tags.any_in(given[key]) and not tags.any_in(stored[key]):
+            tagged = tags.any_in(given[key]) and not tags.any_in(given[key], [tags.ENV])
+            if tagged and not tags.any_in(stored[key]):
                 then = _converted(tags.decode(given[key], bundle.find_object))
                 found |= {key: stored[key]} if then == stored[key] else {}
     return found

@@ -31,6 +31,7 @@ def resolve(
 
     `ended_by` is the stop condition at which the run last ended.
     """
+    given = given.accepting(stored.config.to_data())
     if not _is_same_task(given, stored.config):
         return resolving.resolve(given.data, digests, deadline_seconds)
     data = over_stored(given, stored.config, ended_by)
@@ -47,8 +48,9 @@ def resolve(
 
 def over_stored(given: Given, stored: Config, ended_by: str = "") -> dict[str, Any]:
     """The user's settings over the stored ones. The preset has had its say."""
+    given = given.accepting(stored.to_data())
     base, own = rules.unresolved(stored), given.own_data
-    for section, key in layers.KWARGS:
+    for section, key in configs.KWARGS:
         # A table that the user alone gives is whole: a key that it lacks was taken out.
         from_preset = key in reading.section_data(given.preset, section)
         if key in reading.section_data(own, section) and not from_preset:
@@ -56,7 +58,7 @@ def over_stored(given: Given, stored: Config, ended_by: str = "") -> dict[str, A
     if reading.section_data(own, "stop"):
         base["stop"] = _stops_kept(given, stored, ended_by)
     data = layers.combine(base, *given.own)
-    for section, key in layers.KWARGS:
+    for section, key in configs.KWARGS:
         if isinstance(table := data[section][key], dict):
             data[section][key] = table | old_kwargs.kept(
                 table, getattr(getattr(stored, section), key)
@@ -116,7 +118,8 @@ def _say_what_is_kept(config: Config, given: Given, found: examination.Probe) ->
         differing = configs.differences(config, fresh)
         if recipes := differing.get("algorithm.recipe"):  # The other differences follow from it.
             _log.info("The run keeps its algorithm.recipe=%r. A new run would get %r.", *recipes)
-        elif kept := [f"{key}={value!r}" for key, (value, _) in differing.items()]:
+        elif differing:
+            kept = [k if configs.is_kwargs(k) else f"{k}={v!r}" for k, (v, _) in differing.items()]
             more = f" and {len(kept) - _MOST_LISTED} more" * (len(kept) > _MOST_LISTED)
             _log.info(
                 "The run keeps its own %s%s, where a new run would differ. --set changes them.",

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ..base.errors import UsageError
-from . import generators, registries, stub
+from . import generators, redaction, registries, stub, tags
 
 NAME, SUFFIX, FORMAT = "registered.pickle", ".pickle", 1
 _objects: dict[str, Any] = {}  # Those of env.kwargs, each as a call that gives it.
@@ -111,8 +111,13 @@ def register_environments(bundle: Bundle) -> bool:
         with contextlib.suppress(*[UsageError] * (name != bundle.target)):
             unpickle(part, f"The environment {name}", bundle)()
     for key, part in bundle.objects.items():
-        _objects[key] = functools.cache(functools.partial(unpickle, part, key, bundle))
+        _objects[key] = functools.cache(functools.partial(_load_object, part, key, bundle))
     return any([*added, bundle.environments, bundle.objects])
+
+
+def _load_object(part: bytes, key: str, bundle: Bundle) -> Any:
+    redaction.note_object(key, value := unpickle(part, key, bundle))
+    return tags.with_variables(value)
 
 
 def find_object(key: str) -> Any:
@@ -137,8 +142,9 @@ def unpickle(part: bytes, what: str, bundle: Bundle) -> Any:
         with generators.noted(), registries.pins_kept():
             return pickle.loads(part)
     except Exception as error:
+        cause = f"{type(error).__name__}: {redaction.clean(str(error))}"
         raise UsageError(
-            f"{what} cannot be loaded by {sys.executable} ({type(error).__name__}: {error}). "
+            f"{what} cannot be loaded by {sys.executable} ({cause}). "
             "Install what it needs there, or define it in a file and name that in `imports`."
         ) from None
 

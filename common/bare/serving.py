@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from ..base.errors import ChorusError, UsageError
-from . import codec
+from . import codec, redaction
 from .host import Host
 
 FAILED = -1.0  # In place of the seconds that a call took.
@@ -23,6 +23,7 @@ KINDS = (UsageError, ChorusError, ImportError, TypeError, NotImplementedError, A
 
 def serve(descriptor: int) -> None:
     _end_with_parent()
+    redaction.clean_warnings()
     os.set_inheritable(descriptor, False)
     pipe, host = Connection(descriptor), Host()
     os.register_at_fork(after_in_child=pipe.close)  # Or a crash here would not close the socket.

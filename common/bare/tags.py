@@ -1,16 +1,20 @@
 """Values in `env.kwargs` that TOML has no form for, each as a table with one reserved key."""
 
 import datetime
-from collections.abc import Callable, Mapping
+import operator
+import os
+import re
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from ..base.errors import UsageError
+from . import redaction
 
 NONE, TUPLE, DICT = "chorus.none", "chorus.tuple", "chorus.dict"
-NUMPY, OBJECT = "chorus.numpy", "chorus.object"
-_TAGS = (NONE, TUPLE, DICT, NUMPY, OBJECT)
+NUMPY, OBJECT, ENV = "chorus.numpy", "chorus.object", "chorus.env"
+_TAGS = (NONE, TUPLE, DICT, NUMPY, OBJECT, ENV)
 _NUMBERS = "biuf"
 
 
@@ -23,14 +27,17 @@ def tag_of(value: Any) -> str | None:
     return key if isinstance(key, str) and key in _TAGS else None
 
 
-def any_in(value: Any) -> bool:
+def any_in(value: Any, kinds: Collection[str] = _TAGS) -> bool:
     if isinstance(value, dict):
-        return bool(tag_of(value)) or any(map(any_in, value.values()))
-    return isinstance(value, list) and any(map(any_in, value))
+        return tag_of(value) in kinds or any(any_in(each, kinds) for each in value.values())
+    return isinstance(value, list) and any(any_in(each, kinds) for each in value)
 
 
 def encode(value: Any) -> Any:
-    """Data for TOML, from which `decode` makes an equal value with the same types."""
+    """Data for TOML, from which `decode` makes an equal value with the same types.
+
+    A reference to an environment variable stays one.
+    """
     kind = type(value)
     if value is None:
         return {NONE: True}
@@ -41,6 +48,8 @@ def encode(value: Any) -> Any:
     if kind in (list, tuple):
         items = [encode(each) for each in value]
         return items if kind is list else {TUPLE: items}
+    if tag_of(value) == ENV:
+        return {ENV: encode(value[ENV])}
     if kind is dict:
         pairs = [[encode(key), encode(each)] for key, each in value.items()]
         return dict(pairs) if _is_table(value, pairs) else {DICT: pairs}
@@ -67,29 +76,82 @@ def _is_table(value: dict, pairs: list[list]) -> bool:
 
 
 def decode(value: Any, find_object: Callable[[str], Any]) -> Any:
-    def plain(each: Any) -> Any:
+    """What the environment gets. Call it only in the process that makes one."""
+    return _decode(value, "env.kwargs", find_object, _read_variable)
+
+
+def check(value: Any, name: str = "env.kwargs") -> None:
+    """Refuses what `decode` could read nowhere. It needs no object and no variable."""
+    _decode(value, name, str, str)
+
+
+def with_variables(value: Any, seen: dict[int, Any] | None = None) -> Any:
+    """An object from Python, with the references in its dicts, lists and tuples resolved."""
+    seen = {} if seen is None else seen
+    if type(value) not in (dict, list, tuple) or id(value) in seen:
+        return seen.get(id(value), value)
+    if tag_of(value) == ENV:
+        return _read_variable(_variable_name(value[ENV]))
+    seen[id(value)] = value
+    old = list(value.values()) if isinstance(value, dict) else value
+    new = [with_variables(each, seen) for each in old]
+    if any(map(operator.is_not, old, new)):
+        is_dict = isinstance(value, dict)
+        seen[id(value)] = type(value)(zip(value, new, strict=True) if is_dict else new)
+    return seen[id(value)]
+
+
+def _decode(
+    value: Any, name: str, find_object: Callable[[str], Any], read_variable: Callable[[str], str]
+) -> Any:
+    """It also tells `redaction` of each value, so no process has one without knowing to hide it."""
+
+    def plain(each: Any, key: str) -> Any:
         if isinstance(each, list):
-            return list(map(plain, each))
+            return [plain(part, key) for part in each]
         if not isinstance(each, Mapping):
+            redaction.note(key, each)
             return each
         if (tag := tag_of(each)) is None:
-            return {key: plain(part) for key, part in each.items()}
+            return {inner: plain(part, f"{key}.{inner}") for inner, part in each.items()}
         held = each[tag]
         if tag == OBJECT:
             return find_object(str(held))
+        if tag == ENV:
+            return read_variable(_variable_name(held))
         try:
             if tag == NUMPY:
                 return _numpy(**held)
             if tag != NONE and not isinstance(held, list):
                 raise TypeError("it takes a list")
-            return None if tag == NONE else (tuple if tag == TUPLE else dict)(plain(held))
-        except (TypeError, ValueError, OverflowError) as error:
+            return None if tag == NONE else (tuple if tag == TUPLE else dict)(plain(held, key))
+        except (TypeError, ValueError, OverflowError):
             raise UsageError(
-                f"The {tag} value in env.kwargs cannot be read ({error}). docs/environments.md "
-                "shows its form."
+                f"The {tag} value in {key[:100]} cannot be read. docs/environments.md shows its "
+                "form."
             ) from None
 
-    return plain(value)
+    return plain(value, name)
+
+
+def _variable_name(name: Any) -> str:
+    """A config may come from the server, and must not be able to ask for a machine's secrets."""
+    if not (isinstance(name, str) and re.fullmatch(rf"{redaction.VARIABLE_PREFIX}\w+", name, re.A)):
+        raise UsageError(
+            f"{ENV} takes the name of an environment variable that begins with "
+            f'{redaction.VARIABLE_PREFIX}, as in {{"{ENV}" = "{redaction.VARIABLE_PREFIX}TOKEN"}}. '
+            "A config may read no others, so copy the value to such a variable."
+        )
+    return name
+
+
+def _read_variable(name: str) -> str:
+    if name not in os.environ:
+        raise UsageError(
+            f"The environment's arguments refer to ${name[:100]}, which is not set. Set it for "
+            "each command that makes the environment: chorus itself, or the server and every actor."
+        )
+    return os.environ[name]
 
 
 def _numpy(dtype: str, values: list, shape: list[int] | None = None) -> Any:

@@ -23,7 +23,11 @@ from common.config.sections import (
     Stop,
 )
 
-FORMAT = 2  # It added the tagged values of env.kwargs. A config without any is written as 1.
+# 2 added the tagged values of env.kwargs, and 3 its references to environment variables. A config
+# is written in the oldest format that holds it.
+FORMAT = 3
+# The settings that hold an environment's own arguments, whose values no message may show.
+KWARGS = (("env", "kwargs"), ("eval", "env_kwargs"))
 
 SECTIONS: Mapping[str, type] = {
     "env": Env,
@@ -84,10 +88,15 @@ class Config:
         # Rounded up like the minimum size, which it must never fall below.
         return math.ceil(self.replay.capacity / self.replay.sequences_per_item)
 
+    @property
+    def has_kwargs(self) -> bool:
+        return bool(self.env.kwargs or self.eval.env_kwargs)
+
     def to_data(self) -> dict[str, Any]:
         sections = {name: settings.to_data(getattr(self, name)) for name in SECTIONS}
-        tagged = tags.any_in([self.env.kwargs, self.eval.env_kwargs])
-        return {"format": FORMAT if tagged else 1, "seed": self.seed, **sections}
+        kwargs = [self.env.kwargs, self.eval.env_kwargs]
+        version = 3 if tags.any_in(kwargs, [tags.ENV]) else 2 if tags.any_in(kwargs) else 1
+        return {"format": version, "seed": self.seed, **sections}
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.to_data())
@@ -116,7 +125,22 @@ def differences(old: Config, new: Config, *, only_fixed: bool = False) -> dict[s
 def changes(old: Config, new: Config, *, only_fixed: bool = False) -> list[str]:
     """The `differences`, in words."""
     found = differences(old, new, only_fixed=only_fixed).items()
-    return [f"{key} is {after!r}, but was {before!r}" for key, (before, after) in found]
+    return [
+        f"{key} differs in {', '.join(_differing_names(before, after))}"
+        if is_kwargs(key)
+        else f"{key} is {after!r}, but was {before!r}"
+        for key, (before, after) in found
+    ]
+
+
+def is_kwargs(key: str) -> bool:
+    """Whether a dotted key is one of the `KWARGS`, or lies in one."""
+    return tuple(part.strip() for part in key.split(".")[:2]) in KWARGS
+
+
+def _differing_names(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    names = old.keys() | new.keys()
+    return sorted(n for n in names if repr(_sorted(old.get(n))) != repr(_sorted(new.get(n))))
 
 
 def fixed_changes(old: Config, new: Config) -> list[str]:

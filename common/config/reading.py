@@ -8,7 +8,7 @@ from common import algorithms, settings
 from common.bare import tags
 from common.base import limits, registry
 from common.base.errors import UsageError, suggest
-from common.config import FORMAT, SECTIONS, Config, env_ids, rules
+from common.config import FORMAT, KWARGS, SECTIONS, Config, env_ids, near_misses, rules
 from common.config.sections import Dataset, Env
 
 
@@ -35,6 +35,7 @@ def read_sections(data: Mapping[str, Any]) -> Config:
         _check_keys(known, kinds, algorithm.name)
     except UsageError as error:
         raise UsageError(f"In the defaults that {algorithm.name} declares: {error}") from None
+    _check_kwargs(data)
     sections: dict[str, Any] = {}
     for key, kind in kinds.items():
         given = {**algorithm.defaults.get(key, {}), **section_data(data, key)}
@@ -57,8 +58,8 @@ def read_env(data: Mapping[str, Any]) -> Env:
     """The `env` section alone, which is needed to pick a default algorithm."""
     others = {name: value for name, value in data.items() if name != "algorithm"}
     _check_keys(others, SECTIONS, "")
+    _check_kwargs(data)
     env = settings.read_section(Env, "env", section_data(data, "env"))
-    tags.decode(env.kwargs, str)
     if not env.id and not read_dataset(data).offline:
         raise UsageError("env.id is not set. Name an environment, as in --env=CartPole-v1.")
     if ":" in env.id and env.id.rpartition(":")[0] not in env_ids.PREFIXED:
@@ -85,6 +86,15 @@ def section_data(data: Mapping[str, Any], name: str) -> Mapping[str, Any]:
             f"{name} is a section, not a value. Set a key in it, like {name}.{example}."
         )
     return section
+
+
+def _check_kwargs(data: Mapping[str, Any]) -> None:
+    for section, key in KWARGS:
+        table, name = section_data(data, section).get(key, {}), f"{section}.{key}"
+        if not isinstance(table, dict) or tags.tag_of(table) == tags.ENV:
+            raise UsageError(f"{name} must be a table, like {{size = 8}}. Or set {name}.size.")
+        near_misses.refuse(table, name)
+        tags.check(table, name)
 
 
 def _check_keys(data: Mapping[str, Any], kinds: Mapping[str, type], algorithm: str) -> None:

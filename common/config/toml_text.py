@@ -8,11 +8,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from common.bare import tags
+from common.bare import redaction, tags
 from common.base import limits
 from common.base.errors import UsageError
+from common.config import SECTIONS, is_kwargs, near_misses
 
 _TYPOGRAPHIC_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
+_SECTION = re.compile(rf"(?m)^[ \t]*\[(?=[ \t]*(?:{'|'.join(SECTIONS)})[ \t]*[.\]])")
 
 
 def read_file(path: Path) -> dict[str, Any]:
@@ -59,33 +61,41 @@ def _advice(text: str, error: Exception) -> str:
     """The faulty line, and the fix if it holds a common slip."""
     place = re.search(r"at line (\d+)", str(error))
     lines = text.split("\n")
-    line = lines[int(place[1]) - 1] if place else lines[-1]
+    number = int(place[1]) if place else len(lines)
+    line, section = lines[number - 1], _SECTION.split("\n".join(lines[:number]))[-1]
+    private = "kwargs" in section  # The line may be part of an environment's arguments.
+    none = f'{{"{tags.NONE}" = true}}' if private else '"none" in quotes'
     slips = {
         f"[{_TYPOGRAPHIC_QUOTES}]": 'Use straight quotes (").',
         "[\u00a0\u200b\ufeff\x00]": "It holds an invisible character: type it again.",
         "[\u2212\u2013]": "Use a plain minus sign (-).",
         r"=\s*(True|False|TRUE|FALSE)\b": "Write true and false in lower case.",
-        r"=\s*(None|none|null)\b": 'Write "none" in quotes.',
+        r"=\s*(?i:none|null|nil)\b": f"Write {none}.",
+        r"=\s*\(": "Write lists like [64, 64].",
         r"=\s*-?\d+[, ]\d": "Write numbers like 100000 or 0.5, and lists like [64, 64].",
         r"=\s*-?\.\d": "Write a zero before the decimal point.",
         r"=\s*[A-Za-z]": "Put text in quotes.",
+        r"^\s*```": "Take out the lines with ```, which are Markdown's.",
         r"^\s*[\w.]+\s*:": "Write `key = value`, not `key: value`.",
     }
     fix = next((fix for pattern, fix in slips.items() if re.search(pattern, line)), "")
-    return f"\n    {line.strip()[:120]}\n{fix}".rstrip()
+    shown = redaction.without_value(line) if private else line.strip()
+    return f"\n    {shown[:120]}\n{fix}".rstrip()
 
 
 def parse_assignment(assignment: str) -> dict[str, Any]:
     """`a.b=1` as `{"a": {"b": 1}}`. A value that is not TOML is text."""
     key, equals, text = (part.strip() for part in assignment.partition("="))
     if not equals or not all(key.split(".")):
-        raise UsageError(f"--set takes KEY=VALUE, like stop.env_steps=1e5, not {assignment!r}.")
+        shown = redaction.shown(assignment)
+        raise UsageError(f"--set takes KEY=VALUE, like stop.env_steps=1e5, not {shown!r}.")
     try:
         value = tomllib.loads(f"value = {text}")["value"]
     except (ValueError, RecursionError):
-        if "." not in key and text.startswith("{"):  # A whole section is never text.
+        if key.count(".") == is_kwargs(key) and text.startswith("{"):  # A table is never text.
             parse(f"{key} = {text}", f"--set {key[:60]}")
-        value = {"True": True, "False": False}.get(text, text)
+        value = near_misses.unquoted(text) if is_kwargs(key) else text
+        value = {"True": True, "False": False}.get(text, value)
     for name in reversed(key.split(".")):
         value = {name: value}
     limits.check_nesting(value, f"--set {key[:60]}")
@@ -106,7 +116,7 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
 
 def _merge_pairs(pairs: Any, changes: Mapping[str, Any]) -> list[list[Any]]:
     """Of a dict whose keys need not be text."""
-    tags.decode({tags.DICT: pairs}, str)
+    tags.check({tags.DICT: pairs})
     texts = merge({key: value for key, value in pairs if isinstance(key, str)}, changes)
     kept = [[key, texts.pop(key) if isinstance(key, str) else value] for key, value in pairs]
     return kept + [list(each) for each in texts.items()]

@@ -15,6 +15,7 @@ from typing import Any, NoReturn, TypeVar
 
 import setproctitle
 
+from common.bare import redaction
 from common.base.errors import ChorusError, GaveUp, Stopped, Unavailable, UsageError
 from common.process import signals
 
@@ -51,6 +52,12 @@ def run_and_exit(work: Callable[[], object], explain: Explain) -> NoReturn:
         os._exit(status)
 
 
+def hide_arguments() -> None:
+    """Takes the values of an environment's arguments out of what `ps` shows of this process."""
+    if (shown := list(map(redaction.shown, sys.argv))) != sys.argv:
+        setproctitle.setproctitle(" ".join(shown))
+
+
 def _status_after(error: BaseException, explain: Explain) -> int:
     if isinstance(error, Done):
         return 0
@@ -63,9 +70,10 @@ def _status_after(error: BaseException, explain: Explain) -> int:
     if isinstance(error, BrokenPipeError):
         return 128 + signal.SIGPIPE
     if isinstance(error, OSError) and error.filename:
-        explain(ChorusError(f"{error.filename}: {error.strerror}."))
+        cause = f"{error.filename}: {error.strerror}."
     else:
-        explain(ChorusError("".join(traceback.format_exception(error)).rstrip()))
+        cause = "".join(traceback.format_exception(error)).rstrip()
+    explain(ChorusError(redaction.clean(cause)))
     return 1
 
 

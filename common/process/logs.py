@@ -10,6 +10,8 @@ from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import Any, TextIO
 
+from common.bare import redaction
+
 _FORMAT = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
 _LARGEST_BYTES = 10 << 20
 LOGGERS = ("actor", "common", "launch", "learner", "replay_server")
@@ -29,6 +31,7 @@ def send_to(handler: logging.Handler, *, only: bool = False) -> None:
 
 def to_stderr() -> None:
     send_to(logging.StreamHandler(sys.stderr), only=True)
+    redaction.clean_warnings()
 
 
 def also_to_file(path: Path) -> None:
@@ -44,8 +47,12 @@ def to_files_only(error: str) -> None:
 
 
 def capture_output(path: Path) -> None:
-    """Sends all that this process prints, native code included, to the end of a file."""
+    """Sends all that this process prints, native code included, to the end of a file.
+
+    Only its owner may read that, since an environment may print its arguments.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch(0o600)
     with open(path, "ab") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
@@ -73,7 +80,8 @@ def bound(path: Path) -> None:
                 file.seek(-_LARGEST_BYTES // 2, os.SEEK_END)
                 end = file.read(_LARGEST_BYTES)
                 file.truncate(0)
-            path.with_name(f"{path.name}.1").write_bytes(end)
+            (older := path.with_name(f"{path.name}.1")).touch(0o600)
+            older.write_bytes(end)
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ a user leaves in one survives.
 import contextlib
 import ctypes
 import errno
+import functools
 import logging
 import os
 import re
@@ -45,11 +46,12 @@ class Manifest(msgspec.Struct):
     files: dict[str, tuple[int, int]]  # Size and CRC-32, by relative path.
 
 
-def write_file(path: Path, content: bytes) -> None:
-    """Replaces a file in one step."""
+def write_file(path: Path, content: bytes, *, private: bool = False) -> None:
+    """Replaces a file in one step. A `private` one is its owner's alone from its first instant."""
     temporary = _staging_path(path.parent)
     try:
-        with open(temporary, "wb") as file:
+        create = functools.partial(os.open, mode=0o600 if private else 0o666)
+        with open(temporary, "xb", opener=create) as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
@@ -58,6 +60,17 @@ def write_file(path: Path, content: bytes) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def make_private(path: Path) -> None:
+    """Closes a file or a folder to all but its owner, if it is there."""
+    try:
+        if (mode := path.stat().st_mode) & 0o077:
+            path.chmod(mode & 0o700)
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        _log.warning("Others may be able to read %s (%s). Run chmod on it.", path, error.strerror)
 
 
 def decode_versioned(raw: bytes, kind: type[T], source: object, known: int) -> T:
@@ -69,10 +82,10 @@ def decode_versioned(raw: bytes, kind: type[T], source: object, known: int) -> T
 
 
 @contextlib.contextmanager
-def scratch(parent: Path) -> Iterator[Path]:
-    """A private folder on `parent`'s file system, removed afterwards."""
+def scratch(parent: Path, *, private: bool = True) -> Iterator[Path]:
+    """A new folder on `parent`'s file system, removed afterwards."""
     folder = _staging_path(parent)
-    folder.mkdir()
+    folder.mkdir(0o700 if private else 0o777)
     try:
         yield folder
     finally:
@@ -80,12 +93,17 @@ def scratch(parent: Path) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def publishing(destination: Path) -> Iterator[Path]:
+def publishing(destination: Path, *, private: bool = False) -> Iterator[Path]:
     """Yields an empty folder to fill, which then takes the place of `destination` in one step."""
     if destination.is_symlink() or destination.is_file():
         raise FileExistsError(errno.EEXIST, "Something else is in the way", str(destination))
-    with followed.alias(destination) as destination, scratch(destination.parent) as staging:
+    with (
+        followed.alias(destination) as destination,
+        scratch(destination.parent, private=private) as staging,
+    ):
         yield staging
+        for path in staging.rglob("*") if private else ():
+            make_private(path)  # So that a copy of one is private too.
         files = {
             str(path.relative_to(staging)): _measure(path, sync=True)
             for path in sorted(staging.rglob("*"))

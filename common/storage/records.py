@@ -13,10 +13,10 @@ T = TypeVar("T", bound=msgspec.Struct)
 FORMAT = 1
 
 
-def read(path: Path, kind: type[T]) -> T | None:
-    """None if there is no such file."""
+def read(path: Path, kind: type[T], newest: int = FORMAT) -> T | None:
+    """None if there is no such file. `newest` is the last format that `kind` can read."""
     try:
-        return decode(path.read_bytes(), kind, path)
+        return decode(path.read_bytes(), kind, path, newest)
     except FileNotFoundError:
         return None
 
@@ -31,12 +31,13 @@ def read_if_whole(path: Path, kind: type[T]) -> T | None:
         return None
 
 
-def decode(raw: bytes, kind: type[T], source: object) -> T:
+def decode(raw: bytes, kind: type[T], source: object, newest: int = FORMAT) -> T:
     try:
-        return atomic.decode_versioned(raw, kind, source, FORMAT)
+        return atomic.decode_versioned(raw, kind, source, newest)
     except msgspec.DecodeError as error:
         raise ChorusError(f"{source} is damaged ({error}). Restore it, or delete it.") from None
 
 
-def write(path: Path, record: msgspec.Struct) -> None:
-    atomic.write_file(path, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+def write(path: Path, record: msgspec.Struct, *, private: bool = False) -> None:
+    text = msgspec.json.format(msgspec.json.encode(record)) + b"\n"
+    atomic.write_file(path, text, private=private)

@@ -7,12 +7,13 @@ import logging
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
+from common.bare import bundle
 from common.config.experiment import Experiment
 from common.config.sections import Stop
 from common.config.stored import ExperimentRecord
@@ -26,11 +27,13 @@ Outcome = Literal["solved", "finished", "stopped", "failed"]
 # Beside TensorFlow's files: the first two in best_policy, the last in a policy checkpoint.
 EVALUATION, WEIGHTS, PREVIOUS = "evaluation.json", "weights.npz", "previous.json"
 OWNER = "owner.json"  # In a replay checkpoint: the run's id, and its experiment.
+DATA_FILE = "the file "  # Begins the name of a fingerprint.
 
 
 class _RunRecord(msgspec.Struct):
     experiment: ExperimentRecord
     format: int = records.FORMAT
+    fingerprints: dict[str, str] = {}  # Of what a Python caller gave the run, by its name.
 
 
 class _RunId(msgspec.Struct):
@@ -84,6 +87,7 @@ class RunFolder:
     config: Path = _inside("config.toml")
     record_file: Path = _inside("run.json")
     spare_record: Path = _inside("checkpoints/experiment.json")
+    bundle_file: Path = _inside(bundle.NAME)
     summary: Path = _inside("summary.json")
     metrics: Path = _inside("metrics.jsonl")
     dropped_metrics: Path = _inside("metrics.dropped.jsonl")
@@ -144,13 +148,16 @@ class RunFolder:
 
     def stored_experiment(self) -> Experiment | None:
         found = self._record()
-        return found[0].read(self.show(found[1])) if found else None
+        return found[0].experiment.read(self.show(found[1])) if found else None
 
-    def _record(self) -> tuple[ExperimentRecord, Path] | None:
+    def fingerprints(self) -> dict[str, str]:
+        return found[0].fingerprints if (found := self._record()) else {}
+
+    def _record(self) -> tuple[_RunRecord, Path] | None:
         """From run.json, or if that is lost, from the newest copy."""
         for path in (self.record_file, self.spare_record, *self._owners()):
             if record := records.read_if_whole(path, _RunRecord):
-                return record.experiment, path
+                return record, path
         return None
 
     def _owners(self) -> list[Path]:
@@ -169,7 +176,7 @@ class RunFolder:
 
     def has_cut_config(self) -> bool:
         """Whether config.toml is only the beginning of what was written to it."""
-        whole = found[0].config.encode().rstrip() if (found := self._record()) else b""
+        whole = found[0].experiment.config.encode().rstrip() if (found := self._record()) else b""
         text = self.config.read_bytes().rstrip()
         return text != whole and whole.startswith(text)
 
@@ -196,16 +203,23 @@ class RunFolder:
         )
         return summary if met else None
 
-    def record(self, experiment: Experiment) -> None:
-        """Stores the experiment that now runs here."""
-        previous, source = self._record() or (None, None)
-        new = ExperimentRecord.of(experiment)
+    def record(self, experiment: Experiment, fingerprints: Mapping[str, str] | None = None) -> None:
+        """Stores the experiment that now runs here. Any `fingerprints` join the stored ones."""
+        stored, source = self._record() or (None, None)
+        previous, new = stored and stored.experiment, ExperimentRecord.of(experiment)
+        record = _RunRecord(new, fingerprints={**self.fingerprints(), **(fingerprints or {})})
+        # An argument may be a password, and a small file's digest may give one away. Where there
+        # are neither, others may read the run.
+        has_files = any(name.startswith(DATA_FILE) for name in record.fingerprints)
+        if private := experiment.config.has_kwargs or has_files:
+            self._close_to_others()
+        atomic.make_private(self.bundle_file)
         if source != self.record_file and (source or self.record_file.exists()):
             _log.warning(
                 "%s was missing or damaged, and is written again.", self.show(self.record_file)
             )
             if self.record_file.exists():
-                atomic.set_aside(self.record_file, "damaged")
+                atomic.make_private(atomic.set_aside(self.record_file, "damaged"))
         on_disk = self.config.read_bytes() if self.config.exists() else None
         if on_disk != new.config.encode():
             if on_disk is not None and not (previous and on_disk == previous.config.encode()):
@@ -213,16 +227,24 @@ class RunFolder:
                 copy = next(
                     name for name in names if not name.exists() or name.read_bytes() == on_disk
                 )
-                atomic.write_file(copy, on_disk)
+                atomic.write_file(copy, on_disk, private=True)
                 _log.warning(
                     "%s now holds the resolved config; yours is kept as %s.",
                     self.show(self.config),
                     copy.name,
                 )
-            atomic.write_file(self.config, new.config.encode())
+            atomic.write_file(self.config, new.config.encode(), private=private)
         for path in (self.record_file, self.spare_record):
-            if records.read_if_whole(path, _RunRecord) != _RunRecord(new):
-                records.write(path, _RunRecord(new))
+            if records.read_if_whole(path, _RunRecord) != record:
+                records.write(path, record, private=private)
+
+    def _close_to_others(self) -> None:
+        """An earlier release left all of these open, and wrote arguments to its logs."""
+        copies = (self.edited_config("*").name, f"damaged-*-{self.record_file.name}")
+        patterns = (*copies, "sweep.json", "logs/given.toml", "logs/*.log", "logs/*.log.1")
+        others = [path for pattern in patterns for path in self.root.glob(pattern)]
+        for path in (self.config, self.record_file, self.spare_record, *others):
+            atomic.make_private(path)
 
     def read_summary(self) -> Summary | None:
         """If it is damaged, the learner writes it again from its checkpoint."""

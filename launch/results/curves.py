@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from common.config import toml_text
+from common.config import is_kwargs, toml_text
 from common.storage import metric_rows
 from common.storage.run_folder import RunFolder
 
@@ -66,7 +66,8 @@ def grouped(runs: Sequence[Run]) -> dict[str, list[Run]]:
         known = dict.fromkeys(key for each in firsts for key in each)
         keys = [k for k in known if any(each.get(k) != firsts[0].get(k) for each in firsts)]
         values = [tuple(f"{k.split('.')[-1]}={each.get(k)}" for k in keys) for each in firsts]
-        telling = len(keys) <= 3 and len(set(values)) == len(values)
+        few = len(keys) <= 3 and not any(map(is_kwargs, keys))  # Those may hold a password.
+        telling = few and len(set(values)) == len(values)
         for members, own in zip(variants.values(), values, strict=True):
             place = members[0].name.removeprefix(f"{os.getcwd()}/")
             label = ", ".join([task, *(own if telling else [place])])

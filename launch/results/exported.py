@@ -1,6 +1,5 @@
 """An exported policy's folder: the SavedModel, what it takes, and any TFLite or ONNX model."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from launch.results import serving
 from launch.results.stored_run import Chosen
 
 DESCRIPTION, TFLITE, ONNX = "policy.json", "policy.tflite", "policy.onnx"
+FORMAT = 2  # 1 had `env_kwargs`, with their values, in place of `env_kwarg_names`.
 _STATE_SOURCE = "the last call's state, or zeros at an episode's start"
 
 
@@ -29,9 +29,9 @@ class OnnxNames(msgspec.Struct):
 
 
 class Description(msgspec.Struct, kw_only=True):
-    format: int = records.FORMAT
+    format: int = FORMAT
     env: str
-    env_kwargs: Any
+    env_kwarg_names: list[str] = []  # Never the values: an export is made to be handed on.
     algorithm: str
     train_steps: int
     inputs: dict[str, dict[str, Any]]
@@ -40,6 +40,11 @@ class Description(msgspec.Struct, kw_only=True):
     onnx: OnnxNames | None = None
     preprocessing: list[str]
     spaces: Spaces
+
+
+def read(path: Path) -> Description | None:
+    """None if the folder is no export."""
+    return records.read(path / DESCRIPTION, Description, FORMAT)
 
 
 def check_destination(path: Path) -> None:
@@ -114,7 +119,7 @@ def _describe(experiment: Experiment, chosen: Chosen, state_size: int) -> Descri
     return Description(
         masked_inputs=masked,
         env=config.env.id,
-        env_kwargs=json.loads(json.dumps(config.env.kwargs, default=str)),
+        env_kwarg_names=sorted(config.env.kwargs),
         algorithm=config.algorithm.name,
         train_steps=chosen.weights.train_step,
         inputs=inputs,

@@ -1,5 +1,6 @@
 """From a sweep's flags to its runs, each checked before any starts."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -48,7 +49,7 @@ def make(root: Path, f: flags.FlagValues) -> tuple[list[Run], int]:
         for task, _ in members
     }
     samples = {  # One run of each kind that has begun.
-        kind: (given, old)
+        kind: (given.accepting(old.config.to_data()), old)
         for kind, members in kinds.items()
         for task, given in members
         if (old := earlier[kind[0], task])
@@ -76,8 +77,16 @@ def make(root: Path, f: flags.FlagValues) -> tuple[list[Run], int]:
             runs[run.folder.root] = run
             if len(runs) > MOST_RUNS:
                 raise UsageError(f"The sweep has over {MOST_RUNS:,} runs. Make it smaller.")
+    make_folder(root, [each.partition("=")[0] for each in f.grid])
     # A whole first seed tells more, sooner, than all the seeds of one variant.
     return sorted(runs.values(), key=lambda run: run.seed), room
+
+
+def make_folder(root: Path, keys: Iterable[str]) -> None:
+    """The values of the `keys` that a sweep varies name its runs, in folders, tables and plots."""
+    if any(map(config.is_kwargs, keys)):
+        with contextlib.suppress(OSError):  # Taking its lock explains that.
+            root.mkdir(0o700, parents=True, exist_ok=True)
 
 
 def check_no_single_run(root: Path) -> None:

@@ -49,7 +49,7 @@ class Run:
             data, flags = self.given.own_data, [f"--preset={self.preset}"] * bool(self.preset)
             flags += [] if begun else [f"--set={each}" for each in self.measured]
             flags += [f"--set=algorithm.recipe={self.recipe}"] * bool(self.recipe and not begun)
-        atomic.write_file(file, tomli_w.dumps({**data, "seed": self.seed}).encode())
+        atomic.write_file(file, tomli_w.dumps({**data, "seed": self.seed}).encode(), private=True)
         return [f"--config={file}", *flags]
 
     def _as_record(self) -> _Record:
@@ -71,7 +71,7 @@ class Run:
         return " ".join(filter(None, words))
 
     def record(self) -> None:
-        records.write(self.folder.root / "sweep.json", self._as_record())
+        records.write(self.folder.root / "sweep.json", self._as_record(), private=True)
 
     def changed_settings(self) -> list[str]:
         """Those that the user has changed. A change to the preset itself is none."""

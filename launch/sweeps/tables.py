@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from common.config import is_kwargs
 from common.storage import atomic
 
 
@@ -41,7 +42,8 @@ def as_text(rows: Sequence[dict[str, str]]) -> str:
 def write_csv(path: Path, rows: Sequence[dict[str, Any]]) -> None:
     text = io.StringIO()
     csv.writer(text).writerows([map(_as_cell, line) for line in _lines(rows, "")])
-    atomic.write_file(path, text.getvalue().encode(errors="backslashreplace"))
+    private = any(is_kwargs(name) for row in rows for name in row)
+    atomic.write_file(path, text.getvalue().encode(errors="backslashreplace"), private=private)
 
 
 def _as_cell(value: Any) -> Any:

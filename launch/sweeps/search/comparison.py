@@ -33,7 +33,7 @@ def sides(search: Search, best: Trial) -> Sides:
     source = search.run_of(best).folder.record_file
     heading = f"# The whole config of trial {best.number}, the best of a search.\n\n"
     text = heading.encode() + run_folder.recorded_config(source.read_bytes(), source)
-    atomic.write_file(search.best_file, text)
+    atomic.write_file(search.best_file, text, private=True)
     tuned, start = layers.read(config_file=str(search.best_file)), search.given([])
     place, seeds = f"comparison/trial-{best.number}", search.new_seeds
     return Sides(

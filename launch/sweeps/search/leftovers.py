@@ -15,7 +15,7 @@ def wait_for(root: Path, deadline_seconds: float) -> None:
         for lock in sorted(root.glob(f"*/*/seed-*/.{role}.lock")):
             while True:
                 try:
-                    os.close(locks.take(lock.parent, role))  # It waits a few seconds itself.
+                    locks.check_free(lock.parent, role)  # It waits a few seconds itself.
                     break
                 except UsageError:
                     if time.monotonic() > end or not os.access(lock, os.W_OK):

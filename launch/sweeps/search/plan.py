@@ -14,7 +14,7 @@ from common.assembly import command_line, layers, memory, resolving
 from common.assembly.layers import Given
 from common.base import extras
 from common.base.errors import UsageError
-from common.config import Config, reading, toml_text
+from common.config import Config, near_misses, reading, toml_text
 from common.config.experiment import Experiment
 from launch.sweeps import plan as sweep_plan
 from launch.sweeps import ranges
@@ -83,6 +83,8 @@ def make(root: Path, f: flags.FlagValues) -> Search:
     old, digests = state.read(root), command_line.load_code(f)
     stored = toml_text.read_file(Path(f.config).expanduser()) if f.config else None
     read = functools.partial(layers.read, f.preset, stored, f.env, f.algorithm, f.seed)
+    if old is not None:  # It goes on only with the settings that it began with.
+        read = functools.partial(_with_near_misses, read)
     given = functools.partial(_given, read, f.set)
 
     timed: dict[str, Any] = (
@@ -111,6 +113,7 @@ def make(root: Path, f: flags.FlagValues) -> Search:
     budget = scores.budget_of(start.config)
     typed, extremes = checks.checked(space, resolve)
     room = 1 if f.use_gpu else min(sweep_plan.room_for(experiment(each)) for each in extremes)
+    sweep_plan.make_folder(root, space)
     return Search(
         root=root,
         space=typed,
@@ -136,6 +139,11 @@ def _tunes_classic(space: spaces.Space, data: Mapping[str, Any], start: Config) 
 
 def _given(read: Callable[..., Given], own: Sequence[str], more: Sequence[str]) -> Given:
     return read(sweep_plan.in_order([*own, *more]))
+
+
+def _with_near_misses(read: Callable[..., Given], assignments: Sequence[str]) -> Given:
+    given = read(assignments)
+    return Given(given.preset, near_misses.unmarked(list(given.own)))
 
 
 def _check_folder(root: Path) -> None:

@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 
 from common.base.errors import ChorusError, UsageError
+from common.config import is_kwargs
 from common.process import imports
 from common.storage import records
 from common.storage.run_folder import RunFolder
@@ -68,7 +69,7 @@ def read(root: Path) -> Record | None:
 
 
 def write(root: Path, record: Record) -> None:
-    records.write(root / SEARCH_FILE, record)
+    records.write(root / SEARCH_FILE, record, private=True)
 
 
 def check_same(root: Path, old: Record, new: Record, *, allow_changed_imports: bool) -> None:
@@ -80,7 +81,9 @@ def check_same(root: Path, old: Record, new: Record, *, allow_changed_imports: b
         if old.ranges.get(key) != new.ranges.get(key)
     ]
     changes += [
-        f"{key} is {new.settings[key]}, but was {value}"
+        f"{key} differs"
+        if is_kwargs(key.split()[0])
+        else f"{key} is {new.settings[key]}, but was {value}"
         for key, value in old.settings.items()
         if new.settings.get(key, value) != value
     ]

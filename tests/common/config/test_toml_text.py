@@ -27,6 +27,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, newline)
         ("gamma = .99", "zero before"),
         ("gamma\u00a0= 1", "invisible"),
         ("eval_return = \u2212200", "plain minus"),
+        ("```toml", "Markdown"),
         ("gamma: 0.9", "key = value"),
     ],
 )
