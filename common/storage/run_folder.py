@@ -7,7 +7,7 @@ import logging
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -208,12 +208,7 @@ class RunFolder:
         stored, source = self._record() or (None, None)
         previous, new = stored and stored.experiment, ExperimentRecord.of(experiment)
         record = _RunRecord(new, fingerprints={**self.fingerprints(), **(fingerprints or {})})
-        # An argument may be a password, and a small file's digest may give one away. Where there
-        # are neither, others may read the run.
-        has_files = any(name.startswith(DATA_FILE) for name in record.fingerprints)
-        if private := experiment.config.has_kwargs or has_files:
-            self._close_to_others()
-        atomic.make_private(self.bundle_file)
+        private = self.protect(experiment, record.fingerprints)
         if source != self.record_file and (source or self.record_file.exists()):
             _log.warning(
                 "%s was missing or damaged, and is written again.", self.show(self.record_file)
@@ -238,13 +233,23 @@ class RunFolder:
             if records.read_if_whole(path, _RunRecord) != record:
                 records.write(path, record, private=private)
 
-    def _close_to_others(self) -> None:
-        """An earlier release left all of these open, and wrote arguments to its logs."""
+    def protect(self, experiment: Experiment, fingerprints: Iterable[str]) -> bool:
+        """Closes what an earlier release left open. Says whether the run's records are private.
+
+        An argument may be a password, and a small file's digest may give one away. Where there
+        are neither, others may read the records, and so use the run.
+        """
+        atomic.make_private(self.bundle_file)
+        has_files = any(name.startswith(DATA_FILE) for name in fingerprints)
+        if not (experiment.config.has_kwargs or has_files):
+            return False
         copies = (self.edited_config("*").name, f"damaged-*-{self.record_file.name}")
         patterns = (*copies, "sweep.json", "logs/given.toml", "logs/*.log", "logs/*.log.1")
         others = [path for pattern in patterns for path in self.root.glob(pattern)]
+        others += self.replay_checkpoints.glob("*replay_*/*")
         for path in (self.config, self.record_file, self.spare_record, *others):
             atomic.make_private(path)
+        return True
 
     def read_summary(self) -> Summary | None:
         """If it is damaged, the learner writes it again from its checkpoint."""

@@ -24,7 +24,9 @@ from common.config.experiment import Experiment
 from common.environments import factory
 from common.process import imports
 from common.storage.run_folder import RunFolder
+from launch.commands import sweep
 from launch.results import curves
+from launch.sweeps import plan, tables
 from tests.support import experiments, vault_env
 
 REFERENCE = {tags.ENV: "CHORUS_ENV_TOKEN"}
@@ -168,3 +170,19 @@ def test_a_runs_records_are_private_from_their_first_instant(
     finally:
         os.umask(umask)
     assert list(map(stat.S_IMODE, modes)) == [mode] * 3
+
+
+def test_a_sweep_passes_arguments_in_files_that_are_private(tmp_path):
+    out, flags = tmp_path / "out", [f"--set={each}" for each in VAULT]
+    flags += ["--env=Vault-v0", "--grid=env.kwargs.fault=a,b", f"--root_dir={out}"]
+    umask = os.umask(0)
+    try:
+        run = plan.make(out, sweep.parse(flags))[0][0]
+        words = run.experiment(run.folder.root / "given.toml")
+        run.record()
+        tables.write_csv(out / "results.csv", [run.labels])
+    finally:
+        os.umask(umask)
+    assert "marker" not in str([*words, *run.flags, run.name])
+    files = [path for path in out.rglob("*") if path.is_file()]
+    assert [stat.S_IMODE(path.stat().st_mode) for path in [out, *files]] == [0o700, *[0o600] * 3]
