@@ -66,6 +66,8 @@ class ReplayCheckpoints:
 
     def stage_newest(self, *, allow_changed_imports: bool = False) -> Restored:
         """Lays out the newest whole checkpoint, under today's settings, for Reverb to load."""
+        for number in self._series.numbers():  # An earlier release left them open.
+            atomic.make_private(self._series.path(number))
         source = self._series.newest_whole()
         if source is None:
             if self._series.numbers():
@@ -145,7 +147,8 @@ class ReplayCheckpoints:
         try:
             written = Path(client.checkpoint())
             destination = self._series.next_path()  # Only now: the folder may have moved meanwhile.
-            with atomic.publishing(destination) as staging:
+            # The chunks hold the config too, and so the environment's arguments.
+            with atomic.publishing(destination, private=True) as staging:
                 for name in (_TABLES, _ITEMS, _CHUNKS):
                     (written / name).rename(staging / name)
                 owner = _Owner(run_id, ExperimentRecord.of(self.experiment))

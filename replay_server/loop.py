@@ -137,7 +137,7 @@ class Loop:
         try:
             if ended:
                 ending = _Ending(self._state, self._config.to_toml(), heard)
-                records.write(self._ending, ending)
+                records.write(self._ending, ending, private=True)
             else:
                 self._ending.unlink(missing_ok=True)
         except OSError as error:

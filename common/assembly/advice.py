@@ -1,43 +1,21 @@
 """What a user should hear of how their environment and their settings fit together."""
 
-import re
 from collections.abc import Set
 
 from common import algorithms
 from common.algorithms import _recipes
-from common.assembly import layers
-from common.bare import tags
 from common.base import registry
 from common.config import Config
 from common.environments import scales
 from common.environments.examination import Probe
 from common.spaces import Box
 
-_SLIPS = {
-    "TRUE|FALSE": "true or false in lower case",
-    "None|null": f'{{"{tags.NONE}" = true}}',
-    r"-?\.\d+": "a zero before the decimal point",
-    r"\([-\d., ]+\)": "a list, like [1, 2]",
-}
-
 
 def about(config: Config, found: Probe) -> list[str]:
     return [
         *found.warnings,
-        *_about_kwargs(config),
         *about_copies(config, found),
         *_about_networks(config, found),
-    ]
-
-
-def _about_kwargs(config: Config) -> list[str]:
-    """`--set` takes whatever is not TOML for text, and the text "FALSE" is true."""
-    return [
-        f"{section}.{table}.{key} is the text {value!r:.80}. If that is not meant, write {fix}."
-        for section, table in layers.KWARGS
-        for key, value in getattr(getattr(config, section), table).items()
-        for pattern, fix in _SLIPS.items()
-        if isinstance(value, str) and re.fullmatch(pattern, value)
     ]
 
 

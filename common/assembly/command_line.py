@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from absl import flags
 
 from common.assembly import layers, resolving, resuming
+from common.bare import redaction
 from common.base import uris
 from common.base.errors import ChorusError, GaveUp, Unavailable, UsageError, suggest
 from common.config.experiment import Experiment
@@ -117,7 +118,8 @@ class Flags:
             raise children.Done
         for argument in arguments:
             if not argument.startswith(_PATH_FLAGS) and re.search("[\ud800-\udfff]", argument):
-                raise UsageError(f"{argument!a} is not valid UTF-8 text. Type it again.")
+                shown = redaction.shown(argument)
+                raise UsageError(f"{shown!a} is not valid UTF-8 text. Type it again.")
         try:
             rest = self._values(["chorus", *arguments])[1:]
         except flags.UnrecognizedFlagError as error:
@@ -129,7 +131,7 @@ class Flags:
             others += rest
         elif rest:
             advice = "Put --set before each KEY=VALUE." if "=" in rest[0] else "See --help."
-            raise UsageError(f"Unexpected argument {rest[0]!r}. {advice}")
+            raise UsageError(f"Unexpected argument {redaction.shown(rest[0])!r}. {advice}")
         for name in self._required:
             if self._values[name].value in (None, ""):
                 raise UsageError(f"--{name} is required. {self._values[name].help}")
@@ -272,6 +274,7 @@ def supervised(parsed: flags.FlagValues, role: str, interface: str | None = None
 
 def run(command: Callable[[Sequence[str]], object]) -> NoReturn:
     """Runs a command on this process's arguments, and exits with its status."""
+    children.hide_arguments()
     logs.to_stderr()
 
     def explain(error: ChorusError) -> None:

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from common.bare import generators
+from common.bare import generators, redaction
 from common.bare.wrappers import NOTES
 from common.base import seeds
 from common.base.errors import ChorusError
@@ -64,6 +64,7 @@ class FailureStreak:
     def failed(self, cause: str) -> None:
         self._failures += 1
         self._good_steps = 0
+        cause = redaction.clean(cause)
         if self._failures >= self._limit:
             self._failures = 0
             raise EnvironmentFailure(

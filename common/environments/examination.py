@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from common import spaces
-from common.bare import games
+from common.bare import games, redaction
 from common.base.errors import ChorusError, UsageError
 from common.config.sections import Env
 from common.environments import (
@@ -141,7 +141,8 @@ def make(settings: Env, *, rendered: bool = False) -> gymnasium.Env:
     except interpreter.Died as error:
         raise ChorusError(f"{settings.id} could not be made. {error}") from None
     except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
-        raise UsageError(f"{settings.id} needs a package that is missing: {error}") from None
+        cause = redaction.clean(str(error))
+        raise UsageError(f"{settings.id} needs a package that is missing: {cause}") from None
     except ChorusError:
         raise
     except Exception as error:
@@ -152,7 +153,8 @@ def make(settings: Env, *, rendered: bool = False) -> gymnasium.Env:
             ) from None
         if not settings.kwargs and not settings.worker_index_kwarg:
             raise
-        cause = traceback.format_exception_only(error)[-1].split(" was raised from")[0].strip()
+        cause = redaction.clean(traceback.format_exception_only(error)[-1])
+        cause = cause.split(" was raised from")[0].strip()
         raise UsageError(f"{settings.id} does not take these env.kwargs. {cause}") from None
 
 

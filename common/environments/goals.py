@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from common import spaces
+from common.bare import redaction
 from common.bare.goals import ACHIEVED, DESIRED, UNEXPLAINED
 from common.bare.wrappers import NOTES
 from common.environments import repeatability, wrappers
@@ -51,7 +52,8 @@ def examine(env: Any, described: Spaces) -> Goals:
     try:
         infos = _play(env, described)
     except Exception as error:
-        return _unusable(f"trying that raised {type(error).__name__}: {error!s:.200}".rstrip(":. "))
+        cause = redaction.clean(str(error))
+        return _unusable(f"trying that raised {type(error).__name__}: {cause:.200}".rstrip(":. "))
     warning = ""
     if np.median([info[NOTES][UNEXPLAINED] for info in infos]) > _ROUNDING:
         warning = (

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from common import spaces
-from common.bare import layers
+from common.bare import layers, redaction
 from common.base.errors import ChorusError, UsageError
 from common.environments import (
     describe,
@@ -168,8 +168,9 @@ class Look:
                 raise ValueError("it is not an array of flags")
             self._add_mask(mask, mask_optional=True, mask_hidden=hidden)
         except Exception as error:
+            cause = redaction.clean(str(error)).rstrip(".") or type(error).__name__
             self.found = self.found.warning(
-                f"{source} cannot be used ({str(error).rstrip('.') or type(error).__name__}), so "
+                f"{source} cannot be used ({cause}), so "
                 "actions are not masked. Have it give one flag for each choice."
             )
 

@@ -74,7 +74,7 @@ class ObjectStore:
         """Says whether there was such an object."""
         content = self._read_in_pieces(name) if self._scheme == "gs" else self.read(name)
         if content is not None:
-            atomic.write_file(path, content)
+            atomic.write_file(path, content, private=True)
         return content is not None
 
     def _read_in_pieces(self, name: str) -> bytes | None:

@@ -6,7 +6,6 @@ The same command on the same --root_dir resumes the run.
 """
 
 import contextlib
-import os
 import time
 from collections.abc import Callable, Sequence
 
@@ -15,10 +14,10 @@ from absl import flags
 from common.assembly import command_line, defaults, memory
 from common.bare import bundle
 from common.base.errors import Stopped
-from common.process import children, imports, runtime, signals
-from common.storage import atomic, folder_checks, locks
+from common.process import children, runtime, signals
+from common.storage import folder_checks, locks
 from common.storage.run_folder import RunFolder
-from launch.local import announcements, display, roles, watch
+from launch.local import announcements, display, python_code, roles, watch
 from launch.local.side_check import SideCheck
 from launch.local.supervisor import Limits, Supervisor
 from learner.uploading.uploader import Uploader
@@ -49,8 +48,11 @@ def run(arguments: Sequence[str]) -> None:
     if folder.uri is not None:
         locks.take(folder.root, "launcher")
         _in_child("chorus-fetch", lambda: _fetch(folder, f.deadline_seconds))
-    chosen = command_line.resolve(given, f, folder)
+    with (sent := python_code.Sent(f.imports)).noting_files():
+        chosen = command_line.resolve(given, f, folder)
+    code = sent.checked(chosen.config, folder, allow_changes=f.allow_changed_imports)
     if summary := folder.finished(chosen.config.stop):
+        folder.protect(chosen, folder.fingerprints())
         announcements.already_finished(folder, chosen.config, summary, _code_flags(f, folder))
         return
     folder_checks.check_checkpoints_kept(folder)
@@ -66,10 +68,10 @@ def run(arguments: Sequence[str]) -> None:
         _in_child("chorus-gpus", strategy.find_gpus)
     locks.take(folder.root, "launcher")
     for role in ("server", "learner"):  # They may have been started by hand.
-        os.close(locks.take(folder.root, role))
+        locks.check_free(folder.root, role)
     folder.follow()
-    folder.record(chosen)
-    _keep_bundle(f, folder)
+    folder.record(chosen, code)
+    sent.keep(folder)
 
     announcements.opening(folder, chosen, resuming=resuming)
     limits = Limits(watch.stuck_after(f.deadline_seconds), chosen.config.env.close_timeout_seconds)
@@ -83,13 +85,6 @@ def run(arguments: Sequence[str]) -> None:
         announcements.stopped(folder)
         raise
     announcements.finished(folder, chosen.config, time.monotonic() - began, _code_flags(f, folder))
-
-
-def _keep_bundle(f: flags.FlagValues, folder: RunFolder) -> None:
-    """A Python caller's own file is gone when the call returns."""
-    if imports.has_bundled() and folder.uri is None:
-        held = [bundle.read(name) for name in f.imports if name.endswith(bundle.SUFFIX)]
-        atomic.write_file(folder.root / bundle.NAME, bundle.joined(held).to_bytes())
 
 
 def _code_flags(f: flags.FlagValues, folder: RunFolder) -> list[str]:

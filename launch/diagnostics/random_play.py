@@ -12,7 +12,7 @@ import gymnasium
 import numpy as np
 
 from common import spaces
-from common.bare import games, generators
+from common.bare import games, generators, redaction
 from common.bare.wrappers import NOTES
 from common.config.experiment import Experiment
 from common.environments import (
@@ -78,7 +78,7 @@ def _play(env: gymnasium.Env, experiment: Experiment, seconds: float, brief: boo
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         file, line = getattr(error, "place", (frame.filename, frame.lineno))  # A worker's has one.
-        cause = f"{type(error).__name__}: {error} ({file}, line {line})"
+        cause = f"{type(error).__name__}: {redaction.clean(str(error))} ({file}, line {line})"
         player.found.problems.append(f"After {player.found.steps} steps it raised {cause}.")
     return player.found
 

@@ -83,7 +83,7 @@ def test_other_copies_share_a_process(said, env):
 
 @pytest.mark.parametrize("wrapper", ["observation", "reward", "own", "none"])
 def test_a_wrapper_with_running_figures_is_named_and_made_anew_for_each_score(said, wrapper):
-    chosen = resolved("Gauge-v0", "dqn", f"env.kwargs.wrapper={wrapper}")
+    chosen = resolved("Gauge-v0", "dqn", f"env.kwargs.wrapper={wrapper!r}")
     assert chosen.config.eval.fresh_envs == ("running figures" in said()) == (wrapper != "none")
     with batch(chosen, 1, fresh=chosen.config.eval.fresh_envs) as envs:
         first = envs.reset().observation.copy()
