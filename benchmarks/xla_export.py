@@ -68,6 +68,18 @@ def random_items(chosen: Experiment, trainer: Any) -> list[Any]:
     return items
 
 
+def without_copies(program: bytes) -> np.ndarray:
+    """JAX compiles for a GPU through StableHLO, which has no copy. A reshape does the same."""
+    from tensorflow.compiler.xla.service import hlo_pb2
+
+    module = hlo_pb2.HloModuleProto.FromString(program)
+    for computation in module.computations:
+        for instruction in computation.instructions:
+            if instruction.opcode == "copy":
+                instruction.opcode = "reshape"
+    return np.frombuffer(module.SerializeToString(), np.uint8)
+
+
 def export(name: str, *settings: str) -> dict[str, Any]:
     import tensorflow as tf
 
@@ -95,7 +107,7 @@ def export(name: str, *settings: str) -> dict[str, Any]:
         lowered = other.function.experimental_get_compiler_ir(*arguments)
         for precision, coarse in (("float32", False), ("default", True)):
             tf.config.experimental.enable_tensor_float_32_execution(coarse)
-            saved[precision] = np.frombuffer(lowered(stage="hlo_serialized"), np.uint8)
+            saved[precision] = without_copies(lowered(stage="hlo_serialized"))
         header = lowered(stage="hlo").partition("\n")[0]
         traced = other.function.get_concrete_function(*arguments)
 
