@@ -1,6 +1,5 @@
 """A trained policy as a function from observations to actions."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,15 +9,15 @@ from chorus import namespace
 from common import spaces
 from common.bare import games
 from common.base.errors import UsageError
-from common.environments import describe, observations
+from common.environments import describe, masks, observations
 from common.spaces import MASK, Discrete, Spaces
 from common.specs.memory import Memory
 from common.specs.rows import EXTREME
 
 Serve = Callable[..., Any]  # Takes an export's inputs by name, and returns its outputs.
 _UNMASKED = (
-    "This policy was trained without an action mask, so it ignores the one given and may choose a "
-    "forbidden action. Train on an environment that gives the mask."
+    "This policy was trained without an action mask, so it cannot obey this one. Train on an "
+    "environment that gives the mask."
 )
 
 
@@ -106,14 +105,14 @@ class Policy:
         boxed = self._spaces.agents and self._spaces.agents.boxed
         rows = _unstacked(observations, own.spaces["observation"] if boxed else own)
         names = [None] * len(rows) if agents is None else _unstacked(agents, None)
-        masks = [None] * len(rows) if action_masks is None else _unstacked(action_masks, None)
+        flags = [None] * len(rows) if action_masks is None else _unstacked(action_masks, None)
         starts = None if episode_starts is None else np.ravel(episode_starts).astype(bool)
-        for name, each in (("action_masks", masks), ("episode_starts", starts), ("agents", names)):
+        for name, each in (("action_masks", flags), ("episode_starts", starts), ("agents", names)):
             if each is not None and len(each) != len(rows):
                 raise UsageError(f"There are {len(rows)} observations, but {len(each)} {name}.")
         if rows:
             arrays = self._act(
-                self._with_agents(rows, names), masks, starts, deterministic, "batch"
+                self._with_agents(rows, names), flags, starts, deterministic, "batch"
             )
         else:
             arrays = [np.zeros((0, *leaf.shape), leaf.dtype) for leaf in self._actions.values()]
@@ -148,13 +147,13 @@ class Policy:
         return [games.with_agent(*each, agents.boxed) for each in zip(rows, indices, strict=True)]
 
     def _act(
-        self, rows: list, masks: list, starts: Any, deterministic: bool, use: str
+        self, rows: list, action_masks: list, starts: Any, deterministic: bool, use: str
     ) -> list[np.ndarray]:
         """The leaves of the actions."""
         import tensorflow as tf
 
         serve, size = self._way(bool(deterministic))
-        inputs = self._inputs(rows, masks, use)
+        inputs = self._inputs(rows, action_masks, use)
         if size:  # Sampling shares the greedy policy's memory, unless it needs another.
             if (use, size) not in self._memories:
                 self._memories[use, size] = Memory(self._spaces, len(rows), size)
@@ -178,15 +177,15 @@ class Policy:
             self._ways[deterministic] = self._make_sampler()
         return self._ways[deterministic]
 
-    def _inputs(self, rows: list, masks: list, use: str) -> dict[str, np.ndarray]:
+    def _inputs(self, rows: list, action_masks: list, use: str) -> dict[str, np.ndarray]:
         described, inputs = self._spaces, {}
         if described.mask_in_info:
             rows = [
                 {MASK: self._mask(m), "observation": row}
-                for row, m in zip(rows, masks, strict=True)
+                for row, m in zip(rows, action_masks, strict=True)
             ]
-        elif described.mask is None and any(each is not None for each in masks):
-            warnings.warn(_UNMASKED, stacklevel=4)
+        elif described.mask is None and any(map(_forbids, action_masks)):
+            raise UsageError(_UNMASKED)
         leaves = spaces.leaves(described.observation)
         for (name, spec), (path, leaf) in zip(self._specs.items(), leaves, strict=True):
             try:
@@ -201,14 +200,22 @@ class Policy:
                 advice = "one observation" if use == "one" else "a list of observations, each"
                 raise UsageError(f"{error} Pass {advice} as the environment gives it.") from None
             inputs[name] = values.astype(spec.dtype.as_numpy_dtype)
+        checked = described.mask_checked and described.mask is not None
+        if checked and (why := masks.misread(described, inputs[MASK])):
+            raise UsageError(why)
         return inputs
 
     def _mask(self, given: Any) -> Any:
         if given is not None:
-            return observations.mask_in({MASK: given})
+            return masks.in_info({MASK: given})
         if not self._spaces.mask_optional:
             raise UsageError(f"This policy is masked. Also pass it info[{MASK!r}].")
         return np.ones(self._spaces.mask.shape, bool)
+
+
+def _forbids(mask: Any) -> bool:
+    flags = masks.in_info({MASK: mask})
+    return flags is not None and not flags.all()
 
 
 def _check_values(values: np.ndarray, leaf: spaces.Leaf, name: str) -> None:

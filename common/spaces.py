@@ -90,6 +90,7 @@ class Box(msgspec.Struct, frozen=True, tag="box"):
     # Its values were found far from unit size. Running figures then scale even an image.
     unscaled: bool = False
     flat: bool = False  # It has the shape of an image, and is none.
+    precise: bool = False  # It is `loose` by digits that float32 would lose.
 
     def __post_init__(self) -> None:
         if self.size > limits.SPACE_ELEMENTS:
@@ -109,7 +110,7 @@ class Box(msgspec.Struct, frozen=True, tag="box"):
             return np.dtype(np.float32)
         if declared == np.uint8 and self.size >= _FEWEST_BYTES and not self.loose:
             return declared
-        return np.promote_types(declared, np.float32)
+        return np.promote_types(declared, np.float64 if self.precise else np.float32)
 
     @property
     def image_axes(self) -> tuple[int, int] | None:
@@ -290,6 +291,8 @@ class Spaces(msgspec.Struct, frozen=True):
     mask_hidden: bool = False  # A registered network gets the observation without it.
     nested_action: Tuple | Dict | None = None  # The environment's, if `action` is that `joined`.
     agents: Agents | None = None
+    # A mask that cannot be obeyed stops the run. One that was stored without this allows anything.
+    mask_checked: bool = False
 
     def __post_init__(self) -> None:
         if any(isinstance(leaf, Box) and not leaf.low for _, leaf in leaves(self.own_action)):
@@ -339,6 +342,11 @@ class Spaces(msgspec.Struct, frozen=True):
         return self.observation.spaces.get(MASK) if maskable else None  # type: ignore[union-attr]
 
     @property
+    def refuses_mask(self) -> bool:
+        """Whether the run has no mask, and so must stop if the environment gives one."""
+        return self.mask_checked and self.choices is not None and self.mask is None
+
+    @property
     def images(self) -> list[Box]:
         return [s for _, s in leaves(self.observation) if isinstance(s, Box) and s.image_axes]
 
@@ -386,7 +394,9 @@ class Spaces(msgspec.Struct, frozen=True):
 
     def declared(self) -> "Spaces":
         """Without what only running the environment tells."""
-        plain = self.without_mask().with_boxes(loose=False, unscaled=False, flat=False)
+        plain = self.without_mask().with_boxes(
+            loose=False, unscaled=False, flat=False, precise=False
+        )
         return Spaces(plain.observation, self.action, nested_action=self.nested_action)
 
     def check_same(self, other: "Spaces", whose: str) -> None:

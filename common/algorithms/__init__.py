@@ -78,6 +78,13 @@ class Settings:
         "deviation.",
         fixed=True,
     )
+    clip_observations: bool = setting(
+        False,
+        "Standardise observations in float32 and clip them at 10 deviations, which loses small "
+        "changes in large values and the sizes of rare ones. Runs that were stored without this "
+        "setting have it on.",
+        fixed=True,
+    )
     critic_hidden_sizes: tuple[int, ...] = setting(
         (),
         "Replaces `hidden_sizes` in a critic that takes a Box action as an input. If "
@@ -191,6 +198,7 @@ class Training:
     train_step: tf.Variable
     seed: int  # For initial weights.
     noise_seed: int  # For noise in updates; it differs after each restart.
+    replay_steps: tf.Variable  # About how many steps replay holds.
     debug: bool = False
 
     @property
@@ -219,6 +227,11 @@ class Agent:
     prepare: Callable[[Any], tuple[Any, tf.Tensor]] | None = None
     errors: Callable[[LossInfo], tf.Tensor] | None = None  # `[batch]`, at least 0: priorities.
     unrolls: bool = False  # From replay, `train` takes an `Unroll` in place of `Transition`s.
+    # While it returns true, transitions span one step and not `n_step`.
+    single_steps: Callable[[], tf.Tensor] | None = None
+    # Those of `variables` that hold its unit of reward, if it picks one. They are the task's, so a
+    # new run does not take them over, and the data fills in any that a checkpoint lacks.
+    unit_variables: Sequence[tf.Variable] = ()
 
     @property
     def figures(self) -> list[str]:

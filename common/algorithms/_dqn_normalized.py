@@ -90,7 +90,7 @@ def make_agent(
     target = q_learning.make_network(
         settings, spaces, training.seed, "target_q", policies.normalizer, (categorical.ATOMS,)
     )
-    scale = RewardScale(settings.gamma**settings.n_step)
+    scale = RewardScale(settings.gamma, settings.n_step, training.replay_steps)
 
     def loss(batch: Any) -> tuple[tf.Tensor, tf.Tensor]:
         """Z(o_tm1, a_tm1) <- r_t - k * gap_tm1 + discount_t * Z'(o_t, the best a_t)"""
@@ -109,8 +109,9 @@ def make_agent(
         shift, factor = r_t - settings.advantage_learning * gap_tm1, settings.gamma * discount_t
         wanted = categorical.moved(p_t, shift, factor, on_cpu=training.on_cpu)
         taken = categorical.of_action(logits_tm1, a_tm1)
-        td_error = tf.reduce_sum((wanted - tf.nn.softmax(taken)) * z, 1)
-        return categorical.loss(wanted, taken)[0], tf.abs(td_error)
+        q_tm1, projected = categorical.mean(taken, z), tf.reduce_sum(wanted * z, 1)
+        weights = scale.weights(q_tm1, shift, factor * tf.reduce_sum(p_t * z, 1), projected)
+        return weights * categorical.loss(wanted, taken)[0], tf.abs(projected - q_tm1)
 
     rate = _recipes.learning_rate(settings, training.train_step)
     agent = q_learning.descend(loss, "td_error", settings, online, target, training, rate)
@@ -126,6 +127,8 @@ def make_agent(
         train=train,
         variables=[*agent.variables, *scale.variables],
         metrics={**agent.metrics, "reward_unit": lambda _: scale.unit()},
+        single_steps=scale.single_steps,
+        unit_variables=scale.variables,
     )
 
 

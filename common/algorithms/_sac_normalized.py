@@ -62,7 +62,7 @@ def make_agent(
     entropy = (
         -spaces.action.size / 2 if settings.target_entropy is None else settings.target_entropy
     )
-    scale = RewardScale(settings.gamma**settings.n_step)
+    scale = RewardScale(settings.gamma, settings.n_step, training.replay_steps)
     trained = [[v for each in critics for v in each.trainable_variables]]
     trained += [actor.trainable_variables, [log_alpha]]
     rate = _recipes.learning_rate(settings, step)
@@ -84,7 +84,9 @@ def make_agent(
         p_t = tf.nn.softmax(tf.where(lower[:, None], first, second))
         soft_r_t = r_t - discount_t * tf.exp(log_alpha) * log_pi_t
         wanted = categorical.moved(p_t, soft_r_t, discount_t, on_cpu=training.on_cpu)
-        logits = (each(both, training=True, half=0)[0] for each in critics)
+        logits = [each(both, training=True, half=0)[0] for each in critics]
+        later, projected = discount_t * tf.reduce_sum(p_t * z, 1), tf.reduce_sum(wanted * z, 1)
+        weights *= scale.weights(categorical.mean(logits[0], z), soft_r_t, later, projected)
         losses, errors = zip(*(categorical.loss(wanted, each) for each in logits), strict=True)
         penalties = sum(map(networks.penalty, critics))
         return tf.nn.compute_average_loss(sum(losses) * weights) + penalties, sum(errors) / 2
@@ -126,6 +128,8 @@ def make_agent(
         algorithms.named_losses("critic_loss", "actor_loss"),
         {"alpha": lambda _: tf.exp(log_alpha), "reward_unit": lambda _: scale.unit()},
         errors=lambda info: info.extra.errors,
+        single_steps=scale.single_steps,
+        unit_variables=scale.variables,
     )
 
 

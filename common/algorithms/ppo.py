@@ -161,7 +161,7 @@ def make_agent(
         taken, weights, advantage, target = steps(
             (taken, is_step, advantage, advantage + value[:, :-1])
         )
-        scale.update(target)
+        returns.follow(scale, target)
         mean, variance = tf.nn.weighted_moments(advantage, [0], weights)
         draw = taken.policy_info.get("draw", taken.action)
         log_prob = kind.log_prob(steps(parameters[:, :-1]), draw)
@@ -206,6 +206,7 @@ def make_agent(
         losses=algorithms.named_losses("value_loss", "entropy", "kl"),
         metrics={},
         prepare=prepare,
+        unit_variables=scale.variables,
     )
 
 

@@ -24,6 +24,7 @@ _SLIPS = {
 def about(config: Config, found: Probe) -> list[str]:
     return [
         *found.warnings,
+        *found.faults,
         *_about_kwargs(config),
         *about_copies(config, found),
         *_about_networks(config, found),

@@ -43,6 +43,7 @@ def fitted(
     data: Mapping[str, Any],
     *,
     isolated: bool,
+    users_own: bool,
     large_values: bool,
 ) -> dict[str, Any]:
     """`data` holds the user's settings, unchecked."""
@@ -51,6 +52,9 @@ def fitted(
     known = {k: v for k, v in given.items() if k in settings.fields(algorithm.settings)}
     own = settings.read_section(algorithm.settings, "algorithm", known)
     layers: list[Any] = []
+    if users_own and own.network in registry.BUILT_IN_NETWORKS and not algorithm.foreign:
+        # No short look can tell the size of a value that is rare.
+        layers.append({"algorithm": {"normalize_observations": True}})
     row_bytes = spaces.step_bytes + algorithm.info_bytes(own, spaces)
     fits = max(2000, _REPLAY_BYTES // row_bytes)
     if fits < Replay().capacity:

@@ -48,7 +48,10 @@ def look(
     *,
     resumes: bool = False,
 ) -> examination.Probe:
-    """A run that `resumes` keeps more of its `earlier` spaces than one that only takes weights."""
+    """A run that `resumes` keeps more of its `earlier` spaces than one that only takes weights.
+
+    It also goes on in spite of the environment's faults, for which a new run is refused.
+    """
     named = reading.section_data(data, "algorithm").get("name")
     # Each setting is checked first, since making an environment may be slow. How they fit
     # together depends on the defaults that the environment brings.
@@ -57,18 +60,32 @@ def look(
     if named and algorithms.get(named).foreign and found.spaces.mask_hidden:
         why = f"a registered agent gets a mask only from the {MASK} in a reset's info"
         found = _unmasked(found, f"{why}. Give it there too")
-    if earlier is None or earlier.declared() != found.spaces.declared():
-        return found
+    if found.running_figures and "fresh_envs" not in reading.section_data(data, "eval"):
+        found = found.fault(
+            f"{found.id}: {found.running_figures} keeps running statistics, which differ in each "
+            "copy and are no part of the policy, so neither the policy nor its score would hold "
+            "elsewhere. Take the wrapper off: Chorus scales observations and rewards itself, and "
+            "ships that with the policy. If the policy will meet a new wrapper in every episode, "
+            "set eval.fresh_envs=true."
+        )
+    if earlier is not None and earlier.declared() == found.spaces.declared():
+        found = _with_earlier(found, earlier, resumes=resumes)
+    if found.faults and not resumes:
+        raise UsageError(found.faults[0])
+    return found
+
+
+def _with_earlier(found: examination.Probe, earlier: Spaces, *, resumes: bool) -> examination.Probe:
     if found.spaces.mask_in_info > earlier.mask_in_info:
         if not found.spaces.mask_optional:
             return found
-        found = _unmasked(found, "the weights are from a run without one. A new run would use it")
+        found = _unmasked(found, "the weights are from a run without one. Start a run without them")
     if scales.any_unscaled(found.spaces) and found.spaces.images != earlier.images:
         found = found.warning(
             "Some observations are far from unit size, and this run takes them for images as they "
             "are. A new run would scale them."
         )
-    anew = ("agents",) if resumes else ("agents", "stack", "frames_per_step")
+    anew = ("agents",) if resumes else ("agents", "stack", "frames_per_step", "mask_checked")
     kept = msgspec.structs.replace(earlier, **{key: getattr(found.spaces, key) for key in anew})
     return dataclasses.replace(found, spaces=kept)
 
@@ -120,7 +137,12 @@ def fit(data: Mapping[str, Any], found: examination.Probe) -> Config:
         samples_a_step=replay.samples_per_insert if "samples_per_insert" in of_replay else None,
     )
     merged = defaults.fitted(
-        algorithm, task, data, isolated=isolated, large_values=found.large_values
+        algorithm,
+        task,
+        data,
+        isolated=isolated,
+        users_own=found.users_own,
+        large_values=found.large_values,
     )
     # Stock clients read and write whole observations.
     once = {"replay": {"frames_once": spaces.frame is not None and not replay.for_stock_clients}}
@@ -186,21 +208,21 @@ def _look(env: Env, dataset: Dataset, deadline_seconds: float, *, timed: bool) -
     uri = uris.check_archive(dataset.uri, "dataset.uri")
     if not env.id:
         recorded = datasets.read_spaces(uri, deadline_seconds, measured=True)
+        recorded = msgspec.structs.replace(recorded, mask_checked=True)
         return examination.Probe("", recorded, None, scales.any_unscaled(recorded), defaults={})
     recorded = datasets.read_spaces(uri, deadline_seconds)
     found = probe.probe(env, deadline_seconds, timed=timed)
-    if found.spaces.mask_optional and not recorded.mask_in_info:
-        found = _unmasked(found, f"{uri} has none. Record the episodes anew to use it")
-    datasets.check_fits(recorded, found.spaces, uri)
+    # The policy obeys an optional mask even if its episodes were recorded without one.
+    lacks_mask = found.spaces.mask_optional and not recorded.mask_in_info
+    datasets.check_fits(recorded, found.spaces.without_mask() if lacks_mask else found.spaces, uri)
     if recorded.stack != found.spaces.stack:  # Its frames may not overlap as the environment's do.
         found = dataclasses.replace(found, spaces=msgspec.structs.replace(found.spaces, stack=None))
     return found
 
 
 def _unmasked(found: examination.Probe, why: str) -> examination.Probe:
-    others = tuple(each for each in found.warnings if MASK not in each)
-    found = dataclasses.replace(found, spaces=found.spaces.without_mask(), warnings=others)
-    return found.warning(f"{found.id} offers an action mask that is not applied: {why}.")
+    found = dataclasses.replace(found, spaces=found.spaces.without_mask())
+    return found.fault(f"{found.id} offers an action mask that cannot be applied: {why}.")
 
 
 def _check_evaluation(chosen: Config, spaces: Spaces, deadline_seconds: float) -> None:

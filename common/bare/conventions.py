@@ -11,6 +11,7 @@ import numpy as np
 
 from ..base.errors import UsageError
 from . import layers, space_data
+from .wrappers import DISCOUNT
 
 _LAST = 2  # The step type, in dm_env and TF-Agents alike.
 _ADDED_BY_GYM = ("gym.wrappers.time_limit.TimeLimit", "gym.wrappers.order_enforcing.OrderEnforcing")
@@ -103,10 +104,12 @@ class FromTimeSteps(Convention):
 
     def step(self, action: Any) -> Any:
         step = self.env.step(_as_specified(action, self._action_spec))
-        last = int(step.step_type) == _LAST
-        terminated = last and step.discount is not None and not np.any(step.discount)
+        last, info = int(step.step_type) == _LAST, self._info()
+        discount = 1.0 if step.discount is None else np.asarray(step.discount).item()
+        if not (terminated := last and discount == 0) and discount != 1:
+            info = {**(info if isinstance(info, Mapping) else {}), DISCOUNT: discount}
         reward = 0.0 if step.reward is None else step.reward
-        return step.observation, reward, terminated, last and not terminated, self._info()
+        return step.observation, reward, terminated, last and not terminated, info
 
     def _info(self) -> Any:
         with contextlib.suppress(AttributeError, NotImplementedError):

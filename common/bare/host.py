@@ -17,6 +17,7 @@ from . import (
     conventions,
     games,
     generators,
+    habits,
     layers,
     registries,
     space_data,
@@ -93,7 +94,7 @@ class Host:
         else:
             held = (getattr(base, f"{kind}_space", None) for kind in ("observation", "action"))
             spaces = tuple(map(space_data.of_space, held))
-        self._envs[number := next(self._numbers)], self._views[number] = env, []
+        self._envs[number := next(self._numbers)], self._views[number] = habits.tidied(env), []
         return {
             "number": number,
             "spaces": spaces,
@@ -124,6 +125,9 @@ class Host:
 
     def ask(self, number: int, method: str) -> Any:
         return layers.method(self._envs[number], method)()
+
+    def habits(self, number: int) -> list[str]:
+        return habits.noticed(self._envs[number])
 
     def close(self, root: int) -> None:
         for number in self._views.pop(root, ()):

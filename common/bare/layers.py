@@ -47,6 +47,12 @@ def of(env: Any) -> Iterator[Any]:
         env = next((held[key] for key in ("env", "_env", "_environment") if key in held), None)
 
 
+def passes_on(layer: Any) -> bool:
+    """Whether it is one of `make`'s or of ours, which neither keep nor change observations."""
+    ours = any(each.__module__.startswith(__package__) for each in type(layer).__mro__)
+    return ours or type(layer).__name__ in _ADDED_BY_MAKE
+
+
 def mask_method(env: Any) -> Callable[[], Any] | None:
     """The outermost `action_masks()`, as sb3-contrib has environments offer it."""
     return method(env, "action_masks")

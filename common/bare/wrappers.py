@@ -8,6 +8,7 @@ from . import generators, layers
 
 MASK = "action_mask"
 NOTES = "chorus.notes"  # In `info`: arrays by name, for the `notes` of a batch's step.
+DISCOUNT = "chorus.discount"  # In a step's `info`, unless it is 1, or 0 for a termination.
 
 
 class Wrapper:

@@ -7,8 +7,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from common.bare.wrappers import DISCOUNT
 from common.base import limits
-from common.environments.metadata import FRAMES_PER_STEP, LEARNING_ENDS, STACK
+from common.environments.metadata import FRAMES_PER_STEP, STACK
 from common.settings import setting
 from common.spaces import Stack
 
@@ -125,7 +126,7 @@ class Game(gymnasium.Env):
         lost_life, self._lives = ale.lives() < self._lives, ale.lives()
         info = self._info()
         if lost_life and protocol.terminal_on_life_loss:
-            info[LEARNING_ENDS] = True
+            info[DISCOUNT] = 0.0
         return self._stack, reward, terminated, truncated, info
 
     def render(self) -> np.ndarray:

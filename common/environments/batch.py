@@ -11,13 +11,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from common.bare import generators
-from common.bare.wrappers import NOTES
+from common.bare.wrappers import DISCOUNT, NOTES
 from common.base import seeds
-from common.base.errors import ChorusError
+from common.base.errors import ChorusError, UsageError
 from common.config.sections import Env
-from common.environments import remote
+from common.environments import masks, remote
 from common.environments.info_keys import InfoKeys
-from common.environments.metadata import LEARNING_ENDS
 from common.environments.observations import Observations
 from common.process import descendants, health, signals
 from common.process.clocks import Every
@@ -98,7 +97,9 @@ class Batch:
         self._make, self._spaces, self._seed = make, spaces, seed
         self._observations, self._info_keys = Observations(spaces), settings.info_keys
         self._close_seconds, self._fresh = settings.close_timeout_seconds, fresh
-        self._unmasked = spaces.mask is None and spaces.choices is not None
+        self._checks_masks = spaces.mask_checked and spaces.mask is not None
+        self._refuses_mask, self._met_mask = spaces.refuses_mask, False
+        self._whole = np.ones(size, bool)  # False where the last `info` lacked the mask.
         self._info = InfoKeys(self._info_keys, size)
         self._warns = warns and bool(self._info_keys)
         self._envs: list[Any] = [None] * size
@@ -136,7 +137,7 @@ class Batch:
                 observation, reward, terminated, truncated, info = self._envs[index].step(
                     native[index]
                 )
-                store(step.observation, index, observation, info)
+                self._whole[index] = store(step.observation, index, observation, info)
                 if not isinstance(reward, float | int):
                     reward = float(np.asarray(reward).item())
                 step.reward[index] = reward if abs(reward) < EXTREME else np.inf
@@ -145,7 +146,7 @@ class Batch:
                 if terminated or truncated:
                     step.step_type[index], step.discount[index] = LAST, not terminated
                     self._needs_reset[index] = True
-                if info and type(info) is dict:
+                if info and isinstance(info, dict):
                     self._heed(index, step, info)
             except Exception:
                 self._streak.failed(traceback.format_exc().rstrip())
@@ -158,7 +159,7 @@ class Batch:
             self._start_episode(index, step)
         self._streak.passed(step)
         self._warn(final=False)
-        return self._finished(step)
+        return self._finished(step, active)
 
     def close(self) -> None:
         """Within env.close_timeout_seconds. What they started and left running is then killed."""
@@ -180,18 +181,12 @@ class Batch:
                     return
 
     def _heed(self, index: int, step: Step, info: dict) -> None:
-        if LEARNING_ENDS in info:
-            step.discount[index] = 0.0
-        self._take_notes(index, info)
-        if self._unmasked and MASK in info:
-            self._unmasked = False
-            _log.warning(
-                "The environment gives info[%r], but this run began without a mask and takes "
-                "none. Give it at each reset too, and start a run in a new --root_dir.",
-                MASK,
-            )
-
-    def _take_notes(self, index: int, info: dict) -> None:
+        if DISCOUNT in info:
+            if not 0 <= info[DISCOUNT] <= 1:
+                raise ValueError(f"Its discount is {info[DISCOUNT]}, which is not from 0 to 1.")
+            step.discount[index] *= info[DISCOUNT]
+        if self._refuses_mask and info.get(MASK) is not None:
+            self._met_mask = True
         for name, note in info[NOTES].items() if NOTES in info else ():
             if name not in self._notes:
                 self._notes[name] = np.zeros((len(self._envs), *np.shape(note)))
@@ -208,10 +203,21 @@ class Batch:
             self._info.values,
         )
 
-    def _finished(self, step: Step) -> Step:
+    def _finished(self, step: Step, active: np.ndarray | None = None) -> Step:
         observation = self._observations.nest(step.observation)
         notes = {name: each.copy() for name, each in self._notes.items()}
-        return Step(*step[:3], observation, self._info.values.copy(), notes)
+        step = Step(*step[:3], observation, self._info.values.copy(), notes)
+        if fault := masks.LATE if self._met_mask else self._mask_fault(step, active):
+            raise UsageError(fault)
+        return step
+
+    def _mask_fault(self, step: Step, active: np.ndarray | None) -> str:
+        if not self._checks_masks:
+            return ""
+        acts = (step.step_type != LAST) & step.moves & (True if active is None else active)
+        if not self._whole[acts].all():
+            return masks.MISSING
+        return masks.fault(self._spaces, step.observation[MASK][acts])
 
     def _warn(self, *, final: bool) -> None:
         for warning in self._info.warnings(final=final) if self._warns else ():
@@ -242,11 +248,13 @@ class Batch:
                     if inner := remote.within(self._envs[index]):
                         self._remote[index] = inner
                 observation, info = self._envs[index].reset(seed=seed)
-                self._observations.store(step.observation, index, observation, info)
+                self._whole[index] = self._observations.store(
+                    step.observation, index, observation, info
+                )
                 if not all((np.abs(leaf[index]) < EXTREME).all() for leaf in step.observation):
                     raise ValueError("Its reset gave a NaN, infinite or extreme observation.")
-                if type(info) is dict:
-                    self._take_notes(index, info)
+                if isinstance(info, dict):
+                    self._heed(index, step, info)
                 return
             except ChorusError:
                 raise

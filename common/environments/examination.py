@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from common import spaces
-from common.bare import games
+from common.bare import games, habits
 from common.base.errors import ChorusError, UsageError
 from common.config.sections import Env
 from common.environments import (
@@ -65,7 +65,7 @@ def _stages(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterato
     described, (family, _) = describe.describe(env), families.find(settings)
     facts = wrappers.facts(env)
     agents = spaces.Agents(*facts.agents) if facts.agents else None
-    described = msgspec.structs.replace(described, agents=agents)
+    described = msgspec.structs.replace(described, agents=agents, mask_checked=True)
     found = Probe(
         settings.id,
         describe.with_frames(described, env, facts.stacked_frames),
@@ -77,6 +77,7 @@ def _stages(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterato
         competitive=facts.turn_based and described.agent_count > 1,
         has_opponent=facts.has_opponent,
         atari=family.atari,
+        users_own=(users_own := family.users_own or facts.wrapped),
         info_keys=tuple(f"{games.RETURNS}.{name}" for name in (agents.names if agents else ())),
     )
     for path in describe.text_in(env.observation_space):
@@ -88,14 +89,13 @@ def _stages(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterato
     if (first := first_reset(env)) is None:
         return
     # A family's own tasks are known to be sound, so they are only timed.
-    users_own = family.users_own or facts.wrapped
     look = Look(env, dataclasses.replace(found, has_reset=True), *first)
     yield look.found
     # A reset tells too little if it has no info, as in the old gym, or integers that may be zeros.
     stepped_before = timed or facts.old_gym or _has_integers(look.found.spaces)
     if users_own or stepped_before:
         look.step(_MOST_STEPS if users_own else _TIMED_STEPS, hide_mask=not stepped_before)
-    found = look.with_scales() if users_own else look.found
+    found = _with_habits(env, look.with_scales()) if users_own else look.found
     # That stands if the simulator is too slow for the next stage.
     yield dataclasses.replace(found, has_goals=facts.has_reward_method and goals.fit(found.spaces))
     yield (found := _with_kind(env, found, settings))
@@ -103,7 +103,7 @@ def _stages(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterato
         return
     with contextlib.suppress(Exception):  # The actors report an environment that fails.
         unnamed = not found.running_figures and facts.wrapped
-        if unnamed and repeatability.wrapper_remembers(env, lambda: make(settings)):
+        if unnamed and repeatability.wrapper_remembers(env, lambda: make(settings), found.spaces):
             found = dataclasses.replace(found, running_figures="One of its wrappers")
     if settings.isolated is None:
         # That stands if a second copy crashes, hangs or cannot be made.
@@ -118,6 +118,21 @@ def _stages(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterato
         disturbed = repeatability.is_disturbed(next(pair), next(pair), found.spaces, steps)
         found = dataclasses.replace(found, disturbed=disturbed)
     yield found
+
+
+def _with_habits(env: gymnasium.Env, probe: Probe) -> Probe:
+    noticed = wrappers.habits_of(env)
+    if habits.REUSES_BUFFER in noticed:
+        probe = probe.warning(
+            f"{probe.id} returns the same buffer at every step, to a wrapper that keeps it. Chorus "
+            "hands the wrapper copies. Return a copy yourself before you use the policy elsewhere."
+        )
+    if habits.LOSES_LAST_OBSERVATION in noticed:
+        probe = probe.fault(
+            f"{probe.id} resets itself when it truncates an episode, so that episode's last "
+            "observation is lost. Leave the reset to Chorus, or put it in info['final_obs']."
+        )
+    return probe
 
 
 def _with_kind(env: gymnasium.Env, found: Probe, settings: Env) -> Probe:

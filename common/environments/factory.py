@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnasium
 
-from common.bare import bundle, tags
+from common.bare import bundle, habits, tags
 from common.config import Config, toml_text
 from common.config.sections import Env
 from common.environments import describe, families, wrappers
@@ -55,9 +55,10 @@ def _index_kwarg(settings: Env, family: families.Family, name: str) -> str | Non
 def make(settings: Env, worker_index: int = 0, *, rendered: bool = False) -> gymnasium.Env:
     family, name = families.find(settings)
     key = _index_kwarg(settings, family, name)
-    return family.make(
+    env = family.make(
         name, _kwargs(settings, family) | ({key: worker_index} if key else {}), rendered
     )
+    return habits.tidied(env) if family.users_own and not family.remote else env
 
 
 def _kwargs(settings: Env, family: families.Family) -> dict[str, Any]:
@@ -69,7 +70,9 @@ def _kwargs(settings: Env, family: families.Family) -> dict[str, Any]:
 def prepared(env: gymnasium.Env, spaces: Spaces, *, repeatable: bool = False) -> Any:
     """In the wrappers that a `Batch` needs."""
     own = wrappers.with_own_generators(env) if repeatable else env
-    return wrappers.with_mask(own) if spaces.mask_in_info else own
+    # A mask that the run cannot take must reach the batch too, which stops at it.
+    unforeseen = spaces.refuses_mask and wrappers.facts(env).has_mask_method
+    return wrappers.with_mask(own) if spaces.mask_in_info or unforeseen else own
 
 
 def scoring_wrap(config: Config, spaces: Spaces) -> Wrap | None:

@@ -16,6 +16,7 @@ from common.bare import layers
 from common.base.errors import ChorusError, UsageError
 from common.environments import (
     describe,
+    masks,
     observations,
     remote,
     repeatability,
@@ -49,12 +50,19 @@ class Probe:
     atari: bool = False
     info_keys: tuple[str, ...] = ()  # Those that any user would want logged.
     warnings: tuple[str, ...] = ()
+    faults: tuple[str, ...] = ()  # They refuse a new run. A stored one goes on as it began.
+    users_own: bool = False  # It is no family's task as that comes.
     complete: bool = False
     imports: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Loaded late.
 
     def warning(self, text: str) -> "Probe":
         known = text in self.warnings
         return self if known else dataclasses.replace(self, warnings=(*self.warnings, text))
+
+    def fault(self, text: str) -> "Probe":
+        return (
+            self if text in self.faults else dataclasses.replace(self, faults=(*self.faults, text))
+        )
 
 
 def first_reset(env: gymnasium.Env) -> tuple[Any, Any] | None:
@@ -82,7 +90,7 @@ class Look:
 
     def __init__(self, env: gymnasium.Env, found: Probe, observation: Any, info: Any) -> None:
         self._env, self.found, self._ranges, self.steps = env, found, scales.Ranges(), 0
-        if (mask := observations.mask_in(info)) is not None:
+        if (mask := masks.in_info(info)) is not None:
             self._add_mask(mask)
         elif self._takes_a_mask() and (method := layers.mask_method(env)):
             self._try_mask("action_masks()", method, hidden=True)
@@ -109,7 +117,7 @@ class Look:
                 seconds.append(took)
                 self._last = observation, info
                 self._note_late_mask(info, hidden=hide_mask)
-                self._see()
+                self._see(acts=not (terminated or truncated))
                 if truncated and not terminated:
                     cut_at.append(len(seconds) - began)
                 if terminated or truncated:
@@ -155,7 +163,8 @@ class Look:
         if self._takes_a_mask():
             old = self.found.spaces
             parts = {MASK: Box(mask.shape, mask.dtype.name), "observation": old.observation}
-            kept = {"nested_action": old.nested_action, "agents": old.agents}
+            kept: dict[str, Any] = {"nested_action": old.nested_action, "agents": old.agents}
+            kept["mask_checked"] = old.mask_checked
             new = describe.checked(
                 spaces.Dict(parts), old.action, mask_in_info=True, **kept, **kind
             )
@@ -163,26 +172,26 @@ class Look:
 
     def _try_mask(self, source: str, get: Any, *, hidden: bool) -> None:
         try:
-            mask = observations.mask_in({MASK: get()})
+            mask = masks.in_info({MASK: get()})
             if mask is None or mask.dtype.kind not in "biuf":
                 raise ValueError("it is not an array of flags")
             self._add_mask(mask, mask_optional=True, mask_hidden=hidden)
         except Exception as error:
-            self.found = self.found.warning(
+            self.found = self.found.fault(
                 f"{source} cannot be used ({str(error).rstrip('.') or type(error).__name__}), so "
-                "actions are not masked. Have it give one flag for each choice."
+                "any action might be forbidden. Have it give one flag for each choice."
             )
 
     def _note_late_mask(self, info: Any, *, hidden: bool) -> None:
         if self._takes_a_mask() and isinstance(info, Mapping) and info.get(MASK) is not None:
             self._try_mask(f"info[{MASK!r}]", lambda: info[MASK], hidden=hidden)
             if self.found.spaces.mask_in_info:
-                self.found = self.found.warning(
+                self.found = self.found.fault(
                     f"{self.found.id} gives no {MASK} at a reset, so an episode's first action "
-                    "may be any. To mask that too, give it there, or in a Dict observation."
+                    "might be forbidden. Give it there too, or add an action_masks() method."
                 )
 
-    def _see(self, *, first: bool = False) -> None:
+    def _see(self, *, first: bool = False, acts: bool = True) -> None:
         (observation, info), described = self._last, self.found.spaces
         leaves, large = [], self.found.large_values
         for path, leaf in spaces.leaves(described.observation):
@@ -203,3 +212,6 @@ class Look:
         store = observations.Observations(described)
         store.store(store.blank(1), 0, observation, info)
         self.found = dataclasses.replace(self.found, spaces=described, large_values=large)
+        # In a game, only the actors know whose action counts.
+        if acts and not described.agents and (fault := store.mask_fault(observation, info)):
+            self.found = self.found.fault(fault)

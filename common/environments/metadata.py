@@ -2,5 +2,3 @@
 
 STACK = "chorus.frame_stack"  # In `metadata`: a `spaces.Stack`.
 FRAMES_PER_STEP = "chorus.frames_per_step"  # In `metadata`.
-# In a step's `info`: targets stop here, as at a termination, but the episode goes on.
-LEARNING_ENDS = "chorus.learning_ends"

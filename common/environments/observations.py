@@ -1,11 +1,12 @@
 """Copies what an environment returns into a batch's arrays, exactly or not at all."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from common import spaces
+from common.environments import masks
 from common.environments.describe import source
 from common.spaces import MASK, Box, Spaces
 
@@ -32,33 +33,28 @@ class Observations:
     def nest(self, arrays: Sequence[np.ndarray]) -> Any:
         return spaces.pack(self._spaces.observation, arrays)
 
-    def store(self, arrays: Sequence[np.ndarray], index: int, observation: Any, info: Any) -> None:
+    def store(self, arrays: Sequence[np.ndarray], index: int, observation: Any, info: Any) -> bool:
+        """False if `info` lacks the mask. One that allows everything then stands in for it."""
         if type(observation) is np.ndarray and observation.shape == self._plain_shape:
             arrays[0][index] = observation
-            return
+            return True
+        whole = True
         if self._spaces.mask_in_info:
-            mask = mask_in(info)
-            everything = np.ones(self._spaces.mask.shape)
-            observation = {MASK: everything if mask is None else mask, "observation": observation}
+            mask, shape = masks.in_info(info), self._spaces.mask.shape
+            whole = mask is not None and (mask.shape == shape or not self._spaces.mask_checked)
+            observation = {MASK: mask if whole else np.ones(shape), "observation": observation}
         for array, (path, leaf), name in zip(arrays, self._leaves, self._names, strict=True):
             array[index] = stored(pick(observation, path, name), leaf, name)
+        return whole
 
-
-def mask_in(info: Any) -> np.ndarray | None:
-    """As one row, though Gymnasium's for a MultiDiscrete or a nested action has several."""
-    mask = info.get(MASK) if isinstance(info, Mapping) else None
-    if mask is None:
-        return None
-    return np.concatenate([np.ravel(part) for part in _parts(mask) or [mask]])
-
-
-def _parts(mask: Any) -> list[Any]:
-    """In the order of the action's leaves. A Box among those has None."""
-    if isinstance(mask, Mapping):
-        mask = [mask[key] for key in sorted(mask)]
-    if isinstance(mask, tuple | list):
-        return [each for part in mask if part is not None for each in _parts(part)]
-    return [mask]
+    def mask_fault(self, observation: Any, info: Any) -> str:
+        """Why a policy could not act on these, or an empty string."""
+        if self._spaces.mask is None:
+            late = self._spaces.refuses_mask and masks.in_info(info) is not None
+            return masks.LATE if late else ""
+        if not self.store(arrays := self.blank(1), 0, observation, info):
+            return masks.MISSING
+        return masks.fault(self._spaces, self.nest(arrays)[MASK])
 
 
 def pick(observation: Any, path: spaces.Path, name: str) -> np.ndarray:

@@ -57,6 +57,9 @@ class RemoteEnv(gymnasium.Env):
     def opponent_action(self) -> Any:
         return self.worker.call("ask", self._number, "opponent_action")
 
+    def habits(self) -> list[str]:
+        return self.worker.call("habits", self._root)
+
     def render(self) -> Any:
         return self.worker.call("render", self._number)
 

@@ -10,9 +10,11 @@ import gymnasium
 import numpy as np
 
 from common.environments import observations
-from common.environments.wrappers import with_own_generators
+from common.environments.wrappers import with_mask, with_own_generators
 from common.spaces import Spaces
 from common.specs import actions
+
+_REMEMBERED_STEPS = 5
 
 Trace = list[tuple]  # The observations, the rewards and the ends of some steps.
 
@@ -45,21 +47,31 @@ def is_disturbed(env: gymnasium.Env, other: gymnasium.Env, described: Spaces, st
     )
 
 
-def wrapper_remembers(env: gymnasium.Env, make: Callable[[], gymnasium.Env]) -> bool:
-    """Whether a wrapper shows the same start in another way after `env` has played for a while."""
+def wrapper_remembers(
+    env: gymnasium.Env, make: Callable[[], gymnasium.Env], described: Spaces
+) -> bool:
+    """Whether a wrapper shows the same start in another way once it has seen some steps.
+
+    One that goes through scenarios, or makes the task harder, changes the start itself.
+    """
 
     def first(each: Any) -> bytes:
         return _digest(with_own_generators(each).reset(seed=0)[0])
 
-    def fresh() -> bytes:
+    def starts_after(steps: int) -> tuple[bytes, bytes]:
         with contextlib.closing(make()) as copy:
-            return first(copy)
+            seeded = with_own_generators(copy)
+            played = _play(with_mask(seeded) if described.mask_in_info else seeded, described, 0)
+            for *_, over in itertools.islice(played, 1 + steps):
+                if over:
+                    break
+            return first(copy), first(copy.unwrapped)
 
-    if _digest(env.reset(seed=0)[0]) == _digest(env.reset(seed=0)[0]):
+    if _digest(env.reset(seed=0)[0]) == _digest(env.reset(seed=0)[0]) or first(env) == first(env):
         return False
-    if first(env) == first(env) or first(env.unwrapped) != first(env.unwrapped):
-        return False
-    return fresh() == fresh()  # Or else the wrapper only adds noise.
+    (shown, start), (shown_later, start_later) = starts_after(0), starts_after(_REMEMBERED_STEPS)
+    # If a second copy differs from the first, the wrapper only adds noise.
+    return shown != shown_later and start == start_later and starts_after(0)[0] == shown
 
 
 def _trace(env: gymnasium.Env, described: Spaces, steps: int, other: Any = None) -> Trace:

@@ -2,12 +2,16 @@
 
 from typing import Any
 
-from common.bare import layers, views
+from common.bare import habits, layers, views
 from common.environments.remote import RemoteEnv
 
 
 def facts(env: Any) -> layers.Facts:
     return env.facts if isinstance(env, RemoteEnv) else layers.facts(env)
+
+
+def habits_of(env: Any) -> list[str]:
+    return env.habits() if isinstance(env, RemoteEnv) else habits.noticed(env)
 
 
 def viewed(env: Any, kind: str, *arguments: Any) -> Any:

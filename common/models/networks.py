@@ -39,6 +39,9 @@ class Architecture(Protocol):
     @property
     def normalize_observations(self) -> bool: ...
 
+    @property
+    def clip_observations(self) -> bool: ...
+
 
 @contextlib.contextmanager
 def precision(*, mixed: bool) -> Iterator[None]:
@@ -68,7 +71,9 @@ def updating() -> Iterator[None]:
 
 
 def make_normalizer(settings: Architecture, spaces: Spaces) -> Normalizer:
-    return Normalizer(spaces, running=settings.normalize_observations)
+    return Normalizer(
+        spaces, running=settings.normalize_observations, clipped=settings.clip_observations
+    )
 
 
 class Network(networks.Network):

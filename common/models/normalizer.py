@@ -1,80 +1,119 @@
-"""Running means and deviations, kept in variables so that they travel with the weights."""
+"""Brings observations to unit size, whatever their scale, offset, rarity and type."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from common import spaces
 from common.models import images
+from common.models.moments import AtAnyScale, Moments, middle
 from common.spaces import Box, Spaces
 
 _CLIP = 10.0
-_SMALLEST_VARIANCE = 1e-8
-_LARGEST_RATIO = 100.0  # Of a value that the figures take in, to those of its element in a call.
-_LARGEST_COUNT = 2.0**24  # Beyond this float32 cannot count, and older data starts to fade.
+_LINEAR, _LARGEST = 5.0, 20.0  # In deviations. Between the two, an input grows as a logarithm.
+_ROUNDING = 1e-12  # A simulator's float64 arithmetic leaves noise below this in its constants.
+
+# (float64 values, a float32 origin) -> their difference, rounded to float32 only at the end
+Subtract = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
 
-class Moments:
-    """Not a `tf.Module`: networks share it, and must not count its variables as their own."""
-
-    def __init__(
-        self, shape: Sequence[int], name: str, memory: float = _LARGEST_COUNT, variance: float = 1.0
-    ) -> None:
-        """The `variance` stands until the first update."""
-        self._memory = memory
-        self.count = tf.Variable(0.0, trainable=False, name=f"{name}/count")
-        self.mean = tf.Variable(tf.zeros(shape), trainable=False, name=f"{name}/mean")
-        self.variance = tf.Variable(tf.fill(shape, variance), False, name=f"{name}/variance")
-        self.variables = (self.count, self.mean, self.variance)
-
-    def update(self, values: tf.Tensor) -> None:
-        """Takes in `[batch, ...]` values, by Chan's rule for merging two sets."""
-        mean, variance = tf.nn.moments(tf.cast(values, tf.float32), [0])
-        count = self.count + values.shape[0]
-        share, shift = values.shape[0] / count, mean - self.mean
-        self.variance.assign((1 - share) * (self.variance + share * shift**2) + share * variance)
-        self.mean.assign(self.mean + share * shift)
-        self.count.assign(tf.minimum(count, self._memory))
-
-    def deviation(self) -> tf.Tensor:
-        return tf.sqrt(self.variance + _SMALLEST_VARIANCE)
-
-    def standardize(self, values: tf.Tensor) -> tf.Tensor:
-        return (values - self.mean) / self.deviation()
+def _in_float64(values: tf.Tensor, origin: tf.Tensor) -> tf.Tensor:
+    return tf.cast(values - tf.cast(origin, tf.float64), tf.float32)
 
 
-class AtAnyScale(Moments):
-    """For values that may be tiny: only what float32 cannot resolve counts as no deviation."""
+def _by_bits(values: tf.Tensor, origin: tf.Tensor) -> tf.Tensor:
+    """What rounding to float32 loses is a whole number of a float64's last bit."""
+    rounded = tf.cast(values, tf.float32)
+    lost = tf.bitcast(values, tf.int64) - tf.bitcast(tf.cast(rounded, tf.float64), tf.int64)
+    exponent = tf.bitcast(values, tf.int32)[..., 1] // 2**20 % 2**11
+    last_bit = tf.where(rounded < 0, -1.0, 1.0) * 2.0 ** tf.cast(exponent - 1075, tf.float32)
+    return (rounded - origin) + tf.cast(lost, tf.float32) * last_bit
 
-    def deviation(self) -> tf.Tensor:
-        return tf.sqrt(self.variance + (1e-6 * self.mean) ** 2 + 1e-30)
+
+class _Standardizer:
+    """Measures from an origin among the first values, since float32 cannot resolve a Unix time."""
+
+    def __init__(self, shape: Sequence[int], name: str) -> None:
+        self._moments = Moments(shape, name)
+        self._origin = tf.Variable(tf.zeros(shape), trainable=False, name=f"{name}/origin")
+        self.variables = (*self._moments.variables, self._origin)
+
+    def __call__(self, values: tf.Tensor, subtract: Subtract) -> tf.Tensor:
+        deviation = tf.sqrt(self._moments.variance)
+        # A network knows nothing of an element that has never varied, so that one stays at 0.
+        varies = deviation > _ROUNDING * tf.minimum(tf.reduce_max(deviation), 1.0)
+        factor = tf.cast(varies, tf.float32) / tf.maximum(deviation, 1e-19)
+        z = (self._from_origin(values, subtract) - self._moments.mean) * factor
+        # A clip would make all the values of a rare signal alike.
+        inner = tf.clip_by_value(z, -_LINEAR, _LINEAR)
+        beyond = tf.minimum(tf.math.log(1 + tf.abs(z - inner)), _LARGEST - _LINEAR)
+        return inner + inner * beyond / _LINEAR
+
+    def update(self, rows: tf.Tensor) -> None:
+        first = tf.cast(middle(rows), tf.float32)
+        self._origin.assign(tf.where(self._moments.count > 0, self._origin, first))
+        self._moments.update_without_wild(self._from_origin(rows, _in_float64))
+
+    def _from_origin(self, values: tf.Tensor, subtract: Subtract) -> tf.Tensor:
+        if values.dtype == tf.float64:
+            return subtract(values, self._origin)
+        return tf.cast(values, tf.float32) - self._origin
+
+
+class _Clipped:
+    """For `algorithm.clip_observations`."""
+
+    def __init__(self, moments: Moments) -> None:
+        self._moments, self.variables = moments, moments.variables
+        self.update = moments.update_without_wild
+
+    def __call__(self, values: tf.Tensor, _subtract: Subtract) -> tf.Tensor:
+        z = self._moments.standardize(tf.cast(values, tf.float32))
+        return tf.clip_by_value(z, -_CLIP, _CLIP)
 
 
 class Normalizer:
     """Turns each Box of an observation into floats of about unit size."""
 
-    def __init__(self, described: Spaces, *, running: bool) -> None:
+    def __init__(self, described: Spaces, *, running: bool, clipped: bool = False) -> None:
+        def make(leaf: Box, name: str) -> _Standardizer | _Clipped:
+            if clipped:
+                return _Clipped((AtAnyScale if leaf.unscaled else Moments)(_shape(leaf), name))
+            return _Standardizer(_shape(leaf), name)
+
         self._space = described.observation
         self._leaves = [leaf for _, leaf in spaces.leaves(self._space)]
-        self._moments = {
-            index: (AtAnyScale if leaf.unscaled else Moments)(_shape(leaf), f"normalizer_{index}")
+        self._parts = {
+            index: make(leaf, f"normalizer_{index}")
             for index, (path, leaf) in enumerate(spaces.leaves(self._space))
             if running and isinstance(leaf, Box) and path != (spaces.MASK,)
             if leaf.unscaled or not leaf.image_axes
         }
-        self.variables = tuple(v for each in self._moments.values() for v in each.variables)
+        self.standardized = self._parts.keys()  # The places of those leaves.
+        self.variables = tuple(v for each in self._parts.values() for v in each.variables)
+        self._subtract: Subtract = _in_float64
+
+    @contextlib.contextmanager
+    def without_float64(self) -> Iterator[None]:
+        """What is traced inside gives the same values, with no arithmetic that TFLite lacks."""
+        self._subtract = _by_bits
+        try:
+            yield
+        finally:
+            self._subtract = _in_float64
 
     def __call__(self, observation: Any) -> Any:
         values = tf.nest.flatten(observation)
         for index, leaf in enumerate(self._leaves):
-            if isinstance(leaf, Box):
+            if index in self._parts:
+                values[index] = self._parts[index](
+                    tf.convert_to_tensor(values[index]), self._subtract
+                )
+            elif isinstance(leaf, Box):
                 value = tf.cast(values[index], tf.float32)
-                if index in self._moments:
-                    value = tf.clip_by_value(self._moments[index].standardize(value), -_CLIP, _CLIP)
-                elif leaf.peak != 1:
-                    value /= leaf.peak
-                values[index] = value
+                values[index] = value if leaf.peak == 1 else value / leaf.peak
         return spaces.pack(self._space, values)
 
     def spec(self, raw: Any) -> Any:
@@ -88,20 +127,15 @@ class Normalizer:
     def update(self, observation: Any) -> None:
         """`observation`'s leaves may have any outer axes."""
         values = tf.nest.flatten(observation)
-        for index, moments in self._moments.items():
+        for index, part in self._parts.items():
             leaf: Any = self._leaves[index]
-            rows = tf.reshape(tf.cast(values[index], tf.float32), [-1, *leaf.shape])
+            rows = tf.reshape(values[index], [-1, *leaf.shape])
+            rows = rows if rows.dtype == tf.float64 else tf.cast(rows, tf.float32)
             if leaf.image_axes:
                 rows = tf.reshape(images.channels_last(leaf, rows), [-1, *_shape(leaf)])
-            moments.update(_without_outliers(rows))
+            part.update(rows)
 
 
 def _shape(leaf: Box) -> list[int]:
     """Of the figures: an image has them for each channel."""
     return [1 if axis in (leaf.image_axes or ()) else size for axis, size in enumerate(leaf.shape)]
-
-
-def _without_outliers(rows: tf.Tensor) -> tf.Tensor:
-    """One wild value would otherwise flatten its element for the rest of the run."""
-    usual = tf.exp(tf.reduce_mean(tf.math.log(tf.maximum(tf.abs(rows), 1.0)), 0))
-    return tf.maximum(tf.minimum(rows, _LARGEST_RATIO * usual), -_LARGEST_RATIO * usual)

@@ -3,9 +3,10 @@
 import tensorflow as tf
 from tf_agents.trajectories import StepType, Trajectory
 
-from common.models.normalizer import AtAnyScale, Moments
+from common.models.moments import AtAnyScale, Moments
 
 _MEMORY = 20_000.0  # Steps. Returns grow as the policy learns, and their scale must follow.
+_SHRUNK = 4.0  # Times, in their root mean square.
 
 
 def make_scale() -> Moments:
@@ -16,6 +17,16 @@ def make_scale() -> Moments:
 def make_unitless_scale() -> Moments:
     """The same, but it assumes no size: until its first update, every value comes out as 0."""
     return AtAnyScale((), "returns", _MEMORY, variance=0.0)
+
+
+def follow(scale: Moments, targets: tf.Tensor) -> None:
+    """Takes in `[batch]` targets, and starts afresh if they are far smaller than it expects.
+
+    Huge rewards that no longer come would otherwise drown the rest in the critic's errors.
+    """
+    outdated = _SHRUNK**2 * tf.reduce_mean(targets**2) < scale.variance + scale.mean**2
+    scale.count.assign(tf.where(outdated, 0.0, scale.count))
+    scale.update(targets)
 
 
 def rescale(scale: Moments, targets: tf.Tensor, layer: tf.keras.layers.Dense) -> None:

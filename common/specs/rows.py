@@ -21,7 +21,7 @@ class Step(NamedTuple):
 
     step_type: np.ndarray
     reward: np.ndarray
-    discount: np.ndarray  # 0 at a termination or LEARNING_ENDS; 1 elsewhere, truncations included.
+    discount: np.ndarray  # 0 at a termination. Elsewhere it is 1, unless the environment gives one.
     observation: Any  # Nested as its space is.
     info: np.ndarray  # The episode's value so far for each of env.info_keys, or NaN.
     notes: Mapping[str, np.ndarray] = {}  # What Chorus's own wrappers tell a flow, by name.

@@ -13,7 +13,7 @@ import numpy as np
 
 from common import spaces
 from common.bare import games, generators
-from common.bare.wrappers import NOTES
+from common.bare.wrappers import DISCOUNT, NOTES
 from common.config.experiment import Experiment
 from common.environments import (
     describe,
@@ -130,7 +130,7 @@ class _Player:
             observation, reward, terminated, truncated, info = result
             found.steps += 1
             found.step_seconds += (took - found.step_seconds) / found.steps
-            self._inspect(observation, info)
+            self._inspect(observation, info, acts=not (terminated or truncated))
             self._keys.note(0, info, bool(terminated or truncated))
             if np.size(reward) != 1 or not np.isfinite(reward).all():
                 raise observations.NotInSpace(f"A reward is {reward!r:.80}, not one finite number.")
@@ -141,9 +141,12 @@ class _Player:
                 found.lengths.append(length)
                 return
 
-    def _inspect(self, observation: Any, info: Any) -> list[np.ndarray]:
+    def _inspect(self, observation: Any, info: Any, *, acts: bool = True) -> list[np.ndarray]:
         found, arrays = self.found, self._store.blank(1)
         self._store.store(arrays, 0, observation, info)
+        checked = acts and self._spaces.mask_checked and not self._spaces.agents
+        if checked and (fault := self._store.mask_fault(observation, info)):
+            raise observations.NotInSpace(fault)
         for (path, leaf), array in zip(
             spaces.leaves(self._spaces.observation), arrays, strict=True
         ):
@@ -160,5 +163,5 @@ class _Player:
         if observation is self._last and isinstance(observation, np.ndarray | dict):
             found.notes["buffer"] = "It reuses its observation's buffer. Chorus copies each."
         self._last = observation
-        found.info_scalars |= set(info_keys.numbers_in(info)) - {MASK}
+        found.info_scalars |= set(info_keys.numbers_in(info)) - {MASK, DISCOUNT}
         return arrays

@@ -45,13 +45,14 @@ def _refusal(cause: str) -> ChorusError:
 
 
 def _translate(module: tf.Module, described: Spaces) -> onnx.ModelProto:
-    signature = list(module.serve.structured_input_signature[0])
+    traced = module.trace_for_onnx()
+    signature = list(traced.structured_input_signature[0])
 
     def serve(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         if described.mask_optional:  # It comes first, and its default has one row for all.
             shape = [tf.shape(inputs[1])[0], *described.mask.shape]
             inputs = (tf.broadcast_to(inputs[0], shape), *inputs[1:])
-        names, outputs = [spec.name for spec in signature], module.serve(*inputs)
+        names, outputs = [spec.name for spec in signature], traced(*inputs)
         return {serving.onnx_output(name, names): each for name, each in outputs.items()}
 
     function = tf.function(serve, autograph=False)

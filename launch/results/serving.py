@@ -1,5 +1,6 @@
 """The greedy policy as a plain TensorFlow function, in the environment's own terms."""
 
+import contextlib
 from collections.abc import Collection
 from typing import Any
 
@@ -76,9 +77,11 @@ def build(experiment: Experiment, weights: Weights, *, sampling: bool = False) -
 
     module = tf.Module()
     module.weights, module.state_size = list(policies.variables), way.state_size
-    module.serve = traced(serve, signature)
-    if described.mask_optional:
-        module.serve_unmasked = traced(serve_unmasked, signature[1:])
+    with policies.normalizer.without_float64() if policies.normalizer else contextlib.nullcontext():
+        module.serve = traced(serve, signature)
+        if described.mask_optional:
+            module.serve_unmasked = traced(serve_unmasked, signature[1:])
+    module.trace_for_onnx = lambda: traced(serve, signature)  # It has float64, but no bitcast.
     return module
 
 

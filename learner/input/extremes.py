@@ -1,7 +1,7 @@
 """Keeps rare, absurdly large observations and rewards in replay away from the networks."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -13,19 +13,21 @@ from common.specs.step_types import LAST
 
 _log = logging.getLogger(__name__)
 
-# How many times its element's usual size a value may be. A normaliser clips what it is given.
-_RAW_RATIO, _RATIO = 1e5, 1e9
+# How many times its element's usual size a value may be, if nothing brings it to unit size.
+_OBSERVATION_RATIO, _REWARD_RATIO = 1e5, 1e9
 _RARE = 0.05
 _NOTICE_SECONDS = 600.0
 
 
 class Extremes:
-    def __init__(self, row: Trajectory, *, normalised: bool) -> None:
+    def __init__(self, row: Trajectory, *, standardized: Container[int], any_rewards: bool) -> None:
+        """It lets through the `standardized` leaves, and rewards if the agent takes any size."""
         numbers = tf.nest.pack_sequence_as(row, range(len(specs := tf.nest.flatten(row))))
-        ratios = dict.fromkeys(
-            tf.nest.flatten(numbers.observation), _RATIO if normalised else _RAW_RATIO
-        )
-        ratios[numbers.reward] = _RATIO
+        ratios = {
+            column: EXTREME if leaf in standardized else _OBSERVATION_RATIO
+            for leaf, column in enumerate(tf.nest.flatten(numbers.observation))
+        }
+        ratios[numbers.reward] = EXTREME if any_rewards else _REWARD_RATIO
         self._ratios = {key: ratio for key, ratio in ratios.items() if specs[key].dtype.is_floating}
         self._step_type, self._reward = numbers.step_type, numbers.reward
         self._notice = Every(_NOTICE_SECONDS, at_once=True)
@@ -44,7 +46,9 @@ class Extremes:
         step_type = np.array(items[self._step_type])
         sizes = np.abs(values.reshape(step_type.size, -1))
         wild = ~(sizes < EXTREME)
-        usual = np.exp(np.log(np.where(wild, 1, np.maximum(sizes, 1))).mean(axis=0))
+        logs = np.log(np.where(wild, 1, np.maximum(sizes, 1)), dtype=np.float64)
+        # Zeros say nothing of the size of a value that is rare.
+        usual = np.exp(logs.sum(axis=0) / np.maximum(np.count_nonzero(sizes, axis=0), 1))
         large = sizes > ratio * usual
         wild |= large & (large.mean(axis=0) < _RARE)
         if not wild.any():

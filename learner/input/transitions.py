@@ -26,7 +26,9 @@ def unpack(items: Trajectory, pack: int) -> Trajectory:
     return tf.nest.map_structure(rearrange, items)
 
 
-def n_step(sequences: Trajectory, gamma: float) -> tuple[trajectories.Transition, tf.Tensor]:
+def n_step(
+    sequences: Trajectory, gamma: float, single_steps: tf.Tensor | bool = False
+) -> tuple[trajectories.Transition, tf.Tensor]:
     """`[batch, n + 1, ...]` sequences to `[batch, ...]` transitions, and their `[batch]` weights.
 
     A sequence is cut where its first episode ends, so a transition spans k <= n steps:
@@ -36,7 +38,7 @@ def n_step(sequences: Trajectory, gamma: float) -> tuple[trajectories.Transition
 
     The agent supplies the last gamma. Termination has a discount of 0; truncation keeps 1, and so
     bootstraps from the episode's real final observation. A sequence that starts on that final
-    observation holds no step, and gets a weight of 0.
+    observation holds no step, and gets a weight of 0. With `single_steps`, k is at most 1.
 
     TF-Agents' own conversion runs on into the next episode after a truncation.
     """
@@ -50,6 +52,7 @@ def n_step(sequences: Trajectory, gamma: float) -> tuple[trajectories.Transition
         reward = tf.where(within, reward + carried * sequences.reward[:, t], reward)
         discount = tf.where(within, carried * sequences.discount[:, t], discount)
         steps += tf.cast(within, steps.dtype)
+        within &= tf.logical_not(single_steps)
 
     first = tf.nest.map_structure(lambda field: field[:, 0], sequences)
     step_type, observation = tf.nest.map_structure(

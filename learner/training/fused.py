@@ -62,10 +62,10 @@ class Parts:
 
     def examples(self, sequences: Trajectory) -> tuple[Any, tf.Tensor]:
         """What an agent that reads replay trains on, and a weight for each sequence."""
-        own = self.config.algorithm
+        own, single_steps = self.config.algorithm, self.agent.single_steps
         if self.agent.unrolls:
             return transitions.unroll(sequences, own.n_step, own.gamma)
-        return transitions.n_step(sequences, own.gamma)
+        return transitions.n_step(sequences, own.gamma, single_steps() if single_steps else False)
 
     def importance(self, items: Columns) -> tuple[tf.Tensor, ...]:
         return (items[-1],) if self.weighted else ()
@@ -106,11 +106,10 @@ class _OnOneDevice:
             seen = {name: with_observations(getattr(batch, name)) for name in observed}
             return _train(parts, index, batch._replace(**seen), *weights)
 
-        sums = _repeat(update, count, parts)
         if parts.normalizer is not None and parts.normalizer.variables:
             # Every row begins a sequence, so the first rows are a fair sample.
             _observe(parts, observe(_pick(sequences.observation, 0, axis=1)))
-        return sums
+        return _repeat(update, count, parts)
 
 
 class _Replicated:
@@ -142,11 +141,10 @@ class _Replicated:
             sequences, *importance = _pick(own, index)
             return _train(parts, index, *parts.examples(sequences), *importance)
 
-        sums = _repeat(_on_each_device(on_device, slices, parts), count, parts)
         if parts.normalizer is not None and parts.normalizer.variables:
             observations = [_pick(each[0].observation, 0, axis=2) for each in slices]
             _observe(parts, tf.nest.map_structure(lambda *x: tf.concat(x, 1), *observations))
-        return sums
+        return _repeat(_on_each_device(on_device, slices, parts), count, parts)
 
 
 class _OnRollouts:
@@ -163,6 +161,7 @@ class _OnRollouts:
         parts = self._parts
         assert parts.agent.prepare is not None
         rollouts = parts.sequences(staged)
+        _observe(parts, rollouts.observation)
         steps = parts.agent.prepare(rollouts)
         orders = tf.split(self._order(steps[1].shape[0]), len(parts.devices.names), axis=1)
 
@@ -171,9 +170,7 @@ class _OnRollouts:
             return _train(parts, index, *_pick(all_steps, _pick(order, index)))
 
         shares = [(order, steps) for order in orders]
-        sums = _repeat(_on_each_device(on_device, shares, parts), count, parts)
-        _observe(parts, rollouts.observation)
-        return sums
+        return _repeat(_on_each_device(on_device, shares, parts), count, parts)
 
     def _order(self, size: int) -> tf.Tensor:
         """`[K, batch]` examples. Sorting is slow, so fixed shuffles get a random turn."""
@@ -203,6 +200,7 @@ def _on_each_device(
 
 
 def _observe(parts: Parts, observation: Any) -> None:
+    """Before a call's updates, so that even the first of them sees inputs of unit size."""
     if parts.normalizer is not None:
         parts.normalizer.update(observation)
 

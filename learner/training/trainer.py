@@ -63,10 +63,12 @@ class Trainer:
         tf.keras.backend.reset_uids()  # A user's layers get the same names at each build.
         with devices.scope(), networks.precision(mixed=config.learner.mixed_precision):
             self._train_step = tf.Variable(0, trainable=False, dtype=tf.int64, name="train_step")
+            self._replay_steps = tf.Variable(float(config.replay.capacity), trainable=False)
             training = algorithms.Training(
                 self._train_step,
                 seed=seeds.derive(config.seed, "networks"),
                 noise_seed=seeds.derive(config.seed, "learner", starts),
+                replay_steps=self._replay_steps,
                 debug=debug,
             )
             self.policies = experiment.make_policies(training.seed)
@@ -86,7 +88,11 @@ class Trainer:
                 flow.weighted,
             )
         )
-        self._extremes = Extremes(row_spec, normalised=config.algorithm.normalize_observations)
+        self._extremes = Extremes(
+            row_spec,
+            standardized=self.policies.normalizer.standardized if self.policies.normalizer else (),
+            any_rewards=bool(self.agent.unit_variables),
+        )
         outer = (config.items_per_call, *experiment.item_shape)
         self.item_specs = [specs.with_outer_shape(s, *outer) for s in tf.nest.flatten(row_spec)]
         # autograph=False alone still lets Keras convert each layer's `call`, which takes seconds.
@@ -196,7 +202,8 @@ class Trainer:
 
     def follow_schedules(self, env_steps: int) -> dict[str, float]:
         """Moves the scheduled variables to the run's progress, and returns their values."""
-        values = {}
+        capacity, values = self._config.replay.capacity, {}
+        self._replay_steps.assign(min(env_steps or capacity, capacity), read_value=False)
         for variable, schedule in self.policies.schedules:
             values[variable.name.split(":")[0]] = value = schedule(env_steps)
             variable.assign(value, read_value=False)
@@ -211,10 +218,15 @@ class Trainer:
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         for name, variable in self.variables.items():
-            variable.assign(state[name], read_value=False)
+            if name in state or not self._is_of_unit(variable):
+                variable.assign(state[name], read_value=False)
 
     def adopt_networks(self, state: Mapping[str, np.ndarray]) -> None:
-        """Takes another run's weights, but not its optimisers or its counters."""
+        """Takes another run's weights, but not its optimisers, counters or unit of reward."""
         for name, variable in self.variables.items():
-            if name.startswith("agent/") and variable.dtype.is_floating:
+            weight = name.startswith("agent/") and variable.dtype.is_floating
+            if weight and not self._is_of_unit(variable):
                 variable.assign(state[name], read_value=False)
+
+    def _is_of_unit(self, variable: tf.Variable) -> bool:
+        return any(variable is each for each in self.agent.unit_variables)

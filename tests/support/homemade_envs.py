@@ -173,17 +173,38 @@ class Smoothed(gymnasium.ObservationWrapper):
         return observation - np.float32(self.level)
 
 
+class Scenarios(gymnasium.ObservationWrapper):
+    """Each episode has the next of three levels, whatever its seed."""
+
+    level = 0
+
+    def reset(self, **options):
+        self.level = (self.level + 1) % 3
+        return super().reset(**options)
+
+    def observation(self, observation):
+        return observation + np.float32(self.level / 3)
+
+
+class Restless(Plain):
+    """It truncates each episode at once, and shows the start of the next."""
+
+    def step(self, action):
+        return self.reset()[0], 1.0, False, True, {}
+
+
 def gauge(wrapper):
     wrapped = {
         "observation": gymnasium.wrappers.NormalizeObservation,
         "reward": gymnasium.wrappers.NormalizeReward,
         "own": Smoothed,
+        "scenarios": Scenarios,
         "none": gymnasium.Wrapper,
     }[wrapper](Plain())
     return gymnasium.wrappers.RecordEpisodeStatistics(wrapped)
 
 
-for each in (Plain, Measured, Dice, Licensed, Doors, Dropping, Unsteady):
+for each in (Plain, Measured, Dice, Licensed, Doors, Dropping, Unsteady, Restless):
     gymnasium.register(f"{each.__name__}-v0", each, max_episode_steps=STEPS)
 for each in (Lottery, Engine, IndexedEngine):
     gymnasium.register(f"{each.__name__}-v0", each)

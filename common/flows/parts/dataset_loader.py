@@ -110,7 +110,9 @@ class DatasetLoader:
     def _rows(self, group: Sequence[Episode]) -> Row:
         """The episodes end to end, as `[rows, ...]` in the types that this run stores."""
         described = self._experiment.spaces
-        own = Layout(described)
+        lacks_mask = described.mask_in_info and not self._archive.spec.spaces.mask_in_info
+        lacks_mask &= described.mask_optional
+        own = Layout(described.without_mask() if lacks_mask else described)
 
         def joined(name: str) -> np.ndarray:
             return np.concatenate([e.steps[name] for e in group], dtype=own.fields[name].dtype)
@@ -121,6 +123,11 @@ class DatasetLoader:
             name: np.broadcast_to(np.float32(0), (len(last), *shape))
             for name, shape in self._experiment.policy_info.items()
         }
-        observation = spaces.pack(described.observation, map(joined, own.observation_names))
+        leaves = list(map(joined, own.observation_names))
+        if lacks_mask:  # It comes first.
+            leaves.insert(
+                0, np.ones((len(last), *described.mask.shape), described.mask.stored_dtype)
+            )
+        observation = spaces.pack(described.observation, leaves)
         after = np.roll(step_type, -1), joined("reward"), joined("discount") + last
         return Row(step_type, observation, joined("action"), info, *after)

@@ -54,7 +54,7 @@ def test_the_quick_projection_is_the_plain_one(factor):
     ],
 )
 def test_the_largest_return_fits_within_the_atoms(rewards, discounts, largest_return):
-    scale = RewardScale(0.9)
+    scale = RewardScale(0.9, 1, tf.Variable(1000.0))
     scaled = scale(*(tf.constant(each, tf.float32) for each in (rewards, discounts, [1] * 4)))
     assert 4.5 * float(scale.unit()) == pytest.approx(largest_return, rel=1e-3)
     assert np.isfinite(scaled).all()
@@ -148,6 +148,25 @@ def test_ppos_updates_ignore_the_unit_of_rewards():
         weights.append(np.concatenate([each.ravel() for each in kernels]))
     np.testing.assert_allclose(weights[0], weights[1], atol=1e-4)
     np.testing.assert_allclose(weights[2], weights[1], atol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["dqn+normalized", "ppo"])
+def test_a_new_run_takes_the_weights_of_another_but_not_its_unit_of_reward(name):
+    chosen = experiment(name)
+    trainer = compiled(chosen)
+    rows = tf.nest.pack_sequence_as(flows.of(chosen).row_spec(), some_items(chosen, trainer))
+    fresh, ends = trainer.state(), []
+    for unit in (1.0, 1e6):
+        trainer.restore(fresh)
+        trainer.train(trainer.stage(tf.nest.flatten(rows._replace(reward=unit * rows.reward))), K)
+        source = trainer.state()
+        trainer.restore(fresh)
+        trainer.adopt_networks(source)
+        trainer.train(trainer.stage(tf.nest.flatten(rows)), K)
+        ends.append(trainer.state())
+    for key, value in ends[0].items():
+        np.testing.assert_allclose(ends[1][key], value, 1e-2, 1e-3, err_msg=key)
 
 
 @pytest.mark.slow

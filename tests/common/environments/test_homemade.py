@@ -1,18 +1,21 @@
-"""Environments as people write them give the right result, or a warning."""
+"""Environments as people write them give the right result, or are refused."""
 
 import contextlib
 import dataclasses
 
+import msgspec
 import numpy as np
 import pytest
 
 from actor.episodes import NoScore, play
 from common.assembly import layers, memory, resolving
+from common.base.errors import UsageError
 from common.environments import factory
 from common.environments.batch import EnvironmentFailure
 from common.models import networks
 from common.spaces import MASK
 from common.specs.step_types import LAST
+from tests.support import varied_envs  # noqa: F401
 from tests.support.experiments import resolved
 from tests.support.homemade_envs import SCALES, STEPS
 
@@ -81,29 +84,57 @@ def test_other_copies_share_a_process(said, env):
     assert not said()
 
 
-@pytest.mark.parametrize("wrapper", ["observation", "reward", "own", "none"])
-def test_a_wrapper_with_running_figures_is_named_and_made_anew_for_each_score(said, wrapper):
-    chosen = resolved("Gauge-v0", "dqn", f"env.kwargs.wrapper={wrapper}")
-    assert chosen.config.eval.fresh_envs == ("running figures" in said()) == (wrapper != "none")
+@pytest.mark.usefixtures("unhurried")
+@pytest.mark.parametrize("wrapper", ["observation", "reward", "own"])
+def test_a_wrapper_with_running_statistics_is_refused_unless_each_score_gets_a_new_one(wrapper):
+    with pytest.raises(UsageError, match=r"keeps running statistics.*Take the wrapper off"):
+        resolved("Gauge-v0", "dqn", f"env.kwargs.wrapper={wrapper}")
+    chosen = resolved("Gauge-v0", "dqn", f"env.kwargs.wrapper={wrapper}", "eval.fresh_envs=true")
     with batch(chosen, 1, fresh=chosen.config.eval.fresh_envs) as envs:
         first = envs.reset().observation.copy()
         returns = play(envs, always(0), 3, 100).returns
         assert len(set(returns)) == 1 and np.array_equal(envs.reset().observation, first)
 
 
+@pytest.mark.usefixtures("unhurried")
+@pytest.mark.parametrize("wrapper", ["none", "scenarios"])
+def test_other_wrappers_pass(said, wrapper):
+    assert not resolved("Gauge-v0", "dqn", f"env.kwargs.wrapper={wrapper}").config.eval.fresh_envs
+    assert not said()
+
+
+def test_a_reset_within_a_step_is_refused_if_it_loses_the_last_observation():
+    with pytest.raises(UsageError, match="final_obs"):
+        resolved("Restless-v0", "dqn")
+
+
+def test_a_buffer_that_a_wrapper_keeps_is_named(said):
+    resolved("Varied-v0", "dqn", "env.kwargs={reuse = true, wrappers = ['stack']}")
+    assert "Return a copy yourself" in said()
+
+
+@pytest.mark.parametrize("algorithm", ["c51", "isl"])
+def test_any_algorithm_standardises_the_observations_of_a_users_environment(algorithm):
+    assert resolved("Plain-v0", algorithm).config.algorithm.normalize_observations
+
+
 @pytest.mark.parametrize("unrelated", ["seed=1", "actor.num_envs=4"])
-@pytest.mark.parametrize("by", ["method", "late"])
-def test_a_mask_that_is_offered_is_found(by, unrelated):
-    chosen = resolved("Doors-v0", "dqn", f"env.kwargs.by={by}", unrelated)
+def test_a_mask_that_is_offered_is_found(unrelated):
+    with pytest.raises(UsageError, match="no action_mask at a reset"):
+        resolved("Doors-v0", "dqn", "env.kwargs.by=late", unrelated)
+    chosen = resolved("Doors-v0", "dqn", unrelated)
     with batch(chosen) as envs:
         masked = play(envs, lambda seen, _: seen[MASK].argmax(1), 20, 100)
         assert not any(masked.returns) and any(play(envs, always(0), 20, 100).returns)
 
 
-def test_a_run_from_before_a_mask_was_found_keeps_its_inputs(said):
+def test_a_run_from_before_a_mask_was_found_keeps_its_inputs_and_seeds_no_new_one():
     data, old = layers.gather(env="Doors-v0"), resolved("Plain-v0", "dqn").spaces
-    assert resolving.resolve(data, {}, 600, old).spaces == old
-    assert "mask that is not applied" in said()
+    old = msgspec.structs.replace(old, mask_checked=False)
+    resumed = resolving.look(data, 600, old, resumes=True)
+    assert resumed.spaces == old and "cannot be applied" in resumed.faults[0]
+    with pytest.raises(UsageError, match="mask that cannot be applied"):
+        resolving.resolve(data, {}, 600, old)
 
 
 def test_only_whole_episodes_are_scored():

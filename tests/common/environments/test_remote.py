@@ -50,7 +50,7 @@ def trace(env, assignments):
         ("space_envs", "Cue-v0", ["env.kwargs={sees='dict', does='multi_discrete', mask='info'}"]),
         ("homemade_envs", "Doors-v0", []),
         ("homemade_envs", "Engine-v0", []),
-        ("homemade_envs", "Gauge-v0", ["env.kwargs.wrapper=own"]),
+        ("homemade_envs", "Gauge-v0", ["env.kwargs.wrapper=own", "eval.fresh_envs=true"]),
         ("homemade_envs", "NewStyleGym-v0", []),
         ("../../examples/dm_env_env", "Aim-v0", []),
     ],

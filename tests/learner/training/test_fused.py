@@ -40,6 +40,10 @@ TELLING = {
 
 NAMES = [*algorithms.names(), "dqn+lstm", "actor_critic+lstm", "bcq+box", "cql+box"]
 NAMES += ["dqn+normalized", "sac+normalized", "dqn+quantile"]
+# A checkpoint may lack these, which the data then fills in.
+FILLED_IN = [
+    f"agent/reward_scale/{n}" for n in ("reserve", "single", "anchor", "samples", "counts")
+]
 pytestmark = pytest.mark.slow
 every_algorithm = pytest.mark.parametrize("name", NAMES)
 
@@ -157,13 +161,21 @@ def test_the_train_step_lowers_to_xla_with_static_shapes(name, mixed):
 def test_variables_keep_the_names_and_order_that_stored_runs_have(name):
     """Add a new algorithm to the file. Never change what is there."""
     stored = json.loads((ROOT / "tests" / "data" / "variables.json").read_text())
-    found = layout(Trainer(experiment(name)))
+    found = layout(Trainer(experiment(name, "algorithm.clip_observations=true")), FILLED_IN)
     assert found == stored.get(name), json.dumps({name: found})
 
 
-def layout(trainer):
+def test_so_do_those_of_a_new_run():
+    stored = json.loads((ROOT / "tests" / "data" / "variables.json").read_text())
+    found = layout(Trainer(experiment("dqn+normalized")))
+    assert found == stored["dqn+normalized, unclipped"], json.dumps(found)
+
+
+def layout(trainer, left_out=()):
     names = {id(variable): name for name, variable in trainer.variables.items()}
-    checkpoint = sorted(f"{name} {list(v.shape)}" for name, v in trainer.variables.items())
+    checkpoint = sorted(
+        f"{name} {list(v.shape)}" for name, v in trainer.variables.items() if name not in left_out
+    )
     return {
         "policy": " ".join(names[id(each)] for each in trainer.policies.variables),
         "checkpoint": hashlib.sha256(" ".join(checkpoint).encode()).hexdigest()[:16],
