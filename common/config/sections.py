@@ -221,8 +221,8 @@ class Eval:
     env_kwargs: dict[str, Any] = setting({}, "Changes `env.kwargs`, as for held-out levels.")
     fresh_envs: bool | None = setting(
         None,
-        "Make a new environment for each evaluation episode. With `none`, Chorus does so if it "
-        "finds a wrapper that keeps running statistics.",
+        "Make a new environment for each evaluation episode. Unless this is set, a new run is "
+        "refused if a wrapper keeps running statistics.",
     )
     best_by: str | None = setting(
         None,

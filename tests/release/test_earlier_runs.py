@@ -6,8 +6,10 @@ import tarfile
 import numpy as np
 import pytest
 
+import chorus
 from common.storage.run_folder import RunFolder
 from learner import checkpoints
+from tests.learner.training.test_fused import FILLED_IN
 from tests.support.processes import ROOT, rows, sets, summary
 
 ARCHIVES = sorted((ROOT / "tests" / "data").glob("runs_format_*.tar.xz"))
@@ -28,9 +30,19 @@ def test_a_stored_run_resumes_whole(start, tmp_path, archive, name):
     )
     assert "damaged" not in command.ends_with(0, "Resuming", "101 updates").output
     new = checkpoints.load(RunFolder(run))
-    assert new.variables.keys() == old.variables.keys()
+    assert new.variables.keys() - set(FILLED_IN) == old.variables.keys()
     for key in [key for key in old.variables if key.endswith("kernel") and "target" not in key]:
         np.testing.assert_allclose(new.variables[key], old.variables[key], atol=1e-9)
     assert rows(run)[: len(old_rows)] == old_rows
     assert rows(run)[-1]["replay_size"] >= old_rows[-1]["replay_size"]
     assert summary(run)["eval_return"] >= best
+
+
+@pytest.mark.parametrize("name", ["dqn", "sac"])
+def test_a_policy_with_standardised_inputs_acts_as_it_did_in_its_release(tmp_path, name):
+    """`acted.npz` has what 16a2183's `load_policy` did, also far beyond the clip of its inputs."""
+    with tarfile.open(ROOT / "tests" / "data" / "runs_format_2.tar.xz") as stored:
+        stored.extractall(tmp_path)
+    acted = np.load(tmp_path / name / "acted.npz")
+    actions = chorus.load_policy(tmp_path / name).batch(acted["observations"])
+    np.testing.assert_allclose(actions, acted["actions"], atol=1e-5)

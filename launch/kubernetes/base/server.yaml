@@ -68,7 +68,7 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9090"
         cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
-        chorus/config-digest: "9861db907ceaec2d"
+        chorus/config-digest: c1c0fd1fd4051671
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false

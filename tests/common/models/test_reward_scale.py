@@ -43,13 +43,13 @@ def test_a_prize_that_comes_again_sets_the_unit_until_it_has_left_replay():
 
 def settled_value(scale, chance, penalty):
     """That of an action which pays 1 or else the penalty, and ends the episode."""
-    reward = tf.constant([1, penalty], tf.float32) / scale.unit()
+    reward = tf.constant([1, penalty], tf.float32) / (unit := float(scale.unit()))
     projected, chances = tf.maximum(reward, -categorical.LARGEST), np.array([1 - chance, chance])
     q = 0.0
     for _ in range(100):
         weights = chances * scale.weights(tf.fill([2], q), reward, tf.zeros(2), projected)
         q += 0.2 * (float(np.average(projected, weights=weights)) - q)
-    return q * float(scale.unit())
+    return q * unit
 
 
 @pytest.mark.parametrize("chance", [5e-5, 2e-4, 1e-3])

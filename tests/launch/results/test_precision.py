@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 import chorus
+from common.models.policies import Situation
 from common.wire.weights import Weights
 from launch.results import exported, onnx_check
 from launch.results.stored_run import Chosen
@@ -22,7 +23,7 @@ def test_every_export_acts_on_a_unix_time_as_the_policy_does_without_the_offset(
         policies = chosen.make_policies()
         policies.normalizer.update(rows)
         weights = Weights([each.numpy() for each in policies.variables], 0)
-        return chosen, weights, policies.greedy(rows, None).numpy()
+        return chosen, weights, policies.greedy(Situation(rows, None)).action.numpy()
 
     *_, expected = fitted("offset = 0", seen)
     assert len(set(expected)) > 1, "a constant action would show nothing"

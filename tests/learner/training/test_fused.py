@@ -168,7 +168,7 @@ def test_variables_keep_the_names_and_order_that_stored_runs_have(name):
 def test_so_do_those_of_a_new_run():
     stored = json.loads((ROOT / "tests" / "data" / "variables.json").read_text())
     found = layout(Trainer(experiment("dqn+normalized")))
-    assert found == stored["dqn+normalized, unclipped"], json.dumps(found)
+    assert found == stored.get("dqn+normalized, unclipped"), json.dumps(found)
 
 
 def layout(trainer, left_out=()):
