@@ -26,7 +26,8 @@ class _Record:
 
 def tidied(env: Any) -> Any:
     """`env` itself. No wrapper in it meets a reused buffer, or the next episode's observation."""
-    record, outer = _Record(), []
+    record = _Record()
+    outer: list[Any] = []
     for layer in itertools.takewhile(_is_environment, layers.of(env)):
         if not isinstance(vars(layer).get("step"), _Step):
             copies = not all(map(layers.passes_on, outer))
