@@ -14,6 +14,7 @@ from common.spaces import Box
 def about(config: Config, found: Probe) -> list[str]:
     return [
         *found.warnings,
+        *found.faults,
         *about_copies(config, found),
         *_about_networks(config, found),
     ]
