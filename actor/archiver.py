@@ -47,6 +47,9 @@ class Job:
     deadline_seconds: float
     spare: Path | None
     collector_pid: int
+    overflow: (
+        int  # An open file, for the blocks that a hurried collector could not send.
+    )
 
 
 class _Storer:
@@ -88,14 +91,19 @@ class _Storer:
             self.error = error if isinstance(error, ChorusError) else ChorusError(repr(error))
 
 
-def _blocks() -> Iterator[Any]:
-    """Each block on the input, and None now and then while there is none."""
+def _blocks(job: Job) -> Iterator[Any]:
+    """Each block on the input and then in the overflow, and None now and then while there is none."""
     arrived: queue.Queue = queue.Queue(1)
 
     def read() -> None:
-        with contextlib.suppress(EOFError, pickle.UnpicklingError):  # A kill may cut one short.
-            while block := pickle.load(sys.stdin.buffer):
-                arrived.put([column.swapaxes(0, 1) for column in block])
+        expected = 0
+        with open(f"/proc/self/fd/{job.overflow}", "rb") as overflow:  # With an offset of its own.
+            for file in (sys.stdin.buffer, overflow):
+                with contextlib.suppress(EOFError, pickle.UnpicklingError):  # One may be cut short.
+                    while numbered := pickle.load(file):
+                        if numbered[0] == expected:
+                            arrived.put([column.swapaxes(0, 1) for column in numbered[1]])
+                            expected += 1
         arrived.put([])
 
     threading.Thread(target=read, daemon=True).start()
@@ -111,7 +119,7 @@ def _blocks() -> Iterator[Any]:
 def _archive(job: Job, storer: _Storer) -> None:
     cutter, size, due_at, told = Cutter(Layout(job.spaces)), 0, 0.0, False
     shard: list[Episode] = []
-    for block in _blocks():
+    for block in _blocks(job):
         for episode in cutter.add(block) if block else ():
             due_at = due_at if shard else time.monotonic() + job.settings.flush_seconds
             shard.append(episode)

@@ -14,6 +14,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -47,6 +48,12 @@ def as_columns(step: Step, action: np.ndarray, train_step: int) -> tuple:
     )
 
 
+def _write(number: int, rows: list[tuple], file: IO[bytes]) -> None:
+    columns = zip(*(as_columns(*row) for row in rows), strict=True)
+    pickle.dump((number, [np.array(column) for column in columns]), file, pickle.HIGHEST_PROTOCOL)
+    file.flush()
+
+
 class Recorder:
     def __init__(self, experiment: Experiment, deadline_seconds: float, spare: Path | None) -> None:
         """`spare` is a local folder for what the archive will not take in time."""
@@ -58,15 +65,26 @@ class Recorder:
         self._closed, self._failing = False, threading.Event()
         self._due_at, self._last_words, self._ready = 0.0, "", threading.Event()
         self._blocks: queue.Queue = queue.Queue(_QUEUED_BLOCKS)
+        self._unsent: dict[
+            int, list[tuple]
+        ] = {}  # By number, until the whole block is in the pipe.
+        self._offered, self._overflow = 0, os.fdopen(os.memfd_create("chorus-steps"), "wb")
         # Started afresh, not forked: this process has gRPC's threads. -P is as for the roles.
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", archiver.__name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            pass_fds=[self._overflow.fileno()],
             process_group=0,  # So that it can finish after this one's group has been killed.
         )
         job = archiver.Job(
-            config.archive, config.env.id, experiment.spaces, deadline_seconds, spare, os.getpid()
+            config.archive,
+            config.env.id,
+            experiment.spaces,
+            deadline_seconds,
+            spare,
+            os.getpid(),
+            self._overflow.fileno(),
         )
         self._listener = threading.Thread(target=self._listen, name="archiver-news", daemon=True)
         self._listener.start()
@@ -99,7 +117,7 @@ class Recorder:
         if self._closed:
             return
         last, leave_at, self._closed = [self._rows, []] if self._rows else [[]], math.inf, True
-        with signals.deferred(), health.excused():
+        with signals.deferred(), health.excused(), self._overflow:
             while self._process.poll() is None:
                 if signals.received() and self._ready.is_set() and leave_at == math.inf:
                     leave_at = time.monotonic() + _HURRIED_SECONDS
@@ -108,10 +126,10 @@ class Recorder:
                     _log.warning(
                         "The archiver is still at work. This actor's log will say how it ends."
                     )
-                    if self._feed.is_alive():
-                        _log.warning(
-                            "It had yet to take the last steps, so their episodes are lost."
-                        )
+                    left = self._unsent | ({self._offered: last[0]} if last else {})
+                    for number, rows in left.items():
+                        if rows:
+                            _write(number, rows, self._overflow)
                     return
                 if last and self._offer(last[0]):
                     last.pop(0)
@@ -122,10 +140,13 @@ class Recorder:
 
     def _offer(self, rows: list[tuple]) -> bool:
         """No rows at all are the end."""
+        self._unsent[self._offered] = rows
         try:
             self._blocks.put(rows, timeout=_POLL_SECONDS)
         except queue.Full:
+            del self._unsent[self._offered]
             return False
+        self._offered += 1
         return True
 
     def _check(self) -> None:
@@ -142,10 +163,9 @@ class Recorder:
         with contextlib.suppress(OSError), pipe:  # `_check` says why it has gone.
             pickle.dump(job, pipe)
             pipe.flush()
-            while rows := self._blocks.get():
-                columns = zip(*(as_columns(*row) for row in rows), strict=True)
-                pickle.dump([np.array(column) for column in columns], pipe, pickle.HIGHEST_PROTOCOL)
-                pipe.flush()
+            for number, rows in enumerate(iter(self._blocks.get, [])):
+                _write(number, rows, pipe)
+                del self._unsent[number]
             pickle.dump([], pipe)  # An environment's own forks may hold the pipe open.
 
     def _listen(self) -> None:

@@ -4,7 +4,7 @@ import functools
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from typing import TypeVar
 
 import msgspec
@@ -13,11 +13,11 @@ import numpy as np
 from common.archive import bigtable, files, store
 from common.archive.episode import Episode, Field, Layout
 from common.base import uris
-from common.base.errors import GaveUp, UsageError
+from common.base.errors import GaveUp, Unavailable, UsageError
 from common.process import signals
 from common.process.clocks import Every
 from common.spaces import Spaces
-from common.storage import atomic
+from common.storage import atomic, object_store
 
 _log = logging.getLogger(__name__)
 
@@ -46,7 +46,10 @@ def _open_store(uri: str) -> store.Store:
 
 
 class Archive:
-    """Each call tries a store that is down again and again, says so, and fails at the deadline."""
+    """Each call tries a store that is down again and again, says so, and fails at the deadline.
+
+    A store that refuses this machine is not tried again.
+    """
 
     def __init__(self, uri: str, deadline_seconds: float) -> None:
         self.uri, self._deadline_seconds = uri, deadline_seconds
@@ -101,6 +104,23 @@ class Archive:
             if each is None:
                 return
 
+    def remove(self, ids: Set[str]) -> int:
+        """Says how many of these episodes it had."""
+        layout, removed = Layout(self.spec.spaces), set()
+        for part in self._patiently(self._store.parts) if ids else ():
+            records = {}
+            try:
+                for record in self._records(part):
+                    if isinstance(record, ValueError):
+                        raise record
+                    records[layout.decode(record).id] = record
+            except ValueError as error:
+                raise self._damage(part, error) from None
+            if here := records.keys() & ids:
+                self._patiently(functools.partial(self._store.remove, part, records, here))
+                removed |= here
+        return len(removed)
+
     def ids(self) -> set[str]:
         return {each.id for each in self.episodes()}
 
@@ -109,21 +129,26 @@ class Archive:
         random: np.random.Generator | None = None,
         on_damage: Callable[[Damaged], object] | None = None,
     ) -> Iterator[Episode]:
-        """A part at a time, in an order that `random` picks. Without `on_damage`, it raises."""
+        """A part at a time, in an order that `random` picks. Without `on_damage`, it raises.
+
+        Each comes once, even if two commands stored it at the same time.
+        """
+        seen: set[int] = set()
         layout, parts = Layout(self.spec.spaces), self._patiently(self._store.parts)
         if random is not None:
             random.shuffle(parts)
         for part in parts:
-            for found in self._decoded(layout, part):
-                if isinstance(found, Episode):
-                    yield found
-                    continue
-                damage = Damaged(
-                    f"{self._store.show(part)} is damaged: {found}. Restore or remove that."
-                )
-                if on_damage is None:
-                    raise damage
-                on_damage(damage)
+            for each in self._decoded(layout, part):
+                if isinstance(each, ValueError):
+                    if on_damage is None:
+                        raise self._damage(part, each)
+                    on_damage(self._damage(part, each))
+                elif (mark := hash((each.id, each.rows))) not in seen:
+                    seen.add(mark)
+                    yield each
+
+    def _damage(self, part: str, cause: ValueError) -> Damaged:
+        return Damaged(f"{self._store.show(part)} is damaged: {cause}. Restore or remove that.")
 
     def _decoded(self, layout: Layout, part: str) -> Iterator[Episode | ValueError]:
         try:
@@ -154,6 +179,12 @@ class Archive:
         while True:
             try:
                 result = call()
+            except object_store.Refused as error:
+                # A new pod's credentials can take a minute to come.
+                raise Unavailable(
+                    f"Cannot use {self.uri}: {error}. Check the bucket's name, and this machine's "
+                    "credentials and their rights to it."
+                ) from None
             except PermissionError as error:
                 raise UsageError(f"Cannot use {self.uri}: {error.strerror}.") from None
             except OSError as error:

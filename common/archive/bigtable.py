@@ -12,7 +12,7 @@ import contextlib
 import datetime
 import warnings
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any
 
 from common.base import extras, uris
@@ -84,6 +84,16 @@ class Bigtable:
             for request in [*_requests(pieces), *_requests(heads)]:
                 self._send(request)
 
+    def remove(self, part: str, records: Mapping[str, bytes], ids: Set[str]) -> None:
+        """An episode's own row goes before its pieces."""
+        for name in ids:
+            pieces = self._scan(_piece_key(name, 0), f"piece/{name}0".encode(), PIECE_BYTES)
+            for key in [f"episode/{name}".encode(), *(key for key, _ in pieces)]:
+                row = self._table.direct_row(key)
+                row.delete()
+                with self._errors():
+                    self._mutate([row])
+
     def parts(self) -> list[str]:
         return [f"episode/{first}{second}" for first in _DIGITS for second in _DIGITS]
 
@@ -103,14 +113,17 @@ class Bigtable:
         return f"A row of {self._uri}"
 
     def _send(self, cells: Iterable[Cell]) -> None:
-        """The client sends again just the rows that failed in a way that may pass."""
-        from google.api_core import exceptions
-        from google.cloud.bigtable.table import DEFAULT_RETRY
-
         rows = []
         for key, column, value in cells:
             rows.append(self._table.direct_row(key))
             rows[-1].set_cell(_FAMILY, column, value, datetime.datetime.now(datetime.UTC))
+        self._mutate(rows)
+
+    def _mutate(self, rows: list[Any]) -> None:
+        """The client sends again just the rows that failed in a way that may pass."""
+        from google.api_core import exceptions
+        from google.cloud.bigtable.table import DEFAULT_RETRY
+
         retry = DEFAULT_RETRY.with_delay(0.1, 1.0).with_timeout(_RETRY_SECONDS)
         for status in self._table.mutate_rows(rows, retry, _CALL_SECONDS):
             if status is None:

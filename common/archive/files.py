@@ -4,7 +4,7 @@ import gzip
 import io
 import os
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from pathlib import Path
 
 from common.archive import episode, tfrecord
@@ -29,6 +29,11 @@ class _Folder:
     def read(self, name: str) -> bytes | None:
         path = self._root / name
         return path.read_bytes() if path.exists() else None
+
+    read_in_pieces = read
+
+    def delete(self, name: str) -> None:
+        (self._root / name).unlink(missing_ok=True)
 
     def write(self, name: str, content: bytes) -> None:
         self._root.mkdir(parents=True, exist_ok=True)
@@ -56,15 +61,21 @@ class Files:
 
     def write(self, records: Mapping[str, bytes]) -> None:
         """A shard is named for its episodes, so a retry replaces it."""
-        packed = gzip.compress(b"".join(map(tfrecord.frame, records.values())), 1, mtime=0)
-        self._objects.write(f"episodes-{episode.identify(*records)}{SUFFIX}", packed)
+        name = f"episodes-{episode.identify(*records)}{SUFFIX}"
+        self._objects.write(name, _packed(records.values()))
+
+    def remove(self, part: str, records: Mapping[str, bytes], ids: Set[str]) -> None:
+        if kept := [record for name, record in records.items() if name not in ids]:
+            self._objects.write(part, _packed(kept))
+        else:
+            self._objects.delete(part)
 
     def parts(self) -> list[str]:
         names = self._objects.names("")
         return sorted(n for n in names if n.endswith(SUFFIX) and "/" not in n and n[0] != ".")
 
     def read(self, part: str) -> Iterator[bytes]:
-        if (packed := self._objects.read(part)) is None:
+        if (packed := self._objects.read_in_pieces(part)) is None:
             raise OSError(f"{part} has just been removed")
         try:
             if not packed:
@@ -76,3 +87,7 @@ class Files:
 
     def show(self, part: str) -> str:
         return f"{self._uri}/{part}"
+
+
+def _packed(records: Iterable[bytes]) -> bytes:
+    return gzip.compress(b"".join(map(tfrecord.frame, records)), 1, mtime=0)

@@ -1,6 +1,6 @@
 """What an archive needs of the place that holds it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from typing import Protocol
 
 
@@ -13,6 +13,9 @@ class Store(Protocol):
 
     def write(self, records: Mapping[str, bytes]) -> None:
         """By episode id. Each appears whole or not at all, and once however often it is retried."""
+
+    def remove(self, part: str, records: Mapping[str, bytes], ids: Set[str]) -> None:
+        """Takes these episodes out of a part, whose `records` are given by episode id."""
 
     def parts(self) -> list[str]:
         """Names that divide the records between them."""

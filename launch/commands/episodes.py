@@ -6,9 +6,11 @@ Usage: chorus episodes ARCHIVE [--json]
 
 An archive is a folder, s3://, gs:// or bigtable://PROJECT/INSTANCE/TABLE. A SOURCE is an .npz or
 .hdf5 file with D4RL's field names, a folder of those, a Minari dataset's folder, or minari:ID.
-Episodes that the destination has already are skipped.
+Episodes that the destination has already are skipped. An import works out how a file was saved. If
+the file leaves that open, the import stops and names the flag that settles it.
 """
 
+import dataclasses
 import json
 import logging
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,7 +26,8 @@ from common.config import reading
 from common.environments import probe
 from common.process import logs
 from common.wire import messages
-from launch.episode_tools import importing
+from launch.episode_tools import boundaries, d4rl, importing, overlap
+from launch.episode_tools.sources import Conventions
 from launch.episode_tools.summary import Summary
 
 _log = logging.getLogger(__name__)
@@ -39,6 +42,7 @@ def run(arguments: Sequence[str]) -> None:
     doc = "For an import: take the spaces from this environment. By default the data gives them."
     defined.add(flags.DEFINE_string, "env", None, doc)
     defined.add(flags.DEFINE_multi_string, "set", [], "KEY=VALUE, like env.kwargs.size=8.")
+    _add_conventions(defined)
     defined.add_imports()
     defined.add_deadline(60.0)
     names: list[str] = []
@@ -61,11 +65,29 @@ def run(arguments: Sequence[str]) -> None:
             source, destination = (_open(name, f) for name in names)
             destination.open_for(source.spec.spaces, source.spec.env)
             episodes = source.episodes(on_damage=damage.append)
-            print(_add(episodes, destination, names[1], destination.ids()), file=output)
+            print(_copy(episodes, destination, names[1]), file=output)
         else:
             print(_import(names[:-1], names[-1], f), file=output)
     if damage:
         raise ChorusError("\n".join(["Not all could be read.", *map(str, damage)]))
+
+
+def _add_conventions(defined: command_line.Flags) -> None:
+    doc = "How many copies of the environment take turns in a file's rows."
+    defined.add(flags.DEFINE_integer, "num_envs", None, doc, lower_bound=1)
+    doc = "Which axis is time, 0 or 1, if the arrays also have one for the copies."
+    defined.add(flags.DEFINE_integer, "time_axis", None, doc, lower_bound=0, upper_bound=1)
+    doc = "The time limit of a file that has no timeouts, or 0 if it had none."
+    defined.add(flags.DEFINE_integer, "max_episode_steps", None, doc, lower_bound=0)
+    choices = {
+        "autoreset": (boundaries.AUTORESETS, "When a vector environment reset itself."),
+        "at_limit": (("truncated", "terminated"), "What a terminal flag at the time limit means."),
+        "repeated_flags": (("drop", "episodes"), "What to do with rows that repeat an end flag."),
+        "actions": (d4rl.ACTIONS, "What kind of action a file holds."),
+        "overlap": (overlap.CHOICES, "What to do with episodes that another log has too."),
+    }
+    for name, (values, doc) in choices.items():
+        defined.add(flags.DEFINE_enum, name, None, doc, enum_values=values)
 
 
 def _open(name: str, f: flags.FlagValues) -> Archive:
@@ -88,31 +110,35 @@ def _summarise(archive: Archive, damage: list[Damaged], *, as_json: bool) -> str
 
 
 def _import(names: Sequence[str], name: str, f: flags.FlagValues) -> str:
-    sources, env, spaces = importing.find(names), "", None
+    fields = [field.name for field in dataclasses.fields(Conventions) if field.name in f]
+    conventions, env, spaces = Conventions(**{each: f[each].value for each in fields}), "", None
     if f.env:
         command_line.load_code(f)
         settings = reading.read_env(layers.gather(env=f.env, assignments=f.set))
-        found = probe.probe(settings, f.deadline_seconds)
-        env, sources = found.id, importing.find(names, found.max_episode_steps)
-        spaces = found.spaces.without_mask() if found.spaces.mask_hidden else found.spaces
-    destination = _open(name, f)
-    if spaces is None and (spec := destination.spec_if_any()):
-        spaces = spec.spaces
-    spaces = spaces or importing.infer_spaces(sources)
-    # All is checked before anything is written.
-    offered = {each.id: each.rows for each in importing.episodes(sources, spaces)}
-    destination.open_for(spaces, env or sources[0].env)
-    present = {each.id: each.rows for each in destination.episodes()}
-    if any(offered.get(key, rows) != rows for key, rows in present.items()):
-        raise UsageError(
-            f"{name} has these steps already, cut into other episodes. Import into a new archive."
+        task = probe.probe(settings, f.deadline_seconds)
+        conventions = dataclasses.replace(conventions, env_limit=task.max_episode_steps)
+        env, spaces = (
+            task.id,
+            task.spaces.without_mask() if task.spaces.mask_hidden else task.spaces,
         )
-    return _add(importing.episodes(sources, spaces), destination, name, set(present))
+    sources, destination = importing.find(names, conventions, spaces), _open(name, f)
+    if (spec := destination.spec_if_any()) and spaces:
+        destination.open_for(spaces, env)  # It only checks them.
+        spaces = spaces if spec.spaces.mask_in_info else spaces.without_mask()
+    spaces = spaces or (spec.spaces if spec else importing.infer_spaces(sources))
+    offered, added = importing.Import(sources, spaces), Summary()
+    pieces = offered.compare(destination.episodes() if spec else (), name, f.overlap)
+    destination.open_for(spaces, env or sources[0].env)
+    destination.add(added.watching(offered.new_episodes()))
+    news = added.as_news(name, len(offered))
+    if replaced := destination.remove(pieces):
+        news += f" Whole episodes replaced {replaced:,} that it had only in part."
+    return news
 
 
-def _add(episodes: Iterable[Episode], destination: Archive, name: str, present: set[str]) -> str:
+def _copy(episodes: Iterable[Episode], destination: Archive, name: str) -> str:
     offered, added = Summary(), Summary()
-    destination.add(added.watching(_missing(offered.watching(episodes), present)))
+    destination.add(added.watching(_missing(offered.watching(episodes), destination.ids())))
     return added.as_news(name, len(offered))
 
 

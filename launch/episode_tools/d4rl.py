@@ -1,168 +1,171 @@
 """A file of arrays with D4RL's field names: steps in a row, with flags where episodes end."""
 
-import hashlib
-import itertools
-import logging
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 
+from common import spaces
 from common.base.errors import UsageError
-from common.spaces import Action, Box, Discrete, DtypeName, Spaces
-from launch.episode_tools.sources import Played
-
-_log = logging.getLogger(__name__)
+from common.spaces import MASK, Box, Discrete, DtypeName, MultiDiscrete, Spaces
+from launch.episode_tools import arrays, boundaries
+from launch.episode_tools.arrays import Parts
+from launch.episode_tools.sources import Ambiguous, Conventions, Played
 
 SUFFIXES = (".npz", ".hdf5", ".h5")
-_NEEDED = ("observations", "actions", "rewards", "terminals")
-_OPTIONAL = ("timeouts", "next_observations")
+ACTIONS = ("discrete", "continuous", "one_hot")
 _MOST_CHOICES = 1 << 16
 
 
 class Shard:
     env = ""
 
-    def __init__(self, path: Path, most_steps: int | None = None) -> None:
-        """`most_steps` is the environment's limit on an episode, if that is known."""
-        self._path, self._most_steps, self._noted = path, most_steps, False
+    def __init__(self, path: Path, conventions: Conventions) -> None:
+        self._path, self._conventions = path, conventions
+        self._false_origins: list[tuple] = []
 
     def __str__(self) -> str:
         return str(self._path)
 
-    def spaces(self) -> Spaces:
-        """Whole-number actions are choices. Others lie within [-1, 1], or what range they have."""
-        data = self._read()
-        seen, taken = data["observations"], data["actions"]
-        dtype: Any = seen.dtype.name if seen.dtype.name in DtypeName.__args__ else "float64"  # type: ignore[attr-defined]
-        try:
-            observation = Box(seen.shape[1:], dtype, peak=255.0 if dtype == "uint8" else 1.0)
-            if not np.isfinite(taken).all():
-                raise ValueError("its actions are NaN or infinite")
-            if taken.dtype.kind != "f" and taken[0].size == 1:
-                start = min(0, int(taken.min()))
-                if (count := int(taken.max()) - start + 1) <= _MOST_CHOICES:
-                    return Spaces(observation, Discrete(count, start))
-            flat = taken.reshape(len(taken), -1).astype(np.float64)
-            low, high = np.minimum(flat.min(0), -1).tolist(), np.maximum(flat.max(0), 1).tolist()
-            return Spaces(observation, Box(taken.shape[1:], "float32", tuple(low), tuple(high)))
-        except ValueError as error:
-            raise self._refusal(str(error)) from None
+    def spaces(self, others: Sequence["Shard"] = ()) -> Spaces:
+        """With room for the actions of `others` too."""
+        steps = self._read()
+        observations = {keys: _observation(part) for keys, part in steps.observations.items()}
+        mask, mask_apart, taken = observations.get((MASK,)), steps.mask_apart, [steps.actions]
+        del steps
+        taken += [other._read().actions for other in others]
+        with self._errors():
+            parts = {
+                keys: _action([each.get(keys) for each in taken], self._conventions.actions)
+                for keys in taken[0]
+            }
+            if mask is not None and () in parts:
+                parts[()] = _with_room_for(parts[()], mask.size)
+            action, observation = _space(arrays.nested(parts)), _space(arrays.nested(observations))
+            if isinstance(action, spaces.Dict):
+                return Spaces(observation, spaces.joined(action), mask_apart, nested_action=action)
+            return Spaces(observation, action, mask_apart)
 
     def episodes(self) -> Iterator[Played]:
-        """An episode also ends with its file, or where the next observation is not the next row's.
-
-        Without `next_observations`, a truncated episode's last step has no outcome, and gives only
-        the final observation. A terminated one repeats its last, which no target uses.
-        """
-        data = self._read()
-        seen, after = data["observations"], data.get("next_observations")
-        terminal = data["terminals"].ravel() != 0
-        ends = terminal | (data["timeouts"].ravel() != 0 if "timeouts" in data else False)
-        if after is not None:
-            ends[:-1] |= _jumps(after[:-1], seen[1:]).reshape(-1, seen[0].size).any(axis=1)
-        ends[-1] = True
-        broken = after is not None and len(seen) > 2 and ends.all() and not terminal[:-1].all()
-        if unmarked := after is None and "timeouts" not in data:
-            for start, stop in itertools.pairwise([0, *(np.flatnonzero(ends) + 1).tolist()]):
-                if self._most_steps:
-                    ends[start + self._most_steps - 1 : stop : self._most_steps] = True
-        self._note(int((terminal[1:] & terminal[:-1]).sum()), unmarked, broken)
-        digest = hashlib.sha256()
-        for name in _NEEDED:
-            digest.update(np.ascontiguousarray(data[name]).data)
-        for start, stop in itertools.pairwise([0, *(np.flatnonzero(ends) + 1).tolist()]):
-            over, last = bool(terminal[stop - 1]), (seen if after is None else after)[stop - 1]
-            stop -= after is None and not over
-            if stop > start:
-                observation = np.concatenate([seen[start:stop], last[None]])
-                steps = data["actions"][start:stop], data["rewards"][start:stop]
-                place = f"rows {start} to {stop - 1}"
-                yield Played((digest.digest(), start), place, observation, *steps, over)
-
-    def _note(self, repeated: int, unmarked: bool, broken: bool) -> None:
-        if self._noted:
-            return
-        self._noted = True
-        if repeated:
-            _log.warning(
-                "%s: %d terminal flags follow another, so each makes an episode of one step. If "
-                "they only mark a stay at a goal, keep the first of each run of them, or clear "
-                "them all and end the episodes with timeouts.",
-                self,
-                repeated,
-            )
-        if broken:
-            _log.warning(
-                "%s: every row makes an episode of one step, since its next observation is not "
-                "the next row's. If the rows are not shuffled, leave out next_observations.",
-                self,
-            )
-        if unmarked:
-            _log.warning(
-                "%s has neither timeouts nor next_observations, so %s.",
-                self,
-                f"episodes are also cut at the environment's limit of {self._most_steps} steps"
-                if self._most_steps
-                else "episodes that ended at a time limit are joined to the next. Add timeouts, "
-                "or give an --env that has max_episode_steps, and import into a new archive",
-            )
-
-    def _read(self) -> dict[str, np.ndarray]:
-        try:
-            with self._open() as file:
-                data = {
-                    name: np.asarray(file[name]) for name in _NEEDED + _OPTIONAL if name in file
+        steps = self._read()
+        with self._errors():
+            cuts = boundaries.cut(steps, self._conventions)
+            if not cuts:
+                raise ValueError("it has no step whose outcome is known")
+        false = np.setdiff1d(np.flatnonzero(steps.ended) + 1, [each.rows[0] for each in cuts])
+        self._false_origins = [(steps.digest, row) for row in false.tolist()]
+        for lane, rows, terminated, final_row in cuts:
+            first, last = int(rows[0]), int(rows[-1])
+            ends = steps.next_observations if final_row is None else steps.observations
+            assert ends is not None
+            final = last if final_row is None else final_row
+            observation = arrays.nested(
+                {
+                    keys: np.concatenate([part[rows], ends[keys][final : final + 1]])
+                    for keys, part in steps.observations.items()
                 }
-                names = list(file)
-        except Exception as error:  # Each layer of either format has errors of its own.
-            raise self._refusal(f"it cannot be read ({error!s:.200})") from None
-        if missing := [name for name in _NEEDED if name not in data]:
-            raise self._refusal(f"it lacks {', '.join(missing)}, and has {', '.join(names)[:300]}")
-        rows = len(np.atleast_1d(data["rewards"]))
-        for name, values in data.items():
-            if values.dtype.kind not in "biuf":
-                raise self._refusal(f"its {name} are not numbers")
-            wide = name in ("rewards", "terminals", "timeouts") and values.size != rows
-            if wide or values.shape[:1] != (rows,) or not values.size:
-                raise self._refusal(f"its {name} have the shape {values.shape}, for {rows} rewards")
-        for name in ("terminals", "timeouts"):
-            if name in data and not (finite := np.isfinite(data[name].ravel())).all():
-                raise self._refusal(f"its {name} are NaN or infinite in row {finite.argmin()}")
-        if (after := data.get("next_observations", data["observations"])).shape != data[
-            "observations"
-        ].shape:
-            raise self._refusal(f"its next_observations have another shape, {after.shape}")
-        return data
+            )
+            yield Played(
+                origin=(steps.digest, first),
+                place=f"rows {first} to {last}",
+                lane=lane,
+                observation=observation["observation"] if steps.mask_apart else observation,
+                action=arrays.nested({keys: part[rows] for keys, part in steps.actions.items()}),
+                reward=steps.rewards[rows],
+                terminated=terminated,
+                mask=observation[MASK] if steps.mask_apart else None,
+            )
 
-    def _open(self) -> Any:
-        if self._path.suffix.lower() == ".npz":
-            return np.lib.npyio.NpzFile(self._path, allow_pickle=False)  # type: ignore[arg-type]
-        import h5py
+    def false_origins(self) -> Iterable[tuple]:
+        return self._false_origins
 
-        return h5py.File(self._path)
+    def _read(self) -> arrays.Steps:
+        with self._errors():
+            steps = arrays.read(self._path)
+            if self._conventions.actions == "one_hot":
+                steps.actions.update(_decoded(steps.actions))
+        return steps
 
-    def _refusal(self, cause: str) -> UsageError:
-        return UsageError(f"{self}: {cause}. Mend it or leave it out.")
-
-
-def _jumps(after: np.ndarray, following: np.ndarray) -> np.ndarray:
-    """Floats are compared at the lower of their two precisions."""
-    if after.dtype.kind == following.dtype.kind == "f":
-        coarser = min(after.dtype, following.dtype, key=lambda each: each.itemsize)
-        return after.astype(coarser, copy=False) != following.astype(coarser, copy=False)
-    return after != following
+    @contextlib.contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Ambiguous as error:
+            raise UsageError(f"{self}: {error}.") from None
+        except ValueError as error:
+            raise UsageError(f"{self}: {error}. Mend it or leave it out.") from None
 
 
-def widened(first: Action, other: Action) -> Action:
-    """`first`, with room for `other`'s actions too if it is of the same kind."""
-    if isinstance(first, Discrete) and isinstance(other, Discrete):
-        start = min(first.start, other.start)
-        end = max(first.start + first.n, other.start + other.n)
-        return msgspec.structs.replace(first, n=end - start, start=start)
-    if isinstance(first, Box) and isinstance(other, Box) and first.shape == other.shape:
-        low, high = tuple(map(min, first.low, other.low)), tuple(map(max, first.high, other.high))
-        return msgspec.structs.replace(first, low=low, high=high)
-    return first
+def _space(nest: Any) -> Any:
+    if isinstance(nest, dict):
+        return spaces.Dict({key: _space(part) for key, part in nest.items()})
+    return nest
+
+
+def _observation(values: np.ndarray) -> Box:
+    dtype: Any = values.dtype.name if values.dtype.name in DtypeName.__args__ else "float64"  # type: ignore[attr-defined]
+    return Box(values.shape[1:], dtype, peak=255.0 if dtype == "uint8" else 1.0)
+
+
+def _action(files: Sequence[Any], kind: str | None) -> spaces.Leaf:
+    """Whole numbers are choices. Others lie within [-1, 1], or what range they have."""
+    first = files[0]
+    # A file with actions of another form is refused when its episodes are checked.
+    alike = [each for each in files if each is not None and each[0].size == first[0].size]
+    values = np.concatenate([each.reshape(len(each), -1) for each in alike])
+    floats = first.dtype.kind == "f"
+    low, high = values.min(axis=0).astype(np.float64), values.max(axis=0).astype(np.float64)
+    starts = np.minimum(low, 0)
+    few = (high - starts).max() < _MOST_CHOICES
+    if kind is None and few and not (floats and (values % 1).any()):
+        if floats and (low.min() < 0 or high.max() == 0):
+            raise Ambiguous(
+                f"its actions are floats, but all whole numbers from {low.min():g} to "
+                f"{high.max():g}. Add --actions=discrete or --actions=continuous"
+            )
+        if values.shape[1] > 1 and _are_one_hot(values):
+            raise Ambiguous(
+                "each of its actions is a row of zeros with a single 1. Add --actions=one_hot if "
+                "that stands for one choice, or --actions=discrete if each column is a choice"
+            )
+        kind = "discrete"
+    if kind in (None, "continuous"):
+        bounds = np.minimum(low, -1).tolist(), np.maximum(high, 1).tolist()
+        return Box(first.shape[1:], "float32", *map(tuple, bounds))
+    if not few:
+        raise ValueError(f"its actions have more than {_MOST_CHOICES:,} choices")
+    counts, firsts = (tuple(each.astype(int).tolist()) for each in (high - starts + 1, starts))
+    if len(counts) == 1:
+        return Discrete(counts[0], firsts[0])
+    if first.dtype == bool:
+        return MultiDiscrete(first.shape[1:], (2,) * len(counts), firsts, "int8", binary=True)
+    return MultiDiscrete(first.shape[1:], counts, firsts)
+
+
+def _with_room_for(action: spaces.Leaf, flags: int) -> spaces.Leaf:
+    """A mask tells of choices that were never taken."""
+    if isinstance(action, Box):
+        return action
+    if isinstance(action, Discrete):
+        return Discrete(max(action.n, flags), action.start)
+    if flags == len(action.counts) and max(action.counts) <= 2:
+        return MultiDiscrete(action.shape, (2,) * flags, action.starts, "int8", binary=True)
+    if flags > sum(action.counts):
+        raise Ambiguous(
+            f"its mask has {flags} flags, and its actions show only {action}. Add the --env that "
+            "it came from"
+        )
+    return action
+
+
+def _are_one_hot(values: np.ndarray) -> bool:
+    return bool(((values == 1).sum(axis=1) == 1).all() and np.count_nonzero(values) == len(values))
+
+
+def _decoded(actions: Parts) -> Parts:
+    flat = {keys: part.reshape(len(part), -1) for keys, part in actions.items()}
+    if not all(map(_are_one_hot, flat.values())):
+        raise ValueError("its actions are not one-hot, as --actions says")
+    return {keys: part.argmax(axis=1) for keys, part in flat.items()}

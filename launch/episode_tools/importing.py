@@ -1,6 +1,7 @@
 """Finds other people's datasets, and turns their episodes into an archive's."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +12,21 @@ from common.archive import episode
 from common.archive.episode import Episode, Layout
 from common.base.errors import UsageError
 from common.environments import describe
-from common.spaces import Box, Leaf, Spaces
+from common.spaces import MASK, Box, Leaf, MultiDiscrete, Spaces
 from common.specs import actions
 from launch.episode_tools import d4rl, minari
-from launch.episode_tools.sources import Played, Source
+from launch.episode_tools.overlap import Conflict, Holdings, Trace
+from launch.episode_tools.sources import Ambiguous, Conventions, Played, Source
 
 
-def find(names: Sequence[str], most_steps: int | None = None) -> list[Source]:
-    sources: list[Source] = []
+def find(
+    names: Sequence[str], conventions: Conventions, env_spaces: Spaces | None = None
+) -> list[Source]:
+    sources: dict[Path, Source] = {}
     for name in names:
         path = Path(name).expanduser()
         if (folder := minari.folder_of(name)) is not None:
-            sources.append(minari.Dataset(folder))
+            sources[folder.resolve()] = minari.Dataset(folder, env_spaces)
         elif not path.exists():
             raise UsageError(
                 f"There is no {name} to import. A Minari id needs `minari:` before it."
@@ -35,52 +39,122 @@ def find(names: Sequence[str], most_steps: int | None = None) -> list[Source]:
                     f"{name} holds no {' or '.join(d4rl.SUFFIXES)} file, and no Minari dataset. "
                     "For a Chorus archive, use `chorus episodes copy`."
                 )
-            sources += [d4rl.Shard(each, most_steps) for each in shards]
-    return sources
+            sources |= {each.resolve(): d4rl.Shard(each, conventions) for each in shards}
+    return list(sources.values())
 
 
 def infer_spaces(sources: Sequence[Source]) -> Spaces:
-    """The first source's, with room for the actions of all."""
-    first, *others = (source.spaces() for source in sources)
-    for other in others if first.nested_action is None else ():
-        first = Spaces(first.observation, d4rl.widened(first.action, other.action))
-    return first
+    """Those that a dataset declares, or else the first file's with room for the actions of all."""
+    shards = [each for each in sources if isinstance(each, d4rl.Shard)]
+    if declaring := [each for each in sources if not isinstance(each, d4rl.Shard)]:
+        return declaring[0].spaces()
+    return shards[0].spaces(shards[1:])
 
 
-def episodes(sources: Sequence[Source], described: Spaces) -> Iterator[Episode]:
-    layout = Layout(described)
-    for source in sources:
-        for played in source.episodes():
+class Import:
+    """Making one checks every source, and writes nothing."""
+
+    def __init__(self, sources: Sequence[Source], described: Spaces) -> None:
+        self._sources, self._spaces, self._layout = sources, described, Layout(described)
+        self._lanes = [
+            [
+                [Trace.of(self._converted(source, each)) for each in lane]
+                for _, lane in itertools.groupby(source.episodes(), lambda each: each.lane)
+            ]
+            for source in sources
+        ]
+
+    def __len__(self) -> int:
+        return sum(len(lane) for lanes in self._lanes for lane in lanes)
+
+    def compare(self, stored: Iterable[Episode], name: str, overlap: str | None) -> set[str]:
+        """Notes what the archive has. Returns the ids of its pieces of episodes that are here."""
+        holdings = Holdings(stored, overlap)
+        holdings.study(each for lanes in self._lanes for lane in lanes for each in lane)
+        for source, lanes in zip(self._sources, self._lanes, strict=True):
             try:
-                yield _convert(played, described, layout)
-            except ValueError as error:
+                holdings.admit(lanes, itertools.starmap(episode.identify, source.false_origins()))
+            except Ambiguous as error:
+                raise UsageError(f"{source}: {error}.") from None
+            except Conflict:
                 raise UsageError(
-                    f"{source}, {played.place}: {error}. Mend it or leave it out. The spaces are "
-                    f"those of --env, else of the destination, else of the data."
+                    f"{name} has steps of {source} already, cut into other episodes or with other "
+                    "endings. Import into a new archive."
                 ) from None
+        return holdings.superseded
+
+    def new_episodes(self) -> Iterator[Episode]:
+        for source, lanes in zip(self._sources, self._lanes, strict=True):
+            traces = list(itertools.chain(*lanes))
+            if not any(each.is_new for each in traces):
+                continue
+            # A log that is still being written may have grown since it was checked.
+            for trace, played in zip(traces, source.episodes(), strict=False):
+                if trace.is_new:
+                    yield self._piece(self._converted(source, played), trace)
+
+    def _piece(self, whole: Episode, trace: Trace) -> Episode:
+        if trace.stop - trace.start == whole.rows - 1:
+            return Episode(trace.id, whole.steps)
+        steps = {name: field[trace.start : trace.stop + 1] for name, field in whole.steps.items()}
+        observation = [steps[name] for name in self._layout.observation_names]
+        rest = (steps[name][:-1] for name in ("action", "reward", "discount"))
+        return self._layout.build(episode.identify(trace.id, trace.start), observation, *rest)
+
+    def _converted(self, source: Source, played: Played) -> Episode:
+        try:
+            return _convert(played, self._spaces, self._layout)
+        except ValueError as error:
+            raise UsageError(
+                f"{source}, {played.place}: {error}. Mend it or leave it out. The spaces are "
+                f"those of --env, else of the destination, else of the data."
+            ) from None
 
 
 def _convert(played: Played, described: Spaces, layout: Layout) -> Episode:
-    count = len(played.reward)
-    leaves = _leaves(played.observation, described.observation, count + 1, "observation")
+    count, observation = len(played.reward), played.observation
+    if described.mask_in_info and played.mask is not None:
+        observation = {"observation": observation, MASK: played.mask}
+    elif described.mask_in_info and not (isinstance(observation, dict) and MASK in observation):
+        raise ValueError("it has no action_masks, and the environment forbids some actions")
+    leaves = _leaves(observation, described.observation, count + 1, "observation")
     parts = _leaves(played.action, described.own_action, count, "action")
     action = actions.joined(described, parts)
+    if described.mask is not None:
+        _check_allowed(described, np.reshape(observation[MASK], (count + 1, -1)), action)
     reward = _stored(played.reward, Box((), "float32"), count, "reward")
     discount = np.append(np.ones(count - 1), not played.terminated)
-    return layout.build(episode.identify(*played.source), leaves, action, reward, discount)
+    return layout.build(episode.identify(*played.origin), leaves, action, reward, discount)
+
+
+def _check_allowed(described: Spaces, masks: np.ndarray, action: np.ndarray) -> None:
+    if isinstance(described.action, MultiDiscrete) and described.action.binary and masks.max() > 1:
+        raise ValueError(
+            "its mask has a 2, as Gymnasium's masks of a MultiBinary do. Save a flag for each "
+            "value of each bit instead: np.stack([mask != 1, mask != 0], axis=-1)"
+        )
+    table, count = actions.mask_table(described), len(action)
+    flags = np.hstack([masks[:-1] != 0, np.tile([True, False], (count, 1))])
+    choices = action.reshape(count, -1)[:, : len(table)].astype(np.int64)
+    allowed = np.take_along_axis(flags, table[np.arange(len(table)), choices], axis=1).all(axis=1)
+    if not allowed.all():
+        raise ValueError(
+            f"the action of its step {allowed.argmin()} is one that its mask forbids. A mask "
+            "belongs to the observation that the action was chosen at, with 1 for what is allowed"
+        )
 
 
 def _leaves(nest: Any, space: spaces.Space, rows: int, whole: str) -> list[np.ndarray]:
-    found = []
+    arrays = []
     for path, leaf in spaces.leaves(space):
         value, name = nest, describe.place(path, whole)
         try:
             for key in path:
-                value = value[key]
+                value = value[str(key) if isinstance(value, dict) else key]
         except (LookupError, TypeError):
             raise ValueError(f"it has no {name}") from None
-        found.append(_stored(value, leaf, rows, name))
-    return found
+        arrays.append(_stored(value, leaf, rows, name))
+    return arrays
 
 
 def _stored(value: Any, space: Leaf, rows: int, name: str) -> np.ndarray:

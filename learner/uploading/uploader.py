@@ -80,6 +80,8 @@ class Uploader:
             while True:
                 try:
                     return upload()
+                except object_store.Refused as error:
+                    raise self._failure(error) from None
                 except OSError as error:
                     failure = self._failure(error)
                     self._complain(error)
@@ -100,6 +102,8 @@ class Uploader:
                     with lock:
                         duty()
                     failing_since = None
+                except object_store.Refused as error:
+                    self._error = self._failure(error)
                 except OSError as error:
                     self._complain(error)
                     failing_since = failing_since or time.monotonic()

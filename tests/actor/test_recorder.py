@@ -66,5 +66,6 @@ def test_advice_that_the_collector_never_read_reaches_its_log(parted, tmp_path):
     assert "are lost" not in output
 
 
-def test_steps_that_were_never_handed_over_are_not_lost_in_silence(parted):
-    assert "their episodes are lost" in parted(20_000).output  # More than a pipe holds.
+def test_steps_that_the_archiver_had_no_time_to_take_are_kept(parted, tmp_path):
+    parted(2_000)  # More than a pipe holds.
+    assert len(archives.read(tmp_path / "spare")) == 2_000
