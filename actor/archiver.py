@@ -47,9 +47,7 @@ class Job:
     deadline_seconds: float
     spare: Path | None
     collector_pid: int
-    overflow: (
-        int  # An open file, for the blocks that a hurried collector could not send.
-    )
+    overflow: int  # An open file, for the blocks that a hurried collector could not send.
 
 
 class _Storer:
@@ -92,7 +90,7 @@ class _Storer:
 
 
 def _blocks(job: Job) -> Iterator[Any]:
-    """Each block on the input and then in the overflow, and None now and then while there is none."""
+    """Each block of the input and the overflow, and None now and then while there is none."""
     arrived: queue.Queue = queue.Queue(1)
 
     def read() -> None:

@@ -113,7 +113,7 @@ class ObjectStore:
             # A client looks for credentials once, and gcsfs goes on without any in silence.
             self._client = None
             cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
-            if call == "write" and call not in self._allowed and type(error) is FileNotFoundError:
+            if call not in self._allowed and type(error) is FileNotFoundError:
                 raise Refused(f"there is no such bucket ({cause})") from None
             if not _is_refusal(error):
                 raise OSError(cause) from None

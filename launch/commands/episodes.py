@@ -35,7 +35,8 @@ _log = logging.getLogger(__name__)
 _VERBS = {"summary": (1, 1), "copy": (2, 2), "import": (2, None)}  # How many names each takes.
 
 
-def run(arguments: Sequence[str]) -> None:
+def parse(arguments: Sequence[str], names: list[str]) -> flags.FlagValues:
+    """Appends the words that are no flags to `names`."""
     defined = command_line.Flags(__doc__)
     defined.add(flags.DEFINE_bool, "json", False, "Print the summary as one JSON object.")
     defined.add(flags.DEFINE_string, "output", None, "Another way to give the DESTINATION.")
@@ -45,8 +46,12 @@ def run(arguments: Sequence[str]) -> None:
     _add_conventions(defined)
     defined.add_imports()
     defined.add_deadline(60.0)
+    return defined.parse(arguments, names)
+
+
+def run(arguments: Sequence[str]) -> None:
     names: list[str] = []
-    f = defined.parse(arguments, names)
+    f = parse(arguments, names)
     if len(names) > 1 and names[0] not in _VERBS:
         raise UsageError(f"Unknown action {names[0]!r}. {suggest(names[0], _VERBS)}")
     verb = names.pop(0) if names and names[0] in _VERBS else "summary"
@@ -67,7 +72,7 @@ def run(arguments: Sequence[str]) -> None:
             episodes = source.episodes(on_damage=damage.append)
             print(_copy(episodes, destination, names[1]), file=output)
         else:
-            print(_import(names[:-1], names[-1], f), file=output)
+            print(import_sources(names[:-1], names[-1], f), file=output)
     if damage:
         raise ChorusError("\n".join(["Not all could be read.", *map(str, damage)]))
 
@@ -109,7 +114,7 @@ def _summarise(archive: Archive, damage: list[Damaged], *, as_json: bool) -> str
     return messages.printable("\n".join(f"{name:13}{text}" for name, text in lines if text))
 
 
-def _import(names: Sequence[str], name: str, f: flags.FlagValues) -> str:
+def import_sources(names: Sequence[str], name: str, f: flags.FlagValues) -> str:
     fields = [field.name for field in dataclasses.fields(Conventions) if field.name in f]
     conventions, env, spaces = Conventions(**{each: f[each].value for each in fields}), "", None
     if f.env:

@@ -50,6 +50,10 @@ class Steps:
         return self.terminals if self.timeouts is None else self.terminals | self.timeouts
 
     @functools.cached_property
+    def end_rows(self) -> np.ndarray:
+        return np.flatnonzero(self.ended)
+
+    @functools.cached_property
     def hashes(self) -> tuple[np.ndarray, np.ndarray | None]:
         """Of each observation and the next. Floats count at the lower of their two precisions."""
         if self.next_observations is None:

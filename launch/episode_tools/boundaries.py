@@ -114,7 +114,7 @@ def _autoreset(log: _Log, conventions: Conventions) -> str:
     if not len(ends) and (limit := _limit(log, conventions)):
         ends = np.flatnonzero(_at_limit(log, limit, NEXT_STEP) & log.follows)
     chained = ends[log.follows[ends]]
-    if not len(chained):
+    if 2 * len(chained) <= len(ends):
         return DISABLED
     if len(chained) < 0.9 * len(ends):  # In a task with few states, that happens by chance.
         elsewhere = np.delete(log.before, chained + 1)
@@ -167,7 +167,7 @@ class _Motion:
             return None
         at_start = [(log.before[ends + later] == log.before[0]).mean() for later in (1, 2)]
         shares = sorted(at_start)
-        certain = shares[1] == 1 and shares[0] < 0.5 and len(ends) >= _SEVERAL
+        certain = shares[1] == 1 and (1 - shares[0]) * len(ends) >= _SEVERAL
         if certain or (shares[0] == 0 and shares[1] * len(ends) >= 3 * _SEVERAL):
             return (SAME_STEP, NEXT_STEP)[int(np.argmax(at_start))]
         both = [self._changes(ends + later) for later in (0, 1)]
@@ -220,6 +220,9 @@ def _timeouts(log: _Log, autoreset: str, conventions: Conventions) -> np.ndarray
     lengths = np.diff(stops, prepend=-1) - _reset_rows(log, log.flagged, autoreset)[_starts(stops)]
     whole = len(stops) == log.last.sum() and log.terminal[stops].all()  # One episode in each lane.
     resets_show = log.after is not None and autoreset == DISABLED and (log.jumps.any() or whole)
+    if resets_show and log.steps.timeouts is None:  # A reset to the same state leaves no jump.
+        inside = _previous(log.follows & ~log.flagged)
+        resets_show = not np.isin(log.before[inside], log.before[_starts(stops)]).any()
     if limit is None and not resets_show and lengths.max() > 1:
         raise Ambiguous(
             "it has no timeouts, and does not show where a time limit ended an episode. Add "

@@ -54,7 +54,7 @@ class Shard:
             cuts = boundaries.cut(steps, self._conventions)
             if not cuts:
                 raise ValueError("it has no step whose outcome is known")
-        false = np.setdiff1d(np.flatnonzero(steps.ended) + 1, [each.rows[0] for each in cuts])
+        false = np.setdiff1d(steps.end_rows + 1, [each.rows[0] for each in cuts])
         self._false_origins = [(steps.digest, row) for row in false.tolist()]
         for lane, rows, terminated, final_row in cuts:
             first, last = int(rows[0]), int(rows[-1])

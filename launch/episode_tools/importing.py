@@ -99,7 +99,7 @@ class Import:
         steps = {name: field[trace.start : trace.stop + 1] for name, field in whole.steps.items()}
         observation = [steps[name] for name in self._layout.observation_names]
         rest = (steps[name][:-1] for name in ("action", "reward", "discount"))
-        return self._layout.build(episode.identify(trace.id, trace.start), observation, *rest)
+        return self._layout.build(trace.id, observation, *rest)
 
     def _converted(self, source: Source, played: Played) -> Episode:
         try:

@@ -8,6 +8,7 @@ from launch.episode_tools.arrays import Steps
 from launch.episode_tools.sources import Ambiguous, Conventions
 
 _MOST_COPIES, _SAMPLED_ROWS = 4096, 512
+_LONG_PADDING, _SEVERAL_TIMEOUTS = 16, 5
 _CLEARLY_CLOSER, _STANDARD_ERRORS = 0.75, 5.0
 
 
@@ -31,12 +32,17 @@ def _filled(steps: Steps, lanes: list[np.ndarray]) -> list[np.ndarray]:
         blank[blank] = ~part.reshape(len(part), -1)[blank].any(axis=1)
     if blank.all() or not blank.any():
         return lanes
-    kept = [lane[: np.flatnonzero(~blank[lane]).max(initial=-1) + 1] for lane in lanes]
+    kept = _trimmed(lanes, blank)
     if empty[rows := np.concatenate(kept)].any():
-        longest = np.diff(np.flatnonzero(steps.ended[rows]), prepend=-1, append=len(rows)).max()
-        if max(len(lane) - len(part) for lane, part in zip(lanes, kept, strict=True)) <= longest:
+        longest = np.diff(np.flatnonzero(~blank[rows]), prepend=-1).max()  # Among real steps.
+        kept = _trimmed(lanes, blank & ~steps.ended)
+        if max(map(len, lanes)) - min(map(len, kept)) < _LONG_PADDING + 2 * longest:
             return lanes
     return [lane for lane in kept if len(lane)]
+
+
+def _trimmed(lanes: list[np.ndarray], blank: np.ndarray) -> list[np.ndarray]:
+    return [lane[: np.flatnonzero(~blank[lane]).max(initial=-1) + 1] for lane in lanes]
 
 
 def _time_axis(steps: Steps, grid: np.ndarray) -> int:
@@ -70,6 +76,8 @@ def _copies(steps: Steps, count: int) -> int:
     if len(rows := sample(going[going < count - len(lags)])) < 2:
         return 1
     if after is None:
+        if copies := next((n for n in lags[:256].tolist() if _has_one_limit(steps, n)), None):
+            return copies
         _check_not_interleaved(steps, rows, lags)
         return 1
     breaks = np.array([(after[rows] != before[rows + lag]).mean() for lag in lags])
@@ -83,9 +91,20 @@ def _copies(steps: Steps, count: int) -> int:
     return int(lags[breaks.argmin()])
 
 
+def _has_one_limit(steps: Steps, copies: int) -> bool:
+    """Whether, with this many copies, the episodes that timed out all have one length."""
+    if steps.timeouts is None:
+        return False
+    ends = steps.end_rows[: _SAMPLED_ROWS + copies]
+    ends = ends[np.argsort(ends % copies, kind="stable")]
+    whole = (np.diff(ends % copies) == 0) & steps.timeouts[ends[1:]]
+    lengths = np.diff(ends)[whole] // copies
+    return len(lengths) >= _SEVERAL_TIMEOUTS and lengths.min() == lengths.max() > 1
+
+
 def _check_not_interleaved(steps: Steps, rows: np.ndarray, lags: np.ndarray) -> None:
     """Episodes of one length also resemble each other at a distance, but their ends line up."""
-    ends = sample(np.flatnonzero(steps.ended[: -len(lags)]))
+    ends = sample(steps.end_rows[steps.end_rows < len(steps.rewards) - len(lags)])
     likely = [lag for lag in lags[1:] if 2 * steps.ended[ends + lag].sum() <= len(ends)]
     if not likely:
         return

@@ -111,9 +111,7 @@ class Holdings:
                 _match(each, stored, matched)
         for number, lane in enumerate(lanes):
             self._name(lane, number, surprises)
-            for each in lane:
-                if (stored := self._by_id.get(each.id)) is not None:
-                    _match(each, stored, matched)
+            self._match_ids(lane, surprises, matched)
         if self._traces and self._overlap != "keep":
             for lane in lanes:
                 self._match_stretches(lane, surprises, matched)
@@ -150,6 +148,23 @@ class Holdings:
             for other in self._by_parent.get(names[at], ()) if at else ():
                 if other.id != name and _goes_on(other, each, at == len(lane) - 1):
                     self._align(each, other, 0)
+
+    def _match_ids(
+        self, lane: list[Trace], surprises: dict[bytes, float], matched: set[Trace]
+    ) -> None:
+        """A lane is written in order, so what is absent before a stored id was there already."""
+        present = [at for at, each in enumerate(lane) if each.id in self._by_id]
+        if not present:
+            return
+        matched.update(self._by_id[lane[at].id] for at in present)
+        for each in lane[: present[-1] + 1]:
+            each.stop = 0
+        # Its unfinished end may have been replaced, from a log that began elsewhere.
+        tail = lane[-1]
+        if present[-1] == len(lane) - 2 and surprises[tail.key] < math.inf and not tail.terminated:
+            longer = (each for each in self._traces if len(each.steps) > len(tail.steps))
+            if any(_agree(tail, each, 0) for each in longer):
+                tail.stop = 0
 
     def _match_distinctive(
         self, lanes: Sequence[list[Trace]], surprises: dict[bytes, float], matched: set[Trace]

@@ -89,3 +89,13 @@ def test_a_missing_table_and_a_refusal_are_not_waited_for(emulator):
     emulator.refuses = lambda key: StatusCode.PERMISSION_DENIED
     with pytest.raises(UsageError, match="credentials"):
         archives.write(URI, VECTORS, [])
+
+
+def test_a_removed_episode_goes_with_its_pieces_and_the_others_stay(emulator):
+    gone, kept = archives.noise(PIXELS, 2, steps=8)
+    assert archives.write(URI, PIXELS, [gone, kept]).remove({gone.id, "absent"}) == 1
+    assert archives.as_bytes(archives.read(URI)) == archives.as_bytes([kept])
+    assert keys(emulator)[-2:] == [
+        f"episode/{gone.id}".encode(),
+        f"piece/{gone.id}/00000000".encode(),
+    ]

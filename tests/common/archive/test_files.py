@@ -118,3 +118,9 @@ def test_an_archive_of_format_1_is_read_whole(tmp_path):
     episodes = archives.read(tmp_path / "numbered")
     archives.assert_numbered_whole(episodes)
     assert len(episodes) == 20 and np.all(episodes[0].steps["train_step"] == -1)
+
+
+def test_episodes_that_two_commands_stored_at_once_are_read_once(tmp_path):
+    episodes = archives.noise(VECTORS, 6)
+    archives.write(tmp_path, VECTORS, episodes[:4]).add(episodes[2:])
+    assert archives.as_bytes(archives.read(tmp_path)) == archives.as_bytes(episodes)

@@ -10,7 +10,12 @@ import fsspec
 import pytest
 from google.oauth2.credentials import Credentials
 
-from common.storage.object_store import ObjectStore
+from common.archive.archive import Archive
+from common.archive.files import Files
+from common.base.errors import Unavailable
+from common.storage.object_store import ObjectStore, Refused
+from tests.support import archives
+from tests.support.s3 import S3
 
 
 class Bucket(http.server.BaseHTTPRequestHandler):
@@ -79,3 +84,47 @@ def test_an_object_comes_down_whole_in_small_pieces(bucket, tmp_path, size):
     assert ObjectStore("gs://bucket/run").download("big", tmp_path / "big")
     assert (tmp_path / "big").read_bytes() == bucket.content
     assert max(map(len, bucket.pieces)) == min(size, 4 << 20)
+
+
+def test_a_shard_comes_down_in_small_pieces(bucket, tmp_path):
+    archives.write(tmp_path, archives.NESTED, archives.noise(archives.NESTED, 40, steps=1000))
+    (shard,) = tmp_path.glob("*.gz")
+    bucket.content = shard.read_bytes()
+    assert len(list(Files("gs://bucket/run").read("big"))) == 40
+    assert len(bucket.pieces) > 1 and max(map(len, bucket.pieces)) == 4 << 20
+
+
+def test_an_archive_that_refuses_us_is_not_waited_for(bucket, caplog):
+    bucket.options["token"] = "anon"
+    with pytest.raises(Unavailable, match=r"permission to read was refused.*Anonymous caller"):
+        Archive("gs://bucket/run", 600).spec_if_any()
+    assert "trying again" not in caplog.text
+
+
+def test_on_s3_a_wrong_key_fails_at_once_and_one_that_lapses_is_waited_for(
+    start, tmp_path, monkeypatch
+):
+    right, uri = S3(start, tmp_path).environment, "s3://bucket/logs"
+    for name, value in right.items():
+        monkeypatch.setenv(name, value)
+    episodes = archives.noise(archives.NESTED, 40, steps=1000)
+    archive = archives.write(uri, archives.NESTED, episodes[:1])
+    with pytest.raises(Unavailable, match="no such bucket"):
+        archives.write("s3://missing/logs", archives.NESTED, [])
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "lapsed")
+    with pytest.raises(Refused):
+        ObjectStore(uri).write("a", b"")
+    with pytest.raises(Unavailable, match="credentials"):
+        archives.read(uri)
+
+    def renew(message, *arguments):
+        warnings.append(message % arguments)
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", right["AWS_SECRET_ACCESS_KEY"])
+
+    warnings = []
+    monkeypatch.setattr("common.archive.archive._log.warning", renew)
+    archive._store._objects._client = None  # It looks for credentials again.
+    archive.add(episodes[1:])
+    assert "renew them" in warnings[0]
+    assert archive.remove({episodes[0].id, episodes[1].id}) == 2
+    assert archives.as_bytes(archives.read(uri)) == archives.as_bytes(episodes[2:])

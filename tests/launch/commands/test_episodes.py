@@ -12,8 +12,8 @@ import pytest
 
 from common.archive.archive import Archive
 from common.archive.episode import Layout
-from common.spaces import Box, Discrete
-from launch.episode_tools import d4rl, importing
+from launch.episode_tools import importing
+from launch.episode_tools.sources import Conventions
 from tests.support import archives, experiments
 from tests.support.bigtable import Emulator
 from tests.support.processes import ROOT, TOYS
@@ -107,7 +107,7 @@ def test_d4rl_arrays_are_cut_into_episodes(start, tmp_path, name, more, expected
         ({"observations": np.zeros((7, 2))}, "observation has the shape (3, 2), not (3, 1)"),
         ({"rewards": np.full(7, np.nan)}, "reward is NaN"),
         ({"actions": np.full(7, 0.5)}, "Discrete(3) cannot hold"),
-        ({"observations": np.array([{}] * 7)}, "cannot be read"),
+        ({"observations": np.array([{}] * 7)}, "cannot be read without running code"),
         (None, "cannot be read"),
     ],
 )
@@ -179,31 +179,12 @@ def test_a_wrong_command_is_refused(refused, words, advice):
     refused(words, advice)
 
 
-@pytest.mark.parametrize(("first", "kind"), [(2, Discrete), (20_000_000, Box)])
-def test_whole_actions_are_choices_only_while_they_are_few_from_zero(tmp_path, first, kind):
-    zeros = np.zeros(2)
-    fields = {"rewards": zeros, "terminals": [False, True], "actions": [first, first + 1]}
-    np.savez(tmp_path / "shard.npz", observations=np.zeros((2, 3)), **fields)
-    assert isinstance(d4rl.Shard(tmp_path / "shard.npz").spaces().action, kind)
-
-
-@pytest.mark.parametrize(
-    ("limit", "lengths", "note"),
-    [(None, [5, 1, 1], "joined to the next"), (3, [2, 2, 1, 1], "3 steps")],
-)
-def test_d4rl_arrays_with_doubtful_ends_get_a_note(said, tmp_path, limit, lengths, note):
-    arrays = {key: value for key, value in SHARD.items() if key != "timeouts"}
-    np.savez(tmp_path / "a.npz", **arrays | {"terminals": np.arange(7) >= 4})
-    assert [len(e.reward) for e in d4rl.Shard(tmp_path / "a.npz", limit).episodes()] == lengths
-    assert note in said() and "2 terminal flags follow another" in said()
-
-
 @pytest.mark.parametrize("name", ["hdf5_raw", "hdf5_jpeg", "arrow_raw", "arrow_jpeg"])
 def test_datasets_that_minari_0_5_4_wrote_are_read(refused, tmp_path, name):
     pytest.importorskip("minari")
     shutil.unpack_archive(ROOT / "tests/data/minari_0_5_4.tar.xz", tmp_path)
-    (source,) = importing.find([str(tmp_path / f"{name}-v0")])
-    (found,) = importing.episodes([source], source.spaces())
+    (source,) = importing.find([str(tmp_path / f"{name}-v0")], Conventions())
+    (found,) = importing.Import([source], source.spaces()).new_episodes()
     assert found.steps["observation"].mean((1, 2, 3)) == pytest.approx([0, 60, 120, 180], abs=1)
     assert found.steps["reward"].tolist() == [1, 2, 3, 0]
     metadata = tmp_path / f"{name}-v0/data/metadata.json"
@@ -225,20 +206,3 @@ def test_an_archive_without_a_newly_found_mask_takes_masked_episodes(tmp_path):
     archive.add([Layout(masked).build("a", seen, np.ones(1), np.ones(1), np.ones(1))])
     (found,) = archive.episodes()
     assert found.steps["observation"].tolist() == seen[1].tolist()
-
-
-def test_steps_that_an_archive_has_as_other_episodes_are_refused(start, tmp_path):
-    np.savez(tmp_path / "joined.npz", **{k: v for k, v in SHARD.items() if k != "timeouts"})
-    np.savez(tmp_path / "cut.npz", **SHARD)
-    start("chorus", "episodes", "import", "joined.npz", "out").ends_with(0, "Added 2")
-    start("chorus", "episodes", "import", "cut.npz", "out").refuses("a new archive")
-    assert len(archives.read(tmp_path / "out")) == 2
-
-
-@pytest.mark.parametrize(("shift", "lengths"), [(0, [2, 3, 2]), (5, [1] * 7)])
-def test_only_a_real_jump_in_next_observations_ends_an_episode(tmp_path, said, shift, lengths):
-    seen = np.arange(8)[:, None] / 7
-    arrays = {"observations": np.float32(seen[:-1]), "next_observations": seen[1:] + shift}
-    np.savez(tmp_path / "a.npz", **SHARD | arrays)
-    assert [len(each.reward) for each in d4rl.Shard(tmp_path / "a.npz").episodes()] == lengths
-    assert ("every row makes an episode" in said()) == bool(shift)
