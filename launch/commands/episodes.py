@@ -115,6 +115,7 @@ def _summarise(archive: Archive, damage: list[Damaged], *, as_json: bool) -> str
 
 
 def import_sources(names: Sequence[str], name: str, f: flags.FlagValues) -> str:
+    """Checks every source before it writes anything, and says what it added."""
     fields = [field.name for field in dataclasses.fields(Conventions) if field.name in f]
     conventions, env, spaces = Conventions(**{each: f[each].value for each in fields}), "", None
     if f.env:

@@ -110,6 +110,11 @@ def _stays(log: _Log, repeated_flags: str | None) -> np.ndarray:
 
 
 def _autoreset(log: _Log, conventions: Conventions) -> str:
+    """An environment that resets itself leaves no jump between a row and the next.
+
+    With NEXT_STEP, the row after each end has no reward and no flag. A real first step may have
+    neither too, so that settles it only where all other rows have one.
+    """
     ends = np.flatnonzero(log.flagged & ~log.last)
     if not len(ends) and (limit := _limit(log, conventions)):
         ends = np.flatnonzero(_at_limit(log, limit, NEXT_STEP) & log.follows)
@@ -128,12 +133,8 @@ def _autoreset(log: _Log, conventions: Conventions) -> str:
         if reset != NEXT_STEP or log.flagged[after_ends].any() or np.ptp(rewards * 1.0):
             return DISABLED if reset == DISABLED else plain
     else:
-        seconds = log.quiet[after_ends[log.follows[after_ends]] + 1]
         rewards_tell = not np.delete(log.quiet, after_ends)[1:].any()
-        if log.after is None:
-            rewards_tell &= len(chained) >= _SEVERAL
-        elif len(seconds):
-            rewards_tell |= seconds.mean() ** len(seconds) < 1e-3 and len(seconds) >= _SEVERAL
+        rewards_tell &= log.after is not None or len(chained) >= _SEVERAL
         if reset == NEXT_STEP or (rewards_tell and reset is None):
             return NEXT_STEP
         if reset is not None and not rewards_tell:
@@ -215,6 +216,7 @@ def _limit(log: _Log, conventions: Conventions) -> int | None:
 
 
 def _timeouts(log: _Log, autoreset: str, conventions: Conventions) -> np.ndarray:
+    """Where a time limit ended an episode, whether or not the file says so."""
     limit, told = _limit(log, conventions), conventions.max_episode_steps is not None
     stops = np.flatnonzero(log.flagged | ~log.follows)
     lengths = np.diff(stops, prepend=-1) - _reset_rows(log, log.flagged, autoreset)[_starts(stops)]
@@ -229,8 +231,8 @@ def _timeouts(log: _Log, autoreset: str, conventions: Conventions) -> np.ndarray
             "--max_episode_steps=N, or an --env that has a limit. If there was no limit, add "
             "--max_episode_steps=0"
         )
-    expected = not (told or log.timeout.any()) and (resets_show or not limit)
-    if expected and conventions.env_limit and lengths.max() > conventions.env_limit:
+    trusted = not (told or log.timeout.any()) and (resets_show or not limit)
+    if trusted and conventions.env_limit and lengths.max() > conventions.env_limit:
         raise Ambiguous(
             f"it has an episode of {lengths.max():,} steps, and --env has a limit of "
             f"{conventions.env_limit:,}. Add --max_episode_steps=N with the limit that it was "

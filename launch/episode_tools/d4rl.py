@@ -1,6 +1,7 @@
 """A file of arrays with D4RL's field names: steps in a row, with flags where episodes end."""
 
 import contextlib
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from launch.episode_tools import arrays, boundaries
 from launch.episode_tools.arrays import Parts
 from launch.episode_tools.sources import Ambiguous, Conventions, Played
 
+_log = logging.getLogger(__name__)
+
 SUFFIXES = (".npz", ".hdf5", ".h5")
 ACTIONS = ("discrete", "continuous", "one_hot")
 _MOST_CHOICES = 1 << 16
@@ -25,6 +28,8 @@ class Shard:
     def __init__(self, path: Path, conventions: Conventions) -> None:
         self._path, self._conventions = path, conventions
         self._false_origins: list[tuple] = []
+        self._cuts: list[boundaries.Cut] = []
+        self._digest = b""  # Of the data that was cut.
 
     def __str__(self) -> str:
         return str(self._path)
@@ -50,13 +55,11 @@ class Shard:
 
     def episodes(self) -> Iterator[Played]:
         steps = self._read()
-        with self._errors():
-            cuts = boundaries.cut(steps, self._conventions)
-            if not cuts:
-                raise ValueError("it has no step whose outcome is known")
-        false = np.setdiff1d(steps.end_rows + 1, [each.rows[0] for each in cuts])
-        self._false_origins = [(steps.digest, row) for row in false.tolist()]
-        for lane, rows, terminated, final_row in cuts:
+        if not self._cuts:
+            self._cut(steps)
+        elif steps.digest != self._digest:
+            raise UsageError(f"{self} changed while it was being imported. Run the command again.")
+        for lane, rows, terminated, final_row in self._cuts:
             first, last = int(rows[0]), int(rows[-1])
             ends = steps.next_observations if final_row is None else steps.observations
             assert ends is not None
@@ -80,6 +83,22 @@ class Shard:
 
     def false_origins(self) -> Iterable[tuple]:
         return self._false_origins
+
+    def _cut(self, steps: arrays.Steps) -> None:
+        with self._errors():
+            cuts = boundaries.cut(steps, self._conventions)
+            if not cuts:
+                raise ValueError("it has no step whose outcome is known")
+        if others := len(steps.rewards) - sum(len(each.rows) for each in cuts):
+            _log.info(
+                "%s: %s of its rows are not steps. They hold only a reset, a final observation, a "
+                "repeated flag or padding.",
+                self,
+                f"{others:,}",
+            )
+        false = np.setdiff1d(steps.end_rows + 1, [each.rows[0] for each in cuts])
+        self._false_origins = [(steps.digest, row) for row in false.tolist()]
+        self._cuts, self._digest = cuts, steps.digest
 
     def _read(self) -> arrays.Steps:
         with self._errors():
@@ -132,8 +151,8 @@ def _action(files: Sequence[Any], kind: str | None) -> spaces.Leaf:
             )
         kind = "discrete"
     if kind in (None, "continuous"):
-        bounds = np.minimum(low, -1).tolist(), np.maximum(high, 1).tolist()
-        return Box(first.shape[1:], "float32", *map(tuple, bounds))
+        low, high = np.minimum(low, -1).tolist(), np.maximum(high, 1).tolist()
+        return Box(first.shape[1:], "float32", tuple(low), tuple(high))
     if not few:
         raise ValueError(f"its actions have more than {_MOST_CHOICES:,} choices")
     counts, firsts = (tuple(each.astype(int).tolist()) for each in (high - starts + 1, starts))

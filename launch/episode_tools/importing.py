@@ -88,8 +88,7 @@ class Import:
             traces = list(itertools.chain(*lanes))
             if not any(each.is_new for each in traces):
                 continue
-            # A log that is still being written may have grown since it was checked.
-            for trace, played in zip(traces, source.episodes(), strict=False):
+            for trace, played in zip(traces, source.episodes(), strict=True):
                 if trace.is_new:
                     yield self._piece(self._converted(source, played), trace)
 

@@ -156,7 +156,7 @@ def _played(episode: Any, index: int) -> Iterator[Played]:
                 action=_rows(episode.actions, start, stop),
                 reward=episode.rewards[start:stop],
                 terminated=bool(terminal[stop - 1]),
-                mask=_rows(mask, start, stop + 1) if np.ndim(mask) else None,
+                mask=_rows(mask, start, stop + 1) if isinstance(mask, np.ndarray) else None,
             )
         start = stop
 

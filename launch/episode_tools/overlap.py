@@ -22,8 +22,9 @@ from launch.episode_tools.sources import Ambiguous
 
 CHOICES = ("skip", "keep")
 _HALF = 16  # Of an id: its first half names the episodes before it, and its second includes it.
-_UNLIKELY = math.log(1000)
-_LONGEST_WINDOW = 64
+# As minus the log of a chance. Two logs' beginnings are compared once, and stretches everywhere.
+_UNLIKELY_BEGINNING, _UNLIKELY_STRETCH = math.log(20), math.log(1000)
+_LONGEST_WINDOW, _MOST_CANDIDATES = 64, 64
 _SAMPLED_STEPS, _MANY_VALUES = 20_000, 64
 
 
@@ -137,7 +138,8 @@ class Holdings:
                 break
             seed = ids[shared].encode()
         known = shared == len(lane) and not others and self._lanes[whole] == 1
-        if shared and not (known or self._overlap) and _surprise(lane[:shared], surprises) < 3:
+        doubtful = shared and _surprise(lane[:shared], surprises) < _UNLIKELY_BEGINNING
+        if doubtful and not (known or self._overlap):
             raise Ambiguous(
                 f"it begins with the same {shared:,} episode{'s' * (shared > 1)} as another log, "
                 "which could be chance. Add --overlap=skip if they are copies, or --overlap=keep "
@@ -186,10 +188,11 @@ class Holdings:
 
     def _match_pieces(self, offered: Trace, first: bool, last: bool, matched: set[Trace]) -> None:
         """Only a lane's first episode may lack its beginning, and only its last its end."""
-        steps = offered.steps.tolist()
-        for step in self._by_end.keys() & steps:
-            for stored, at in self._by_end[step][:_LONGEST_WINDOW]:
-                offset = steps.index(step) - at
+        steps = offered.steps
+        ends = {step: at for at, step in enumerate(steps.tolist()) if step in self._by_end}
+        for step, place in ends.items():
+            for stored, at in self._by_end[step][:_MOST_CANDIDATES]:
+                offset = place - at
                 if stored in matched or stored.key == offered.key:
                     continue
                 if stored.id in self.superseded or not _agree(offered, stored, offset):
@@ -209,7 +212,7 @@ class Holdings:
         self, lane: list[Trace], surprises: dict[bytes, float], matched: set[Trace]
     ) -> None:
         keys, needed = [each.key for each in lane], math.log(len(self._traces) * len(lane))
-        needed += _UNLIKELY
+        needed += _UNLIKELY_STRETCH
         typical = _surprise(lane, surprises) / len(lane)
         if not 0 < typical < math.inf:
             return

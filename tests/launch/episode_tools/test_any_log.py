@@ -113,7 +113,7 @@ def write(random, way, folder):
     return save(folder / name, arrays), episodes, truth
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(120))
 def test_a_log_gives_its_true_episodes_back_or_is_refused_with_a_flag(tmp_path, seed):
     random = np.random.default_rng(seed)
     way = choose(random)

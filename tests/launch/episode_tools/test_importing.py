@@ -268,3 +268,17 @@ def test_a_minari_dataset_without_spaces_takes_the_environments_and_drops_repeat
     path.write_text(json.dumps(metadata))
     run_import("minari:own-v0", out, "--env=CartPole-v1")
     assert [each[2:] for each in stored(out)] == [([1, 2, 3], True)]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_episode_that_minari_would_cut_short_is_refused(tmp_path, out, monkeypatch):
+    minari, count = pytest.importorskip("minari"), 33_000
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    steps = minari.data_collector.EpisodeBuffer(
+        observations=np.zeros((count + 1, 4), np.float32),
+        actions=np.zeros(count, int),
+        **{name: [0] * count for name in ("rewards", "terminations", "truncations")},
+    )
+    minari.create_dataset_from_buffers("own-v0", [steps], "CartPole-v1", data_format="arrow")
+    with pytest.raises(UsageError, match="of the 33,000 steps"):
+        run_import("minari:own-v0", out)
