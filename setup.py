@@ -47,7 +47,8 @@ setup(
         "bsuite": ["bsuite>=0.3.5"],
         "classic-control": ["pygame"],
         "dm-control": ["dm-control"],
-        "minari": ["minari[arrow,hdf5,hf]>=0.5", "pyarrow<21"],
+        # Before 14.0.1, pyarrow would unpickle what a file holds.
+        "minari": ["minari[arrow,hdf5,hf]>=0.5", "pyarrow>=14.0.1,<21"],
         "mujoco": ["gymnasium[mujoco]"],
         "onnx": ["tf2onnx>=1.17", "onnx<1.18", "onnxruntime>=1.18"],
         "pettingzoo": ["pettingzoo>=1.25"],

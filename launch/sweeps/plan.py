@@ -125,7 +125,8 @@ def _kept_recipes(
     kept = {}
     for given, old in begun:
         if recipe := recipe_of(old.config.algorithm):
-            today = resolving.fit(given.data, resolving.look(given.data, seconds)).algorithm
+            probe = resolving.look(given.data, seconds, old.spaces, resumes=True)
+            today = resolving.fit(given.data, probe).algorithm
             kept[today.name, recipe_of(today)] = recipe
     return kept
 
