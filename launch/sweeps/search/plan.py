@@ -92,7 +92,7 @@ def make(root: Path, f: flags.FlagValues) -> Search:
     )
     timed |= {"learner": {"accelerated": True}} if f.use_gpu and not f.preset else {}
     data = toml_text.merge(timed, given([]).data)
-    found = resolving.look(data, f.deadline_seconds)
+    found = resolving.look(data, f.deadline_seconds, resumes=old is not None)
     if _tunes_classic(space, data, resolving.fit(data, found)):
         given = functools.partial(_given, read, [*f.set, "algorithm.recipe=classic"])
         data = toml_text.merge(timed, given([]).data)
