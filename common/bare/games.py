@@ -1,24 +1,25 @@
 """A PettingZoo environment as a Gymnasium one, in which each step is one agent's turn.
 
-An agent that leaves gets a last turn, to see its final observation and reward. The action that
-follows that turn is ignored, and the last such turn ends the episode.
+An agent that leaves gets a last turn, to see its final observation and reward. It may still be paid
+after leaving, so that turn waits until the game ends or the agent comes back. A last turn is no
+move: the action that follows it is ignored, and the last such turn ends the episode.
 """
 
 import collections
 import contextlib
+import copy
 import inspect
-import logging
+import math
+import types
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..base.errors import UsageError
-from . import layers, space_data
+from . import layers, registries, space_data
 from .conventions import Convention
 from .wrappers import NOTES
-
-_log = logging.getLogger(__name__)
 
 PREFIX = "pettingzoo:"
 AGENT = "agent_index"  # In the observation.
@@ -31,7 +32,6 @@ GOES_ON, TERMINATED, TRUNCATED = range(3)
 class _Turn(NamedTuple):
     agent: Any
     observation: Any
-    reward: float
     fate: int
     info: Any
 
@@ -41,14 +41,26 @@ def has_agents(env: Any) -> bool:
     return hasattr(env, "step") and callable(getattr(env, "action_space", None))
 
 
+def from_registry(name: str, kwargs: Mapping[str, Any], rendered: bool, adapt: Any) -> Any:
+    """PettingZoo's own game of that id, as `adapt` makes a `Game` of it."""
+    options = dict(kwargs)
+    spec = types.SimpleNamespace(max_episode_steps=options.pop("max_episode_steps", None))
+    return adapt(registries.make_game(name, options, rendered)).limited(spec)
+
+
 def with_agent(observation: Any, index: int, boxed: bool) -> dict[str, Any]:
     return {"observation": observation, AGENT: index} if boxed else {**observation, AGENT: index}
 
 
 class Game(Convention):
-    """Its rewards add up to the mean return of the possible agents."""
+    """Its rewards add up to the mean return of the possible agents.
+
+    A reward counts as soon as it is earned, so the returns are whole wherever play stops.
+    """
 
     is_game = True
+    spec: Any = None
+    _most_moves = math.inf
 
     def __init__(self, env: Any) -> None:
         agents = list(getattr(env, "possible_agents", None) or ())
@@ -68,18 +80,37 @@ class Game(Convention):
         self.opponent = _scripted_player(env)
         self.names = tuple(map(str, agents))
         self._indices = {agent: index for index, agent in enumerate(agents)}
-        self._turns: _InTurn | _Together = _InTurn(env) if self.turn_based else _Together(env)
+        self._form: _InTurn | _Together = _InTurn(env) if self.turn_based else _Together(env)
+
+    def limited(self, spec: Any) -> "Game":
+        """It cuts itself off at the spec's limit, since a wrapper would count last turns too.
+
+        Agents that act together play only whole rounds, and at least one.
+        """
+        self.spec, moves = spec, spec.max_episode_steps
+        self._most_moves = moves if moves and moves > 0 else math.inf
+        return self
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
-        self._returns, self._paid = dict.fromkeys(self.names, 0.0), 0.0
-        return self._shown(self._turns.reset(seed))
+        self._paid, self._moves = 0.0, 0
+        self._gone: dict[Any, _Turn] = {}
+        self._told = dict.fromkeys(self.names, 0.0)  # Each agent's return at its previous turn.
+        self._line_up(self._form.reset(seed))
+        return self._shown()
 
     def step(self, action: Any) -> Any:
-        observation, info = self._shown(self._turns.step(action))
+        if (turn := self._waiting.popleft()).fate == GOES_ON:
+            self._actions[turn.agent] = action
+        if not self._waiting:
+            self._moves += len(self._actions)
+            turns = self._form.step(self._actions)
+            if self._moves + sum(each.fate == GOES_ON for each in turns) > self._most_moves:
+                turns = self._form.cut(turns)
+            self._line_up(turns)
+        observation, info = self._shown()
         before, self._paid = self._paid, sum(self._returns.values()) / len(self.names)
-        over, fate = self._turns.is_last(), self._turn.fate
-        ends = over and fate == TERMINATED, over and fate == TRUNCATED
-        return observation, self._paid - before, *ends, info
+        fate = self._ending if len(self._waiting) == 1 else GOES_ON
+        return observation, self._paid - before, fate == TERMINATED, fate == TRUNCATED, info
 
     @property
     def render_mode(self) -> Any:
@@ -94,15 +125,30 @@ class Game(Convention):
 
     def opponent_action(self) -> Any:
         """That of the environment's own scripted player, for the agent whose turn it is."""
-        return self.opponent(self._turn.agent, self._turn.observation)
+        return self.opponent(*self._waiting[0][:2])
 
-    def _shown(self, turn: _Turn) -> tuple[Any, dict]:
+    def _line_up(self, turns: list[_Turn]) -> None:
+        if not turns:
+            raise ValueError("The environment has no agents. Fill `agents` in its reset.")
+        for turn in turns:
+            if turn.fate != GOES_ON:
+                self._gone.setdefault(turn.agent, turn)
+        moves = [turn for turn in turns if turn.fate == GOES_ON]
+        due = [turn.agent for turn in moves if turn.agent in self._gone] if moves else [*self._gone]
+        self._waiting = collections.deque([*map(self._gone.pop, due), *moves])
+        self._ending = GOES_ON if moves else turns[-1].fate
+        self._actions: dict[Any, Any] = {}
+        returns = self._form.returns()
+        self._returns = {str(agent): returns.get(agent, 0.0) for agent in self._indices}
+
+    def _shown(self) -> tuple[Any, dict]:
+        turn = self._waiting[0]
         if turn.agent not in self._indices:
             raise ValueError(f"The agent {turn.agent!r} is not one of the possible_agents.")
-        self._turn, index = turn, self._indices[turn.agent]
-        self._returns[self.names[index]] += turn.reward
+        name = self.names[index := self._indices[turn.agent]]
+        reward, self._told[name] = self._returns[name] - self._told[name], self._returns[name]
         info = dict(turn.info) if isinstance(turn.info, Mapping) else {}
-        info |= {RETURNS: dict(self._returns), NOTES: {TURN: (index, turn.reward, turn.fate)}}
+        info |= {RETURNS: dict(self._returns), NOTES: {TURN: (index, reward, turn.fate)}}
         return with_agent(turn.observation, index, self.boxed), info
 
 
@@ -136,88 +182,130 @@ def _fate(terminated: Any, truncated: Any) -> int:
     return TERMINATED if terminated else TRUNCATED if truncated else GOES_ON
 
 
+def _last_turn(agent: Any, observation: Any, fate: int, info: Any) -> _Turn:
+    """It is shown after the game has moved on, and may have reused its buffers."""
+    with contextlib.suppress(Exception):  # It may hold what cannot be copied.
+        info = copy.deepcopy(info)
+    return _Turn(agent, copy.deepcopy(observation), fate, info)
+
+
+def _truncated(turns: list[_Turn]) -> list[_Turn]:
+    return [
+        _last_turn(each.agent, each.observation, TRUNCATED, each.info)
+        if each.fate == GOES_ON
+        else each
+        for each in turns
+    ]
+
+
 class _InTurn:
-    """The turns of an `AECEnv` are its own."""
+    """An `AECEnv`. Each call returns the turns up to its next move, or up to its end."""
 
     def __init__(self, env: Any) -> None:
         self._env = env
 
-    def reset(self, seed: int | None) -> _Turn:
+    def reset(self, seed: int | None) -> list[_Turn]:
         self._env.reset(seed=seed)
-        self._left: set[Any] = set()
-        return self._next()
+        self._collected: dict[Any, float] = collections.defaultdict(float)
+        self._playing: dict[Any, Any] = {}  # The last observation of each that has moved.
+        # What `last` gave to each that has earned nothing since. Not all games clear that at once.
+        self._stale: dict[Any, float] = {}
+        return self._next_turns()
 
-    def step(self, action: Any) -> _Turn:
-        self._env.step(action if self._turn.fate == GOES_ON else None)
-        if not self._env.agents:  # It removed them without their last turns.
-            raise ValueError(
-                "The agents left before they had seen the end. Keep each in `agents` until it has "
-                "stepped with None, as `_was_dead_step` does."
-            )
-        return self._next()
+    def step(self, actions: dict) -> list[_Turn]:
+        self._step(*actions.values())
+        return self._next_turns()
 
-    def is_last(self) -> bool:
-        return self._left.issuperset(self._env.agents)
+    def cut(self, turns: list[_Turn]) -> list[_Turn]:
+        """As if the game had truncated every agent."""
+        env, (*gone, mover) = self._env, _truncated(turns)
+        for agent in env.agents:
+            if agent != mover.agent:
+                fate = _fate(env.terminations.get(agent), True)
+                gone.append(_last_turn(agent, env.observe(agent), fate, env.infos.get(agent)))
+        return [*gone, mover]
 
-    def _next(self) -> _Turn:
-        observation, reward, terminated, truncated, info = self._env.last()
-        agent, fate = self._env.agent_selection, _fate(terminated, truncated)
-        (self._left.discard if fate == GOES_ON else self._left.add)(agent)
-        self._turn = _Turn(agent, observation, _number(reward), fate, info)
-        return self._turn
+    def returns(self) -> Mapping[Any, float]:
+        owed = {agent: self._collected[agent] + self._owed(agent) for agent in self._env.agents}
+        return {**self._collected, **owed}
+
+    def _owed(self, agent: Any) -> float:
+        stale = agent in self._stale
+        return 0.0 if stale else _number(self._env._cumulative_rewards.get(agent, 0))
+
+    def _step(self, action: Any) -> None:
+        self._env.step(action)
+        latest, totals = self._env.rewards, self._env._cumulative_rewards
+        self._stale = {
+            agent: total
+            for agent, total in self._stale.items()
+            if not latest.get(agent) and totals.get(agent) == total
+        }
+
+    def _next_turns(self) -> list[_Turn]:
+        env, turns = self._env, list[_Turn]()
+        while env.agents:
+            observation, reward, terminated, truncated, info = env.last()
+            agent, fate = env.agent_selection, _fate(terminated, truncated)
+            if fate != GOES_ON and any(agent == each.agent for each in turns):
+                break  # It never removes its last agent.
+            self._stale[agent] = reward = _number(reward)
+            self._collected[agent] += reward
+            if fate == GOES_ON:
+                self._playing[agent] = observation
+                return [*turns, *self._removed(), _Turn(agent, observation, fate, info)]
+            turns.append(_last_turn(agent, observation, fate, info))
+            self._playing.pop(agent, None)
+            self._step(None)
+        return turns + self._removed()
+
+    def _removed(self) -> list[_Turn]:
+        """Last turns for agents that the game took out without one."""
+        turns, present = [], set(self._env.agents)
+        for agent in [each for each in self._playing if each not in present]:
+            if agent not in self._env._cumulative_rewards:
+                raise ValueError(
+                    f"{agent} left before it had seen its last reward. Keep each agent in `agents` "
+                    "until it has stepped with None, as `_was_dead_step` does."
+                )
+            self._collected[agent] += self._owed(agent)
+            turns.append(_last_turn(agent, self._playing.pop(agent), TERMINATED, {}))
+        return turns
 
 
 class _Together:
-    """The agents of a `ParallelEnv` choose in turn, and it steps once all have."""
+    """A `ParallelEnv`. Each call returns the turns of one round."""
+
+    cut = staticmethod(_truncated)
 
     def __init__(self, env: Any) -> None:
         self._env = env
-        self._waiting: collections.deque[_Turn] = collections.deque()
-        self._warned = False
 
-    def reset(self, seed: int | None) -> _Turn:
+    def reset(self, seed: int | None) -> list[_Turn]:
         observations, infos = self._env.reset(seed=seed)
-        self._waiting.clear()
-        self._seen: dict[Any, Any] = {}  # The last observation of each that takes part.
-        self._owed: dict[Any, float] = {}
-        self._line_up(observations, {}, {}, {}, infos)
-        return self._waiting[0]
+        self._returns: dict[Any, float] = collections.defaultdict(float)
+        self._playing: dict[Any, Any] = {}  # The last observation of each.
+        return self._round(observations, {}, {}, {}, infos)
 
-    def step(self, action: Any) -> _Turn:
-        if (turn := self._waiting.popleft()).fate == GOES_ON:
-            self._actions[turn.agent] = action
-        if not self._waiting:
-            self._line_up(*self._env.step(self._actions))
-        return self._waiting[0]
+    def step(self, actions: dict) -> list[_Turn]:
+        return self._round(*self._env.step(actions))
 
-    def is_last(self) -> bool:
-        return len(self._waiting) == 1 and not self._seen
+    def returns(self) -> Mapping[Any, float]:
+        return self._returns
 
-    def _line_up(
+    def _round(
         self, observations: Any, rewards: Any, terminations: Any, truncations: Any, infos: Any
-    ) -> None:
-        """Those that leave come first."""
-        self._actions: dict[Any, Any] = {}
+    ) -> list[_Turn]:
         for agent, reward in rewards.items():
-            self._owed[agent] = self._owed.get(agent, 0.0) + _number(reward)
-        present, turns = set(self._env.agents), []
-        for agent in dict.fromkeys([*self._seen, *self._env.agents]):
+            self._returns[agent] += _number(reward)
+        present, gone, moves = set(self._env.agents), [], []
+        for agent in dict.fromkeys([*self._playing, *self._env.agents]):
             fate = _fate(terminations.get(agent), truncations.get(agent))
-            if fate == GOES_ON and agent not in present:
-                fate = TERMINATED
-            if fate == GOES_ON:
-                seen = self._seen[agent] = observations[agent]
-            elif agent in self._seen:
-                seen = observations.get(agent, self._seen.pop(agent))
-            else:
-                continue
-            turns.append(_Turn(agent, seen, self._owed.pop(agent, 0.0), fate, infos.get(agent)))
-        if not turns:
-            raise ValueError("The environment has no agents. Fill `agents` in its reset.")
-        if not (self._seen or self._warned) and any(self._owed.values()):
-            self._warned = True
-            _log.warning(
-                "An agent was paid a reward after it had left, which counts in no return and is "
-                "not learnt from. Keep the agent in `agents` until its last reward."
-            )
-        self._waiting += sorted(turns, key=lambda turn: turn.fate == GOES_ON)
+            if fate == GOES_ON and agent in present:
+                self._playing[agent] = observations[agent]
+                moves.append(_Turn(agent, observations[agent], fate, infos.get(agent)))
+            elif agent in self._playing:
+                seen = observations.get(agent, self._playing.pop(agent))
+                fate = TERMINATED if fate == GOES_ON else fate
+                gone.append(_last_turn(agent, seen, fate, infos.get(agent)))
+        return gone + moves

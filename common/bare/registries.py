@@ -137,6 +137,8 @@ def make(name: str, kwargs: Mapping[str, Any], rendered: bool) -> Any:
         options["render_mode"] = "rgb_array"
     # The id may come from the server. An exact key of the registry can never cause an import.
     env = sys.modules["gymnasium"].make(spec, **options)
+    if getattr(type(env.unwrapped), "is_game", False):
+        env = env.unwrapped.limited(env.spec)
     return _drawing(env) if rendered else env
 
 

@@ -14,10 +14,10 @@ def of(experiment: Experiment) -> Flow:
     flow = (rollouts if config.algorithm.on_policy else replay).make(experiment)
     if experiment.spaces.agents:
         flow = turns.apply(flow, experiment)
-    if config.replay.hindsight_goals:
-        flow = hindsight.apply(flow, experiment)
     if config.replay.prioritized:
         flow = prioritized.apply(flow, experiment)
+    if config.replay.hindsight_goals:
+        flow = hindsight.apply(flow, experiment)
     if config.dataset.uri is not None:
         flow = dataset.apply(flow, experiment)
     return flow

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tf_agents.trajectories import Trajectory
 
     from common.environments.factory import Wrap
+    from common.specs.evidence import Evidence
     from common.specs.rows import Step
     from common.wire import messages
     from common.wire.connection import Connection
@@ -88,6 +89,7 @@ class Counters(Protocol):
     env_steps: int
     train_steps: int
     top_priority: float
+    goals: Evidence
 
 
 class Reader(Protocol):

@@ -1,7 +1,8 @@
 """Hindsight replay (Andrychowicz et al., 2017): steps are also stored with goals that were reached.
 
 Only actors have the environment's functions, so they relabel. Each real item comes with the same
-number of relabelled ones, which keeps the count of steps and the rate limiter exact.
+number of further ones, which keeps the count of steps and the rate limiter exact. Those hold real
+steps again where relabelling would be wrong, or has stopped.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from typing import Any
 
 from common.config.experiment import Experiment
 from common.flows import replay
-from common.flows.flow import ActorSide, Flow, Writer
+from common.flows.flow import ActorSide, Flow, Reader, Writer
 
 WINDOW = 200  # How many of a copy's last steps are drawn from. No goal is further ahead.
 
@@ -33,6 +34,11 @@ def apply(flow: Flow, experiment: Experiment) -> Flow:
 
         return RelabellingWriter(actor, experiment, WINDOW)
 
+    def reader(*arguments: Any) -> Reader:
+        from common.flows.parts.retraction import RetractingReader
+
+        return RetractingReader(flow.reader, flow.row_spec(), *arguments)
+
     # To the limiter, it is a run with that many more copies of the environment.
     ratio = own.samples_per_insert and own.samples_per_insert / (1 + goals)
     stored = dataclasses.replace(
@@ -46,6 +52,7 @@ def apply(flow: Flow, experiment: Experiment) -> Flow:
         rate_limiter=functools.partial(replay.rate_limiter, stored, least),
         wrap=wrap,
         writer=writer,
+        reader=reader,
         steps_per_item=Fraction(flow.steps_per_item, 1 + goals),
         remark=f"Goals are relabelled in hindsight: each step is also stored with {goals} that "
         "its episode went on to reach.",

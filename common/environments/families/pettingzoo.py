@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from common.bare import registries
+from common.bare import games, registries
 from common.environments import adapters
 from common.environments.families import Family
 
 
 def make(name: str, kwargs: Mapping[str, Any], rendered: bool) -> adapters.Game:
-    return adapters.Game(registries.make_game(name, kwargs, rendered))
+    return games.from_registry(name, kwargs, rendered, adapters.Game)
 
 
 FAMILY = Family(registries.resolve_game, make, "pettingzoo", ("pettingzoo",), users_own=True)

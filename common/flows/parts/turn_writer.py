@@ -23,6 +23,7 @@ _ROWS_AT_ONCE = 2  # A cut adds a row, so more must leave than turns come.
 @dataclasses.dataclass(slots=True)
 class _Row:
     values: tuple  # The observation's leaves, the action, and its info.
+    turn: int
     step_type: int = MID
     next_step_type: int = MID
     reward: float = 0.0
@@ -40,6 +41,7 @@ class TurnWriter:
         own = experiment.config.algorithm
         held = _HELD_ROLLOUTS * own.stride if own.on_policy else _HELD_TURNS
         self._longest = max(held // experiment.spaces.agent_count, _FEWEST_MOVES)
+        self._turns, self._most_idle_turns = 0, self._longest * experiment.spaces.agent_count
         size = experiment.config.actor.num_envs
         self._open: list[dict[float, list[_Row]]] = [{} for _ in range(size)]  # By game and agent.
         self._lanes: list[collections.deque[_Row]] = [collections.deque() for _ in range(size)]
@@ -51,7 +53,9 @@ class TurnWriter:
 
     def write(self, step: Step, action: np.ndarray, after: Step, info: Any, version: int) -> None:
         self._take(step, action, info, after.step_type == FIRST)
-        self._version = version
+        self._version, self._turns = version, self._turns + 1
+        if self._turns % self._most_idle_turns == 0:
+            self._cut_idle()
         for _ in range(min(_ROWS_AT_ONCE, *map(len, self._lanes))):
             self._inner.write(*self._next_rows(), version)
 
@@ -75,15 +79,25 @@ class TurnWriter:
             rows = by_agent.setdefault(agent, [])
             if rows:
                 rows[-1].reward, rows[-1].discount = reward, float(fate != games.TERMINATED)
-            rows.append(_Row(values))
+            rows.append(_Row(values, self._turns))
             if fate != games.GOES_ON:
                 self._finish(by_agent.pop(agent))
             elif len(rows) > self._longest:
-                self._finish(rows)
-                by_agent[agent] = [_Row(values)]
-            # A time limit or a failure leaves moves whose outcome is unknown. They are dropped.
+                self._cut(rows)
+            # A failure or a stop leaves moves whose outcome is unknown. They are dropped.
             while ends and by_agent:
                 self._finish(by_agent.popitem()[1])
+
+    def _cut_idle(self) -> None:
+        """An agent that has left may wait long for its last turn. Its earlier moves need not."""
+        for by_agent in self._open:
+            for rows in by_agent.values():
+                if self._turns - rows[-1].turn > self._most_idle_turns:
+                    self._cut(rows)
+
+    def _cut(self, rows: list[_Row]) -> None:
+        self._finish(rows)
+        rows[:] = [_Row(rows[-1].values, rows[-1].turn)]
 
     def _finish(self, rows: list[_Row]) -> None:
         if len(rows) > 1:

@@ -8,7 +8,6 @@ import pytest
 import chorus
 from actor.episodes import play
 from common.base.errors import UsageError
-from common.config.sections import Env
 from common.environments import factory, probe
 from common.specs import actions
 from common.specs.memory import Memory
@@ -126,13 +125,12 @@ class SlowNim(Nim):
         time.sleep(600)
 
 
-@pytest.mark.parametrize(("said", "warned"), [(None, True), (True, False), (False, False)])
-def test_a_game_too_slow_to_judge_gets_a_guess_and_a_warning(monkeypatch, said, warned):
+def test_a_game_too_slow_to_judge_is_refused_until_the_user_says(monkeypatch):
     monkeypatch.setattr(probe, "_LONGEST_STAGE_SECONDS", 0.5)
     chorus.register_environment("Game-v0", SlowNim)
-    found = probe.probe(Env("Game-v0", competitive=said), 600)
-    assert found.competitive and not found.complete
-    assert any("is a guess" in each for each in found.warnings) is warned
+    with pytest.raises(UsageError, match=r"Set env\.competitive=true if"):
+        experiments.resolved("Game-v0", "dqn")
+    assert experiments.resolved("Game-v0", "dqn", "env.competitive=true").config.env.competitive
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import contextlib
+import types
 
 import gymnasium
 import numpy as np
@@ -7,13 +8,19 @@ import tensorflow as tf
 from tf_agents.trajectories import Trajectory
 
 import chorus
+from common import config as configs
 from common import flows
+from common.assembly import layers, resuming
+from common.bare.goals import CHECK
 from common.base.errors import UsageError
-from common.environments import factory
+from common.environments import factory, goals
 from common.flows.flow import NO_FILL
 from common.flows.parts.relabelling import Recent
 from common.specs import actions
+from common.specs.step_types import FIRST, LAST
+from common.wire import messages
 from learner.input import transitions
+from replay_server import checkpoints as replay_checkpoints
 from tests.support import experiments
 from tests.support.task_envs import BitFlip
 
@@ -56,14 +63,15 @@ def relabelled(env, *assignments, steps=80):
     """Those transitions that the learner would give a weight."""
     chosen = experiments.resolved(env, "dqn", "actor.num_envs=4", *assignments)
     wrap, random = flows.of(chosen).wrap, np.random.default_rng(0)
-    recent, sequences = Recent(chosen, 200), []
+    recent, audit, sequences = Recent(chosen, 200), goals.Audit(), []
     envs = factory.make_batch(chosen.config.env, chosen.spaces, 4, 0, wrap=wrap)
     with contextlib.closing(envs):
         step = envs.reset()
         for _ in range(steps):
             action = actions.sample(chosen.spaces, None, 4, random)
             recent.add(step, action, step := envs.step(action), {})
-            rows = [Trajectory(*row) for row in recent.relabelled(step.notes)]
+            audit.add(step.notes[CHECK])
+            rows = [Trajectory(*r) for r in recent.relabelled(audit.evidence, may_assume=True)]
             sequences.append(tf.nest.map_structure(lambda *each: np.stack(each, 1), *rows))
     joined = tf.nest.map_structure(lambda *each: tf.concat(each, 0), *sequences)
     made, weight = transitions.n_step(joined, 0.5)
@@ -86,18 +94,19 @@ def test_a_relabelled_step_has_the_environments_reward_and_termination(workers):
 
 
 @pytest.mark.parametrize("fault", [None, "nan", "raise"])
-def test_n_steps_share_a_later_goal_of_their_episode_and_keep_what_no_goal_changes(fault):
+def test_n_steps_share_a_later_goal_of_their_episode_unless_they_end_in_a_fall(fault):
     chorus.register_environment("Walk-v0", lambda: Walk(fault))
     before, _, after = relabelled("Walk-v0", "algorithm.n_step=3")
     start, goal = (before.observation[key][:, 0] for key in ("achieved_goal", "desired_goal"))
-    assert len(start) > 100 and (start // 100 == goal // 100).all()
-    assert set(goal - start) == {1, 2, 3, 4, 5}
-    steps = np.minimum(goal - start, 3)
-    np.testing.assert_equal(after.observation["achieved_goal"][:, 0], start + steps)
-    fell = (start + steps) % 200 == 5
-    distances = sum(0.5**t * np.maximum(goal - start - 1 - t, 0) for t in range(3))
+    end, real = after.observation["achieved_goal"][:, 0], goal == -1
+    steps, fell = end - start, end % 200 == 5
+    assert (~real).sum() > 100 and (start // 100 == goal // 100)[~real].all()
+    assert set((goal - start)[~real]) == {1, 2, 3, 4, 5}
+    np.testing.assert_equal(steps[~real], np.minimum(goal - start, 3)[~real])
+    np.testing.assert_equal(real, fell)
+    distances = (np.minimum(abs(goal - start - 1 - t), 9) * (t < steps) / 2**t for t in range(3))
     assert fell.any()
-    np.testing.assert_allclose(after.reward, -distances - 50 * fell * 0.5 ** (steps - 1))
+    np.testing.assert_allclose(after.reward, -sum(distances) - 50 * fell * 0.5 ** (steps - 1))
     np.testing.assert_allclose(after.discount, ~fell * 0.5 ** (steps - 1))
 
 
@@ -110,9 +119,9 @@ def test_the_limiter_and_the_count_of_steps_leave_relabelled_sequences_out():
 
 
 def test_only_off_policy_runs_relabel_and_all_log_their_success():
-    for algorithm, goals in (("dqn", 4), ("ppo", 0)):
+    for algorithm, count in (("dqn", 4), ("ppo", 0)):
         config = experiments.resolved("BitFlip-v0", algorithm).config
-        assert (config.replay.hindsight_goals, config.env.info_keys) == (goals, ("is_success",))
+        assert (config.replay.hindsight_goals, config.env.info_keys) == (count, ("is_success",))
     with pytest.raises(UsageError, match="Only an off-policy run"):
         experiments.resolved("BitFlip-v0", "ppo", "replay.hindsight_goals=2")
     with pytest.raises(UsageError, match="needs an observation with achieved_goal"):
@@ -129,14 +138,68 @@ class Bare(Walk):
 
 
 @pytest.mark.parametrize(
-    ("make", "goals", "phrase"),
+    ("make", "phrase"),
     [
-        (Abstract, 0, "since trying that raised NotImplementedError."),
-        (Bare, 0, "since it has no compute_reward"),
-        (lambda: gymnasium.wrappers.TransformReward(BitFlip(), abs), 4, "Its rewards differ"),
+        (Abstract, "since trying that raised NotImplementedError."),
+        (Bare, "since it has no compute_reward"),
+        (lambda: gymnasium.wrappers.TransformReward(BitFlip(), abs), "did not pay what"),
     ],
 )
-def test_goals_that_cannot_be_trusted_get_a_warning(said, make, goals, phrase):
+def test_goals_that_cannot_be_trusted_are_not_relabelled(said, make, phrase):
     chorus.register_environment("Doubtful-v0", make)
-    assert experiments.resolved("Doubtful-v0", "dqn").config.replay.hindsight_goals == goals
+    assert experiments.resolved("Doubtful-v0", "dqn").config.replay.hindsight_goals == 0
     assert phrase in said()
+    with pytest.raises(UsageError, match=phrase):
+        experiments.resolved("Doubtful-v0", "dqn", "replay.hindsight_goals=4")
+
+
+def test_a_stored_run_resumes_without_hindsight_if_its_goals_cannot_be_trusted():
+    chorus.register_environment("Doubtful-v0", BitFlip)
+    stored = experiments.resolved("Doubtful-v0", "dqn")
+    chorus.register_environment(
+        "Doubtful-v0", lambda: gymnasium.wrappers.TransformReward(BitFlip(), abs)
+    )
+    resumed = resuming.resolve(layers.read(env="Doubtful-v0"), stored, {}, 600)
+    assert configs.differences(stored.config, resumed.config) == {"replay.hindsight_goals": (4, 0)}
+
+
+@pytest.mark.parametrize(
+    ("checked", "resumed_goals", "kept"), [(True, 4, 5), (True, 0, 1), (False, 4, 1)]
+)
+def test_relabelled_items_are_restored_only_while_they_can_be_retracted(
+    tmp_path, monkeypatch, checked, resumed_goals, kept
+):
+    def experiment(goals):
+        own = f"replay={{hindsight_goals = {goals}, samples_per_insert = 'none', min_size = 1}}"
+        return experiments.make("BitFlip-v0", "dqn", own, "actor.num_envs=4", "algorithm.n_step=1")
+
+    def checkpoints(chosen, name):
+        (tmp_path / name).mkdir()
+        return replay_checkpoints.ReplayCheckpoints(tmp_path, tmp_path / name, chosen)
+
+    chosen = experiment(4)
+    saver, flow = checkpoints(chosen, "first"), flows.of(chosen)
+    if not checked:  # As a release wrote it.
+        owner = replay_checkpoints._Owner
+        monkeypatch.setattr(replay_checkpoints, "_Owner", lambda *fields, **_: owner(*fields))
+    with experiments.serving(chosen, tmp_path, saver.checkpointer) as connection:
+        report = messages.Report("", 0, "collect")
+        link = types.SimpleNamespace(connection=connection, state=None, report=report)
+        link.report_now, writer = lambda: None, flow.writer(link)
+        envs = factory.make_batch(chosen.config.env, chosen.spaces, 4, 0, wrap=flow.wrap)
+        step, action = envs.reset(), np.zeros(4, chosen.spaces.action.stored_dtype)
+        for _ in range(31):
+            assert writer.has_room(60)
+            writer.write(step, action, step := envs.step(action), {}, 0)
+        assert writer.flush(60) and saver.save(connection.client, "")
+    monkeypatch.undo()
+    resumed = experiment(resumed_goals)
+    loader = checkpoints(resumed, "second")
+    assert loader.stage_newest().items * resumed.config.replay.sequences_per_item == kept * 4 * 30
+    with experiments.serving(resumed, tmp_path, loader.checkpointer) as connection:
+        items = [
+            tf.nest.pack_sequence_as(flow.row_spec(), each)
+            for each in experiments.all_items(connection)
+        ]
+    marked = [(i.step_type[-1] == LAST) & (i.next_step_type[-1] != FIRST) for i in items]
+    assert np.any(marked) == (kept == 5)

@@ -10,7 +10,7 @@ from common.specs.step_types import FIRST, LAST
 from tests.support import experiments
 
 
-def episodes(env, turns, *assignments, action=0):
+def episodes(env, turns, *assignments, action=0, stopped=True):
     """What a writer gets: for each agent's episode, its index and (seen, reward, discount)s."""
     chosen = experiments.make(env, "dqn", "actor.num_envs=2", *assignments)
     rows = []
@@ -25,7 +25,8 @@ def episodes(env, turns, *assignments, action=0):
     step = envs.reset()
     for _ in range(turns):
         writer.write(step, chosen_actions, step := envs.step(chosen_actions), {}, 0)
-    writer.write_out(step, chosen_actions, {})
+    if stopped:
+        writer.write_out(step, chosen_actions, {})
     found = []
     for lane in range(2):
         for row in rows:
@@ -52,10 +53,17 @@ def test_agents_that_join_and_leave_each_get_an_episode_with_its_own_kind_of_end
     assert episodes("Shifts-v0", 11, action=1) == [early] * 2 + [late] * 2 + [always] * 2
 
 
-@pytest.mark.parametrize("limit", [[], ["env.kwargs.max_episode_steps=300"]])
-def test_a_long_game_is_cut_into_truncated_pieces_that_lose_no_move(limit):
-    found = episodes("Shifts-v0", 300, "env.kwargs.length=900", *limit)
+@pytest.mark.parametrize(
+    ("limit", "hours"), [([], 149), (["env.kwargs.max_episode_steps=297"], 148)]
+)
+def test_a_long_game_is_cut_into_truncated_pieces_that_lose_no_move(limit, hours):
+    found = episodes("Shifts-v0", 299, "env.kwargs.length=900", *limit)
     pieces = [each[1:] for each in found if each[0] == 2]
     moves = sorted(move for piece in pieces for move in piece[:-1])
-    assert moves == [(hour, hour, 1) for hour in range(149) for _ in range(2)]
+    assert moves == [(hour, hour, 1) for hour in range(hours) for _ in range(2)]
     assert len(pieces) == 4 and all(piece[-1] == piece[-2][0] + 1 for piece in pieces)
+
+
+def test_the_earlier_moves_of_an_agent_that_has_left_do_not_wait_for_the_games_end():
+    found = episodes("Shifts-v0", 900, "env.kwargs.length=2000", stopped=False)
+    assert [each for each in found if each[0] == 0] == [[0, (0, 10, 1), 1]] * 2
