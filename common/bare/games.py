@@ -185,8 +185,14 @@ def _fate(terminated: Any, truncated: Any) -> int:
 def _last_turn(agent: Any, observation: Any, fate: int, info: Any) -> _Turn:
     """It is shown after the game has moved on, and may have reused its buffers."""
     with contextlib.suppress(Exception):  # It may hold what cannot be copied.
-        info = copy.deepcopy(info)
-    return _Turn(agent, copy.deepcopy(observation), fate, info)
+        info = _copy(info)
+    return _Turn(agent, _copy(observation), fate, info)
+
+
+def _copy(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _copy(each) for key, each in value.items()}
+    return value.copy() if type(value) is np.ndarray else copy.deepcopy(value)
 
 
 def _truncated(turns: list[_Turn]) -> list[_Turn]:
@@ -210,6 +216,7 @@ class _InTurn:
         self._playing: dict[Any, Any] = {}  # The last observation of each that has moved.
         # What `last` gave to each that has earned nothing since. Not all games clear that at once.
         self._stale: dict[Any, float] = {}
+        self._read_tables()
         return self._next_turns()
 
     def step(self, actions: dict) -> list[_Turn]:
@@ -219,32 +226,36 @@ class _InTurn:
     def cut(self, turns: list[_Turn]) -> list[_Turn]:
         """As if the game had truncated every agent."""
         env, (*gone, mover) = self._env, _truncated(turns)
-        for agent in env.agents:
+        for agent in self._agents:
             if agent != mover.agent:
                 fate = _fate(env.terminations.get(agent), True)
                 gone.append(_last_turn(agent, env.observe(agent), fate, env.infos.get(agent)))
         return [*gone, mover]
 
     def returns(self) -> Mapping[Any, float]:
-        owed = {agent: self._collected[agent] + self._owed(agent) for agent in self._env.agents}
+        owed = {agent: self._collected[agent] + self._owed(agent) for agent in self._agents}
         return {**self._collected, **owed}
 
     def _owed(self, agent: Any) -> float:
-        stale = agent in self._stale
-        return 0.0 if stale else _number(self._env._cumulative_rewards.get(agent, 0))
+        return 0.0 if agent in self._stale else _number(self._totals.get(agent, 0))
+
+    def _read_tables(self) -> None:
+        """Once a step, since each reading passes through all of the game's wrappers."""
+        self._agents, self._totals = self._env.agents, self._env._cumulative_rewards
 
     def _step(self, action: Any) -> None:
         self._env.step(action)
-        latest, totals = self._env.rewards, self._env._cumulative_rewards
+        self._read_tables()
+        latest = self._env.rewards
         self._stale = {
             agent: total
             for agent, total in self._stale.items()
-            if not latest.get(agent) and totals.get(agent) == total
+            if not latest.get(agent) and self._totals.get(agent) == total
         }
 
     def _next_turns(self) -> list[_Turn]:
         env, turns = self._env, list[_Turn]()
-        while env.agents:
+        while self._agents:
             observation, reward, terminated, truncated, info = env.last()
             agent, fate = env.agent_selection, _fate(terminated, truncated)
             if fate != GOES_ON and any(agent == each.agent for each in turns):
@@ -261,9 +272,9 @@ class _InTurn:
 
     def _removed(self) -> list[_Turn]:
         """Last turns for agents that the game took out without one."""
-        turns, present = [], set(self._env.agents)
+        turns, present = [], set(self._agents)
         for agent in [each for each in self._playing if each not in present]:
-            if agent not in self._env._cumulative_rewards:
+            if agent not in self._totals:
                 raise ValueError(
                     f"{agent} left before it had seen its last reward. Keep each agent in `agents` "
                     "until it has stepped with None, as `_was_dead_step` does."

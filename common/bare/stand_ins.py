@@ -79,10 +79,11 @@ class Copier:
 
     def _stand_in(self, value: Any) -> Any:
         """Only an object whose whole state is in its `__dict__` can be copied bit by bit."""
-        kind = type(value)
+        kind: Any = type(value)
         if not any(vars(each).get("__slots__") for each in kind.__mro__):
             with contextlib.suppress(TypeError):
-                unread, other = _class_data(kind) | vars(value), object.__new__(_lazy(kind))
+                unread = _class_data(kind) | vars(value)
+                other: Any = object.__new__(_lazy(kind))
                 vars(other)[_UNREAD] = unread, self
                 return other
         return copy.deepcopy(value)

@@ -85,7 +85,8 @@ class Audit:
         elif nearest:
             self._arrivals = [*(each for each in self._arrivals if each > limit), nearness]
             del self._arrivals[:-_LIKELY_ARRIVALS]
-            needed = (_SURE_ARRIVALS if evidence.crashes else 1) if sure else _LIKELY_ARRIVALS
+            doubtful = evidence.crashes and evidence.ends_at is None
+            needed = (_SURE_ARRIVALS if doubtful else 1) if sure else _LIKELY_ARRIVALS
             if len(self._arrivals) >= needed:
                 self._note(ends_at=max(self._arrivals[-needed:]))
         elif not evidence.crashes:  # Episodes end only at the goal, and yet not always there.

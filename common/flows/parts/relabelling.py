@@ -103,7 +103,7 @@ class Recent:
         self._now += 1
         for ring, each in zip(self._seen, spaces.flatten(after.observation), strict=True):
             ring[self._now % self._window] = each
-        arrived = (check.nearness == 0) & (check.fate == GOES_ON)
+        arrived = np.equal(check.nearness, 0) & (check.fate == GOES_ON)
         for ring in (self._seen[place] for place in self._sources if arrived.any()):
             self._redraws_goals |= bool((ring[at] != ring[self._now % self._window])[arrived].any())
         self._trusted_from[(after.step_type == FIRST) & (step.step_type != LAST)] = self._now

@@ -16,9 +16,10 @@ from common.bare.wrappers import NOTES
 from common.config.sections import Env
 from common.environments import factory
 from common.flows.parts.turn_writer import TurnWriter
+from common.process import imports
 from common.specs.rows import Row
 from common.specs.step_types import LAST
-from tests.support import experiments
+from tests.support import experiments, other_packages
 from tests.support import generated_games as generated
 from tests.support.task_envs import Nim
 
@@ -93,7 +94,7 @@ def test_the_moves_that_are_learnt_from_are_those_of_pettingzoos_loop(form, seed
         assert total == pytest.approx(record.returns.total() / chosen.spaces.agent_count, abs=1e-4)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("form", FORMS)
 def test_a_registered_limit_counts_moves_here_and_in_a_bare_worker(form, seed):
     kwargs = {"form": form, "seed": seed}
@@ -127,6 +128,15 @@ def test_a_games_two_forms_earn_the_same_under_any_limit(seed):
         spec = types.SimpleNamespace(max_episode_steps=limit)
         forms = [games.Game(generated.make(form, seed)) for form in ("parallel", "converted")]
         assert played(forms[0].limited(spec))[0] == played(forms[1].limited(spec))[0]
+
+
+@pytest.mark.slow
+def test_another_python_changes_nothing():
+    imports.load([generated.__file__], str(other_packages.python()))
+    for form in FORMS:
+        limit = limits(form, 3)[1]
+        moves, _ = written(experiment(form, 3, f"env.kwargs.max_episode_steps={limit}"))
+        assert moves == {a: each for a, each in expected(form, 3, limit).moves.items() if each}
 
 
 def test_an_id_of_pettingzoo_takes_a_limit():

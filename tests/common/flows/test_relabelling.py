@@ -12,14 +12,15 @@ import tensorflow as tf
 
 from common import flows
 from common.bare.goals import Fault, Hindsight
-from common.environments import factory, goals
+from common.environments import factory, goals, remote
 from common.flows.parts import retraction
 from common.flows.parts.relabelling import RelabellingWriter
+from common.process import imports
 from common.specs.rows import Row
 from common.wire import messages
 from learner.input import transitions
 from learner.progress import News, Progress
-from tests.support import experiments, goal_tasks
+from tests.support import experiments, goal_tasks, other_packages
 from tests.support.goal_tasks import Rules
 
 COPIES = 4
@@ -188,6 +189,17 @@ def test_workers_change_nothing(twist):
     run = Run(Rules.drawn(1, twist=twist), "env.workers=2")
     with contextlib.closing(run.actors[0].envs):
         assert bool(run.play(100).check()[0]) == (twist != "boosted")
+
+
+@pytest.mark.slow
+def test_another_python_changes_nothing():
+    tasks = [Rules.drawn(1, twist=twist) for twist in ("meddles", "boosted", "relay")]
+    here = [Run(rules).play(100) for rules in tasks]
+    imports.load([goal_tasks.__file__], str(other_packages.python()))
+    for rules, local in zip(tasks, here, strict=True):
+        run = Run(rules).play(100)
+        assert remote.within(run.actors[0].envs._envs[0])
+        assert (run.check(), run.progress.goals) == (local.check(), local.progress.goals)
 
 
 @pytest.mark.parametrize(
