@@ -60,7 +60,7 @@ def play(
             failed = active & (step.step_type == FIRST)  # It starts again, and is not scored.
             totals[failed] = lengths[failed] = 0
             ended |= active & (step.step_type == LAST)
-            active &= ~ended & (lengths < max_steps)
+            active &= ~ended & (lengths + step.moves <= max_steps)  # A last turn is no move.
             played.failed += int(failed.sum())
             if played.failed > _FAILURES * (episodes + 1):
                 raise NoScore(

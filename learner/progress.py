@@ -10,6 +10,7 @@ import numpy as np
 
 from common.config import Config
 from common.config.sections import Stop
+from common.specs.evidence import Evidence
 from common.storage import records
 from common.wire.messages import Evaluation, Report
 
@@ -36,6 +37,7 @@ class Progress(msgspec.Struct, kw_only=True):
     last: Evaluation | None = None
     highest: float | None = None  # Of all returns, where eval.tolerance lets `best` be lower.
     top_priority: float = 1.0  # The highest that any sequence has had.
+    goals: Evidence = Evidence()  # From all actors, on relabelling in hindsight.
     metrics_bytes: int = 0  # The length of metrics.jsonl at the checkpoint.
     # How env_steps is worked out for the present start of the server.
     server: str = ""
@@ -59,6 +61,7 @@ class Progress(msgspec.Struct, kw_only=True):
             self.server, self.steps_before_server = news.server, self.settled_env_steps
             self.rows, self.resets, self.reported_episodes = {}, {}, {}
         for report in news.reports:
+            self.goals = self.goals.merged(report.goals)
             if (new := report.episodes - self.reported_episodes.get(report.sender, 0)) > 0:
                 self.episodes += new
                 self.reported_episodes[report.sender] = report.episodes

@@ -26,6 +26,7 @@ from common.base.errors import ChorusError, UsageError
 from common.config.experiment import Experiment
 from common.config.stored import ExperimentRecord
 from common.flows.flow import NO_FILL
+from common.flows.parts import retraction
 from common.process import imports
 from common.storage import atomic, records
 from common.storage.followed import Followed
@@ -41,6 +42,7 @@ class _Owner(msgspec.Struct):
     run_id: str
     experiment: ExperimentRecord
     format: int = records.FORMAT
+    goals_checked: bool = False  # Its relabelled items can be retracted.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,6 +89,9 @@ class ReplayCheckpoints:
             ),
             maxlen=config.capacity_items,  # Oldest first, so the newest stay.
         )
+        relabels = owner.goals_checked and config.replay.hindsight_goals
+        if old.config.replay.hindsight_goals and not relabels:
+            items = collections.deque(retraction.real_items(items))
         _write(staged / _ITEMS, items)
         _write(staged / _TABLES, [self._updated_table(source, len(items)).SerializeToString()])
         try:
@@ -148,7 +153,7 @@ class ReplayCheckpoints:
             with atomic.publishing(destination) as staging:
                 for name in (_TABLES, _ITEMS, _CHUNKS):
                     (written / name).rename(staging / name)
-                owner = _Owner(run_id, ExperimentRecord.of(self.experiment))
+                owner = _Owner(run_id, ExperimentRecord.of(self.experiment), goals_checked=True)
                 records.write(staging / OWNER, owner)
             self._series.prune(self.experiment.config.checkpoint.keep)
         except (OSError, RuntimeError, IndexError) as error:  # Reverb's word for a full disk.

@@ -15,7 +15,7 @@ from common.base.errors import UsageError
 from common.config import Config, reading, toml_text
 from common.config.experiment import Experiment
 from common.config.sections import Dataset, Env, Eval, Learner, Replay, Stop
-from common.environments import examination, factory, probe, scales
+from common.environments import competition, examination, factory, probe, scales
 from common.spaces import MASK, Spaces
 
 _log = logging.getLogger(__name__)
@@ -165,6 +165,8 @@ def _of_its_kind(env: Env, found: examination.Probe) -> dict[str, Any]:
 def _check_kind(config: Config, found: examination.Probe) -> None:
     if config.env.competitive and not found.spaces.agents:
         raise UsageError(f"{found.id} has one agent, so it cannot be env.competitive. Unset that.")
+    if config.env.competitive is None and found.spaces.agent_count > 1:
+        raise UsageError(f"{found.id}: {competition.UNDECIDED}")
     if config.replay.hindsight_goals and found.complete and not found.has_goals:
         raise UsageError(
             f"{' '.join([*found.warnings, ''])}replay.hindsight_goals needs an observation with "

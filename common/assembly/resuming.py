@@ -35,6 +35,8 @@ def resolve(
         return resolving.resolve(given.data, digests, deadline_seconds)
     data = over_stored(given, stored.config, ended_by)
     found = resolving.look(data, deadline_seconds, stored.spaces, resumes=True)
+    if stored.config.replay.hindsight_goals and found.complete and not found.has_goals:
+        data = toml_text.merge(data, {"replay": {"hindsight_goals": 0}})  # The look says why.
     try:
         config = resolving.fit(data, found)
     except UsageError:

@@ -163,8 +163,8 @@ class Host:
         if name in stub.environments:
             return _make_registered(stub.environments[name], kwargs, rendered)
         if name.startswith(games.PREFIX):
-            env = registries.make_game(name.removeprefix(games.PREFIX), kwargs, rendered)
-            return games.Game(env), None
+            env = games.from_registry(name.removeprefix(games.PREFIX), kwargs, rendered, games.Game)
+            return env, env.spec
         if name.startswith(registries.OLD_PREFIX):
             spec = registries.specs("gym")[name.removeprefix(registries.OLD_PREFIX)]
             return conventions.FromGym(spec.make(**kwargs)), spec
@@ -195,4 +195,6 @@ def _make_registered(entry: stub.Registered, kwargs: dict, rendered: bool) -> tu
     spec = types.SimpleNamespace(
         max_episode_steps=limit or inner, reward_threshold=entry.reward_threshold
     )
+    if isinstance(env, games.Game):
+        return env.limited(spec), spec
     return wrappers.TimeLimit(env, limit) if limit and limit > 0 else env, spec

@@ -15,7 +15,6 @@ class Facts(NamedTuple):
     stacked_frames: int  # By Gymnasium's wrapper, if no other may have changed them since.
     has_reward_method: bool = False
     agents: tuple | None = None  # Of a game: their names, and whether its observation is boxed.
-    turn_based: bool = False
     has_opponent: bool = False
 
 
@@ -32,7 +31,6 @@ def facts(env: Any) -> Facts:
         own[0].stack_size if stacks and own[0].padding_type == "reset" else 0,
         method(env, "compute_reward") is not None,
         game and (game.names, game.boxed),
-        bool(game and game.turn_based),
         bool(game and game.opponent),
     )
 

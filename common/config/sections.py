@@ -50,7 +50,8 @@ class Env:
     competitive: bool | None = setting(
         None,
         "The agents of a PettingZoo environment play against each other, so the policy is scored "
-        "against a fixed opponent. With `none`, Chorus decides from the returns of random games.",
+        "against a fixed opponent. With `none`, Chorus decides from the returns of random games, "
+        "and refuses to start if they do not show it.",
     )
     worker_index_kwarg: str | None = setting(
         None,

@@ -42,22 +42,12 @@ def findings(settings: Env, *, timed: bool = False) -> Iterator[Probe]:
         interpreter.tell("hide_warnings")
         families.warn_if_raw(settings)
         try:
-            for known in _stages(settings, copies, timed):
-                yield (found := _noting_a_guess(known, settings))
+            for found in _stages(settings, copies, timed):
+                yield found
             yield dataclasses.replace(found, complete=True)
         finally:
             with descendants.ended_after(spared):
                 copies.close()
-
-
-def _noting_a_guess(found: Probe, settings: Env) -> Probe:
-    """A slow simulator's look may end at any stage, and so before any game is judged."""
-    if found.judged or found.spaces.agent_count < 2 or settings.competitive is not None:
-        return found
-    return found.warning(
-        f"Random play in {found.id} was too slow or earned no reward, so whether its agents "
-        "compete is a guess. Set env.competitive to true or false."
-    )
 
 
 def _stages(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterator[Probe]:
@@ -74,7 +64,6 @@ def _stages(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterato
         family.defaults,
         getattr(env.spec, "max_episode_steps", None),
         running_figures=" and ".join(facts.running_figures),
-        competitive=facts.turn_based and described.agent_count > 1,
         has_opponent=facts.has_opponent,
         atari=family.atari,
         info_keys=tuple(f"{games.RETURNS}.{name}" for name in (agents.names if agents else ())),
@@ -124,10 +113,8 @@ def _with_kind(env: gymnasium.Env, found: Probe, settings: Env) -> Probe:
     """With what it takes some play to know of a game, or of a task with goals."""
     env = factory.prepared(env, found.spaces)
     if found.spaces.agents and settings.competitive is not False:
-        returns, moves = competition.random_games(env, found.spaces)
-        if (opposed := competition.is_competitive(returns)) is not None:
-            found = dataclasses.replace(found, competitive=opposed, judged=True)
-        return dataclasses.replace(found, game_moves=moves)
+        opposed, moves = competition.examine(env, found.spaces)
+        return dataclasses.replace(found, competitive=opposed, game_moves=moves)
     usable, warning, tells_success = goals.examine(env, found.spaces)
     keys = (*found.info_keys, *[goals.SUCCESS] * tells_success)
     found = dataclasses.replace(found, has_goals=usable, info_keys=keys)

@@ -41,8 +41,7 @@ class Probe:
     step_seconds: float | None = None
     disturbed: bool = False  # By another copy in the same process.
     running_figures: str = ""  # The wrappers that keep them, for a message.
-    competitive: bool = False  # Until it is `judged` from random play, whether agents take turns.
-    judged: bool = False
+    competitive: bool | None = None  # None unless random play has shown it.
     has_opponent: bool = False  # A scripted one of its own.
     game_moves: float | None = None  # Of each agent, in random play.
     has_goals: bool = False  # Which can be relabelled.

@@ -11,6 +11,7 @@ import msgspec
 from common.base import limits
 from common.base.errors import GaveUp, MalformedMessage
 from common.config.stored import ExperimentRecord
+from common.specs.evidence import Evidence
 
 PROTOCOL = 1
 REPLAY_SERVER = "replay server"  # As warnings name it. The launcher knows them by that.
@@ -55,6 +56,7 @@ class RunState(msgspec.Struct, frozen=True):
     actors: Count = 0  # Collectors and evaluators heard from lately.
     top_priority: Priority = 1.0  # New sequences get it, so that each is soon sampled.
     episodes: Count = 0
+    goals: Evidence = Evidence()
 
     @property
     def ended(self) -> bool:
@@ -77,6 +79,7 @@ class Report(msgspec.Struct):
     return_sum: Amount = 0.0
     length_sum: Count = 0
     lost_episodes: Count = 0
+    goals: Evidence = Evidence()
     info: dict[str, tuple[Amount, Count]] = {}  # Each key's sum, and the episodes that had it.
     seconds: dict[Phase, Amount] = {}
     weights_train_step: Count | None = None

@@ -45,6 +45,7 @@ class LearnerLink(HeartbeatLink):
             actors=len(self.status.actors) if self.status else 0,
             top_priority=progress.top_priority,
             episodes=progress.episodes,
+            goals=progress.goals,
         )
 
     def news(self) -> Iterator[News]:
