@@ -1,24 +1,33 @@
 """Scores the greedy policy whenever the run has moved on far enough."""
 
 import contextlib
+import functools
 import logging
 import time
 from typing import Any
 
 import numpy as np
 
-from actor.episodes import NoScore, play
+from actor import survey
+from actor.episodes import Episodes, NoScore, play
+from actor.judging import Judge
 from actor.link import ActorLink
 from actor.policy import BatchPolicy
+from common.config import conditions
 from common.config.sections import Eval
 from common.environments import factory
 from common.environments.batch import EnvironmentFailure
 from common.process.clocks import CHECK_LEARNER, Every, Stopwatch, Wait
 from common.wire import messages
+from common.wire.messages import Evaluation
 
 _log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.01
+
+
+class _Over(Exception):
+    """The run has ended, or its settings have changed."""
 
 
 def evaluate(link: ActorLink) -> None:
@@ -34,9 +43,24 @@ def evaluate(link: ActorLink) -> None:
     if not config.eval.episodes:
         link.wait_until(lambda: not go_on())
         return
-    size, seed = factory.evaluation_size(config), link.seed()
-    policy = BatchPolicy(experiment, "evaluation", size, seed)
-    schedule, failure_notice = _Schedule(link, config.eval), Every(60.0, at_once=True)
+    settings, seed = factory.for_evaluation(config), link.seed()
+    first_index = factory.first_worker_index(config, link.task, evaluating=True)
+    wrap = factory.scoring_wrap(config, experiment.spaces)
+    plan = survey.plan(experiment, settings, factory.evaluation_size(config), first_index, wrap)
+    if plan.copies < factory.evaluation_size(config):
+        _log.info("Seeds do not decide the episodes of %s, so one copy plays them.", settings.id)
+    policy = BatchPolicy(experiment, "evaluation", plan.copies, seed)
+    envs = factory.make_batch(
+        settings,
+        experiment.spaces,
+        plan.copies,
+        seed,
+        first_index,
+        native=True,
+        fresh=bool(config.eval.fresh_envs),
+        wrap=wrap,
+    )
+    schedule, judge, notices = _Schedule(link, config.eval), Judge(config), _Notices(config.eval)
 
     def act(observations: Any, step_type: np.ndarray) -> np.ndarray:
         stopwatch.lap("environment")
@@ -44,58 +68,77 @@ def evaluate(link: ActorLink) -> None:
         stopwatch.lap("policy")
         return actions
 
-    first = factory.first_worker_index(config, link.task, evaluating=True)
-    settings, chooser = (
-        factory.for_evaluation(config),
-        (config.eval.best_by or "").removeprefix("-"),
-    )
-    envs = factory.make_batch(
-        settings,
-        experiment.spaces,
-        size,
-        seed,
-        first,
-        native=True,
-        fresh=bool(config.eval.fresh_envs),
-        wrap=factory.scoring_wrap(config, experiment.spaces),
-    )
-    with contextlib.closing(envs):
+    def play_more() -> Episodes:
+        played = play(envs, act, config.eval.episodes, plan.limit, go_on)
+        if played is None:
+            raise _Over
+        link.report.scored_episodes += len(played.returns)
+        notices.about_failures(played)
+        return played
+
+    def score(train_steps: int, env_steps: int, began: float, played: Episodes) -> Evaluation:
+        return Evaluation(
+            mean_return=float(np.mean(played.returns)),
+            std_return=played.deviation or 0.0,
+            episodes=len(played.returns),
+            train_steps=train_steps,
+            env_steps=env_steps,
+            seconds=time.monotonic() - began,
+            info=played.info_means(settings.info_keys),
+            cut_episodes=played.cut,
+            cut_at=plan.limit.steps if played.cut else None,
+            conditions=conditions.digest(experiment),
+        )
+
+    def standing() -> messages.Standing:
+        assert link.state is not None
+        return link.state.standing
+
+    with contextlib.closing(envs), contextlib.suppress(_Over):
         while go_on():
             stopwatch.lap("wait")
             state = schedule.due(policy)
-            if state is None or policy.weights is None:
+            if state is None or (weights := policy.weights) is None:
                 time.sleep(_POLL_SECONDS)
                 continue
-            began = time.monotonic()
             stopwatch.lap("wait")
+            scored = functools.partial(score, weights.train_step, state.env_steps, time.monotonic())
             try:
-                played = play(envs, act, config.eval.episodes, config.eval.max_episode_steps, go_on)
+                evaluation = judge.evaluate(play_more, scored, standing)
             except (NoScore, EnvironmentFailure) as error:
-                _log.warning("Update %d gets no score. %s", policy.weights.train_step, error)
-                link.report.unscored_train_step = policy.weights.train_step
+                _log.warning("Update %d gets no score. %s", weights.train_step, error)
+                link.report.unscored_train_step = weights.train_step
                 link.report_now()
                 continue
-            if played is None:
-                return
-            evaluation = messages.Evaluation(
-                mean_return=float(np.mean(played.returns)),
-                std_return=float(np.std(played.returns)),
-                episodes=len(played.returns),
-                train_steps=policy.weights.train_step,
-                env_steps=state.env_steps,
-                seconds=time.monotonic() - began,
-                info=played.info_means(settings.info_keys),
+            notices.about(evaluation)
+            link.send_evaluation(evaluation, weights)
+            _log.info("Update %d scores %.1f.", weights.train_step, evaluation.mean_return)
+
+
+class _Notices:
+    def __init__(self, settings: Eval) -> None:
+        self._key = (settings.best_by or "").removeprefix("-")
+        self._cut_expected = settings.max_episode_steps is not None
+        self._failures = Every(60.0, at_once=True)
+
+    def about_failures(self, played: Episodes) -> None:
+        if played.failed and self._failures.due():
+            _log.warning(
+                "The environment broke off %d episodes of an evaluation. They were played "
+                "again, which favours short episodes.",
+                played.failed,
             )
-            if chooser and chooser not in evaluation.info:
-                _log.warning("eval.best_by: no episode had a scalar %r in its info.", chooser)
-            if played.failed and failure_notice.due():
-                _log.warning(
-                    "The environment broke off %d episodes of an evaluation. They were played "
-                    "again, which favours short episodes.",
-                    played.failed,
-                )
-            link.send_evaluation(evaluation, policy.weights)
-            _log.info("Update %d scores %.1f.", evaluation.train_steps, evaluation.mean_return)
+
+    def about(self, evaluation: Evaluation) -> None:
+        if self._key and self._key not in evaluation.info:
+            _log.warning("eval.best_by: no episode had a scalar %r in its info.", self._key)
+        if evaluation.first.cut_at and not self._cut_expected:
+            self._cut_expected = True
+            _log.warning(
+                "An episode did not end. Such episodes are scored on their first %s steps; "
+                "eval.max_episode_steps sets another number.",
+                f"{evaluation.first.cut_at:,}",
+            )
 
 
 class _Schedule:

@@ -27,7 +27,7 @@ def _chorus(env: str, seed: int, seconds: float, *settings: str) -> dict[str, An
         flags = [f"--env={env}", f"--seed={seed}", f"--root_dir={folder}"]
         took = harness.timed(harness.BIN / "chorus", "train", *flags, *(f"--set={s}" for s in own))
         summary = json.loads((folder / "summary.json").read_text())
-        best = max(row.get("best_eval_return", -1e9) for row in harness.rows(folder))
+        best = -1e9 if summary["eval_return"] is None else summary["eval_return"]
     return {
         "seconds": round(took, 1),
         "solved": summary["status"] == "solved",

@@ -2,17 +2,20 @@
 
 import contextlib
 import dataclasses
+import itertools
 import logging
 import signal
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from common import config
 from common.assembly import memory
 from common.base.errors import ChorusError, Stopped
+from common.config import conditions
 from common.process import children, health, machine, runtime, signals
 from common.process.clocks import Wait
 from common.storage import atomic, folder_checks, locks, records, run_folder
@@ -64,7 +67,7 @@ def run(
     uploader = Uploader(folder, options.deadline_seconds)
     with uploader.holding():
         link = LearnerLink(options.addresses, options.deadline_seconds)
-        link.start(ended=lambda: bool(folder.finished(link.experiment.config.stop)))
+        link.start(ended=lambda: bool(folder.finished(link.experiment)))
         # The server answers for changes to the environment's code.
         advice = f"Start the server with --config={folder.show(folder.config)}"
         folder_checks.check_resume(
@@ -86,8 +89,9 @@ def run(
         identity = checkpoints.next_identity(folder)
         uploader.start()
         progress = saved.progress if saved else Progress()
-        link.claim(identity.run_id, progress)
-        if folder.finished(link.experiment.config.stop):
+        # Evaluators are not told of the best score until it is known to stand.
+        link.claim(identity.run_id, msgspec.structs.replace(progress, best=None))
+        if folder.finished(link.experiment):
             _log.info("This run has already finished. Raise its stop condition to go on.")
             uploader.flush()
             _announce_end(link, progress, "finished")
@@ -140,6 +144,8 @@ class _Learner:
         folder.summary.unlink(missing_ok=True)
         atomic.clear_staging(folder.learner_checkpoints.parent)
         best_weights = self._resume_best(saved, progress)
+        if self._retire_old_scores(progress, saved.variables if saved else None):
+            best_weights = None
         log = MetricsLog(folder, progress, self._options.metrics_copy)
         self._tracker = Tracker(link, self._publisher, log, progress, best_weights)
         self._loop = self._build(saved.variables if saved else None, seed)
@@ -150,6 +156,8 @@ class _Learner:
             try:
                 while (reason := self._loop.train()) is None:
                     folder.record(link.experiment)
+                    if self._retire_old_scores(progress, self._loop.trainer.state()):
+                        self._tracker.best_weights = None
                     self._starts = checkpoints.next_identity(folder).starts
                     self._uploader.flush()
                     self._loop = self._build(self._loop.trainer.state())
@@ -179,6 +187,37 @@ class _Learner:
             self._publisher.publish_best(weights, progress.best)
         return weights
 
+    def _retire_old_scores(
+        self, progress: Progress, variables: Mapping[str, np.ndarray] | None
+    ) -> bool:
+        """If scores now mean something else, keeps best_policy under another name and says so."""
+        folder, best = self._folder, progress.best
+        comparable = best is None or best.conditions in (
+            "",
+            conditions.digest(self._link.experiment),
+        )
+        if comparable and not folder.outdated_scores.exists():
+            return False
+        if best is not None:
+            self._await_publisher()
+            kept = next(p for p in map(folder.former_best, itertools.count(1)) if not p.exists())
+            folder.best_policy.rename(kept)
+            _log.warning(
+                "The environment or its scoring has changed, so the best score of %.4g no longer "
+                "stands. Its policy is kept as %s, and `chorus eval --policy=%d` scores it anew.",
+                best.mean_return,
+                folder.show(kept),
+                best.train_steps,
+            )
+        progress.forget_scores()
+        self._link.announce(progress)
+        if variables is not None:
+            saved = checkpoints.Checkpoint(progress, variables, None)
+            with health.excused():
+                checkpoints.save(folder, saved, self._link.experiment.config.checkpoint.keep)
+        folder.outdated_scores.unlink(missing_ok=True)
+        return True
+
     def _build(
         self, variables: Mapping[str, np.ndarray] | None, seed: checkpoints.Checkpoint | None = None
     ) -> Loop:
@@ -205,15 +244,7 @@ class _Learner:
         self._loop.publish()
         self._publisher.poll()
         self._checkpoint()
-        wait = Wait("the policies to be written", self._options.deadline_seconds)
-        while not self._publisher.poll():
-            if wait.seconds > _LAST_PUBLISH_SECONDS:
-                signals.check()
-            wait.tick()
-            health.pulse()
-            time.sleep(0.005)
-        for _, error in self._publisher.failed.values():
-            raise ChorusError(f"Could not write the policies: {error}. Mend that and run it again.")
+        self._await_publisher()
         note = f"; the last weights have no score, since {unscored}" if unscored else ""
         self._summarise("solved" if reason == "eval_return" else "finished", f"stop.{reason}{note}")
         self._uploader.flush()
@@ -246,6 +277,17 @@ class _Learner:
         self._uploader.flush()
         _announce_end(self._link, self._tracker.progress, "failed", str(error))
 
+    def _await_publisher(self) -> None:
+        wait = Wait("the policies to be written", self._options.deadline_seconds)
+        while not self._publisher.poll():
+            if wait.seconds > _LAST_PUBLISH_SECONDS:
+                signals.check()
+            wait.tick()
+            health.pulse()
+            time.sleep(0.005)
+        for _, error in self._publisher.failed.values():
+            raise ChorusError(f"Could not write the policies: {error}. Mend that and run it again.")
+
     def _drain_publisher(self) -> None:
         end = time.monotonic() + self._options.last_publish_seconds
         with contextlib.suppress(ChorusError):
@@ -275,6 +317,7 @@ class _Learner:
             last_eval_return=progress.last.mean_return if progress.last else None,
             wall_seconds=progress.wall_seconds,
             episodes=progress.episodes,
+            eval_cut_at=progress.best.cut_at if progress.best else None,
         )
         records.write(self._folder.summary, summary)
         _log.info(

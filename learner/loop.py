@@ -104,10 +104,16 @@ class Loop:
             self._await_evaluator()
         self.push()
         link.announce(progress, "finishing")
-        wait, end = Wait("the last evaluation", math.inf), time.monotonic() + link.deadline_seconds
-        link.wait_until(
-            lambda: done() or (link.connection is not None and time.monotonic() > end), wait
-        )
+        played, end = -1, math.inf
+
+        def overdue() -> bool:
+            """An evaluation may take several sets of episodes, and each has the whole deadline."""
+            nonlocal played, end
+            if (count := sum(report.scored_episodes for report in actors.present())) > played:
+                played, end = count, time.monotonic() + link.deadline_seconds
+            return link.connection is not None and time.monotonic() > end
+
+        link.wait_until(lambda: done() or overdue(), Wait("the last evaluation", math.inf))
         if scored() or not (evaluator_expected or actors.had_evaluator):
             return ""
         if failed():

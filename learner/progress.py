@@ -1,7 +1,6 @@
 """The run's counters. The learner's checkpoint owns them."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from fractions import Fraction
 
@@ -9,9 +8,9 @@ import msgspec
 import numpy as np
 
 from common.config import Config
-from common.config.sections import Stop
+from common.config.sections import Eval, Stop
 from common.storage import records
-from common.wire.messages import Evaluation, Report
+from common.wire.messages import Evaluation, Report, Standing
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +34,7 @@ class Progress(msgspec.Struct, kw_only=True):
     best: Evaluation | None = None
     last: Evaluation | None = None
     highest: float | None = None  # Of all returns, where eval.tolerance lets `best` be lower.
+    goal_trials: int = 0
     top_priority: float = 1.0  # The highest that any sequence has had.
     metrics_bytes: int = 0  # The length of metrics.jsonl at the checkpoint.
     # How env_steps is worked out for the present start of the server.
@@ -70,32 +70,42 @@ class Progress(msgspec.Struct, kw_only=True):
         self.miscounted = self.env_steps - steps if inserted == sum(self.rows.values()) else 0
 
     def add_evaluation(self, evaluation: Evaluation, config: Config) -> bool:
-        self.last = evaluation
-        return self.offer(evaluation, config)
+        """Returns whether it is now the best, which takes a score from episodes of its own."""
+        self.last = evaluation.on_curve
+        self.goal_trials += evaluation.met_goal is not None
+        return evaluation.picked_by is not None and self.offer(evaluation, config)
 
     def offer(self, new: Evaluation, config: Config) -> bool:
-        """Returns whether it is now the best. A tie goes to the newer weights."""
-        best, rule = self.best, config.eval
-        if best is None or not rule.tolerance or rule.best_by is not None:
-            if best is not None and new.rank(rule.best_by) < best.rank(rule.best_by):
-                return False
-            self.best, self.highest = new, None
-            return True
-        highest = best.mean_return if self.highest is None else self.highest
-        margin = rule.tolerance * new.std_return / math.sqrt(max(new.episodes, 1))
-        if config.stop.eval_return is not None and best.mean_return >= config.stop.eval_return:
-            margin = 0.0
-        close = new.mean_return >= min(highest - margin, best.mean_return)
-        if not (new.mean_return > highest or (close and new.train_steps >= best.train_steps)):
+        """Returns whether it is now the best. Short of the goal, only the first episodes count."""
+        rule, goal, before = config.eval, config.stop.eval_return, self.standing(config.eval)
+        if self.best is not None and self.best.meets(goal):
+            return new == self.best
+        solves = new.meets(goal) and before.admits(new.first, rule)
+        if not (solves or before.is_beaten_by(new.first, rule)):
             return False
-        self.best, self.highest = new, max(highest, new.mean_return)
+        returns = (before.highest, before.mean_return, new.first.mean_return)
+        self.best, self.highest = new, None
+        if rule.tolerance and rule.best_by is None:
+            self.highest = max(each for each in returns if each is not None)
         return True
+
+    def standing(self, rule: Eval, evaluators: int = 1) -> Standing:
+        """Each of the `evaluators` may begin a trial before it hears of the others'."""
+        trial = self.goal_trials + max(1, evaluators)
+        if self.best is None:
+            return Standing(next_trial=trial)
+        best = self.best.first
+        key = best.key(rule.best_by)
+        return Standing(best.mean_return, key, self.highest, best.train_steps, trial)
+
+    def forget_scores(self) -> None:
+        self.best = self.last = self.highest = None
 
     def stop_reason(self, stop: Stop) -> str | None:
         return stop.met(
             env_steps=self.env_steps,
             train_steps=self.train_steps,
-            eval_return=self.best.mean_return if self.best else None,
+            eval_return=self.best.mean_return if self.best and self.best.met_goal else None,
             seconds=self.wall_seconds,
             episodes=self.episodes,
         )

@@ -10,6 +10,7 @@ import msgspec
 
 from common.base import limits
 from common.base.errors import GaveUp, MalformedMessage
+from common.config.sections import Eval
 from common.config.stored import ExperimentRecord
 
 PROTOCOL = 1
@@ -40,6 +41,69 @@ class Description(msgspec.Struct, frozen=True):
     restored_items: Count  # Where the table's count of inserts began.
 
 
+class Evaluation(msgspec.Struct, frozen=True):
+    """A score. On the wire, the weights that earned it follow."""
+
+    mean_return: Amount
+    std_return: Amount
+    episodes: Count
+    train_steps: Count
+    env_steps: Count
+    seconds: Amount
+    info: dict[str, Amount] = {}  # Means of env.info_keys.
+    cut_episodes: Count = 0  # Those that had not ended after `cut_at` steps.
+    cut_at: Count | None = None
+    conditions: Token = ""  # Their digest. An older run's scores have none.
+    picked_by: "Evaluation | None" = None  # Earlier episodes, for which these were played.
+    met_goal: bool | None = None  # None unless these episodes were a trial of stop.eval_return.
+
+    @property
+    def first(self) -> "Evaluation":
+        """The episodes by which these weights are compared with others."""
+        return self.picked_by or self
+
+    @property
+    def on_curve(self) -> "Evaluation":
+        """As one of all the run's scores: the first episodes, unless they led to the run's end."""
+        return self if self.met_goal else self.first
+
+    def meets(self, goal: float | None) -> bool:
+        return bool(self.met_goal) and goal is not None and self.mean_return >= goal
+
+    def key(self, best_by: str | None) -> float | None:
+        """Its value for `eval.best_by`, the higher the better."""
+        value = self.info.get(best_by.removeprefix("-")) if best_by else None
+        return -value if value and best_by and best_by.startswith("-") else value
+
+
+class Standing(msgspec.Struct, frozen=True):
+    """What new weights are up against. The figures are from the episodes that picked the best."""
+
+    mean_return: Amount | None = None  # None while there is no best.
+    key: Amount | None = None
+    highest: Amount | None = None  # Of all returns, where eval.tolerance lets the best be lower.
+    train_steps: Count = 0
+    next_trial: Count = 1  # Of the goal.
+
+    def admits(self, new: Evaluation, rule: Eval) -> bool:
+        """Whether `eval.best_by` lets these weights become the best."""
+        key = new.key(rule.best_by)
+        return self.key is None or (key is not None and key >= self.key)
+
+    def is_beaten_by(self, new: Evaluation, rule: Eval) -> bool:
+        """The return breaks a tie in `eval.best_by`, and a tie in that goes to the new weights."""
+        if self.mean_return is None:
+            return True
+        if new.key(rule.best_by) != self.key:
+            return self.admits(new, rule)
+        if not rule.tolerance or rule.best_by is not None:
+            return new.mean_return >= self.mean_return
+        highest = self.mean_return if self.highest is None else self.highest
+        margin = rule.tolerance * new.std_return / math.sqrt(max(new.episodes, 1))
+        close = new.mean_return >= min(highest - margin, self.mean_return)
+        return new.mean_return > highest or (close and new.train_steps >= self.train_steps)
+
+
 class RunState(msgspec.Struct, frozen=True):
     """The learner's heartbeat."""
 
@@ -55,6 +119,7 @@ class RunState(msgspec.Struct, frozen=True):
     actors: Count = 0  # Collectors and evaluators heard from lately.
     top_priority: Priority = 1.0  # New sequences get it, so that each is soon sampled.
     episodes: Count = 0
+    standing: Standing = Standing()
 
     @property
     def ended(self) -> bool:
@@ -84,26 +149,7 @@ class Report(msgspec.Struct):
     failure: str = ""
     leaving: bool = False
     unscored_train_step: Count | None = None  # The last weights whose evaluation could not finish.
-
-
-class Evaluation(msgspec.Struct, frozen=True):
-    """A score. On the wire, the weights that earned it follow."""
-
-    mean_return: Amount
-    std_return: Amount
-    episodes: Count
-    train_steps: Count
-    env_steps: Count
-    seconds: Amount
-    info: dict[str, Amount] = {}  # Means of env.info_keys.
-
-    def rank(self, best_by: str | None) -> tuple[float, float]:
-        """The higher the better. The return breaks a tie."""
-        if best_by is None:
-            return 0.0, self.mean_return
-        value = self.info.get(best_by.removeprefix("-"))
-        sign = -1 if best_by.startswith("-") else 1
-        return -math.inf if value is None else sign * value, self.mean_return
+    scored_episodes: Count = 0
 
 
 class ActorStatus(msgspec.Struct, frozen=True):

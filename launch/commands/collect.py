@@ -32,9 +32,8 @@ def run(arguments: Sequence[str]) -> None:
     doc = "A folder, s3://, gs:// or bigtable://PROJECT/INSTANCE/TABLE."
     defined.add(flags.DEFINE_string, "output", None, doc, required=True)
     defined.add(flags.DEFINE_string, "env", None, "The environment, if there is no run with one.")
-    defined.add(
-        flags.DEFINE_multi_string, "set", [], "KEY=VALUE, like env.kwargs.size=8, without a run."
-    )
+    doc = "KEY=VALUE, like env.kwargs.size=8. With a run, only eval.max_episode_steps."
+    defined.add(flags.DEFINE_multi_string, "set", [], doc)
     defined.add(flags.DEFINE_bool, "explore", False, "Act as the actors do, and not greedily.")
     doc = "Episode i is reset with this plus i."
     defined.add(flags.DEFINE_integer, "seed", 2_000_000, doc, lower_bound=0, upper_bound=2**31)
@@ -54,6 +53,12 @@ def run(arguments: Sequence[str]) -> None:
             added = summary.Summary()
             archive.add(added.watching(recording.play(archive.ids())))
         print(added.as_news(f.output, f.episodes), file=output)
+        if recording.cut:
+            print(
+                f"{recording.cut} had not ended after {recording.plan.limit.steps:,} steps, and "
+                "are stored as truncated there; eval.max_episode_steps sets that.",
+                file=output,
+            )
 
 
 def _player(f: flags.FlagValues) -> tuple[Experiment, Weights | None]:
@@ -64,10 +69,10 @@ def _player(f: flags.FlagValues) -> tuple[Experiment, Weights | None]:
             raise UsageError("Give the --root_dir of a run, or --env=ID with --policy=random.")
         data = layers.gather(env=f.env, algorithm="random", assignments=f.set)
         return resolving.resolve(data, digests, f.deadline_seconds), None
-    if f.set:
-        raise UsageError("A run's own settings apply. Leave out --set.")
+    if any(not each.startswith("eval.max_episode_steps=") for each in f.set):
+        raise UsageError("A run's own settings apply, but eval.max_episode_steps. Leave out --set.")
     with stored_run.opened(command_line.run_folder(f.root_dir)) as stored:
-        chosen = playing.playable(stored, f.env, f.deadline_seconds)
+        chosen = playing.with_limit(playing.playable(stored, f.env, f.deadline_seconds), f.set)
         if at_random:
             return chosen, None
         runtime.load()

@@ -12,6 +12,7 @@ from typing import Any
 
 from absl import flags
 
+from actor import survey
 from common.assembly import command_line
 from common.base.errors import UsageError
 from common.config.experiment import Experiment
@@ -56,10 +57,10 @@ def run(arguments: Sequence[str]) -> None:
         from launch.results import scoring
 
         chosen = None if f.follow else stored.choose(f.policy)
-        if chosen is not None and film is not None:
-            _film(experiment, chosen, f.episodes, f.seed, film)
         scored = [chosen.weights] if chosen else following.checkpoints(stored, f.deadline_seconds)
         with contextlib.closing(scoring.Scorer(experiment, f.episodes, f.seed)) as scorer:
+            if chosen is not None and film is not None:
+                _film(experiment, chosen, scorer.plan, f.seed, film)
             for weights in scored:
                 score = {
                     "policy": chosen.label if chosen else str(weights.train_step)
@@ -77,19 +78,18 @@ def run(arguments: Sequence[str]) -> None:
 
 
 def _film(
-    experiment: Experiment, chosen: stored_run.Chosen, episodes: int, seed: int, path: Path
+    experiment: Experiment, chosen: stored_run.Chosen, plan: survey.Plan, seed: int, path: Path
 ) -> None:
     """The policy has the scorer's batch size, and so draws the noise of its first episode."""
     import tensorflow as tf
 
     from actor.policy import BatchPolicy
-    from launch.results import scoring
 
-    size = scoring.batch_size(experiment, episodes)
+    size = plan.copies
     policy = BatchPolicy(experiment, "evaluation", size, seed)
     policy.load(chosen.weights)
 
     def act(*step: Any) -> Any:
         return policy(*tf.nest.map_structure(lambda one: one.repeat(size, 0), step))[:1]
 
-    video.record(experiment, act, seed, path)
+    video.record(experiment, act, seed, plan.limit.reach, path)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from actor import survey
 from actor.episodes import play
 from actor.recorder import as_columns
 from common.archive import cutter, episode
@@ -14,6 +15,7 @@ from common.config.experiment import Experiment
 from common.environments import factory
 from common.specs import actions
 from common.specs.rows import Step
+from common.specs.step_types import FIRST
 from common.wire.weights import Weights
 
 
@@ -31,10 +33,9 @@ class Recording:
     ) -> None:
         """Without `weights`, it acts at random."""
         self._spaces, self._config = experiment.spaces, experiment.config
-        env, self._size = (
-            self._config.env,
-            factory.spare_size(self._config.env, self._config, count),
-        )
+        env = self._config.env
+        self.plan = survey.plan(experiment, env, factory.spare_size(env, self._config, count))
+        self._size, self.cut = self.plan.copies, 0
         self._envs = factory.make_batch(
             env,
             self._spaces,
@@ -60,33 +61,35 @@ class Recording:
         self._ids = {each: episode.identify(source, each) for each in range(seed, seed + count)}
 
     def play(self, present: Container[str]) -> Iterator[Episode]:
-        seeds, layout = (
-            [s for s, name in self._ids.items() if name not in present],
-            Layout(self._spaces),
-        )
+        seeds, layout = [s for s in self._ids if self._ids[s] not in present], Layout(self._spaces)
+        if seeds and self.plan.in_order:  # Those that are present lead up to the others.
+            seeds = [seed for seed in self._ids if seed <= seeds[-1]]
         for start in range(0, len(seeds), self._size):
             own = seeds[start : start + self._size]
             self._seeds = (own * self._size)[: self._size]
             self._random = np.random.default_rng(own[0])
             if self._policy is not None:
                 self._policy.reseed(own[0])
-            played = play(self, self._act, len(own), self._config.eval.max_episode_steps)
+            played = play(self, self._act, len(own), self.plan.limit)
             assert played is not None
+            if self._ids[own[0]] in present:
+                continue
+            self.cut += played.cut
             block = [np.array(column) for column in zip(*self._rows, strict=True)]
             for env, (seed, length) in enumerate(zip(own, played.lengths, strict=True)):
-                end = self._ends[env]  # An episode that failed was begun again.
-                columns = [column[end - length : end + 1, env].copy() for column in block]
+                first = self._firsts[env]  # An episode that failed was begun again.
+                columns = [column[first : first + length + 1, env].copy() for column in block]
                 yield cutter.as_episode(layout, self._ids[seed], columns)
 
     def reset(self, seeds: Sequence[int] | None = None) -> Step:
         step, space = self._envs.reset(self._seeds), self._spaces.action
         nothing = np.zeros((self._size, *space.shape), space.stored_dtype)
-        self._rows, self._ends = [as_columns(step, nothing, 0)], np.zeros(self._size, np.int64)
+        self._rows, self._firsts = [as_columns(step, nothing, 0)], np.zeros(self._size, np.int64)
         return step
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
         step = self._envs.step(actions, active)
-        self._ends[active] = len(self._rows)
+        self._firsts[(step.step_type == FIRST) & (active is None or active)] = len(self._rows)
         self._rows.append(as_columns(step, actions, self._train_step))
         return step
 

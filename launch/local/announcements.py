@@ -50,7 +50,8 @@ def reached(summary: Summary) -> str:
         steps = f"{summary.env_steps:,} steps and {steps}"
     if summary.eval_return is None:
         return steps
-    return f"best evaluation return {summary.eval_return:,.1f}, after {steps}"
+    cut = f" in episodes cut off at {summary.eval_cut_at:,} steps" if summary.eval_cut_at else ""
+    return f"best evaluation return {summary.eval_return:,.1f}{cut}, after {steps}"
 
 
 def _next_steps(folder: RunFolder, config: Config, summary: Summary, code: Sequence[str]) -> None:

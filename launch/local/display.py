@@ -51,6 +51,8 @@ class _Follower:
                 for name in _RATES:
                     if self.latest.get("train_steps"):
                         row[name] += (1 - _SMOOTHING) * (self.latest[name] - row[name])
+                if "eval_return" in row:
+                    row.setdefault("eval_cut_episodes", 0)
                 self.latest |= row
         return bool(self.latest and whole)
 
@@ -83,13 +85,14 @@ def _fields(experiment: Experiment, latest: Mapping[str, float]) -> dict[str, st
         return f"{latest[name]:,.{2 if abs(latest[name]) < 1 else 1}f}"
 
     goal = "" if stop.eval_return is None else f", goal {stop.eval_return:g}"
+    cut = ", cut off" if latest.get("eval_cut_episodes") else ""
     left = seconds_left(stop, latest)
     at_most = "" if stop.eval_return is None else "at most "
     fields = {
         "steps": f"{latest['env_steps']:,} ({latest['env_steps_per_second']:,.0f}/s)",
         "updates": f"{latest['train_steps']:,} ({latest['train_steps_per_second']:,.0f}/s)",
         "return": score("episode_return"),
-        "eval": f"{score('eval_return')} (best {score('best_eval_return')}{goal})",
+        "eval": f"{score('eval_return')}{cut} (best {score('best_eval_return')}{goal})",
         "time": duration(latest["wall_seconds"])
         + ("" if left is None else f", {at_most}{duration(left)} left"),
     }

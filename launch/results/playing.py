@@ -38,6 +38,17 @@ def playable(run: StoredRun, env_id: str | None, deadline_seconds: float) -> Exp
     return experiment
 
 
+def with_limit(experiment: Experiment, assignments: Sequence[str]) -> Experiment:
+    """With the `eval.max_episode_steps` that the user sets."""
+    changes = reading.section_data(layers.gather(assignments=assignments), "eval")
+    scoring = settings.read_section(
+        Eval, "eval", {**settings.to_data(experiment.config.eval), **changes}
+    )
+    return dataclasses.replace(
+        experiment, config=dataclasses.replace(experiment.config, eval=scoring)
+    )
+
+
 def for_scoring(
     run: StoredRun, env_id: str | None, assignments: Sequence[str], deadline_seconds: float
 ) -> Experiment:

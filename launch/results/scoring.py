@@ -1,10 +1,12 @@
 """Scores weights on seeded episodes, so that two policies meet the very same ones."""
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
 
+from actor import survey
 from actor.episodes import play
 from actor.policy import BatchPolicy
 from common.config.experiment import Experiment
@@ -14,42 +16,40 @@ from common.wire.weights import Weights
 _RESAMPLES = 2000
 
 
-def batch_size(experiment: Experiment, episodes: int) -> int:
-    return factory.spare_size(
-        factory.for_evaluation(experiment.config), experiment.config, episodes
-    )
-
-
 class Scorer:
     def __init__(self, experiment: Experiment, episodes: int, seed: int) -> None:
         config = experiment.config
-        self._settings, self._max_steps = (
-            factory.for_evaluation(config),
-            config.eval.max_episode_steps,
-        )
-        self._episodes, self._seed = episodes, seed
-        self._size = batch_size(experiment, episodes)
-        self._envs = factory.make_batch(
+        self._settings, self._episodes, self._seed = factory.for_evaluation(config), episodes, seed
+        wrap = factory.scoring_wrap(config, experiment.spaces)
+        most = factory.spare_size(self._settings, config, episodes)
+        self.plan = survey.plan(experiment, self._settings, most, wrap=wrap)
+        self._make = functools.partial(
+            factory.make_batch,
             self._settings,
             experiment.spaces,
-            self._size,
+            self.plan.copies,
             seed,
             repeatable=True,
             fresh=bool(config.eval.fresh_envs),
-            wrap=factory.scoring_wrap(config, experiment.spaces),
+            wrap=wrap,
         )
-        self._policy = BatchPolicy(experiment, "evaluation", self._size, seed)
+        self._envs, self._used = self._make(), False
+        self._policy = BatchPolicy(experiment, "evaluation", self.plan.copies, seed)
 
     def score(self, weights: Weights) -> dict[str, Any]:
         """Episode i is reset with the seed plus i."""
+        if self._used and self.plan.in_order:  # Each policy begins with the first episode.
+            self._envs.close()
+            self._envs = self._make()
+        self._used = True
         self._policy.load(weights)
         self._policy.reseed(self._seed)
         played = play(
             self._envs,
             self._policy,
             self._episodes,
-            self._max_steps,
-            seeds=lambda first: [self._seed + first + n for n in range(self._size)],
+            self.plan.limit,
+            seeds=lambda first: [self._seed + first + n for n in range(self.plan.copies)],
         )
         assert played is not None
         returns = np.array(played.returns)
@@ -57,10 +57,11 @@ class Scorer:
             "train_steps": weights.train_step,
             "episodes": len(returns),
             "mean_return": float(returns.mean()),
-            "std_return": float(returns.std(ddof=1)) if len(returns) > 1 else None,
+            "std_return": played.deviation,
             "interval": _interval(returns),
             "mean_length": float(np.mean(played.lengths)),
             "cut_episodes": played.cut,
+            "cut_at": self.plan.limit.steps if played.cut else None,
             "failed_episodes": played.failed,
             "info": played.info_means(self._settings.info_keys),
             "seed": self._seed,
@@ -99,7 +100,10 @@ def as_text(score: dict[str, Any]) -> str:
         )
     text += "".join(f", {key} {mean:.4g}" for key, mean in score["info"].items())
     if score["cut_episodes"]:
-        text += f". {score['cut_episodes']} had not ended at eval.max_episode_steps"
+        text += (
+            f". {score['cut_episodes']} had not ended after {score['cut_at']:,} steps, and were "
+            "cut off there; eval.max_episode_steps sets that"
+        )
     if score["failed_episodes"]:
         text += (
             f". The environment broke off {score['failed_episodes']} others, which were played "

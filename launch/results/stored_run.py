@@ -58,12 +58,15 @@ class StoredRun:
         if label == "best" and not folder.best_policy.exists():
             raise UsageError(f"No policy in {folder} has been scored. Give --policy=latest.")
         if label.isdecimal() and int(label) not in numbers:
-            kept = ", ".join(map(str, numbers))
+            former = self._former_best()
+            if int(label) in former:
+                return Chosen(label, former[int(label)])
+            kept = ", ".join(map(str, sorted([*former, *numbers])))
             raise UsageError(f"{folder} has no policy of step {label}. It keeps: {kept}.")
         for attempt in range(1, _READ_ATTEMPTS + 1):  # A live run may be replacing it.
             try:
                 if label == "best":
-                    return Chosen(label, self._best())
+                    return Chosen(label, _scored(folder.best_policy))
                 newest = folder.policy_checkpoints.numbers()[-1]
                 return Chosen(label, self.checkpoint(newest if label == "latest" else int(label)))
             except atomic.Damaged as error:
@@ -71,8 +74,13 @@ class StoredRun:
                 time.sleep(0.05 * attempt)
         raise ChorusError(f"The {label} policy in {folder} is damaged: {damage}. Pick another.")
 
-    def _best(self) -> Weights:
-        return Weights.from_npz(atomic.read_whole(self.folder.best_policy)[1][run_folder.WEIGHTS])
+    def _former_best(self) -> dict[int, Weights]:
+        """Those that were the best before the scoring changed, by their train steps."""
+        policies = []
+        for path in self.folder.policies.glob(self.folder.former_best("*").name):
+            with contextlib.suppress(atomic.Damaged):
+                policies.append(_scored(path))
+        return {weights.train_step: weights for weights in policies}
 
     def checkpoint(self, step: int) -> Weights:
         return self.decode(atomic.read_whole(self.folder.policy_checkpoints.path(step))[1])
@@ -91,6 +99,10 @@ class StoredRun:
             stored = tf.train.Checkpoint(model_variables=variables, train_step=step)
             stored.read(f"{scratch}/variables").expect_partial().assert_existing_objects_matched()
         return Weights([each.numpy() for each in variables], int(step))
+
+
+def _scored(policy: Path) -> Weights:
+    return Weights.from_npz(atomic.read_whole(policy)[1][run_folder.WEIGHTS])
 
 
 def previous_step(files: dict[str, bytes]) -> int | None:

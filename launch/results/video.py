@@ -30,7 +30,9 @@ def check_path(path: Path) -> None:
         extras.require("An MP4", "video", "imageio_ffmpeg", otherwise="Or name a .gif.")
 
 
-def record(experiment: Experiment, act: Callable[..., np.ndarray], seed: int, path: Path) -> None:
+def record(
+    experiment: Experiment, act: Callable[..., np.ndarray], seed: int, max_steps: int, path: Path
+) -> None:
     """`act` takes an observation and its step type, in a batch of one."""
     with warnings.catch_warnings(), atomic.scratch(path.parent) as scratch:
         warnings.simplefilter("ignore")
@@ -41,7 +43,7 @@ def record(experiment: Experiment, act: Callable[..., np.ndarray], seed: int, pa
         with contextlib.closing(
             Batch(lambda _: own, experiment.spaces, 1, seed, experiment.config.env)
         ) as envs:
-            frames = _frames(env, envs, act, seed, experiment.config.eval.max_episode_steps)
+            frames = _frames(env, envs, act, seed, max_steps)
             write = _write_gif if path.suffix.lower() == ".gif" else _write_mp4
             write(frames, env.metadata.get("render_fps") or 30, scratch / f"video{path.suffix}")
         (scratch / f"video{path.suffix}").replace(path)

@@ -18,6 +18,7 @@ _FIGURES = (
     "episodes",
     "train_steps",
     "wall_seconds",
+    "eval_cut_at",
 )
 _MOST_CURVES = 30
 
@@ -65,12 +66,19 @@ def _returns(runs: Sequence[Run]) -> list[dict[str, str]]:
             row["solved"] = str(sum(each.status == "solved" for each in ended))
             row["best evaluation"] = tables.spread([each.eval_return for each in ended])
             row["last evaluation"] = tables.spread([each.last_eval_return for each in ended])
+            row |= cut_column([each.eval_cut_at for each in ended])
             row["steps"] = f"{statistics.mean(each.env_steps for each in ended):,.0f}"
             row["time"] = duration(statistics.mean(each.wall_seconds for each in ended))
         rows.append(row)
     if all(row.get("solved", "0") == "0" for row in rows):
         return [{k: v for k, v in row.items() if k != "solved"} for row in rows]
     return rows
+
+
+def cut_column(steps: Sequence[int | None]) -> dict[str, str]:
+    """For a row whose returns are not all of whole episodes."""
+    limits = sorted(set(filter(None, steps)))
+    return {"episodes cut off at": " or ".join(f"{each:,}" for each in limits)} if limits else {}
 
 
 def _draw(runs: Sequence[Run], path: Path) -> bool:

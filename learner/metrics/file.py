@@ -17,6 +17,7 @@ class MetricsFile:
         self._folder, self._progress = folder, progress
         self._file = open(folder.metrics, "a+b", buffering=0)  # noqa: SIM115
         self.last_rows: list[dict[str, float]] = []  # Those at the checkpoint's update.
+        self.first_rows: dict[str, dict[str, float]] = {}  # The run's first with each metric.
         end = 0
         with open(folder.metrics, "rb") as lines:
             for line in lines:
@@ -25,6 +26,8 @@ class MetricsFile:
                 if later or end + len(line) > progress.metrics_bytes or not line.endswith(b"\n"):
                     break
                 end += len(line)
+                for row in rows:
+                    self.note(row)
                 self.last_rows += [r for r in rows if r["train_steps"] == progress.train_steps]
             lines.seek(end)
             if dropped := lines.read():
@@ -33,6 +36,9 @@ class MetricsFile:
         if end < progress.metrics_bytes:
             _log.warning("%s lacks some of its earlier rows.", folder.show(folder.metrics))
         progress.metrics_bytes = self._file.truncate(end)
+
+    def note(self, row: dict[str, float]) -> None:
+        self.first_rows.update(dict.fromkeys(row.keys() - self.first_rows.keys(), row))
 
     def append(self, line: bytes) -> None:
         self._reopen_if_gone()

@@ -25,6 +25,7 @@ class MetricsLog:
         self._copy = copy
         self._progress, self._notice = progress, Every(60.0, at_once=True)
         self._file = MetricsFile(folder, progress)
+        self.first_rows = self._file.first_rows
         self.tensorboard = tf.summary.create_file_writer(str(folder.follow()))
         # At such a mark, TensorBoard forgets the earlier events from this step on. Rows can share
         # a step, so those at this one that still stand are added again.
@@ -46,6 +47,7 @@ class MetricsLog:
                 row[name] = (
                     value if isinstance(value, int) or "eval_" in name else float(f"{value:.6g}")
                 )
+        self._file.note(row)
         line = json.dumps(row).encode() + b"\n"
         try:
             self._file.append(line)

@@ -10,6 +10,7 @@ import numpy as np
 
 from common import flows
 from common.base.errors import GaveUp, MalformedMessage
+from common.config import conditions
 from common.process.clocks import Stopwatch
 from common.wire import messages
 from common.wire.weights import Weights
@@ -39,9 +40,9 @@ class Tracker:
         self._link, self._publisher, self.log = link, publisher, log
         self.progress, self.best_weights = progress, best_weights
         self.actors, self.stopwatch = ActorReports(), Stopwatch()
-        self._diagnosis = Diagnosis(link.experiment.config)
+        self._diagnosis = Diagnosis(link.experiment.config, log.first_rows)
         self.replay_size, self.starved = 0, True
-        self.new_score = False
+        self.new_score, self._best_written = False, False
         self._clock = time.monotonic()
         self._gauges: dict[str, float] = {}
         self._losses: dict[str, list[float]] = collections.defaultdict(list)
@@ -83,7 +84,9 @@ class Tracker:
         except MalformedMessage as error:
             _log.warning("Skipped an evaluation: %s", error)
             return
-        _log.info("Update %d scored %.1f.", evaluation.train_steps, evaluation.mean_return)
+        if evaluation.conditions != conditions.digest(self._link.experiment):
+            return  # It was under way when the server came back with other settings.
+        _log.info("Update %d scored %s.", evaluation.train_steps, _in_words(evaluation))
         self.new_score = True
         if self.progress.add_evaluation(evaluation, self._link.experiment.config):
             self.best_weights = weights
@@ -120,18 +123,29 @@ class Tracker:
         if skip := self._link.experiment.spaces.frames_per_step:
             metrics["env_frames"] = progress.env_steps * skip
             metrics["env_frames_per_second"] = metrics["env_steps_per_second"] * skip
-        if self.new_score and progress.last and progress.best:
+        if self.new_score and progress.last:
             metrics["eval_return"] = progress.last.mean_return
             metrics["eval_return_std"] = progress.last.std_return
             metrics["eval_train_steps"] = progress.last.train_steps
-            metrics["best_eval_return"] = progress.best.mean_return
+            if progress.last.cut_episodes:
+                metrics["eval_cut_episodes"] = progress.last.cut_episodes
             metrics |= {f"eval_info/{key}": mean for key, mean in progress.last.info.items()}
+        if progress.best and (self.new_score or not self._best_written):
+            metrics["best_eval_return"], self._best_written = progress.best.mean_return, True
         row = self.log.write(metrics)
         if (config := self._link.experiment.config) is not self._diagnosis.config:
-            self._diagnosis = Diagnosis(config)  # The server came back with other settings.
+            # The server came back with other settings.
+            self._diagnosis = Diagnosis(config, self.log.first_rows)
         self._diagnosis.add(row)
         self._link.status = messages.Status(self.actors.statuses(), row)
         self._written = (progress.env_steps, progress.train_steps)
         self.start_rates()
         self._losses.clear()
         self.new_score = False
+
+
+def _in_words(evaluation: messages.Evaluation) -> str:
+    text = f"{evaluation.first.mean_return:.1f}"
+    if evaluation.picked_by is not None:
+        text += f", and then {evaluation.mean_return:.1f} on {evaluation.episodes} new episodes"
+    return text

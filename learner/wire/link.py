@@ -32,6 +32,8 @@ class LearnerLink(HeartbeatLink):
         self, progress: Progress, status: messages.RunStatus = "running", failure: str = ""
     ) -> None:
         """Sets what the heartbeat says from now on."""
+        actors = self.status.actors if self.status else []
+        evaluators = sum(actor.role == "evaluate" for actor in actors)
         self.outbox.state = messages.RunState(
             self._run_id,
             self.outbox.learner,
@@ -42,9 +44,10 @@ class LearnerLink(HeartbeatLink):
             evaluated_env_steps=progress.last.env_steps if progress.last else 0,
             failure=failure,
             weights_apart=self.weights_apart,
-            actors=len(self.status.actors) if self.status else 0,
+            actors=len(actors),
             top_priority=progress.top_priority,
             episodes=progress.episodes,
+            standing=progress.standing(self.experiment.config.eval, evaluators),
         )
 
     def news(self) -> Iterator[News]:

@@ -1,3 +1,5 @@
+import msgspec
+
 from common.assembly import layers
 from common.config import reading
 from common.wire.messages import Evaluation, Report
@@ -52,24 +54,44 @@ def test_episodes_are_counted_once_from_totals_across_restarts_of_the_server():
     assert counts == [4, 6, 7, 9]
 
 
-def test_the_best_score_stays_when_a_worse_one_comes():
-    progress = Progress()
-    scores = [Evaluation(score, 0, 1, step, step, 0) for step, score in enumerate([-5, -2, -3])]
+def scored(first, step, again=0.0, deviation=0, info=None, **trial):
+    """Weights whose first episodes gave `first`, and whose further ones gave `again`."""
+    picked_by = Evaluation(first, deviation, 100, step, step, 0, info or {})
+    return msgspec.structs.replace(picked_by, mean_return=again, picked_by=picked_by, **trial)
+
+
+def test_the_first_episodes_pick_the_best_and_the_further_ones_only_score_it():
+    progress, scores = Progress(), [scored(-5, 0, 9), scored(-2, 1, -9), scored(-3, 2, 9)]
     assert [progress.add_evaluation(each, config()) for each in scores] == [True, True, False]
-    assert (progress.best, progress.last) == (scores[1], scores[2])
+    assert (progress.best.mean_return, progress.last.mean_return) == (-9, -3)
+
+
+def test_weights_without_a_score_of_their_own_never_become_the_best():
+    assert not Progress().add_evaluation(scored(9, 0).first, config())
+
+
+def test_a_key_picks_the_best_and_the_return_breaks_its_ties():
+    progress, rule = Progress(), config("eval.best_by=-fuel")
+    pairs = [(9, {}), (1, {"fuel": 3}), (9, {"fuel": 4}), (0, {"fuel": 0}), (-1, {"fuel": 0})]
+    scores = [scored(first, 0, info=info) for first, info in [*pairs, (2, {"fuel": 0}), (9, {})]]
+    assert [progress.add_evaluation(each, rule) for each in scores] == [1, 1, 0, 1, 0, 1, 0]
 
 
 def test_under_a_tolerance_newer_weights_win_unless_they_are_clearly_below_the_highest_score():
     progress, rule = Progress(), config("eval.tolerance=2")  # With these, a standard error is 0.1.
     returns = [0.5, 1.0, 0.85, 0.7, 0.82]  # The fourth is close only to the third.
-    scores = [Evaluation(score, 1, 100, step, step, 0) for step, score in enumerate(returns)]
+    scores = [scored(score, step, deviation=1) for step, score in enumerate(returns)]
     assert [progress.add_evaluation(each, rule) for each in scores] == [1, 1, 1, 0, 1]
     assert not progress.offer(scores[1], rule)  # As best_policy may hold after a kill.
     assert progress.best == scores[4]
-    assert progress.offer(Evaluation(0.83, 0, 100, 9, 9, 0), rule)  # Newer, and better than it.
+    assert progress.offer(scored(0.83, 9), rule)  # Newer, and better than it.
 
 
-def test_a_tolerance_never_gives_up_a_policy_that_has_met_the_goal():
+def test_only_a_trial_meets_the_goal_and_its_weights_then_stay_the_best():
     progress, rule = Progress(), config("eval.tolerance=2", "stop.eval_return=0.95")
-    scores = [Evaluation(score, 1, 100, step, step, 0) for step, score in enumerate([1.0, 0.9])]
-    assert [progress.add_evaluation(each, rule) for each in scores] == [True, False]
+    progress.offer(Evaluation(2.0, 1, 10, 0, 0, 0), rule)  # A stored run's luckiest.
+    assert progress.stop_reason(rule.stop) is None
+    assert progress.add_evaluation(scored(1.0, 1, 0.96, met_goal=True), rule)
+    assert not progress.add_evaluation(scored(3.0, 2, 0.5, met_goal=False), rule)
+    assert (progress.stop_reason(rule.stop), progress.best.mean_return) == ("eval_return", 0.96)
+    assert progress.standing(rule.eval, evaluators=3).next_trial == 5

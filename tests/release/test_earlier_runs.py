@@ -33,4 +33,5 @@ def test_a_stored_run_resumes_whole(start, tmp_path, archive, name):
         np.testing.assert_allclose(new.variables[key], old.variables[key], atol=1e-9)
     assert rows(run)[: len(old_rows)] == old_rows
     assert rows(run)[-1]["replay_size"] >= old_rows[-1]["replay_size"]
-    assert summary(run)["eval_return"] >= best
+    assert new.progress.best.first.mean_return >= best
+    assert summary(run)["eval_return"] == new.progress.best.mean_return

@@ -38,7 +38,7 @@ def assert_went_on_by_one_update(run, before, **changed):
     (old_config, old, old_rows), (new_config, new, new_rows) = before, snapshot(run)
     assert_keeps(new_config, old_config, stop={"train_steps": 65}, **changed)
     assert new.progress.train_steps == 65 and new.progress.env_steps >= old.progress.env_steps
-    assert new.progress.best.mean_return >= old.progress.best.mean_return
+    assert new.progress.best.first.mean_return >= old.progress.best.mean_return
     assert new.variables.keys() == old.variables.keys()
     step = 4 * old_config["algorithm"]["learning_rate"]  # More than one of Adam's.
     for key in [key for key in old.variables if key.endswith("kernel") and "target" not in key]:

@@ -9,6 +9,7 @@ from typing import Any
 from common.base.errors import ChorusError
 from launch.results import curves
 from launch.sweeps import tables
+from launch.sweeps.report import cut_column
 from launch.sweeps.run import Run
 from launch.sweeps.search import comparison, scores
 from launch.sweeps.search import space as spaces
@@ -84,6 +85,7 @@ def closing(search: Search, best: Trial, sides: comparison.Sides, code: Sequence
                 "score of each": each,
                 "best evaluation": tables.spread([row["eval_return"] for row in own]),
                 "last evaluation": tables.spread([row["last_eval_return"] for row in own]),
+                **cut_column([row["eval_cut_at"] for row in own]),
             }
         )
     tables.write_csv(search.root / "comparison.csv", rows)
@@ -138,7 +140,7 @@ def _compared(name: str, run: Run, score: float | None) -> dict[str, Any]:
         "seed": run.seed,
         "status": summary.status if summary else "failed",
         "score": score,
-        **{figure: getattr(summary, figure, None) for figure in figures},
+        **{figure: getattr(summary, figure, None) for figure in (*figures, "eval_cut_at")},
         "folder": str(run.folder),
     }
 

@@ -10,6 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from common.storage.run_folder import RunFolder
 from common.wire import tables
 from common.wire.connection import Connection
+from launch.results.stored_run import StoredRun
 from learner import checkpoints
 from learner.publishing import process
 from tests.support import toy_envs
@@ -82,11 +83,25 @@ def test_a_raised_limit_resumes_with_everything_in_place(start, run):
         elif name.endswith("/v"):
             assert (new.variables[name] >= 0.998 * value).all(), name
     assert new.variables["agent/epsilon"] <= old.variables["agent/epsilon"] < 1
-    assert new.progress.best.mean_return >= old.progress.best.mean_return
+    assert new.progress.best.first.mean_return >= old.progress.best.first.mean_return
+    assert rows(run)[len(old_rows)]["best_eval_return"] > 0  # For the first line of progress.
     assert new.progress.wall_seconds > old.progress.wall_seconds
     assert rows(run)[: len(old_rows)] == old_rows
     assert rows(run)[-1]["replay_size"] >= old_rows[-1]["replay_size"]
     assert 0 <= new.progress.env_steps - old.progress.env_steps < 600
+
+
+def test_other_evaluation_settings_end_the_old_best_score_and_keep_its_policy(start, run):
+    old, weights = saved(run).progress.best, (run / "policies/best_policy/weights.npz").read_bytes()
+    command = start(*TRAIN, *FIRST, *sets("eval.env_kwargs.sutton_barto_reward=true"))
+    command.ends_with(0, "no longer stands", f"--policy={old.train_steps}")
+    assert old.mean_return > 0 >= summary(run)["eval_return"]  # Now only a fall pays, and -1.
+    assert process.published_best(RunFolder(run))[0].mean_return == summary(run)["eval_return"]
+    assert (run / "policies/former_1_best_policy/weights.npz").read_bytes() == weights
+    shutil.rmtree(RunFolder(run).policy_checkpoints.path(old.train_steps), ignore_errors=True)
+    RunFolder(run).policy_checkpoints.path(9999).mkdir()
+    assert StoredRun(RunFolder(run)).choose(str(old.train_steps)).weights.to_npz() == weights
+    assert RunFolder(run).finished(RunFolder(run).stored_experiment())
 
 
 def test_a_resume_takes_a_new_capacity_and_ratio(start, run):
@@ -157,7 +172,7 @@ def test_damaged_checkpoints_fall_back_and_no_users_file_is_lost(start, run):
         path.write_text(str(number))
     with open(run / "config.toml", "a") as file:
         file.write("# my remark\n")
-    best = summary(run)["eval_return"]
+    best = process.published_best(RunFolder(run))[0].first
     command = start(*TRAIN, *FIRST, *sets("stop.train_steps=1600")).ends_with(0)
     assert (
         command.output.count("Skipping the damaged checkpoint")
@@ -167,7 +182,7 @@ def test_damaged_checkpoints_fall_back_and_no_users_file_is_lost(start, run):
     assert "with 0 sequences" not in (run / "logs/server.log").read_text().split("Falling back")[1]
     assert len({path.read_text() for path in run.rglob("notes.txt")}) == len(mine)
     assert "# my remark" in (run / "config.edited-1.toml").read_text()
-    assert summary(run)["eval_return"] >= best
+    assert saved(run).progress.best.first.mean_return >= best.mean_return
     assert_rows_go_forward(run)
     events = EventAccumulator(str(run)).Reload().Scalars("train_steps")
     assert [event.step for event in events] == [row["train_steps"] for row in rows(run)]

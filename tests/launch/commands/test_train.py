@@ -61,7 +61,7 @@ def test_the_run_folder_holds_the_results(finished):
     _, folder = finished
     result, found = summary(folder), rows(folder)
     assert (result["status"], result["train_steps"]) == ("finished", 1001)
-    assert result["eval_return"] == max(row.get("best_eval_return", -1e9) for row in found)
+    assert result["eval_return"] == found[-1]["best_eval_return"]
     assert (found[-1]["env_steps"], found[-1]["eval_train_steps"]) == (result["env_steps"], 1001)
     assert_rows_go_forward(folder)
     names = set().union(*found)
@@ -87,7 +87,7 @@ def test_stock_tf_agents_loads_and_updates_every_published_policy(finished, name
     if name == "best_policy":
         # The log has every score, where a row of metrics has only the latest.
         log = (folder / "logs" / "learner.log").read_text()
-        best = re.findall(rf"Update (\d+) scored {result['eval_return']:.1f}\.", log)
+        best = re.findall(rf"Update (\d+) scored .*, and then {result['eval_return']:.1f} ", log)
         assert policy.get_train_step() == int(best[-1])
     else:
         assert policy.get_train_step() == 1001

@@ -12,10 +12,10 @@ NOISE = np.random.default_rng(0).normal(size=(2, ROWS))
 
 @pytest.fixture
 def warnings(caplog):
-    def warnings(exploring, greedy, deviation=3.0, *settings, began=0):
+    def warnings(exploring, greedy, deviation=3.0, *settings, began=0, first_rows=None):
         assignments = [f"stop.env_steps={2000 * ROWS}", *settings]
         config = reading.from_data(layers.gather(None, None, "A-v0", "dqn", None, assignments))
-        diagnosis = Diagnosis(config)
+        diagnosis = Diagnosis(config, first_rows or {})
         for index, pair in enumerate(np.broadcast(exploring, greedy, RISING)):
             row = {"episode_return": pair[0], "eval_return": pair[1], "eval_return_std": deviation}
             diagnosis.add({"env_steps": began + 2000 * index, "episode_length": 90, **row})
@@ -30,9 +30,14 @@ def test_equal_returns_are_reported_once_after_a_quarter_of_the_budget(warnings)
     assert "docs/not_learning.md" in said
 
 
-def test_equal_returns_after_a_resume_are_only_flat(warnings):
-    (said,) = warnings(500, 500, 0, began=1_000_000)
-    assert said.startswith("The return has stayed flat for 10,000 steps")
+def test_a_run_that_had_learnt_before_a_resume_is_not_warned(warnings):
+    first = {"episode_return": 20, "eval_return": 9}
+    assert warnings(500, 500, 0, began=1_000_000, first_rows=dict.fromkeys(first, first)) == []
+
+
+@pytest.mark.parametrize("settings", [[], ["stop.eval_return=50"], ["eval.env_kwargs={level=2}"]])
+def test_a_task_that_is_learnt_before_the_first_evaluation_is_not_warned(warnings, settings):
+    assert warnings(np.minimum(25 + RISING * 9, 47), 49.85, 0.4, *settings) == []
 
 
 def test_a_return_that_moves_only_by_chance_is_flat(warnings):
