@@ -15,6 +15,7 @@ from common.config.experiment import Experiment
 from common.config.sections import Env
 from common.environments import factory, families
 from common.environments.batch import EnvironmentFailure, Environments
+from common.process import runtime
 from common.spaces import Spaces, flatten
 from common.specs import actions
 from common.specs.rows import Step
@@ -45,7 +46,9 @@ def plan(
     declared, in_order = settings.kwargs.get(_DECLARED), False
     if families.find(settings)[0].users_own:
         # In a worker, so that nothing that it changes in its process reaches the scored copies.
-        apart = dataclasses.replace(settings, workers=1, info_keys=())
+        # Once TensorFlow has run, an environment that uses it would hang there.
+        workers = settings.workers if runtime.has_started() else 1
+        apart = dataclasses.replace(settings, workers=workers, info_keys=())
         envs = factory.make_batch(
             apart,
             experiment.spaces,

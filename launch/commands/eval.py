@@ -56,9 +56,11 @@ def run(arguments: Sequence[str]) -> None:
         runtime.use_cpu(threads=1)
         from launch.results import scoring
 
-        chosen = None if f.follow else stored.choose(f.policy)
-        scored = [chosen.weights] if chosen else following.checkpoints(stored, f.deadline_seconds)
         with contextlib.closing(scoring.Scorer(experiment, f.episodes, f.seed)) as scorer:
+            chosen = None if f.follow else stored.choose(f.policy)
+            scored = (
+                [chosen.weights] if chosen else following.checkpoints(stored, f.deadline_seconds)
+            )
             if chosen is not None and film is not None:
                 _film(experiment, chosen, scorer.plan, f.seed, film)
             for weights in scored:
