@@ -73,7 +73,7 @@ def play(
     envs: Environments,
     act: Callable[[Any, np.ndarray], np.ndarray],
     episodes: int,
-    limit: Limit,
+    max_steps: int | Limit,
     go_on: Callable[[], bool] = lambda: True,
     seeds: Callable[[int], Sequence[int]] | None = None,
 ) -> Episodes | None:
@@ -83,6 +83,7 @@ def play(
     Taking the first to finish would favour short episodes. One that fails is never scored.
     """
     played = Episodes()
+    limit = max_steps if isinstance(max_steps, Limit) else Limit(max_steps, max_steps)
     while len(played.returns) < episodes:
         step = envs.reset(seeds(len(played.returns)) if seeds else None)
         totals, lengths = np.zeros(len(step.reward)), np.zeros(len(step.reward), np.int64)

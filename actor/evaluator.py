@@ -66,13 +66,13 @@ def evaluate(link: ActorLink) -> None:
         stopwatch.lap("environment")
         actions = policy(observations, step_type)
         stopwatch.lap("policy")
+        link.report.scored_steps += 1
         return actions
 
     def play_more() -> Episodes:
         played = play(envs, act, config.eval.episodes, plan.limit, go_on)
         if played is None:
             raise _Over
-        link.report.scored_episodes += len(played.returns)
         notices.about_failures(played)
         return played
 

@@ -107,9 +107,9 @@ class Loop:
         played, end = -1, math.inf
 
         def overdue() -> bool:
-            """An evaluation may take several sets of episodes, and each has the whole deadline."""
+            """A slow simulator's evaluation may take long, so only a standstill counts."""
             nonlocal played, end
-            if (count := sum(report.scored_episodes for report in actors.present())) > played:
+            if (count := sum(report.scored_steps for report in actors.present())) != played:
                 played, end = count, time.monotonic() + link.deadline_seconds
             return link.connection is not None and time.monotonic() > end
 
@@ -120,7 +120,8 @@ class Loop:
             return "the environment kept failing in their evaluation"
         if done():
             return "their evaluator left"
-        return f"their evaluation did not end within --deadline_seconds={link.deadline_seconds:g}"
+        seconds = f"--deadline_seconds={link.deadline_seconds:g}"
+        return f"their evaluation did not end, and took no step within {seconds}"
 
     def _await_evaluator(self) -> None:
         end = time.monotonic() + min(

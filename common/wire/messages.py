@@ -149,7 +149,7 @@ class Report(msgspec.Struct):
     failure: str = ""
     leaving: bool = False
     unscored_train_step: Count | None = None  # The last weights whose evaluation could not finish.
-    scored_episodes: Count = 0
+    scored_steps: Count = 0  # Of an evaluator's whole batch.
 
 
 class ActorStatus(msgspec.Struct, frozen=True):

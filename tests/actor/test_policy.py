@@ -41,6 +41,6 @@ def test_exploration_differs_between_seeds_and_between_steps():
 def test_an_evaluation_plays_whole_episodes_but_no_endless_one(steps, expected):
     chosen = experiments.make("Ring-v0", "random", f"env.kwargs.steps={steps}")
     envs = factory.make_batch(chosen.config.env, chosen.spaces, 3, 0)
-    played = episodes.play(envs, lambda seen, _: np.zeros_like(seen), 7, episodes.Limit(5, 5))
+    played = episodes.play(envs, lambda seen, _: np.zeros_like(seen), episodes=7, max_steps=5)
     assert played.returns == [expected] * 7
     assert played.cut == 7 * (steps > 5)
