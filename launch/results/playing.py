@@ -39,7 +39,9 @@ def playable(run: StoredRun, env_id: str | None, deadline_seconds: float) -> Exp
 
 
 def with_limit(experiment: Experiment, assignments: Sequence[str]) -> Experiment:
-    """With the `eval.max_episode_steps` that the user sets."""
+    """With the `eval.max_episode_steps` that the user sets, if any."""
+    if not assignments:
+        return experiment
     changes = reading.section_data(layers.gather(assignments=assignments), "eval")
     scoring = settings.read_section(
         Eval, "eval", {**settings.to_data(experiment.config.eval), **changes}
