@@ -31,7 +31,7 @@ class Evaluation:
         interval: The ends of a 95% bootstrap interval for the mean, or None for one episode.
         mean_length: The mean number of steps in an episode.
         info: The mean over the episodes of each of `env.info_keys`.
-        cut_episodes: How many had not ended at `eval.max_episode_steps`.
+        cut_episodes: How many did not end, and were scored on their steps so far.
         failed_episodes: How many others the environment broke off. They were played again.
         train_steps: The updates that the policy had been trained for.
     """

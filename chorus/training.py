@@ -29,8 +29,10 @@ class Result:
             stop condition, and `"stopped"` if the callback ended it.
         env_steps: The environment steps that were collected.
         train_steps: The updates that were made.
-        eval_return: The mean return of `best_policy`, or None if there was no evaluation.
+        eval_return: The mean return of `best_policy` on episodes that did not pick it, or None if
+            there was no evaluation.
         wall_seconds: How long the run has trained, over all its starts.
+        eval_cut_at: If some of those episodes did not end, the step at which they were cut off.
     """
 
     root_dir: str
@@ -39,6 +41,7 @@ class Result:
     train_steps: int
     eval_return: float | None
     wall_seconds: float
+    eval_cut_at: int | None = None
 
     def load_policy(self, policy: str | int | None = None) -> loading.Policy:
         """The same as `chorus.load_policy(result.root_dir, policy)`."""

@@ -25,7 +25,7 @@ _SLOW = {
     "actor": {"num_envs": 8, "initial_collect_steps": 200},
     "replay": {"min_size": 200},
     "learner": {"updates_per_call": 8},
-    "eval": {"episodes": 4, "interval_env_steps": 1000, "max_episode_steps": 5000},
+    "eval": {"episodes": 4, "interval_env_steps": 1000},
 }
 # Later steps were chosen for another goal, so a sum of their rewards would mislead.
 _GOALS = {"algorithm": {"n_step": 1}, "replay": {"hindsight_goals": 4}}

@@ -215,8 +215,11 @@ class Eval:
         "uses it.",
         at_least=1,
     )
-    max_episode_steps: int = setting(
-        30_000, "An evaluation episode is cut off after this many steps.", at_least=1
+    max_episode_steps: int | None = setting(
+        None,
+        "An evaluation episode is cut off after this many steps. With `none`, only episodes that "
+        "do not end are.",
+        at_least=1,
     )
     env_kwargs: dict[str, Any] = setting({}, "Changes `env.kwargs`, as for held-out levels.")
     fresh_envs: bool | None = setting(
@@ -280,7 +283,9 @@ class Stop:
         "overshoot until they learn each other's counts.",
         at_least=1,
     )
-    eval_return: float | None = setting(None, "Stop once an evaluation's mean return reaches this.")
+    eval_return: float | None = setting(
+        None, "Stop once an evaluation's mean return reaches this, and further episodes confirm it."
+    )
     seconds: float | None = setting(
         None, "Stop once the learner has run this long, resumes included.", above=0
     )

@@ -76,7 +76,7 @@ def scoring_wrap(config: Config, spaces: Spaces) -> Wrap | None:
     """A return from self-play says nothing, so a competitive game is scored against others."""
     if not (config.env.competitive and spaces.agents):
         return None
-    most = config.eval.max_episode_steps * spaces.agent_count
+    most = (config.eval.max_episode_steps or 30_000) * spaces.agent_count
     return functools.partial(Opposed, spaces=spaces, most_turns=most)
 
 

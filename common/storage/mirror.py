@@ -53,7 +53,7 @@ class Mirror:
         folder = self._folder
         ended = self._store.read(self._name(folder.summary))  # First, since it is written last.
         for name, manifest in self._stored_manifests([folder.policies]).items():
-            wanted = self._is_numbered(name) or folder.root / name == folder.best_policy
+            wanted = self._is_numbered(name) or name.endswith(folder.best_policy.name)
             if wanted and manifest != self._manifests.get(name):
                 self._download_folder(name, manifest)
                 self._manifests[name] = manifest

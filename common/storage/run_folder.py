@@ -13,8 +13,8 @@ from typing import Any, Literal
 
 import msgspec
 
+from common.config import conditions
 from common.config.experiment import Experiment
-from common.config.sections import Stop
 from common.config.stored import ExperimentRecord
 from common.storage import atomic, records
 from common.storage.followed import Followed
@@ -53,10 +53,11 @@ class Summary(msgspec.Struct, kw_only=True):
     reason: str  # The signal, the error, or the stop condition and after a `;` what went amiss.
     env_steps: int
     train_steps: int
-    eval_return: float | None  # The best evaluation: that of best_policy.
+    eval_return: float | None  # That of best_policy, from episodes that did not pick it.
     last_eval_return: float | None
     wall_seconds: float
     episodes: int = 0  # Those collected.
+    eval_cut_at: int | None = None  # Steps, if episodes of eval_return had not ended by then.
 
     @property
     def condition(self) -> str:
@@ -92,6 +93,8 @@ class RunFolder:
     learner_identity: Path = _inside("checkpoints/learner/identity.json")
     # A copy of that, which is there once a checkpoint has been.
     checkpointed: Path = _inside("checkpoints/learner/checkpointed.json")
+    # It is there from a change in what a score means until the learner has dropped the old ones.
+    outdated_scores: Path = _inside("checkpoints/outdated_scores")
     replay_checkpoints: Path = _inside("checkpoints/replay")
     undelivered_episodes: Path = _inside("undelivered_episodes")
     _server: Path = _inside("server_address")
@@ -135,6 +138,9 @@ class RunFolder:
 
     def edited_config(self, number: object) -> Path:
         return self.root / f"config.edited-{number}.toml"
+
+    def former_best(self, number: object) -> Path:
+        return self.policies / f"former_{number}_best_policy"
 
     def log(self, name: str) -> Path:
         return self.root / "logs" / f"{name}.log"
@@ -182,15 +188,21 @@ class RunFolder:
         with tempfile.TemporaryDirectory(prefix="chorus-") as scratch:
             yield RunFolder(Path(scratch), self.uri)
 
-    def finished(self, stop: Stop) -> Summary | None:
-        """The summary, if the run has ended and `stop` gives it no more to do."""
+    def scores_stand(self, experiment: Experiment) -> bool:
+        """Whether the run's scores so far mean what those of `experiment` will."""
+        old = self.stored_experiment() or experiment
+        same = conditions.digest(old) == conditions.digest(experiment)
+        return same and not self.outdated_scores.exists()
+
+    def finished(self, experiment: Experiment) -> Summary | None:
+        """The summary, if the run has ended and `experiment` gives it no more to do."""
         summary = self.read_summary()
-        if summary is None or not summary.ended_well:
+        if summary is None or not summary.ended_well or not self.scores_stand(experiment):
             return None
-        met = stop.met(
+        met = experiment.config.stop.met(
             env_steps=summary.env_steps,
             train_steps=summary.train_steps,
-            eval_return=summary.eval_return,
+            eval_return=summary.eval_return if summary.status == "solved" else None,
             seconds=summary.wall_seconds,
             episodes=summary.episodes,
         )
@@ -198,6 +210,8 @@ class RunFolder:
 
     def record(self, experiment: Experiment) -> None:
         """Stores the experiment that now runs here."""
+        if not self.scores_stand(experiment):
+            atomic.write_file(self.outdated_scores, b"")
         previous, source = self._record() or (None, None)
         new = ExperimentRecord.of(experiment)
         if source != self.record_file and (source or self.record_file.exists()):

@@ -50,7 +50,7 @@ def run(arguments: Sequence[str]) -> None:
         locks.take(folder.root, "launcher")
         _in_child("chorus-fetch", lambda: _fetch(folder, f.deadline_seconds))
     chosen = command_line.resolve(given, f, folder)
-    if summary := folder.finished(chosen.config.stop):
+    if summary := folder.finished(chosen):
         announcements.already_finished(folder, chosen.config, summary, _code_flags(f, folder))
         return
     folder_checks.check_checkpoints_kept(folder)
