@@ -104,17 +104,24 @@ class Loop:
             self._await_evaluator()
         self.push()
         link.announce(progress, "finishing")
-        wait, end = Wait("the last evaluation", math.inf), time.monotonic() + link.deadline_seconds
-        link.wait_until(
-            lambda: done() or (link.connection is not None and time.monotonic() > end), wait
-        )
+        played, end = -1, math.inf
+
+        def overdue() -> bool:
+            """A slow simulator's evaluation may take long, so only a standstill counts."""
+            nonlocal played, end
+            if (count := sum(report.scored_steps for report in actors.present())) != played:
+                played, end = count, time.monotonic() + link.deadline_seconds
+            return link.connection is not None and time.monotonic() > end
+
+        link.wait_until(lambda: done() or overdue(), Wait("the last evaluation", math.inf))
         if scored() or not (evaluator_expected or actors.had_evaluator):
             return ""
         if failed():
             return "the environment kept failing in their evaluation"
         if done():
             return "their evaluator left"
-        return f"their evaluation did not end within --deadline_seconds={link.deadline_seconds:g}"
+        seconds = f"--deadline_seconds={link.deadline_seconds:g}"
+        return f"their evaluation did not end, and took no step within {seconds}"
 
     def _await_evaluator(self) -> None:
         end = time.monotonic() + min(

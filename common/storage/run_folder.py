@@ -14,9 +14,10 @@ from typing import Any, Literal
 import msgspec
 
 from common.bare import bundle
+from common.config import conditions
 from common.config.experiment import Experiment
-from common.config.sections import Stop
 from common.config.stored import ExperimentRecord
+from common.process import imports
 from common.storage import atomic, records
 from common.storage.followed import Followed
 
@@ -56,10 +57,11 @@ class Summary(msgspec.Struct, kw_only=True):
     reason: str  # The signal, the error, or the stop condition and after a `;` what went amiss.
     env_steps: int
     train_steps: int
-    eval_return: float | None  # The best evaluation: that of best_policy.
+    eval_return: float | None  # That of best_policy, from episodes that did not pick it.
     last_eval_return: float | None
     wall_seconds: float
     episodes: int = 0  # Those collected.
+    eval_cut_at: int | None = None  # Steps, if episodes of eval_return had not ended by then.
 
     @property
     def condition(self) -> str:
@@ -96,6 +98,8 @@ class RunFolder:
     learner_identity: Path = _inside("checkpoints/learner/identity.json")
     # A copy of that, which is there once a checkpoint has been.
     checkpointed: Path = _inside("checkpoints/learner/checkpointed.json")
+    # It is there from a change in what a score means until the learner has dropped the old ones.
+    outdated_scores: Path = _inside("checkpoints/outdated_scores")
     replay_checkpoints: Path = _inside("checkpoints/replay")
     undelivered_episodes: Path = _inside("undelivered_episodes")
     _server: Path = _inside("server_address")
@@ -139,6 +143,9 @@ class RunFolder:
 
     def edited_config(self, number: object) -> Path:
         return self.root / f"config.edited-{number}.toml"
+
+    def former_best(self, number: object) -> Path:
+        return self.policies / f"former_{number}_best_policy"
 
     def log(self, name: str) -> Path:
         return self.root / "logs" / f"{name}.log"
@@ -189,15 +196,24 @@ class RunFolder:
         with tempfile.TemporaryDirectory(prefix="chorus-") as scratch:
             yield RunFolder(Path(scratch), self.uri)
 
-    def finished(self, stop: Stop) -> Summary | None:
-        """The summary, if the run has ended and `stop` gives it no more to do."""
+    def scores_stand(self, experiment: Experiment, fingerprints: Mapping[str, str] | None) -> bool:
+        """Whether the run's scores so far mean what those of `experiment` will."""
+        old = self.stored_experiment() or experiment
+        same = conditions.digest(old) == conditions.digest(experiment)
+        same &= not imports.changed(self.fingerprints(), fingerprints or {})
+        return same and not self.outdated_scores.exists()
+
+    def finished(
+        self, experiment: Experiment, fingerprints: Mapping[str, str] | None = None
+    ) -> Summary | None:
+        """The summary, if the run has ended and `experiment` gives it no more to do."""
         summary = self.read_summary()
-        if summary is None or not summary.ended_well:
+        if not (summary and summary.ended_well and self.scores_stand(experiment, fingerprints)):
             return None
-        met = stop.met(
+        met = experiment.config.stop.met(
             env_steps=summary.env_steps,
             train_steps=summary.train_steps,
-            eval_return=summary.eval_return,
+            eval_return=summary.eval_return if summary.status == "solved" else None,
             seconds=summary.wall_seconds,
             episodes=summary.episodes,
         )
@@ -205,6 +221,8 @@ class RunFolder:
 
     def record(self, experiment: Experiment, fingerprints: Mapping[str, str] | None = None) -> None:
         """Stores the experiment that now runs here. Any `fingerprints` join the stored ones."""
+        if not self.scores_stand(experiment, fingerprints):
+            atomic.write_file(self.outdated_scores, b"")
         stored, source = self._record() or (None, None)
         previous, new = stored and stored.experiment, ExperimentRecord.of(experiment)
         record = _RunRecord(new, fingerprints={**self.fingerprints(), **(fingerprints or {})})

@@ -51,7 +51,7 @@ def run(arguments: Sequence[str]) -> None:
     with (sent := python_code.Sent(f.imports)).noting_files():
         chosen = command_line.resolve(given, f, folder)
     code = sent.checked(chosen.config, folder, allow_changes=f.allow_changed_imports)
-    if summary := folder.finished(chosen.config.stop):
+    if summary := folder.finished(chosen, code):
         folder.protect(chosen, folder.fingerprints())
         announcements.already_finished(folder, chosen.config, summary, _code_flags(f, folder))
         return
