@@ -66,14 +66,21 @@ class _Step:
     def __init__(self, step: Callable[..., Any], record: _Record, copies: bool, kept: bool) -> None:
         self.__wrapped__, self.record, self._copies, self._kept = step, record, copies, kept
         self._last: Any = None
+        self._draws_by_reset = False  # It resets within episodes too, only to get an observation.
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         resets = self.record.resets
         result = self.__wrapped__(*arguments, **options)
+        has_reset, self.record.resets = (
+            self.record.resets != resets,
+            resets,
+        )  # Not the next layer's.
         if type(result) is not tuple or len(result) not in (4, 5):  # Such as a TimeStep.
             return _copied(result) if self._copies else result
         if _is_true(result[2]) or _is_true(result[-2]):
-            result = self._ended(result, resets)
+            result = self._ended(result, has_reset)
+        else:
+            self._draws_by_reset |= has_reset
         if not self._copies:
             return result
         if self._kept and result[0] is self._last and isinstance(self._last, np.ndarray | dict):
@@ -81,16 +88,15 @@ class _Step:
         self._last = result[0]
         return _copied(result[0]), *result[1:]
 
-    def _ended(self, result: tuple, resets: int) -> tuple:
+    def _ended(self, result: tuple, has_reset: bool) -> tuple:
         """One that has reset itself has the episode's real last observation in `info`."""
         _, *middle, info = result
         info = dict(info) if isinstance(info, Mapping) else {}
         finals = [each for key in _FINAL_KEYS if (each := info.pop(key, None)) is not None]
         if not finals:
-            if self.record.resets != resets and not result[2]:
+            if has_reset and not (result[2] or self._draws_by_reset):
                 self.record.noticed.add(LOSES_LAST_OBSERVATION)
             return result
-        self.record.resets = resets
         if isinstance(info.get("final_info"), Mapping):
             info |= info.pop("final_info")
         return finals[0], *middle, info

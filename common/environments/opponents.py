@@ -62,5 +62,6 @@ class Opposed(Wrapper):
 
     def _own(self, info: dict) -> dict:
         name = self._names[self._seat]
-        own = {key: value for key, value in info.items() if key != NOTES}
-        return own | {games.RETURNS: {name: info[games.RETURNS][name]}}
+        fate = games.TERMINATED if any(self._last[2:4]) else games.GOES_ON  # Whether it has a move.
+        notes = {games.TURN: (self._seat, 0.0, fate)}
+        return info | {NOTES: notes, games.RETURNS: {name: info[games.RETURNS][name]}}

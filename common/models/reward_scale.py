@@ -20,8 +20,10 @@ _WIDENING, _NARROWING = 0.02, 0.005  # At most, in one update.
 
 def of_all_devices(*columns: tf.Tensor) -> list[tf.Tensor]:
     """The whole batch's, from this device's `[batch]` columns."""
-    rows = tf.distribute.get_replica_context().all_gather(tf.stack(columns, 1), 0)
-    return tf.unstack(rows, len(columns), axis=1)  # A collective gather forgets the shape.
+    replica = tf.distribute.get_replica_context()
+    rows = replica.all_gather(tf.stack(columns, 1), 0)
+    rows.set_shape([replica.num_replicas_in_sync * columns[0].shape[0], len(columns)])
+    return tf.unstack(rows, axis=1)
 
 
 class RewardScale:

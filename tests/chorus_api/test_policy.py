@@ -82,6 +82,6 @@ def test_what_an_image_of_bytes_cannot_hold_is_refused(value):
         policy(np.full((4, 8, 8, 2), value))
 
 
-def test_a_mask_that_a_policy_cannot_apply_gets_a_warning():
-    with pytest.warns(UserWarning, match="ignores the one given"):
+def test_a_mask_that_a_policy_cannot_apply_is_refused():
+    with pytest.raises(chorus.ChorusError, match="cannot obey this one"):
         untrained("CartPole-v1", "dqn")(np.zeros(4), [0, 1])

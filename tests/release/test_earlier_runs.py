@@ -31,8 +31,10 @@ def test_a_stored_run_resumes_whole(start, tmp_path, archive, name):
     assert "damaged" not in command.ends_with(0, "Resuming", "101 updates").output
     new = checkpoints.load(RunFolder(run))
     assert new.variables.keys() - set(FILLED_IN) == old.variables.keys()
+    # The normalized recipe puts each unit's weights back to length 1, which rounds them.
+    rounding = 1e-6 if "normalized" in (run / "config.toml").read_text() else 1e-7
     for key in [key for key in old.variables if key.endswith("kernel") and "target" not in key]:
-        np.testing.assert_allclose(new.variables[key], old.variables[key], atol=1e-9)
+        np.testing.assert_allclose(new.variables[key], old.variables[key], rounding, 1e-9)
     assert rows(run)[: len(old_rows)] == old_rows
     assert rows(run)[-1]["replay_size"] >= old_rows[-1]["replay_size"]
     assert new.progress.best.first.mean_return >= best
