@@ -18,6 +18,7 @@ setup(
     install_requires=[
         "absl-py>=2.0",
         "cloudpickle",
+        "cryptography>=42",
         "dm-reverb==0.14.0",
         "fsspec>=2024.6",
         "google-crc32c>=1.5",

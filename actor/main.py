@@ -10,6 +10,7 @@ from absl import flags
 
 from common.assembly import command_line
 from common.process import logs, runtime
+from common.wire import key
 
 
 def act(arguments: Sequence[str]) -> None:
@@ -32,6 +33,7 @@ def act(arguments: Sequence[str]) -> None:
     addresses = command_line.addresses(f)
     folder = command_line.run_folder(f.root_dir) if f.root_dir else None
     folder = None if folder and folder.uri else folder
+    key.load()
     with command_line.supervised(f, "actor"):
         runtime.keep_off_tpu()
         digests = command_line.load_code(f)

@@ -12,6 +12,7 @@ from absl import flags
 from common.assembly import command_line
 from common.base.errors import UsageError
 from common.process import logs, machine, runtime
+from common.wire import key
 from learner.publishing.publisher import Publisher
 
 
@@ -39,6 +40,7 @@ def learn(arguments: Sequence[str]) -> None:
     source = command_line.init_source(f)
     if f.tpu is not None and f.debug:
         raise UsageError("A TPU cannot train eagerly. Leave out --debug or --tpu.")
+    key.load()
     with command_line.supervised(f, "learner"):
         command_line.load_code(f, environments=False)
         if f.tpu is None:  # The publisher shares the import, unless that takes the TPU.

@@ -10,7 +10,7 @@ import msgspec
 from common import flows
 from common.base.errors import GaveUp, MalformedMessage
 from common.config.experiment import Experiment
-from common.process import health, logs, signals
+from common.process import health, signals
 from common.process.clocks import CHECK_LEARNER, Every, Wait
 from common.storage import records
 from common.wire import messages, tables
@@ -114,8 +114,7 @@ class Loop:
             if inserts(self._info, tables.STATE) == self._heartbeats:
                 return False
             self._heartbeats = inserts(self._info, tables.STATE)
-            with logs.silenced_stderr():  # Reverb remarks on each read from its own process.
-                state = self._connection.read(tables.STATE, messages.RunState)
+            state = self._connection.read(tables.STATE, messages.RunState)
         except (ServerLost, MalformedMessage) as error:
             # Thawing after a freeze also ends here, with the timeout long past.
             _log.info("Could not read the run's state: %s", error)

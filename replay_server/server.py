@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import socket
 import uuid
 from collections.abc import Callable
 from pathlib import Path
@@ -16,9 +17,10 @@ from common.flows.flow import NO_FILL
 from common.process import health, logs, runtime, signals
 from common.storage import atomic, locks, records
 from common.storage.run_folder import RunFolder
-from common.wire import messages, tables
+from common.wire import messages, tables, tunnel
 from common.wire.connection import Connection
-from replay_server import layout, port
+from common.wire.private_socket import PrivateSocket
+from replay_server import confinement, layout
 from replay_server.checkpoints import ReplayCheckpoints, Restored
 from replay_server.loop import Loop
 
@@ -30,9 +32,12 @@ _NEVER_STOPPED: list[reverb.Server] = []
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    port: int
+    listener: socket.socket  # The TCP port, which only the relay ever reads.
+    private: PrivateSocket  # Where Reverb listens.
+    key: bytes = dataclasses.field(repr=False)
     deadline_seconds: float
-    interface: str | None = None
+    on_loopback: bool = True  # Whether the port can be reached there.
+    allow_anyone: bool = False
     checkpoint_dir: Path | None = None
     linger_seconds: float = 0.0
     allow_changed_imports: bool = False
@@ -48,7 +53,7 @@ class _Starts(msgspec.Struct):
 def run(
     experiment: Experiment, folder: RunFolder, options: Options, on_start: Callable[[], None]
 ) -> None:
-    """The caller has claimed the port. `on_start` is called once nothing can refuse the folder."""
+    """`on_start` is called once nothing can refuse the folder."""
     runtime.use_cpu(threads=1)
     checkpoint_dir = options.checkpoint_dir or folder.replay_checkpoints
     locks.take(folder.root, "server")
@@ -71,13 +76,15 @@ def run(
         folder.record(experiment)
         on_start()
         with logs.silenced_stderr(), health.excused():
-            server = reverb.Server(
+            server = confinement.start(
                 layout.make_tables(experiment, uuid.uuid4().hex, fill),
-                options.port,
                 checkpoints.checkpointer,
+                options.private,
             )
         _NEVER_STOPPED.append(server)
-        address = f"127.0.0.1:{server.port}"
+        port = options.listener.getsockname()[1]
+        address = f"127.0.0.1:{port}"
+        tunnel.add_shortcut(address, options.private)
         description = messages.Description(
             ExperimentRecord.of(experiment),
             restored.run_id,
@@ -85,27 +92,36 @@ def run(
             restored_items=restored.items + fill.items,
         )
         with signals.deferred():
-            # Connected before the fence goes up, which may shut loopback out.
             connection = Connection(address)
-            port.fence(server.port, options.interface)
+            _open(options, port)
             checkpoints.clear_scratch()
             if loader is not None:  # Before any actor can join, and take its room.
                 with health.excused():
                     loader.load(connection.client, signals.check)
                 loader.start(connection.client)
             connection.send(tables.DESCRIPTION, description)
-            if options.interface in (None, port.LOOPBACK):
+            if options.on_loopback:
                 folder.note_server(address, connection.instance)
             pack = experiment.config.replay.sequences_per_item
             _log.info(
                 "Serving on port %d, with %d sequences.",
-                server.port,
+                port,
                 description.restored_items * pack,
             )
             ending = checkpoint_dir / "ending.json" if options.await_farewell else None
             loop = Loop(connection, checkpoints, description, experiment, ending)
             check = loader.check if loader else lambda: None
             loop.serve(options.deadline_seconds, options.linger_seconds, check)
+
+
+def _open(options: Options, port: int) -> None:
+    tunnel.serve(options.listener, options.private, options.key, allow_anyone=options.allow_anyone)
+    if options.allow_anyone:
+        _log.warning(
+            "With --allow_anyone, port %d has no authentication: whoever reaches it can read and "
+            "change the run's config, experience and weights.",
+            port,
+        )
 
 
 def _starts(folder: Path) -> int:

@@ -8,6 +8,7 @@ import logging
 import os
 import shutil
 import sys
+import tempfile
 
 import pytest
 
@@ -16,11 +17,15 @@ from common.process import interpreter, logs, runtime
 from tests.support.processes import Command
 
 _status = []
+# Before any process starts, so that no test reads or makes the key in the real home folder.
+_key_folder = tempfile.mkdtemp(prefix="chorus-test-key-")
+os.environ["CHORUS_KEY_FILE"] = os.path.join(_key_folder, "key")
 
 
 @atexit.register
 def _exit_as_chorus_does():
     """Python would abort on a thread that a test has left blocked inside Reverb."""
+    shutil.rmtree(_key_folder, ignore_errors=True)
     if _status:
         sys.stdout.flush()
         sys.stderr.flush()

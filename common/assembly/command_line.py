@@ -14,7 +14,7 @@ from common.assembly import layers, resolving, resuming
 from common.base import uris
 from common.base.errors import ChorusError, GaveUp, Unavailable, UsageError, suggest
 from common.config.experiment import Experiment
-from common.process import children, imports, logs, signals
+from common.process import children, imports, listening, logs, signals
 from common.process.clocks import DEFAULT_DEADLINE_SECONDS
 from common.storage import folder_checks, object_store
 from common.storage.object_store import ObjectStore
@@ -80,6 +80,8 @@ class Flags:
     def add_supervision(self) -> None:
         doc = "Serve /healthz, /readyz and Prometheus's /metrics on this port."
         self.add(flags.DEFINE_integer, "metrics_port", None, doc, lower_bound=1, upper_bound=65535)
+        doc = "The address of this machine that serves them, or :: for all of its addresses."
+        self.add(flags.DEFINE_string, "metrics_host", listening.LOOPBACK, doc)
         doc = "/healthz fails once the loop has been stuck this long. Waiting is not being stuck."
         self.add(flags.DEFINE_float, "stall_seconds", 600.0, doc, lower_bound=1)
         doc = "The exit status when a restart cannot help: the run failed, or a deadline passed."
@@ -253,12 +255,13 @@ def addresses(parsed: flags.FlagValues) -> Addresses:
 
 
 @contextlib.contextmanager
-def supervised(parsed: flags.FlagValues, role: str, interface: str | None = None) -> Iterator[None]:
+def supervised(parsed: flags.FlagValues, role: str) -> Iterator[None]:
     """Acts on the flags of `add_supervision`."""
     if parsed.metrics_port is not None:
         from common.process import monitor
 
-        monitor.start(parsed.metrics_port, role, parsed.stall_seconds, interface)
+        host = parsed.metrics_host or listening.LOOPBACK
+        monitor.start(host, parsed.metrics_port, role, parsed.stall_seconds)
     try:
         yield
     except GaveUp as error:

@@ -16,37 +16,29 @@ import prometheus_client
 from prometheus_client import core
 
 from common.base.errors import UsageError
-from common.process import health, signals
+from common.process import health, listening, signals
 from common.process.children import Child
 
 _REQUEST_SECONDS = 10.0
 
 
-def start(port: int, role: str, stall_seconds: float, interface: str | None = None) -> None:
+def start(host: str, port: int, role: str, stall_seconds: float) -> None:
     """Call it before importing TensorFlow, so that the child stays small."""
     here, there = socket.socketpair(type=socket.SOCK_DGRAM)
-    with there, _listen(port, interface) as listener:
+    with there, _listen(host, port) as listener:
         checks = _Checks(os.getpid(), role, stall_seconds)
         Child("chorus-monitor", lambda _: _serve(listener, there, checks))
     health.report_to(here)
 
 
-def _listen(port: int, interface: str | None) -> socket.socket:
-    both = socket.has_dualstack_ipv6()
-    listener = socket.socket(socket.AF_INET6 if both else socket.AF_INET)
+def _listen(host: str, port: int) -> socket.socket:
     try:
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        if both:
-            listener.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
-        if interface is not None:
-            listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, interface.encode())
-        listener.bind(("", port))
-        listener.listen()
-    except OSError as error:
+        return listening.on(host.strip("[]"), port)
+    except (OSError, TypeError) as error:  # The second is for a name that cannot be encoded.
         raise UsageError(
-            f"Cannot listen on --metrics_port={port}: {error.strerror}. Pick another."
+            f"Cannot listen on --metrics_host={host} and --metrics_port={port}: "
+            f"{error.args[-1]}. Pick another."
         ) from None
-    return listener
 
 
 class _Checks(health.Listener):

@@ -5,10 +5,8 @@ Reverb's own calls do, when the server is dead or frozen, and they hold back sig
 
 import concurrent.futures
 import contextlib
-import itertools
 import queue
 import re
-import socket
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,14 +17,13 @@ import reverb
 from reverb.cc import schema_pb2
 
 from common.base.errors import MalformedMessage, UsageError
-from common.wire import messages, tables
+from common.wire import messages, tables, tunnel
 
 T = TypeVar("T")
 Info = Mapping[str, schema_pb2.TableInfo]
 
 _ANSWER_SECONDS = 3
 _TRANSFER_SECONDS = 60.0
-_attempts = itertools.count()
 
 
 class ServerLost(Exception):
@@ -67,28 +64,17 @@ def lost_on_error() -> Iterator[None]:
         raise ServerLost(str(error)) from None
 
 
-def _fresh_target(address: str) -> str:
-    """A spelling of `address` that gRPC has no memory of.
-
-    gRPC shares one socket, and its back-off of up to 30 s, between all clients of one address.
-    Zeros before the port keep the address the same and the client apart.
-    """
-    host, port = address.rsplit(":", 1)
-    return f"{host}:{'0' * (next(_attempts) % 100)}{port}"
-
-
 class Connection:
     """Belongs to one thread, except for `client`, which others may stream through."""
 
     def __init__(self, address: str, instance: str = "") -> None:
         """With an `instance`, only that start of the server will do."""
-        host, port = address.rsplit(":", 1)
         try:
-            socket.create_connection((host.strip("[]"), int(port)), _ANSWER_SECONDS).close()
+            target = tunnel.target(address, _ANSWER_SECONDS)
         except (OSError, UnicodeError) as error:
             raise ServerLost(str(error)) from None
         self.address = address
-        self.client = reverb.Client(_fresh_target(address))
+        self.client = reverb.Client(target)
         self.instance = instance
         self.round_trip_seconds = float(_ANSWER_SECONDS)  # The quickest so far.
         self._writers: dict[str, Any] = {}

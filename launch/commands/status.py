@@ -11,6 +11,7 @@ from absl import flags
 from common.assembly import command_line
 from common.base.errors import ChorusError, UsageError
 from common.process import runtime
+from common.wire import key
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -28,6 +29,7 @@ def run(arguments: Sequence[str]) -> None:
             f"No server has run in {f.root_dir}. Check it, or give --replay_buffer_server_address."
         )
     address = command_line.address(server[0])
+    key.load()
 
     runtime.load()
     from common.wire.connection import ServerLost

@@ -59,6 +59,7 @@ def run(arguments: Sequence[str]) -> None:
     if source is not None and source.uri is None and not resuming:
         folder_checks.check_can_seed(source, chosen)
     memory.check(chosen, neighbours=f.num_actors + 3)  # With the learner and both helpers.
+    secret = roles.server_key()
     if f.use_gpu:
         runtime.load()
         from learner.training import strategy
@@ -76,7 +77,7 @@ def run(arguments: Sequence[str]) -> None:
     try:
         with contextlib.closing(SideCheck(chosen)) as check:
             runtime.load()
-            parts = roles.make(chosen, folder, source, f)
+            parts = roles.make(chosen, folder, source, secret, f)
             with signals.deferred(), display.create(folder, chosen) as screen:
                 Supervisor(folder, parts, screen, check, limits).run()
     except Stopped:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import os
 from pathlib import Path
 
 from absl import flags
@@ -10,19 +11,33 @@ from absl import flags
 from common import flows
 from common.assembly import defaults
 from common.config.experiment import Experiment
-from common.process import machine, runtime
+from common.process import listening, machine, runtime
 from common.storage.run_folder import RunFolder
+from common.wire import key, private_socket, tunnel
 from common.wire.messages import Addresses
 from launch.local.supervisor import Role
 from learner.publishing.publisher import Publisher
-from replay_server import port
 
 # No scheduler is counting down, and whoever stopped the run may load its policy next.
 _LAST_PUBLISH_SECONDS = 60.0
 
 
+def server_key() -> bytes:
+    """The roles need no key to reach each other, so a read-only home costs only `chorus status`."""
+    try:
+        return key.load()
+    except key.CannotMake:
+        if os.environ.get(key.VARIABLE):
+            raise
+        return key.new()
+
+
 def make(
-    chosen: Experiment, folder: RunFolder, source: RunFolder | None, f: flags.FlagValues
+    chosen: Experiment,
+    folder: RunFolder,
+    source: RunFolder | None,
+    secret: bytes,
+    f: flags.FlagValues,
 ) -> list[Role]:
     """Imports all that the children need, so that they share it and start at once."""
     with runtime.paused_gc():
@@ -31,8 +46,10 @@ def make(
         from learner.training import strategy
         from replay_server import server
 
-    number = port.pick_free()
-    addresses = Addresses(f"127.0.0.1:{number}")
+    # The launcher holds both sockets, so nobody can take them while the server restarts.
+    listener, private = listening.on(listening.LOOPBACK, 0), private_socket.make()
+    addresses = Addresses(f"{listening.LOOPBACK}:{listener.getsockname()[1]}")
+    tunnel.add_shortcut(addresses.replay, private)
     threads = f.threads or defaults.learner_threads(
         chosen.config.algorithm, chosen.spaces, f.num_actors
     )
@@ -42,8 +59,9 @@ def make(
 
     def serve() -> None:
         machine.confine(shared)
-        port.claim(number)
-        options = server.Options(number, f.deadline_seconds, port.LOOPBACK, linger_seconds=math.inf)
+        options = server.Options(
+            listener, private, secret, f.deadline_seconds, linger_seconds=math.inf
+        )
         server.run(chosen, folder, options, on_start=lambda: None)
 
     devices = strategy.Request(threads, f.use_gpu, cpu_devices=f.cpu_devices, other_cores=shared)

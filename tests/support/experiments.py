@@ -12,11 +12,11 @@ from common.config import experiment, reading
 from common.environments import examination, factory
 from common.flows.flow import NO_FILL
 from common.specs.rows import Row
-from common.wire import tables
+from common.wire import private_socket, tables, tunnel
 from common.wire.connection import Connection
 from launch.kubernetes.plan import changeable_defaults
 from learner.training.trainer import Trainer
-from replay_server import layout, port
+from replay_server import confinement, layout
 from tests.support import homemade_envs, space_envs, task_envs, toy_envs  # noqa: F401
 
 
@@ -63,10 +63,11 @@ def as_a_pod_reads(config, typed):
 @contextlib.contextmanager
 def serving(chosen, folder, checkpointer=None, fill=NO_FILL):
     checkpointer = checkpointer or reverb.checkpointers.DefaultCheckpointer(str(folder / "reverb"))
-    server = reverb.Server(layout.make_tables(chosen, "1", fill), port.pick_free(), checkpointer)
-    port.fence(server.port, "lo")
+    private = private_socket.make()
+    server = confinement.start(layout.make_tables(chosen, "1", fill), checkpointer, private)
+    tunnel.add_shortcut(address := f"private:{private.handle}", private)
     try:
-        yield Connection(f"127.0.0.1:{server.port}")
+        yield Connection(address)
     finally:
         server.stop()
 

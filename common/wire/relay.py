@@ -1,0 +1,306 @@
+"""Carries Reverb's traffic between a Unix socket and the network, inside mutual TLS.
+
+    client -- Unix socket -- relay == TLS == relay -- Unix socket -- Reverb
+
+This file runs as a program, which `tunnel.py` starts, and imports only the standard library. A
+thread would wait for its role's GIL at every packet, and asyncio costs too much for each.
+"""
+
+import contextlib
+import ctypes
+import dataclasses
+import json
+import os
+import resource
+import select
+import signal
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Callable
+
+HANDSHAKE_SECONDS = 10.0
+MOST_STRANGERS = 1024  # Connections that have yet to show the key.
+_STRANGERS_SHARE = 0.25  # Of one core.
+_CHUNK_BYTES = 1 << 18
+_RECORD_BYTES = 1 << 14
+_TLS_HANDSHAKE = b"\x16"
+_PR_SET_PDEATHSIG = 1
+_TCP_OPTIONS = [
+    (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
+    # These drop a connection whose other machine has been gone for two minutes.
+    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 60),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 10),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 6),
+]
+
+
+def tls_context(credentials: bytes, *, server: bool) -> ssl.SSLContext:
+    """It shows the certificate in `credentials`, and demands the same one of the other end."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if server else ssl.PROTOCOL_TLS_CLIENT)
+    context.minimum_version = ssl.TLSVersion.TLSv1_3
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_REQUIRED
+    if server:
+        context.num_tickets = 0
+    with open(os.memfd_create("credentials"), "wb", buffering=0) as file:  # It reads only files.
+        file.write(credentials)
+        context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+        context.load_verify_locations(f"/proc/self/fd/{file.fileno()}")
+    return context
+
+
+class _Tls:
+    """TLS in memory, so that one system call can move many records."""
+
+    def __init__(self, context: ssl.SSLContext) -> None:
+        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        server = context.protocol == ssl.PROTOCOL_TLS_SERVER
+        self._session = context.wrap_bio(self._incoming, self._outgoing, server_side=server)
+
+    def shake_hands(self, peer: socket.socket, received: bytes) -> bool:
+        """Takes the handshake one step further, and says whether it is complete."""
+        self._incoming.write(received)
+        try:
+            self._session.do_handshake()
+        except ssl.SSLWantReadError:
+            return False
+        finally:
+            peer.sendall(self._outgoing.read())
+        return True
+
+    def encrypt(self, data: bytes) -> bytes:
+        if data:
+            self._session.write(data)
+        return self._outgoing.read()
+
+    def decrypt(self, data: bytes) -> bytes:
+        self._incoming.write(data)
+        records = []
+        try:
+            while self._incoming.pending:
+                if not (record := self._session.read(_RECORD_BYTES)):
+                    raise ConnectionResetError
+                records.append(record)
+        except ssl.SSLWantReadError:
+            pass
+        return b"".join(records)
+
+
+class _End:
+    """One of a connection's two sockets."""
+
+    other: "_End"
+
+    def __init__(self, peer: socket.socket, convert: Callable[[bytes], bytes]) -> None:
+        self.socket, self.convert = peer, convert
+        self.unsent: bytes | memoryview = b""
+        self.events = 0
+
+
+class _Pump:
+    """Moves the bytes of every admitted connection. It reads no more while some are unsent."""
+
+    def __init__(self) -> None:
+        self._poller, self._lock = select.epoll(), threading.Lock()
+        self._ends: dict[int, _End] = {}
+
+    def add(
+        self, local: socket.socket, remote: socket.socket, tls: _Tls | None, received: bytes = b""
+    ) -> None:
+        """For any thread."""
+        near = _End(local, tls.encrypt if tls else bytes)
+        far = _End(remote, tls.decrypt if tls else bytes)
+        near.other, far.other = far, near
+        near.unsent = far.convert(received)  # It may have come along with the handshake.
+        for option in _TCP_OPTIONS:
+            remote.setsockopt(*option)
+        with self._lock:
+            for end in (near, far):
+                end.socket.setblocking(False)
+                self._ends[end.socket.fileno()] = end
+                self._poller.register(end.socket, 0)
+            self._watch(near)
+
+    def run(self) -> None:
+        while True:
+            ready = self._poller.poll()
+            with self._lock:
+                for descriptor, events in ready:
+                    if end := self._ends.get(descriptor):
+                        try:
+                            self._move(end, events)
+                        except OSError:
+                            self._close(end)
+
+    def _move(self, end: _End, events: int) -> None:
+        if events & select.EPOLLOUT:
+            self._send(end, end.unsent)
+        if events & select.EPOLLIN:
+            if not (data := end.socket.recv(_CHUNK_BYTES)):
+                raise ConnectionResetError
+            self._send(end.other, end.convert(data))
+        elif events & (select.EPOLLHUP | select.EPOLLERR):
+            raise ConnectionResetError
+
+    def _send(self, end: _End, data: bytes | memoryview) -> None:
+        try:
+            sent = end.socket.send(data) if data else 0
+        except BlockingIOError:
+            sent = 0
+        if sent < len(data) or end.unsent:
+            end.unsent = memoryview(data)[sent:] if sent < len(data) else b""
+            self._watch(end)
+
+    def _watch(self, end: _End) -> None:
+        for each in (end, end.other):
+            events = select.EPOLLOUT * bool(each.unsent) | select.EPOLLIN * (not each.other.unsent)
+            if events != each.events:
+                self._poller.modify(each.socket, events)
+                each.events = events
+
+    def _close(self, end: _End) -> None:
+        for each in (end, end.other):
+            del self._ends[each.socket.fileno()]
+            each.socket.close()
+        del end.other  # Frees their buffers without the garbage collector.
+
+
+@dataclasses.dataclass
+class _Stranger:
+    socket: socket.socket
+    deadline: float
+    tls: _Tls | None = None
+
+
+class _Gate:
+    """The server's side. Reverb sees nothing of a connection until it has shown the key."""
+
+    def __init__(
+        self, listener: socket.socket, context: ssl.SSLContext, pump: _Pump, settings: dict
+    ) -> None:
+        self._listener, self._context, self._pump = listener, context, pump
+        self._reverb, self._allow_anyone = settings["reverb"], settings["allow_anyone"]
+        self._room = min(MOST_STRANGERS, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
+        self._strangers: dict[int, _Stranger] = {}  # The oldest first.
+        self._poller = select.epoll()
+        self._poller.register(listener, select.EPOLLIN)
+
+    def run(self) -> None:
+        while True:
+            ready = self._poller.poll(1.0 if self._strangers else None, 64)
+            began = time.thread_time()
+            for descriptor, _ in ready:
+                if descriptor == self._listener.fileno():
+                    self._accept()
+                else:
+                    self._hear(self._strangers[descriptor])
+            self._turn_away()
+            time.sleep((time.thread_time() - began) * (1 / _STRANGERS_SHARE - 1))
+
+    def _accept(self) -> None:
+        with contextlib.suppress(OSError):  # None is waiting, or there is no descriptor for it.
+            for _ in range(16):
+                peer = self._listener.accept()[0]
+                peer.setblocking(False)
+                self._poller.register(peer, select.EPOLLIN)
+                deadline = time.monotonic() + HANDSHAKE_SECONDS
+                self._strangers[peer.fileno()] = _Stranger(peer, deadline)
+
+    def _turn_away(self) -> None:
+        while self._strangers:
+            oldest = next(iter(self._strangers.values()))
+            if len(self._strangers) <= self._room and time.monotonic() < oldest.deadline:
+                return
+            self._forget(oldest)
+            oldest.socket.close()
+
+    def _hear(self, stranger: _Stranger) -> None:
+        try:
+            if not (data := stranger.socket.recv(_RECORD_BYTES)):
+                raise ConnectionResetError
+            if self._allow_anyone and not (stranger.tls or data.startswith(_TLS_HANDSHAKE)):
+                self._admit(stranger, data)
+                return
+            stranger.tls = stranger.tls or _Tls(self._context)
+            if stranger.tls.shake_hands(stranger.socket, data):
+                self._admit(stranger, b"")
+        except OSError:
+            self._forget(stranger)
+            stranger.socket.close()
+
+    def _admit(self, stranger: _Stranger, received: bytes) -> None:
+        self._forget(stranger)
+        local = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+        local.connect(f"/proc/self/fd/{self._reverb}")
+        self._pump.add(local, stranger.socket, stranger.tls, received)
+
+    def _forget(self, stranger: _Stranger) -> None:
+        if self._strangers.pop(stranger.socket.fileno(), None):
+            self._poller.unregister(stranger.socket)
+
+
+def dial(
+    host: str, port: int, context: ssl.SSLContext, seconds: float
+) -> tuple[socket.socket, _Tls]:
+    """A connection to a server that has shown the key."""
+    remote, tls, data = socket.create_connection((host, port), seconds), _Tls(context), b""
+    deadline = time.monotonic() + seconds
+    try:
+        while not tls.shake_hands(remote, data):
+            if time.monotonic() > deadline:
+                raise TimeoutError("timed out")
+            if not (data := remote.recv(_RECORD_BYTES)):
+                raise ConnectionResetError("it closed the connection")
+    except OSError:
+        remote.close()
+        raise
+    return remote, tls
+
+
+class _Dialler:
+    """A client's side. It makes a connection to the server for each one that it accepts."""
+
+    def __init__(
+        self, listener: socket.socket, context: ssl.SSLContext, pump: _Pump, settings: dict
+    ) -> None:
+        self._listener, self._context, self._pump = listener, context, pump
+        self._host, self._port = settings["host"], settings["port"]
+
+    def run(self) -> None:
+        self._listener.setblocking(True)
+        while True:
+            threading.Thread(target=self._join, args=[self._listener.accept()[0]]).start()
+
+    def _join(self, local: socket.socket) -> None:
+        try:
+            self._pump.add(local, *dial(self._host, self._port, self._context, HANDSHAKE_SECONDS))
+        except OSError:
+            local.close()
+
+
+def _main() -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
+    settings = json.loads(input())  # A command line is public.
+    if os.getppid() != settings["parent"]:
+        return
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    server, pump = "reverb" in settings, _Pump()
+    context = tls_context(settings["credentials"].encode(), server=server)
+    listener = socket.socket(fileno=settings["listener"])
+    side = (_Gate if server else _Dialler)(listener, context, pump, settings)
+
+    def fail(failure: threading.ExceptHookArgs) -> None:
+        threading.__excepthook__(failure)
+        os._exit(1)  # Its role starts another.
+
+    threading.excepthook = fail
+    threading.Thread(target=pump.run, daemon=True).start()
+    side.run()
+
+
+if __name__ == "__main__":
+    _main()
