@@ -21,6 +21,8 @@ def act(arguments: Sequence[str]) -> None:
     defined.add(flags.DEFINE_integer, "task", 0, doc, lower_bound=0, upper_bound=2**31)
     doc = "By default, task 0 does both and the others collect."
     defined.add(flags.DEFINE_enum, "role", None, doc, enum_values=["collect", "evaluate", "both"])
+    doc = "Also evaluate while no other actor does, if this is the lowest task that is left."
+    defined.add(flags.DEFINE_bool, "standby_evaluator", False, doc)
     doc = "Act at random until the run has this many steps, whatever the config says."
     defined.add(flags.DEFINE_integer, "initial_collect_steps", None, doc, lower_bound=0)
     defined.add_root_dir("A local folder for this actor's logs; it needs no other.", required=False)
@@ -52,6 +54,7 @@ def act(arguments: Sequence[str]) -> None:
                 initial_collect_steps=f.initial_collect_steps,
                 imports={} if f.allow_changed_imports else digests,
                 folder=folder,
+                standby_evaluator=f.standby_evaluator,
             )
         )
 

@@ -1,11 +1,12 @@
 """An actor's life: collecting, evaluating or both, until the run ends."""
 
 import dataclasses
+import functools
 import logging
 import os
 from collections.abc import Callable, Mapping
 
-from actor import collector, evaluator
+from actor import collector, evaluator, standby
 from actor.link import ActorLink
 from common import flows
 from common.base.errors import UsageError
@@ -31,6 +32,7 @@ class Options:
     imports: Mapping[str, str] = dataclasses.field(default_factory=dict)  # To match the server's.
     cores: frozenset[int] = frozenset()  # To collect on, if not all.
     folder: RunFolder | None = None  # A local one, for what this actor keeps.
+    standby_evaluator: bool = False
 
 
 def run(options: Options) -> None:
@@ -40,9 +42,15 @@ def run(options: Options) -> None:
         _evaluate(options)
         return
     # A process, not a thread: sharing the GIL with an evaluation would stall collection.
-    helper = None
+    helper, evaluate = None, functools.partial(_evaluate, options)
+    link = ActorLink(options.addresses, options.deadline_seconds, options.task, "collect")
     if role == "both":
-        helper = Child("chorus-evaluator", lambda _: _evaluate(options))
+        helper = Child("chorus-evaluator", lambda _: evaluate())
+    elif options.standby_evaluator:
+        helper = Child("chorus-standby", lambda pipe: standby.evaluate_on_request(pipe, evaluate))
+        link = standby.StandbyLink(
+            options.addresses, options.deadline_seconds, options.task, helper.pipe
+        )
 
     machine.confine(options.cores)
 
@@ -56,7 +64,6 @@ def run(options: Options) -> None:
         else:
             collector.stand_by(link, check_helper)
 
-    link = ActorLink(options.addresses, options.deadline_seconds, options.task, "collect")
     try:
         _serve(options, link, collect)
     finally:

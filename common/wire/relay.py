@@ -35,6 +35,9 @@ _TCP_OPTIONS = [
     (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 10),
     (socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 6),
 ]
+# The pump's buffers. Allocating one for each packet would cost three more system calls.
+_received = memoryview(bytearray(_CHUNK_BYTES))
+_decrypted = memoryview(bytearray(_CHUNK_BYTES + 2 * _RECORD_BYTES))
 
 
 def tls_context(credentials: bytes, *, server: bool) -> ssl.SSLContext:
@@ -71,22 +74,22 @@ class _Tls:
             peer.sendall(self._outgoing.read())
         return True
 
-    def encrypt(self, data: bytes) -> bytes:
-        if data:
-            self._session.write(data)
+    def encrypt(self, data: memoryview) -> bytes:
+        self._session.write(data)
         return self._outgoing.read()
 
-    def decrypt(self, data: bytes) -> bytes:
+    def decrypt(self, data: memoryview) -> memoryview:
+        """The next call overwrites the result."""
         self._incoming.write(data)
-        records = []
+        size = 0
         try:
             while self._incoming.pending:
-                if not (record := self._session.read(_RECORD_BYTES)):
+                if not (count := self._session.read(_RECORD_BYTES, _decrypted[size:])):
                     raise ConnectionResetError
-                records.append(record)
+                size += count
         except ssl.SSLWantReadError:
             pass
-        return b"".join(records)
+        return _decrypted[:size]
 
 
 class _End:
@@ -94,9 +97,11 @@ class _End:
 
     other: "_End"
 
-    def __init__(self, peer: socket.socket, convert: Callable[[bytes], bytes]) -> None:
+    def __init__(
+        self, peer: socket.socket, convert: Callable[[memoryview], bytes | memoryview]
+    ) -> None:
         self.socket, self.convert = peer, convert
-        self.unsent: bytes | memoryview = b""
+        self.unsent = b""
         self.events = 0
 
 
@@ -114,10 +119,10 @@ class _Pump:
         near = _End(local, tls.encrypt if tls else bytes)
         far = _End(remote, tls.decrypt if tls else bytes)
         near.other, far.other = far, near
-        near.unsent = far.convert(received)  # It may have come along with the handshake.
         for option in _TCP_OPTIONS:
             remote.setsockopt(*option)
         with self._lock:
+            near.unsent = bytes(far.convert(memoryview(received)))  # It came with the handshake.
             for end in (near, far):
                 end.socket.setblocking(False)
                 self._ends[end.socket.fileno()] = end
@@ -139,9 +144,9 @@ class _Pump:
         if events & select.EPOLLOUT:
             self._send(end, end.unsent)
         if events & select.EPOLLIN:
-            if not (data := end.socket.recv(_CHUNK_BYTES)):
+            if not (size := end.socket.recv_into(_received)):
                 raise ConnectionResetError
-            self._send(end.other, end.convert(data))
+            self._send(end.other, end.convert(_received[:size]))
         elif events & (select.EPOLLHUP | select.EPOLLERR):
             raise ConnectionResetError
 
@@ -151,7 +156,7 @@ class _Pump:
         except BlockingIOError:
             sent = 0
         if sent < len(data) or end.unsent:
-            end.unsent = memoryview(data)[sent:] if sent < len(data) else b""
+            end.unsent = bytes(data[sent:])
             self._watch(end)
 
     def _watch(self, end: _End) -> None:

@@ -20,7 +20,7 @@ from common.process import logs
 from launch.kubernetes import accelerators, manifests, placement, plan, yaml_text
 
 _MOST_ACTORS = 100_000  # Of an indexed Job.
-_LARGEST_CONFIG_MAP = 200_000  # kubectl keeps a copy in an annotation, and those take 256 KiB.
+_LARGEST_CONFIG = 200_000  # kubectl keeps a copy in an annotation, and those take 256 KiB.
 _NO_CLOUD = (  # A comment, so that the manifests stay whole where both outputs go to one file.
     "# Without --cloud, the server may land on a spot node, and lose replay when that is taken "
     "back."
@@ -63,21 +63,37 @@ def _manifests(f: flags.FlagValues) -> str:
         variable_server=f.variable_server,
         service_account=f.service_account,
         secret=f.secret,
+        key_secret=f.key_secret,
         defaults=plan.changeable_defaults(config, given.own_data),
         learner_image=f.learner_image,
         cloud=f.cloud,
         node_labels=node_labels,
     )
-    if len(ascii(manifests.config_text(planned))) > _LARGEST_CONFIG_MAP:
-        raise UsageError("The config is too large for a ConfigMap. Put its data in the image.")
+    if len(ascii(manifests.config_object(planned)["data"])) > _LARGEST_CONFIG:
+        raise UsageError(
+            "The config is too large for a ConfigMap or a Secret. Put its data in the image."
+        )
     key = f"learner.{f.accelerator}s"
     if f.accelerator and config.algorithm.batch_size % (devices := int(planned.resources[key])):
         raise UsageError(f"Make algorithm.batch_size a multiple of {key} ({devices}).")
     objects = [manifests.reader(planned)] if f.reader else manifests.objects(planned)
     if f.accelerator and not f.reader:
         accelerators.apply(objects, planned, f.accelerator)
-    note = "# Build the learner's image with --build-arg ACCELERATOR=tpu.\n"
-    return note * (f.accelerator == "tpu") + yaml_text.dump(objects)
+    note = "# Build the learner's image with --build-arg ACCELERATOR=tpu and LIBTPU_SHA256.\n"
+    needs = "" if f.reader else _secrets_note(planned)
+    return needs + note * (f.accelerator == "tpu") + yaml_text.dump(objects)
+
+
+def _secrets_note(planned: plan.Plan) -> str:
+    note = (
+        "# The pods wait for a Secret with the key. If the namespace has none yet, make it:\n"
+        f"#   openssl rand -hex 32 | kubectl create secret generic {planned.key_secret} "
+        "--from-file=key=/dev/stdin\n"
+    )
+    if planned.variables:
+        names, secret = ", ".join(planned.variables), planned.secret or planned.key_secret
+        note += f"# They also take {names} from the Secret {secret}.\n"
+    return note
 
 
 def _flags() -> command_line.Flags:
@@ -100,7 +116,10 @@ def _flags() -> command_line.Flags:
     defined.add(
         flags.DEFINE_string, "service_account", None, "For the pods that use a bucket or a table."
     )
-    defined.add(flags.DEFINE_string, "secret", None, "A Secret of those pods' environment.")
+    doc = "A Secret of those pods' environment, and of the CHORUS_ENV_ variables of env.kwargs."
+    defined.add(flags.DEFINE_string, "secret", None, doc)
+    doc = "The Secret whose entry `key` is the key. Without --secret, it has those variables too."
+    defined.add(flags.DEFINE_string, "key_secret", plan.KEY_SECRET, doc)
     defined.add(flags.DEFINE_bool, "variable_server", False, "Give the weights their own server.")
     doc = "ROLE.KIND=QUANTITY, like actor.memory=4Gi or learner.gpus=2. Repeatable."
     defined.add(flags.DEFINE_multi_string, "resource", [], doc)
@@ -116,7 +135,7 @@ def _check(f: flags.FlagValues) -> None:
         name = f[flag].value
         if name is not None and not re.fullmatch(r"\w[\w.:/@-]*", name, re.ASCII):
             raise UsageError(f"--{flag} must be like registry.example/chorus:1, not {name!r}.")
-    for flag in ("service_account", "secret"):
+    for flag in ("service_account", "secret", "key_secret"):
         name = f[flag].value
         if name is not None and not re.fullmatch(r"[a-z0-9]([a-z0-9.-]{,251}[a-z0-9])?", name):
             raise UsageError(f"--{flag} takes lower-case letters, digits, - and ., not {name!r}.")

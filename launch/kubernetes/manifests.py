@@ -1,5 +1,6 @@
 """A run's objects: a Job for each role, and the config, volumes and network that they need."""
 
+import base64
 from typing import Any
 
 import tomli_w
@@ -16,15 +17,22 @@ _USAGE_ERROR, _SIGTERM = 2, 143
 def objects(plan: Plan) -> list[Manifest]:
     servers = ["server", "variables"] if plan.variable_server else ["server"]
     claims = ["server"] if plan.root_dir else ["server", "learner"]
-    files = {pods.CONFIG_FILE: config_text(plan)}
-    files |= {pods.DEFAULTS_FILE: tomli_w.dumps(plan.defaults)} if plan.defaults else {}
     return [
-        _object("v1", "ConfigMap", plan, "config", data=files),
+        config_object(plan),
         _network_policy(plan),
         *(_service(plan, role) for role in servers),
         *(_claim(plan, role) for role in claims),
         *(_job(plan, role) for role in [*servers, "learner", *["actor"] * bool(plan.num_actors)]),
     ]
+
+
+def config_object(plan: Plan) -> Manifest:
+    files = {pods.CONFIG_FILE: config_text(plan)}
+    files |= {pods.DEFAULTS_FILE: tomli_w.dumps(plan.defaults)} if plan.defaults else {}
+    if not plan.config_is_secret:
+        return _object("v1", "ConfigMap", plan, "config", data=files)
+    encoded = {name: base64.b64encode(text.encode()).decode() for name, text in files.items()}
+    return _object("v1", "Secret", plan, "config", data=encoded)
 
 
 def config_text(plan: Plan) -> str:

@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from common.assembly import memory
@@ -12,6 +12,7 @@ from common.base.errors import UsageError, suggest
 from common.config import Config, reading
 from common.config.experiment import Experiment
 
+KEY_SECRET = "chorus-key"
 _NAME_CHARACTERS = 40  # A pod's host name adds its role and number, and must stay within 63.
 _MIB = 1 << 20
 _HEADROOM = 1.25
@@ -40,6 +41,7 @@ class Plan:
     variable_server: bool = False
     service_account: str | None = None
     secret: str | None = None
+    key_secret: str = KEY_SECRET
     defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Those that may change.
     learner_image: str | None = None
     cloud: str | None = None
@@ -48,6 +50,18 @@ class Plan:
     @property
     def name(self) -> str:
         return object_name(self.title)
+
+    @property
+    def config_is_secret(self) -> bool:
+        """Any argument of the environment may be a password."""
+        config = self.experiment.config
+        return bool(config.env.kwargs or config.eval.env_kwargs)
+
+    @property
+    def variables(self) -> list[str]:
+        """The environment variables that the environment's arguments refer to."""
+        config = self.experiment.config
+        return sorted(set(_references([config.env.kwargs, config.eval.env_kwargs])))
 
     def needs_credentials(self, role: str) -> bool:
         config = self.experiment.config
@@ -63,6 +77,14 @@ class Plan:
         """For two checkpoints, since one may have just begun."""
         seconds = memory.table_bytes(self.experiment) / _CHECKPOINT_BYTES_PER_SECOND
         return 60 + 2 * math.ceil(seconds)
+
+
+def _references(value: Any) -> Iterator[str]:
+    if isinstance(value, Mapping) and list(value) == ["chorus.env"]:
+        yield value["chorus.env"]
+    elif isinstance(value, Mapping | list):
+        for part in value.values() if isinstance(value, Mapping) else value:
+            yield from _references(part)
 
 
 def changeable_defaults(config: Config, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,11 +3,14 @@
 import hashlib
 from typing import Any
 
+from common.process import listening
+from common.wire import key
 from launch.kubernetes import placement
 from launch.kubernetes.plan import Plan
 
 REVERB_PORT, METRICS_PORT = 8008, 9090
 CONFIG_FILE, DEFAULTS_FILE = "config.toml", "defaults.toml"
+KEY_FILE = "key"
 GIVE_UP_STATUS = 3
 
 _USER = 10001  # As in the Dockerfile.
@@ -25,17 +28,21 @@ def labels(plan: Plan, role: str | None = None) -> dict[str, str]:
 
 def template(plan: Plan, role: str) -> dict[str, Any]:
     annotations = {"prometheus.io/scrape": "true", "prometheus.io/port": str(METRICS_PORT)}
-    volumes: dict[str, dict] = {"tmp": {"emptyDir": {}}}
+    volumes: dict[str, dict] = {"tmp": {"emptyDir": {}}, "key": _secret(plan.key_secret)}
+    volumes["key"]["secret"]["items"] = [{"key": KEY_FILE, "path": KEY_FILE}]
     if role != "actor":
         annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"] = "false"
+        annotations["karpenter.sh/do-not-disrupt"] = "true"
         lasting = role == "server" or (role == "learner" and not plan.root_dir)
         volumes["data"] = _claim(plan, role) if lasting else {"emptyDir": {}}
     ports = [{"name": "metrics", "containerPort": METRICS_PORT}]
     if role in ("server", "variables"):
-        volumes["config"] = {"configMap": {"name": f"{plan.name}-config"}}
+        name = f"{plan.name}-config"
+        volumes["config"] = (
+            _secret(name) if plan.config_is_secret else {"configMap": {"name": name}}
+        )
         # A Job's pods cannot change, so another config under the same name is refused.
-        config = plan.experiment.config.to_toml().encode()
-        annotations["chorus/config-digest"] = hashlib.sha256(config).hexdigest()[:16]
+        annotations["chorus/config-digest"] = _digest(plan)
         ports.append({"name": "reverb", "containerPort": REVERB_PORT})
     program, *arguments = _command(plan, role)
     size = {kind: plan.resources[f"{role}.{kind}"] for kind in ("cpu", "memory")}
@@ -46,7 +53,7 @@ def template(plan: Plan, role: str) -> dict[str, Any]:
         "name": role,
         "command": [program],
         "args": arguments,
-        "env": _environment(role),
+        "env": _environment(plan, role),
         "ports": ports,
         "resources": {"requests": size, "limits": limits},
         "startupProbe": _probe("/healthz", period=2, failures=60),
@@ -83,6 +90,7 @@ def _placed(plan: Plan, role: str) -> dict[str, Any]:
 
 def _command(plan: Plan, role: str) -> list[str]:
     common = [
+        f"--metrics_host={listening.EVERYWHERE}",
         f"--metrics_port={METRICS_PORT}",
         f"--deadline_seconds={_DEADLINE_SECONDS}",
         f"--give_up_status={GIVE_UP_STATUS}",
@@ -103,7 +111,7 @@ def _command(plan: Plan, role: str) -> list[str]:
     if plan.variable_server:
         servers.append(f"--variable_container_server_address={plan.name}-variables:{REVERB_PORT}")
     if role == "actor":
-        return ["chorus-actor", *servers, "--task=$(TASK)", *common]
+        return ["chorus-actor", *servers, "--task=$(TASK)", "--standby_evaluator", *common]
     own = [f"--root_dir={_literal(plan.root_dir or '/data/run')}", "--threads=$(OMP_NUM_THREADS)"]
     return ["chorus-learner", *servers, *own, *common]
 
@@ -113,13 +121,18 @@ def _literal(text: str) -> str:
     return text.replace("$", "$$")
 
 
-def _environment(role: str) -> list[dict[str, Any]]:
+def _environment(plan: Plan, role: str) -> list[dict[str, Any]]:
     variables: list[dict[str, Any]] = [
         {"name": "HOME", "value": "/tmp"},
+        {"name": key.VARIABLE, "value": f"/key/{KEY_FILE}"},
         {"name": "OMP_NUM_THREADS", "valueFrom": {"resourceFieldRef": {"resource": "limits.cpu"}}},
     ]
     if role == "learner":
         variables.append({"name": "XDG_CACHE_HOME", "value": "/data/cache"})
+    else:  # Only the other roles make the environment.
+        for name in plan.variables:
+            source = {"name": plan.secret or plan.key_secret, "key": name}
+            variables.append({"name": name, "valueFrom": {"secretKeyRef": source}})
     if role == "actor":
         index = "metadata.annotations['batch.kubernetes.io/job-completion-index']"
         variables.append({"name": "TASK", "valueFrom": {"fieldRef": {"fieldPath": index}}})
@@ -133,6 +146,17 @@ def _probe(path: str, *, period: int, failures: int) -> dict[str, Any]:
         "timeoutSeconds": 5,
         "failureThreshold": failures,
     }
+
+
+def _digest(plan: Plan) -> str:
+    """A hash that is made for passwords, since the config may hold one."""
+    config = plan.experiment.config.to_toml().encode()
+    return hashlib.scrypt(config, salt=plan.name.encode(), n=2**14, r=8, p=1, dklen=8).hex()
+
+
+def _secret(name: str) -> dict[str, Any]:
+    """Its files belong to root and to the pod's fsGroup."""
+    return {"secret": {"secretName": name, "defaultMode": 0o440}}
 
 
 def _claim(plan: Plan, role: str) -> dict[str, Any]:

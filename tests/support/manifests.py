@@ -1,3 +1,4 @@
+import base64
 import re
 
 import yaml
@@ -15,6 +16,10 @@ def parsed(text):
 
 def by_name(objects):
     return {f"{each['kind']}/{each['metadata']['name']}": each for each in objects}
+
+
+def files(secret):
+    return {name: base64.b64decode(text).decode() for name, text in secret["data"].items()}
 
 
 def container(job):

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import psutil
 
-from tests.support import network, tools
+from common.wire import key
+from tests.support import manifests, network, tools
 from tests.support.processes import BIN, ROOT, until
 
 _IMAGE = ["/usr", "/lib", "/lib64", "/bin", "/etc/ld.so.cache", "/sys"]
@@ -22,13 +23,15 @@ def expand(text, environment):
     return re.sub(r"\$\$|\$\((\w+)\)", lambda m: environment.get(m[1], m[0]) if m[1] else "$", text)
 
 
-def environment_of(container, task):
+def environment_of(container, task, secrets=None):
     def value(entry):
         if "value" in entry:
             return entry["value"]
         if "resourceFieldRef" in entry["valueFrom"]:
             kind, resource = entry["valueFrom"]["resourceFieldRef"]["resource"].split(".")
             return container["resources"][kind][resource]
+        if reference := entry["valueFrom"].get("secretKeyRef"):
+            return secrets[reference["name"]][reference["key"]]
         assert "job-completion-index" in entry["valueFrom"]["fieldRef"]["fieldPath"]
         return str(task)
 
@@ -63,7 +66,7 @@ class Pod:
                 files += ["--dir", parent]
             files += ["--ro-bind-try", path, path]
         files += ["--ro-bind", ROOT / "examples", "/app", "--chdir", "/app", "--remount-ro", "/"]
-        environment = environment_of(container, self._task)
+        environment = environment_of(container, self._task, nodes.secrets)
         self.command = nodes.start(
             *self.host.prefix,
             tools.need("bwrap"),
@@ -92,6 +95,10 @@ class Nodes:
     def __init__(self, objects, hosts, start, folder):
         self.start, self._folder = start, folder
         self._objects = {(each["kind"], each["metadata"]["name"]): each for each in objects}
+        self.secrets = {"chorus-key": {"key": key.new().hex()}}  # What the user has made.
+        self.secrets |= {
+            o["metadata"]["name"]: manifests.files(o) for o in objects if o["kind"] == "Secret"
+        }
         self.hosts_file, self._scratches = folder / "hosts", 0
         self.pods, free, names = {}, list(hosts), "127.0.0.1 localhost\n"
         for job in (each for each in objects if each["kind"] == "Job"):
@@ -119,6 +126,11 @@ class Nodes:
                 "data"
             ].items():
                 (path / name).write_text(text)
+        elif secret := volume.get("secret"):
+            for name, text in self.secrets[secret["secretName"]].items():
+                (path / name).write_text(text)
+                shutil.chown(path / name, group=group)
+                (path / name).chmod(secret["defaultMode"])
         else:
             shutil.chown(path, group=group)
             path.chmod(0o2775)

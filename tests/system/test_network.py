@@ -1,7 +1,9 @@
+import shutil
 import signal
 
 import pytest
 
+from common.wire import key
 from tests.support import namespaces
 from tests.support.processes import BIN, ENDLESS, SMALL, TOYS, assert_rows_go_forward, trains_on
 
@@ -14,14 +16,19 @@ def hosts():
         yield made
 
 
-def test_the_launchers_port_cannot_be_reached_from_another_host(start, tmp_path, hosts):
+def test_another_host_needs_the_key_and_cannot_reach_a_launcher_at_all(start, tmp_path, hosts):
     here, there = hosts
     command = start(*here.prefix, BIN / "chorus", "train", *EXPERIMENT, "--root_dir=run")
-    open_server = start(
-        *here.prefix, BIN / "chorus-replay-server", *EXPERIMENT, "--root_dir=open", "--port=8008"
-    )
-    open_server.says("has no authentication")
-    assert there.reaches(here, 8008)
+    flags = [*EXPERIMENT, "--root_dir=server", "--port=8008", "--metrics_port=9090"]
+    by_hand = start(*here.prefix, BIN / "chorus-replay-server", *flags)
+    by_hand.says("Serving")
+    assert there.reaches(here, 8008) and not there.reaches(here, 9090)
+    address = f"--replay_buffer_server_address={here.address}:8008"
+    status = [*there.prefix, BIN / "chorus", "status", address]
+    copy = {key.VARIABLE: str(tmp_path / "copy")}
+    start(*status, env=copy).refuses("has a different key")
+    shutil.copy(key.path(), tmp_path / "copy")
+    start(*status, env=copy).ends_with(0, "dqn on Paced-v0")
     trains_on(tmp_path / "run")
     port = (tmp_path / "run" / "server_address").read_text().split()[0].split(":")[1]
     assert not there.reaches(here, port)

@@ -1,18 +1,20 @@
 """Processes that must not join a run, and data on the server that must not be trusted."""
 
+import concurrent.futures
 import pickle
 import shutil
 import signal
 import socket
 
+import grpc
 import msgspec
 import numpy as np
 import pytest
 import reverb
 import tensorflow as tf
 
-from common.wire import messages, tables
-from replay_server import port
+from common.wire import key, messages, private_socket, tables, tunnel
+from replay_server import confinement, port
 from tests.support import toy_envs
 from tests.support.processes import ENDLESS, SMALL, TOYS, sets, summary, trains_on
 
@@ -92,13 +94,21 @@ def test_an_incompatible_server_is_named_as_such(cluster, tmp_path, greeting, me
     table = reverb.Table.queue(
         tables.DESCRIPTION, 1, signature=tf.TensorSpec((), tf.string, greeting)
     )
-    server = reverb.Server(
-        [table], cluster.port, reverb.checkpointers.DefaultCheckpointer(str(tmp_path / "r"))
-    )
-    port.fence(cluster.port, "lo")
+    private = private_socket.make()
+    checkpointer = reverb.checkpointers.DefaultCheckpointer(str(tmp_path / "r"))
+    server = confinement.start([table], checkpointer, private)
+    tunnel.serve(port.listen(cluster.port, "lo"), private, key.load())
     for command in (cluster.actor(), cluster.learner()):
         command.refuses(message)
     server.stop()
+
+
+def test_a_server_without_tls_is_named_as_such(cluster):
+    server = grpc.server(concurrent.futures.ThreadPoolExecutor(1))
+    server.add_insecure_port(cluster.address)
+    server.start()
+    cluster.actor().refuses("not a Chorus one", "a release that had no key")
+    server.stop(None)
 
 
 class Trap:

@@ -17,6 +17,7 @@ def test_stock_clients_feed_and_sample_a_chorus_run(cluster, start, env, n_step,
         )
 
     stock = [*sets("replay.sequences_per_item=1", f"algorithm.n_step={n_step}"), *ENDLESS]
+    stock.append("--allow_anyone")
     server, learner, folder = (
         cluster.server(*stock, env=env),
         cluster.learner(),

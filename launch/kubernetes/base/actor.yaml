@@ -60,12 +60,16 @@ spec:
         args:
         - --replay_buffer_server_address=chorus-server:8008
         - "--task=$(TASK)"
+        - --standby_evaluator
+        - '--metrics_host=::'
         - --metrics_port=9090
         - --deadline_seconds=21600
         - --give_up_status=3
         env:
         - name: HOME
           value: /tmp
+        - name: CHORUS_KEY_FILE
+          value: /key/key
         - name: OMP_NUM_THREADS
           valueFrom:
             resourceFieldRef:
@@ -110,6 +114,8 @@ spec:
         volumeMounts:
         - name: tmp
           mountPath: /tmp
+        - name: key
+          mountPath: /key
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
@@ -119,6 +125,13 @@ spec:
       volumes:
       - name: tmp
         emptyDir: {}
+      - name: key
+        secret:
+          secretName: chorus-key
+          defaultMode: 288
+          items:
+          - key: key
+            path: key
       nodeSelector:
         kubernetes.io/arch: amd64
       tolerations:

@@ -51,6 +51,7 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9090"
         cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+        karpenter.sh/do-not-disrupt: "true"
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false
@@ -71,12 +72,15 @@ spec:
         - --replay_buffer_server_address=chorus-server:8008
         - --root_dir=/data/run
         - "--threads=$(OMP_NUM_THREADS)"
+        - '--metrics_host=::'
         - --metrics_port=9090
         - --deadline_seconds=21600
         - --give_up_status=3
         env:
         - name: HOME
           value: /tmp
+        - name: CHORUS_KEY_FILE
+          value: /key/key
         - name: OMP_NUM_THREADS
           valueFrom:
             resourceFieldRef:
@@ -120,6 +124,8 @@ spec:
         volumeMounts:
         - name: tmp
           mountPath: /tmp
+        - name: key
+          mountPath: /key
         - name: data
           mountPath: /data
         securityContext:
@@ -131,6 +137,13 @@ spec:
       volumes:
       - name: tmp
         emptyDir: {}
+      - name: key
+        secret:
+          secretName: chorus-key
+          defaultMode: 288
+          items:
+          - key: key
+            path: key
       - name: data
         persistentVolumeClaim:
           claimName: chorus-learner

@@ -68,7 +68,8 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9090"
         cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
-        chorus/config-digest: "9861db907ceaec2d"
+        karpenter.sh/do-not-disrupt: "true"
+        chorus/config-digest: fa7673c4c4560e9f
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false
@@ -91,12 +92,15 @@ spec:
         - --port=8008
         - --await_farewell
         - --linger_seconds=20
+        - '--metrics_host=::'
         - --metrics_port=9090
         - --deadline_seconds=21600
         - --give_up_status=3
         env:
         - name: HOME
           value: /tmp
+        - name: CHORUS_KEY_FILE
+          value: /key/key
         - name: OMP_NUM_THREADS
           valueFrom:
             resourceFieldRef:
@@ -139,6 +143,8 @@ spec:
         volumeMounts:
         - name: tmp
           mountPath: /tmp
+        - name: key
+          mountPath: /key
         - name: data
           mountPath: /data
         - name: config
@@ -152,6 +158,13 @@ spec:
       volumes:
       - name: tmp
         emptyDir: {}
+      - name: key
+        secret:
+          secretName: chorus-key
+          defaultMode: 288
+          items:
+          - key: key
+            path: key
       - name: data
         persistentVolumeClaim:
           claimName: chorus-server

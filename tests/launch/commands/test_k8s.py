@@ -1,3 +1,4 @@
+import dataclasses
 import re
 import subprocess
 import tomllib
@@ -5,9 +6,10 @@ import tomllib
 import pytest
 
 from common.assembly import memory
-from launch.kubernetes import plan, ready
+from common.wire import key
+from launch.kubernetes import manifests, plan, ready
 from tests.support import experiments, tools
-from tests.support.manifests import by_name, container, parsed, printed
+from tests.support.manifests import by_name, container, files, parsed, printed
 from tests.support.processes import BIN, ROOT, TOYS, sets
 
 READY = ROOT / "launch" / "kubernetes"
@@ -57,7 +59,7 @@ def test_pods_name_the_spot_labels_of_their_own_cloud_alone(start, cloud, keys):
     pods = pods_of(start, f"--cloud={cloud}")
     for role, operator in {"server": "NotIn", "actor": "In"}.items():
         named = re.findall(r"'key': '(.*?)', 'operator': '(.*?)'", repr(pods[role]["affinity"]))
-        assert set(named) == {(key, operator) for key in keys}
+        assert set(named) == {(label, operator) for label in keys}
     assert {each["key"] for each in pods["actor"]["tolerations"]} == keys
 
 
@@ -120,6 +122,40 @@ def test_the_pods_that_use_an_archive_get_the_credentials(start):
     local.refuses("Pods cannot see a local archive.uri")
 
 
+@pytest.mark.parametrize(("flags", "name"), [([], "chorus-key"), (["--key_secret=team"], "team")])
+def test_every_pod_mounts_the_key_from_a_secret_and_none_is_printed(start, flags, name):
+    digits, text = key.load().hex(), printed(start, *CARTPOLE, "--variable_server", *flags)
+    assert digits not in text and "kind: Secret" not in text
+    assert f"kubectl create secret generic {name} " in text
+    for job in (each for each in parsed(text) if each["kind"] == "Job"):
+        template, role = job["spec"]["template"], container(job)["name"]
+        secret = next(v["secret"] for v in template["spec"]["volumes"] if v["name"] == "key")
+        assert (secret["secretName"], secret["defaultMode"]) == (name, 0o440)
+        pinned = template["metadata"]["annotations"].get("karpenter.sh/do-not-disrupt")
+        assert pinned == (None if role == "actor" else "true")
+
+
+@pytest.mark.parametrize("setting", ["env.kwargs", "eval.env_kwargs"])
+def test_a_config_with_arguments_travels_in_a_secret(start, setting):
+    flags = [TOYS, "--env=Numbered-v0", "--name=run", *sets(f"{setting}.journal=hunter2")]
+    text = printed(start, *flags)
+    assert "hunter2" not in text and "onfigMap" not in text
+    assert "hunter2" in files(by_name(parsed(text))["Secret/run-config"])["config.toml"]
+
+
+@pytest.mark.parametrize(("secret", "source"), [(None, "chorus-key"), ("mine", "mine")])
+def test_the_pods_that_make_the_environment_get_its_variables(secret, source):
+    chosen = experiments.make("CartPole-v1", "dqn")
+    kwargs = {"logins": [{"password": {"chorus.env": "CHORUS_ENV_PASSWORD"}}]}
+    env = dataclasses.replace(chosen.config.env, kwargs=kwargs)
+    chosen = dataclasses.replace(chosen, config=dataclasses.replace(chosen.config, env=env))
+    run = plan.Plan(chosen, "run", "image", 1, plan.resources(chosen), secret=secret)
+    reference = {"secretKeyRef": {"name": source, "key": "CHORUS_ENV_PASSWORD"}}
+    entry = {"name": "CHORUS_ENV_PASSWORD", "valueFrom": reference}
+    jobs = [container(each) for each in manifests.objects(run) if each["kind"] == "Job"]
+    assert [job["name"] for job in jobs if entry in job["env"]] == ["server", "actor"]
+
+
 def test_an_environment_that_prints_leaves_the_manifests_whole(tmp_path):
     (tmp_path / "envs").mkdir()
     (tmp_path / "envs" / "loud.py").write_text("import os\nprint('hello: [')\nos.system('echo {')")
@@ -148,6 +184,7 @@ def test_different_names_stay_different():
         ("--resource=actor.memory=4", "like 4Gi"),
         ("--resource=actor.cpu=0", "like 2 or 500m"),
         ("--secret=My Keys", "lower-case"),
+        ("--key_secret=", "lower-case"),
         ("--set=env.kwargs.text=\udcff", "UTF-8"),
         ("--name=\udcff", "UTF-8"),
         ("--cloud=aws", "eks|eks-auto"),

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import pods
 from tests.support.control_plane import ControlPlane
-from tests.support.manifests import container, printed
+from tests.support.manifests import container, files, printed
 from tests.support.processes import ROOT, TOYS, until
 
 CARTPOLE = ["--preset=cartpole_dqn", "--name=run"]
@@ -53,8 +53,8 @@ def test_the_users_text_stays_text(namespace, start, text):
     value = f"--set=env.kwargs.journal={json.dumps(text, ensure_ascii=False)}"
     namespace.apply(printed(start, TOYS, "--env=Numbered-v0", value, *flags))
     assert all_pods_are_admitted(namespace, ["server", "variables", "learner", "actor"])
-    (config,) = namespace.get("configmaps", "-l", "app.kubernetes.io/name=chorus")["items"]
-    assert tomllib.loads(config["data"]["config.toml"])["env"]["kwargs"]["journal"] == text
+    (config,) = namespace.get("secrets", "-l", "app.kubernetes.io/name=chorus")["items"]
+    assert tomllib.loads(files(config)["config.toml"])["env"]["kwargs"]["journal"] == text
     (job,) = namespace.get("jobs", "-l", "app.kubernetes.io/component=learner")["items"]
     metadata, environment = job["metadata"], pods.environment_of(container(job), 0)
     assert metadata["annotations"].get("chorus/name", metadata["name"][:-8]) == text
@@ -74,6 +74,20 @@ def test_pre_emptions_use_up_no_retries(namespace, start):
     until(lambda: namespace.waiting("actor").keys() == {0, 1})
     namespace.end(namespace.waiting("server")[0], 1)  # Unlike a crash.
     assert until(lambda: namespace.outcome("run-server")) == "Failed"
+
+
+def test_a_pod_on_a_lost_node_is_replaced_once_it_is_deleted_by_force(namespace, start):
+    namespace.apply(printed(start, *CARTPOLE))
+    all_pods_are_admitted(namespace)
+    for role in ("server", "learner"):
+        name = namespace.waiting(role)[0]["metadata"]["name"]
+        binding = {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name}}
+        namespace.kubectl("create", "-f", "-", text=json.dumps(binding | {"target": {"name": "a"}}))
+        namespace.kubectl("delete", "pod", name, "--wait=false")  # No kubelet will confirm it.
+        until(lambda role=role: namespace.get("job", f"run-{role}")["status"].get("terminating"))
+        assert not namespace.waiting(role)
+        namespace.kubectl("delete", "pod", name, "--force", "--grace-period=0")
+        assert until(lambda role=role: namespace.waiting(role))
 
 
 @pytest.mark.parametrize(("status", "outcome"), [(0, "Complete"), (3, "Failed")])
