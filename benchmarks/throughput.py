@@ -41,6 +41,7 @@ def chorus(folder: Path, port: int, settings: list[str], *, learning: bool) -> I
     address = f"--replay_buffer_server_address=127.0.0.1:{port}"
     changes = [word for each in settings for word in ("--set", each)]
     server = [f"--preset={PRESET}", *changes, f"--port={port}", "--interface=lo"]
+    server.append("--allow_anyone")  # For the client that measures both systems.
     with (
         harness.running(harness.BIN / "chorus-replay-server", *server, f"--root_dir={folder}"),
         harness.running(

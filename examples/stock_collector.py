@@ -1,10 +1,12 @@
 """Feeds a Chorus learner from a collector made only of stock TF-Agents parts.
 
     chorus-replay-server --preset=cartpole_dqn --set replay.sequences_per_item=1 \
-        --root_dir=runs/server --port=8008 &
+        --root_dir=runs/server --port=8008 --interface=lo --allow_anyone &
     chorus-learner --replay_buffer_server_address=localhost:8008 --root_dir=runs/stock &
     python examples/stock_collector.py --replay_buffer_server_address=localhost:8008 \
         --root_dir=runs/stock --env=CartPole-v1 --steps=3000
+
+A stock client cannot show the key, which is why the server needs --allow_anyone.
 """
 
 import os

@@ -1,7 +1,8 @@
 """Samples a Chorus server with the stock TF-Agents `ReverbReplayBuffer`.
 
-The server needs `--set replay.sequences_per_item=1`. Its rate limiter counts these samples like
-the learner's, so add `--samples_per_insert=0` to sample freely.
+The server needs `--set replay.sequences_per_item=1`, and `--allow_anyone` because a stock client
+cannot show the key. Its rate limiter counts these samples like the learner's, so add
+`--samples_per_insert=0` to sample freely.
 
     python examples/stock_sampler.py --replay_buffer_server_address=localhost:8008
 """

@@ -23,10 +23,11 @@ def test_the_lowest_task_that_is_left_evaluates_until_a_lower_one_does():
     assert evaluating(turns, [1, 2, 3], [0, 2]) == []
 
 
-def test_a_run_is_scored_while_its_first_actor_is_stuck(cluster):
-    def hurry():
-        standby._LOOK_SECONDS = 0.5
+def hurry():
+    standby._LOOK_SECONDS = 0.5
 
+
+def test_a_run_is_scored_while_its_first_actor_is_stuck(cluster):
     def scored():
         return max((row.get("eval_train_steps", 0) for row in rows(cluster.learner_dir)), default=0)
 

@@ -76,17 +76,12 @@ for attempt, refusal in [
 def test_a_run_ignores_proxies_and_survives_the_loss_of_its_relays(cluster):
     with socket.create_server(("127.0.0.1", 0)) as proxy:
         url = f"http://127.0.0.1:{proxy.getsockname()[1]}"
-
-        def behind_a_proxy():
-            os.environ.update(https_proxy=url, http_proxy=url, grpc_proxy=url, no_grpc_proxy="")
-
-        roles = [
-            cluster.server(*ENDLESS, first=behind_a_proxy),
-            cluster.learner(first=behind_a_proxy),
-            cluster.actor(first=behind_a_proxy),
-        ]
+        env = {"https_proxy": url, "http_proxy": url, "grpc_proxy": url, "no_proxy": ""}
+        cluster.flag = cluster.flag.replace("127.0.0.1", "127.0.0.2")  # No list of ours exempts it.
+        server, actor = cluster.server(*ENDLESS), cluster.actor(env=env)
+        learner = cluster.learner(env=env)
         trains_on(cluster.learner_dir)
-        for role in roles:
+        for role in (server, learner, actor):
             relays = [each for each in role.family() if "relay.py" in " ".join(each.cmdline())]
             assert relays
             for each in relays:
@@ -95,10 +90,10 @@ def test_a_run_ignores_proxies_and_survives_the_loss_of_its_relays(cluster):
         proxy.setblocking(False)
         with pytest.raises(BlockingIOError):
             proxy.accept()
-    os.killpg(roles[2].pid, signal.SIGTERM)  # As a scheduler does, and so to the relay too.
-    assert "Lost the replay server" not in roles[2].ends_with(143).output.rpartition("Connected")[2]
-    roles[0].kill()
-    until(lambda: not roles[0].family() and not roles[2].family())
+    os.killpg(actor.pid, signal.SIGTERM)  # As a scheduler does, and so to its relays too.
+    assert "SIGTERM" not in actor.ends_with(143).output
+    server.kill()
+    until(lambda: not server.family() and not actor.family())
 
 
 def test_a_server_and_an_actor_may_both_be_process_1_on_loopback(cluster, start):
