@@ -8,7 +8,6 @@ thread would wait for its role's GIL at every packet, and asyncio costs too much
 
 import contextlib
 import ctypes
-import dataclasses
 import json
 import os
 import resource
@@ -173,11 +172,10 @@ class _Pump:
         del end.other  # Frees their buffers without the garbage collector.
 
 
-@dataclasses.dataclass
 class _Stranger:
-    socket: socket.socket
-    deadline: float
-    tls: _Tls | None = None
+    def __init__(self, peer: socket.socket) -> None:
+        self.socket, self.deadline = peer, time.monotonic() + HANDSHAKE_SECONDS
+        self.tls: _Tls | None = None  # Made at its first byte.
 
 
 class _Gate:
@@ -211,8 +209,7 @@ class _Gate:
                 peer = self._listener.accept()[0]
                 peer.setblocking(False)
                 self._poller.register(peer, select.EPOLLIN)
-                deadline = time.monotonic() + HANDSHAKE_SECONDS
-                self._strangers[peer.fileno()] = _Stranger(peer, deadline)
+                self._strangers[peer.fileno()] = _Stranger(peer)
 
     def _turn_away(self) -> None:
         while self._strangers:
