@@ -15,6 +15,7 @@ import select
 import signal
 import socket
 import ssl
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -24,7 +25,7 @@ MOST_STRANGERS = 1024  # Connections that have yet to show the key.
 _STRANGERS_SHARE = 0.25  # Of one core.
 _CHUNK_BYTES = 1 << 18
 _RECORD_BYTES = 1 << 14
-_TLS_HANDSHAKE = b"\x16"
+GRPC_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 _PR_SET_PDEATHSIG = 1
 _TCP_OPTIONS = [
     (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
@@ -46,7 +47,7 @@ def tls_context(credentials: bytes, *, server: bool) -> ssl.SSLContext:
     context.check_hostname = False
     context.verify_mode = ssl.CERT_REQUIRED
     if server:
-        context.num_tickets = 0
+        context.num_tickets = 0  # type: ignore[attr-defined]
     with open(os.memfd_create("credentials"), "wb", buffering=0) as file:  # It reads only files.
         file.write(credentials)
         context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
@@ -83,7 +84,9 @@ class _Tls:
         size = 0
         try:
             while self._incoming.pending:
-                if not (count := self._session.read(_RECORD_BYTES, _decrypted[size:])):
+                # With a buffer it returns a count, whatever its type stub says.
+                count: int = self._session.read(_RECORD_BYTES, _decrypted[size:])  # type: ignore
+                if not count:
                     raise ConnectionResetError
                 size += count
         except ssl.SSLWantReadError:
@@ -96,10 +99,9 @@ class _End:
 
     other: "_End"
 
-    def __init__(
-        self, peer: socket.socket, convert: Callable[[memoryview], bytes | memoryview]
-    ) -> None:
-        self.socket, self.convert = peer, convert
+    def __init__(self, peer: socket.socket) -> None:
+        self.socket = peer
+        self.convert: Callable[[memoryview], bytes | memoryview] = memoryview  # For the other end.
         self.unsent = b""
         self.events = 0
 
@@ -115,8 +117,9 @@ class _Pump:
         self, local: socket.socket, remote: socket.socket, tls: _Tls | None, received: bytes = b""
     ) -> None:
         """For any thread."""
-        near = _End(local, tls.encrypt if tls else bytes)
-        far = _End(remote, tls.decrypt if tls else bytes)
+        near, far = _End(local), _End(remote)
+        if tls is not None:
+            near.convert, far.convert = tls.encrypt, tls.decrypt
         near.other, far.other = far, near
         for option in _TCP_OPTIONS:
             remote.setsockopt(*option)
@@ -223,7 +226,7 @@ class _Gate:
         try:
             if not (data := stranger.socket.recv(_RECORD_BYTES)):
                 raise ConnectionResetError
-            if self._allow_anyone and not (stranger.tls or data.startswith(_TLS_HANDSHAKE)):
+            if self._allow_anyone and not stranger.tls and data.startswith(GRPC_GREETING):
                 self._admit(stranger, data)
                 return
             stranger.tls = stranger.tls or _Tls(self._context)
@@ -293,15 +296,17 @@ def _main() -> None:
     server, pump = "reverb" in settings, _Pump()
     context = tls_context(settings["credentials"].encode(), server=server)
     listener = socket.socket(fileno=settings["listener"])
-    side = (_Gate if server else _Dialler)(listener, context, pump, settings)
 
     def fail(failure: threading.ExceptHookArgs) -> None:
-        threading.__excepthook__(failure)
+        sys.excepthook(*failure[:3])
         os._exit(1)  # Its role starts another.
 
     threading.excepthook = fail
     threading.Thread(target=pump.run, daemon=True).start()
-    side.run()
+    if server:
+        _Gate(listener, context, pump, settings).run()
+    else:
+        _Dialler(listener, context, pump, settings).run()
 
 
 if __name__ == "__main__":

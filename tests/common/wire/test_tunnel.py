@@ -112,7 +112,7 @@ def test_a_client_refuses_a_server_with_another_key(allow_anyone):
 def test_without_the_key_nothing_reaches_the_server():
     server, dice = Echo(), random.Random(0)
     for garbage in (
-        b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
+        relay.GRPC_GREETING,
         b"\x16\x03\x01\0\x08" + dice.randbytes(99),
     ):
         stranger = socket.create_connection(server.where)
@@ -131,7 +131,10 @@ def test_without_the_key_nothing_reaches_the_server():
 def test_allow_anyone_admits_plain_clients_beside_those_with_the_key():
     server = Echo(allow_anyone=True)
     with socket.create_connection(server.where) as plain, connect(server.address) as keyed:
-        assert echoes(plain, bytes(3_000_000)) and echoes(keyed)
+        assert echoes(plain, relay.GRPC_GREETING + bytes(3_000_000)) and echoes(keyed)
+    garbled = socket.create_connection(server.where)
+    garbled.sendall(b"GET / HTTP/1.0\r\n\r\n")
+    assert is_closed(garbled) and server.admitted <= 3  # Those two, and the client's first look.
 
 
 def test_idle_and_slow_strangers_are_bounded_and_hold_nobody_up():
