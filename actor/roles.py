@@ -52,6 +52,8 @@ def run(options: Options) -> None:
             options.addresses, options.deadline_seconds, options.task, helper.pipe
         )
 
+    if helper is not None:
+        descendants.spare(helper.pid)
     machine.confine(options.cores)
 
     def check_helper() -> None:

@@ -5,6 +5,14 @@ from collections.abc import Iterable, Iterator
 
 import psutil
 
+_helpers: set[psutil.Process] = set()
+
+
+def spare(pid: int) -> None:
+    """Marks a helper of ours. Neither it nor what it starts is taken for an environment's."""
+    with contextlib.suppress(psutil.Error):
+        _helpers.add(psutil.Process(pid))
+
 
 def of(pid: int | None = None) -> set[psutil.Process]:
     with contextlib.suppress(psutil.Error):
@@ -25,4 +33,5 @@ def ended_after(spared: set[psutil.Process]) -> Iterator[None]:
     try:
         yield
     finally:
-        kill((before | of()) - spared)
+        started = before | of()
+        kill(started.difference(spared, _helpers, *(of(each.pid) for each in list(_helpers))))

@@ -298,7 +298,7 @@ def _main() -> None:
     listener = socket.socket(fileno=settings["listener"])
 
     def fail(failure: threading.ExceptHookArgs) -> None:
-        sys.excepthook(*failure[:3])
+        sys.excepthook(*sys.exc_info())
         os._exit(1)  # Its role starts another.
 
     threading.excepthook = fail

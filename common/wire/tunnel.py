@@ -14,7 +14,7 @@ import threading
 import time
 
 from common.base.errors import UsageError
-from common.process import signals
+from common.process import descendants, signals
 from common.wire import certificate, key, private_socket, relay
 from common.wire.private_socket import PrivateSocket
 
@@ -90,15 +90,18 @@ def _start_relay(listener: socket.socket, credentials: bytes, settings: dict, *s
         waiting.register(listener, select.POLLIN)
         while waiting.poll():
             try:
-                subprocess.run(
+                process = subprocess.Popen(
                     [sys.executable, "-I", "-S", relay.__file__],
-                    input=json.dumps(settings).encode() + b"\n",
+                    stdin=subprocess.PIPE,
                     stdout=subprocess.DEVNULL,
                     pass_fds=[listener.fileno(), *shared],
-                    check=True,
                 )
-            except (OSError, subprocess.CalledProcessError) as error:
-                _log.warning("Lost the relay that encrypts the traffic; restarting it. %s", error)
+                descendants.spare(process.pid)
+                process.communicate(json.dumps(settings).encode() + b"\n")
+                cause = f"status {process.returncode}"
+            except OSError as error:
+                cause = str(error)
+            _log.warning("Lost the relay that encrypts the traffic (%s). Restarting it.", cause)
             time.sleep(_RESTART_SECONDS)
 
     threading.Thread(target=keep, name="relay", daemon=True).start()

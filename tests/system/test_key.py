@@ -91,7 +91,7 @@ def test_a_run_ignores_proxies_and_survives_the_loss_of_its_relays(cluster):
         with pytest.raises(BlockingIOError):
             proxy.accept()
     os.killpg(actor.pid, signal.SIGTERM)  # As a scheduler does, and so to its relays too.
-    assert "SIGTERM" not in actor.ends_with(143).output
+    assert actor.ends_with(143).output.count("Lost the relay") <= 2  # The two that were killed.
     server.kill()
     until(lambda: not server.family() and not actor.family())
 

@@ -3,8 +3,10 @@
 import contextlib
 import os
 import random
+import signal
 import socket
 import ssl
+import subprocess
 import tempfile
 import threading
 
@@ -12,7 +14,7 @@ import psutil
 import pytest
 
 from common.base.errors import UsageError
-from common.process import listening
+from common.process import descendants, listening
 from common.wire import certificate, key, private_socket, relay, tunnel
 from tests.support.processes import PATIENCE, until
 
@@ -174,6 +176,15 @@ def test_a_killed_relay_is_replaced(said):
     assert is_closed(client)
     with connect(server.address) as client:
         assert echoes(client) and "Lost the relay" in said()
+
+
+def test_closing_an_environment_spares_relays_that_started_after_it():
+    spared = descendants.of()
+    with connect(Echo().address) as client:
+        assert echoes(client)
+        with descendants.ended_after(spared):
+            simulator = subprocess.Popen(["sleep", str(PATIENCE)])
+        assert simulator.wait() == -signal.SIGKILL and echoes(client)
 
 
 def test_a_private_socket_leaves_no_file_however_long_the_temporary_path(tmp_path, monkeypatch):
