@@ -22,7 +22,7 @@ WRITERS = (4, 64)
 _PORT = 8008
 _TRAIN_SHARE = 0.3  # Of the time. The rest is for the servers.
 
-Figures = dict[str, float]
+Figures = dict[str, float | str]
 
 
 def program(checkout: Path, name: str) -> list:
@@ -60,7 +60,10 @@ def serve(checkout: Path, seconds: float, workload: str, writers: int, sampled: 
         stack.callback(server.kill)  # Its checkpoint is of no use.
         load = [*program(checkout, "python"), Path(__file__).with_name("port_load.py")]
         job = json.dumps([f"{there.address}:{_PORT}", server.pid, writers, sampled, seconds])
-        output = subprocess.check_output([*here.prefix, *load, job], timeout=120)
+        try:
+            output = subprocess.check_output([*here.prefix, *load, job], timeout=seconds + 90)
+        except subprocess.SubprocessError as error:  # The other cases are still worth having.
+            return {"inserts_per_second": 0.0, "failure": type(error).__name__}
         return json.loads(output.splitlines()[-1])
 
 
@@ -110,7 +113,7 @@ def main() -> None:
         counted = "updates" if name == "train" else "inserts"
         ours, theirs = medians(pairs, f"{counted}_per_second")
         findings.append(
-            f"{name}: {ours:,.0f} {counted}/s against {theirs:,.0f} ({ours / theirs:.0%}), "
+            f"{name}: {ours:,.0f} {counted}/s against {theirs:,.0f} ({ours / max(theirs, 1):.0%}), "
             f"the medians of {len(pairs['this'])}"
         )
     harness.keep("port-sampled" if f.sampled else "port", {"runs": runs}, findings)

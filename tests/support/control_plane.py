@@ -48,13 +48,11 @@ class ControlPlane:
             f"--service-account-signing-key-file={key}",
         )
         until(lambda: not self.run("get", "--raw=/readyz").returncode, lambda: server.output)
-        start(
-            controllers,
-            f"--kubeconfig={config}",
-            "--controllers=job,serviceaccount",
-            "--secure-port=0",
-            "--leader-elect=false",
-        )
+        self._controllers = [controllers, f"--kubeconfig={config}", "--secure-port=0"]
+        self.start_controllers(start, "job,serviceaccount")
+
+    def start_controllers(self, start, names):
+        start(*self._controllers, f"--controllers={names}", "--leader-elect=false")
 
     def run(self, *words, text=None):
         command = [*self._kubectl, *map(str, words)]

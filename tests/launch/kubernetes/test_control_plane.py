@@ -76,18 +76,27 @@ def test_pre_emptions_use_up_no_retries(namespace, start):
     assert until(lambda: namespace.outcome("run-server")) == "Failed"
 
 
-def test_a_pod_on_a_lost_node_is_replaced_once_it_is_deleted_by_force(namespace, start):
-    namespace.apply(printed(start, *CARTPOLE))
+def test_pods_on_a_lost_node_are_replaced_by_either_remedy(plane, namespace, start):
+    def create(kind, name, **body):
+        manifest = {"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, **body}
+        namespace.kubectl("create", "-f", "-", text=json.dumps(manifest))
+
+    namespace.apply(text := printed(start, *CARTPOLE))
     all_pods_are_admitted(namespace)
+    create("Node", "lost")
     for role in ("server", "learner"):
         name = namespace.waiting(role)[0]["metadata"]["name"]
-        binding = {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name}}
-        namespace.kubectl("create", "-f", "-", text=json.dumps(binding | {"target": {"name": "a"}}))
+        create("Binding", name, target={"name": "lost"})
         namespace.kubectl("delete", "pod", name, "--wait=false")  # No kubelet will confirm it.
         until(lambda role=role: namespace.get("job", f"run-{role}")["status"].get("terminating"))
         assert not namespace.waiting(role)
-        namespace.kubectl("delete", "pod", name, "--force", "--grace-period=0")
-        assert until(lambda role=role: namespace.waiting(role))
+    namespace.kubectl("delete", "job", "run-learner")
+    namespace.apply(text)
+    assert until(lambda: namespace.waiting("learner")) and not namespace.waiting("server")
+    taint = "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"
+    plane.kubectl("taint", "node", "lost", taint)
+    plane.start_controllers(start, "podgc")
+    assert until(lambda: namespace.waiting("server"))
 
 
 @pytest.mark.parametrize(("status", "outcome"), [(0, "Complete"), (3, "Failed")])
