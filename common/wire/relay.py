@@ -291,6 +291,9 @@ def _main() -> None:
     settings = json.loads(input())  # A command line is public.
     if os.getppid() != settings["parent"]:
         return
+    # On busy cores it then lets a sender finish, and moves many small writes at once.
+    with contextlib.suppress(OSError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     server, pump = "reverb" in settings, _Pump()
