@@ -1,6 +1,6 @@
 """What the processes tell each other beside experience and weights, as typed JSON.
 
-All of it is read from a port without authentication: it is bounded, checked, and only ever data.
+All of it may come from a server that admits anyone: it is bounded, checked, and only ever data.
 """
 
 import math
