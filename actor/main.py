@@ -10,6 +10,7 @@ from absl import flags
 
 from common.assembly import command_line
 from common.process import logs, runtime
+from common.wire import key
 
 
 def act(arguments: Sequence[str]) -> None:
@@ -20,6 +21,8 @@ def act(arguments: Sequence[str]) -> None:
     defined.add(flags.DEFINE_integer, "task", 0, doc, lower_bound=0, upper_bound=2**31)
     doc = "By default, task 0 does both and the others collect."
     defined.add(flags.DEFINE_enum, "role", None, doc, enum_values=["collect", "evaluate", "both"])
+    doc = "Also evaluate while no other actor does, if this is the lowest task that is left."
+    defined.add(flags.DEFINE_bool, "standby_evaluator", False, doc)
     doc = "Act at random until the run has this many steps, whatever the config says."
     defined.add(flags.DEFINE_integer, "initial_collect_steps", None, doc, lower_bound=0)
     defined.add_root_dir("A local folder for this actor's logs; it needs no other.", required=False)
@@ -32,6 +35,7 @@ def act(arguments: Sequence[str]) -> None:
     addresses = command_line.addresses(f)
     folder = command_line.run_folder(f.root_dir) if f.root_dir else None
     folder = None if folder and folder.uri else folder
+    key.load()
     with command_line.supervised(f, "actor"):
         runtime.keep_off_tpu()
         digests = command_line.load_code(f)
@@ -50,6 +54,7 @@ def act(arguments: Sequence[str]) -> None:
                 initial_collect_steps=f.initial_collect_steps,
                 imports={} if f.allow_changed_imports else digests,
                 folder=folder,
+                standby_evaluator=f.standby_evaluator,
             )
         )
 
