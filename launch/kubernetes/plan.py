@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from common.assembly import memory
+from common.bare import tags
 from common.base.errors import UsageError, suggest
 from common.config import Config, reading
 from common.config.experiment import Experiment
@@ -54,8 +55,7 @@ class Plan:
     @property
     def config_is_secret(self) -> bool:
         """Any argument of the environment may be a password."""
-        config = self.experiment.config
-        return bool(config.env.kwargs or config.eval.env_kwargs)
+        return self.experiment.config.has_kwargs
 
     @property
     def variables(self) -> list[str]:
@@ -80,8 +80,8 @@ class Plan:
 
 
 def _references(value: Any) -> Iterator[str]:
-    if isinstance(value, Mapping) and list(value) == ["chorus.env"]:
-        yield value["chorus.env"]
+    if tags.tag_of(value) == tags.ENV:
+        yield value[tags.ENV]
     elif isinstance(value, Mapping | list):
         for part in value.values() if isinstance(value, Mapping) else value:
             yield from _references(part)
