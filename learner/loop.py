@@ -104,13 +104,18 @@ class Loop:
             self._await_evaluator()
         self.push()
         link.announce(progress, "finishing")
-        played, end = -1, math.inf
+        before = {report.sender: report.scored_steps for report in actors.present()}
+        furthest, end = -1, math.inf
 
         def overdue() -> bool:
-            """A slow simulator's evaluation may take long, so only a standstill counts."""
-            nonlocal played, end
-            if (count := sum(report.scored_steps for report in actors.present())) != played:
-                played, end = count, time.monotonic() + link.deadline_seconds
+            """A slow simulator's evaluation may take long, so only a standstill counts.
+
+            An evaluator that replaces a hung one has to get further than that did.
+            """
+            nonlocal furthest, end
+            steps = (each.scored_steps - before.get(each.sender, 0) for each in actors.present())
+            if (count := max(steps, default=0)) > furthest:
+                furthest, end = count, time.monotonic() + link.deadline_seconds
             return link.connection is not None and time.monotonic() > end
 
         link.wait_until(lambda: done() or overdue(), Wait("the last evaluation", math.inf))
@@ -121,7 +126,7 @@ class Loop:
         if done():
             return "their evaluator left"
         seconds = f"--deadline_seconds={link.deadline_seconds:g}"
-        return f"their evaluation did not end, and took no step within {seconds}"
+        return f"their evaluation did not end, and got no further within {seconds}"
 
     def _await_evaluator(self) -> None:
         end = time.monotonic() + min(
