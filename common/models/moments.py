@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from common.models import dense
+
 _SMALLEST_VARIANCE = 1e-8
 _LARGEST_COUNT = 2.0**24  # Beyond this float32 cannot count, and older data starts to fade.
 # A wild value is this many times further from the middle than is usual among the rows, or than
@@ -32,8 +34,8 @@ class Moments:
         values, rows = tf.cast(values, tf.float32), values.shape[0]
         # Around one of them, so that a constant has no variance at all.
         offsets = values - values[0]
-        mean = tf.reduce_mean(offsets, 0)
-        variance = tf.reduce_sum(tf.square((offsets - mean) * rows**-0.5), 0)
+        mean = _sums(offsets) / rows
+        variance = _sums(tf.square((offsets - mean) * rows**-0.5))
         count = self.count + rows
         share, shift = rows / count, values[0] + mean - self.mean
         self.variance.assign((1 - share) * (self.variance + share * shift**2) + share * variance)
@@ -50,13 +52,13 @@ class Moments:
         centre = middle(values)
         distance = tf.abs(values - centre)
         moved = distance > 0
-        logs = tf.reduce_sum(tf.math.log(tf.where(moved, distance, 1.0)), 0)
-        usual = tf.exp(logs / tf.maximum(tf.reduce_sum(tf.cast(moved, tf.float32), 0), 1.0))
+        logs = _sums(tf.math.log(tf.where(moved, distance, 1.0)))
+        usual = tf.exp(logs / tf.maximum(_sums(tf.cast(moved, tf.float32)), 1.0))
         known = (self.count > 0) & (self.variance > 0)
         running = tf.where(known, _WILD_DEVIATIONS * tf.sqrt(self.variance), np.inf)
         far = distance > tf.minimum(_WILD_AMONG_ROWS * usual, running)
         most = min(_WILD_SHARE * rows + _WILD_ROWS, rows / 4)
-        few = tf.reduce_sum(tf.cast(far, tf.float32), 0) <= most
+        few = _sums(tf.cast(far, tf.float32)) <= most
         self.update(tf.where(far & few, centre, values))
 
     def deviation(self) -> tf.Tensor:
@@ -71,6 +73,13 @@ class AtAnyScale(Moments):
 
     def deviation(self) -> tf.Tensor:
         return tf.sqrt(self.variance + (1e-6 * self.mean) ** 2 + 1e-30)
+
+
+def _sums(values: tf.Tensor) -> tf.Tensor:
+    """Over the first axis."""
+    return tf.reshape(
+        dense.column_sums(tf.reshape(values, [values.shape[0], -1])), values.shape[1:]
+    )
 
 
 def middle(values: tf.Tensor) -> tf.Tensor:
