@@ -12,7 +12,7 @@ from common.models.moments import AtAnyScale, Moments, middle
 from common.spaces import Box, Spaces
 
 _CLIP = 10.0
-_LINEAR, _LARGEST = 5.0, 20.0  # In deviations. Between the two, an input grows as a logarithm.
+_LINEAR, _LARGEST = 5.0, 20.0  # In deviations. Beyond the first, an input only nears the second.
 _ROUNDING = 1e-12  # A simulator's float64 arithmetic leaves noise below this in its constants.
 
 # (float64 values, a float32 origin) -> their difference, rounded to float32 only at the end
@@ -46,9 +46,10 @@ class _Standardizer:
         varies = deviation > _ROUNDING * tf.minimum(tf.reduce_max(deviation), 1.0)
         factor = tf.cast(varies, tf.float32) / tf.maximum(deviation, 1e-19)
         z = (self._from_origin(values, subtract) - self._moments.mean) * factor
-        # A clip would make all the values of a rare signal alike.
+        # A clip would make all the values of a rare signal alike. A logarithm would be slow.
         inner = tf.clip_by_value(z, -_LINEAR, _LINEAR)
-        beyond = tf.minimum(tf.math.log(1 + tf.abs(z - inner)), _LARGEST - _LINEAR)
+        room = _LARGEST - _LINEAR
+        beyond = room * (1 - tf.math.rsqrt(tf.sqrt(1 + 4 / room * tf.abs(z - inner))))
         return inner + inner * beyond / _LINEAR
 
     def update(self, rows: tf.Tensor) -> None:

@@ -33,7 +33,7 @@ def test_a_signal_too_rare_for_most_calls_keeps_its_scale_and_its_sizes():
         normalizer.update(call)
     values[50, 7] = 0
     z = (np.array([0, 2e5, 6e5, 1e6]) - values.mean()) / values.std()
-    expected = np.where(z > 5, 5 + np.log1p(np.abs(z - 5)), z)
+    expected = np.where(z > 5, 20 - 15 * (1 + np.abs(z - 5) * 4 / 15) ** -0.25, z)
     np.testing.assert_allclose(
         normalizer([[0.0], [2e5], [6e5], [1e6]] * np.ones(1))[:, 0], expected, 1e-3
     )
