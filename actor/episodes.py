@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from common.base import limits
 from common.base.errors import ChorusError
 from common.config import Config
 from common.environments.batch import Environments
@@ -16,7 +17,7 @@ _log = logging.getLogger(__name__)
 
 # For episodes of no declared length: where they are cut off if they never end, and how far they
 # are followed to find that out. A year of quarter hours is 35,040 steps, and of 5 minutes 105,120.
-_UNDECLARED, _UNDECLARED_AND_SLOW = (30_000, 120_000), (5000, 40_000)
+_UNDECLARED, _UNDECLARED_AND_SLOW = (limits.ENDLESS_EPISODE_STEPS, 120_000), (5000, 40_000)
 _ROOM = 4  # Times the length of a long episode that did end.
 _FAILURES = 20  # An episode that fails starts again. This many for each episode end the attempt.
 

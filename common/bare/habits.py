@@ -71,10 +71,8 @@ class _Step:
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         resets = self.record.resets
         result = self.__wrapped__(*arguments, **options)
-        has_reset, self.record.resets = (
-            self.record.resets != resets,
-            resets,
-        )  # Not the next layer's.
+        has_reset = self.record.resets != resets
+        self.record.resets = resets  # So that the next layer does not take it for its own.
         if type(result) is not tuple or len(result) not in (4, 5):  # Such as a TimeStep.
             return _copied(result) if self._copies else result
         if _is_true(result[2]) or _is_true(result[-2]):

@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium
 
 from common.bare import bundle, habits, tags
+from common.base import limits
 from common.config import Config, toml_text
 from common.config.sections import Env
 from common.environments import describe, families, wrappers
@@ -79,7 +80,7 @@ def scoring_wrap(config: Config, spaces: Spaces) -> Wrap | None:
     """A return from self-play says nothing, so a competitive game is scored against others."""
     if not (config.env.competitive and spaces.agents):
         return None
-    most = (config.eval.max_episode_steps or 30_000) * spaces.agent_count
+    most = (config.eval.max_episode_steps or limits.ENDLESS_EPISODE_STEPS) * spaces.agent_count
     return functools.partial(Opposed, spaces=spaces, most_turns=most)
 
 

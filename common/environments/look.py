@@ -210,8 +210,8 @@ class Look:
             described, observation=spaces.replace_leaves(described.observation, leaves)
         )
         store = observations.Observations(described)
-        store.store(store.blank(1), 0, observation, info)
+        whole = store.store(arrays := store.blank(1), 0, observation, info)
         self.found = dataclasses.replace(self.found, spaces=described, large_values=large)
         # In a game, only the actors know whose action counts.
-        if acts and not described.agents and (fault := store.mask_fault(observation, info)):
+        if acts and not described.agents and (fault := store.mask_fault(arrays, whole, info)):
             self.found = self.found.fault(fault)

@@ -47,14 +47,12 @@ class Observations:
             array[index] = stored(pick(observation, path, name), leaf, name)
         return whole
 
-    def mask_fault(self, observation: Any, info: Any) -> str:
-        """Why a policy could not act on these, or an empty string."""
+    def mask_fault(self, arrays: Sequence[np.ndarray], whole: bool, info: Any) -> str:
+        """Why a policy could not act on what `store` took and returned, or an empty string."""
         if self._spaces.mask is None:
             late = self._spaces.refuses_mask and masks.in_info(info) is not None
             return masks.LATE if late else ""
-        if not self.store(arrays := self.blank(1), 0, observation, info):
-            return masks.MISSING
-        return masks.fault(self._spaces, self.nest(arrays)[MASK])
+        return masks.fault(self._spaces, self.nest(arrays)[MASK]) if whole else masks.MISSING
 
 
 def pick(observation: Any, path: spaces.Path, name: str) -> np.ndarray:

@@ -143,9 +143,9 @@ class _Player:
 
     def _inspect(self, observation: Any, info: Any, *, acts: bool = True) -> list[np.ndarray]:
         found, arrays = self.found, self._store.blank(1)
-        self._store.store(arrays, 0, observation, info)
+        whole = self._store.store(arrays, 0, observation, info)
         checked = acts and self._spaces.mask_checked and not self._spaces.agents
-        if checked and (fault := self._store.mask_fault(observation, info)):
+        if checked and (fault := self._store.mask_fault(arrays, whole, info)):
             raise observations.NotInSpace(fault)
         for (path, leaf), array in zip(
             spaces.leaves(self._spaces.observation), arrays, strict=True
