@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from actor.episodes import Limit
-from common.bare import layers
-from common.bare.wrappers import NOTES, Wrapper
 from common.config.experiment import Experiment
 from common.config.sections import Env
 from common.environments import factory, families
 from common.environments.batch import EnvironmentFailure, Environments
+from common.portable import layers
+from common.portable.wrappers import NOTES, Wrapper
 from common.process import runtime
 from common.spaces import Spaces, flatten
 from common.specs import actions

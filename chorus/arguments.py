@@ -13,10 +13,10 @@ import numpy as np
 import tomli_w
 
 from chorus import registering
-from common.bare import bundle, tags
 from common.base import limits
 from common.base.errors import UsageError
 from common.config import KWARGS, env_ids
+from common.portable import bundle, tags
 
 _LONGEST_VALUE = 120_000  # A longer one is pickled, since a config has a limit.
 

@@ -11,9 +11,9 @@ from typing import Any
 
 from chorus import arguments, namespace, packing, running
 from common.assembly import command_line
-from common.bare import bundle
 from common.base.errors import UsageError
 from common.config import env_ids
+from common.portable import bundle
 from launch.results import stored_run
 
 # By run folder: the code and the data that this process last trained it with, as they were then.

@@ -15,8 +15,8 @@ import cloudpickle
 import gymnasium
 
 from chorus import registering
-from common.bare import bundle, registries
 from common.base.errors import UsageError
+from common.portable import bundle, registries
 
 _FIELDS = ("id", "reward_threshold", "nondeterministic", "max_episode_steps", "order_enforce")
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from chorus import namespace
 from common import spaces
-from common.bare import games
 from common.base.errors import UsageError
 from common.environments import describe, masks, observations
+from common.portable import games
 from common.spaces import MASK, Discrete, Spaces
 from common.specs.memory import Memory
 from common.specs.rows import EXTREME

@@ -7,10 +7,10 @@ from typing import Any
 import gymnasium
 
 from common.algorithms import _registered
-from common.bare import registries, stub
 from common.base import registry
 from common.base.errors import UsageError
 from common.environments import adapters
+from common.portable import registries, stub
 
 # A user's agent may have had any later built-in's name first, and so takes its place.
 _RESERVED_ALGORITHMS = ("dqn", "ppo", "random", "sac")

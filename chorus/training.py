@@ -12,8 +12,8 @@ import numpy as np
 
 from chorus import arguments, evaluating, loading, namespace, packing, running
 from common.assembly import command_line, layers
-from common.bare import bundle
 from common.base.errors import ChorusError, UsageError
+from common.portable import bundle
 from common.storage import metric_rows
 from launch.local import announcements
 from launch.results import stored_run

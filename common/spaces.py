@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal
 import msgspec
 import numpy as np
 
-from common.bare import games, wrappers
 from common.base import limits
 from common.base.errors import UsageError
+from common.portable import games, wrappers
 
 MASK, AGENT = wrappers.MASK, games.AGENT
 

@@ -12,7 +12,7 @@ import tempfile
 
 import pytest
 
-from common.bare import generators
+from common.portable import generators
 from common.process import interpreter, logs, runtime
 from tests.support.processes import Command
 
@@ -152,12 +152,12 @@ def said():
 @pytest.fixture
 def unhurried(monkeypatch):
     """A look at an environment goes through all its stages, however slow the machine is."""
-    from common.environments import competition, examination, look, probe
+    from common.environments import competition, inspector, random_steps, probe
 
     monkeypatch.setattr(probe, "_LONGEST_STAGE_SECONDS", 600)
-    monkeypatch.setattr(look, "_STEPS_SECONDS", 600)
+    monkeypatch.setattr(random_steps, "_STEPS_SECONDS", 600)
     monkeypatch.setattr(competition, "_SECONDS", 600)
-    monkeypatch.setattr(examination, "_REPEAT_SECONDS", 600)
+    monkeypatch.setattr(inspector, "_REPEAT_SECONDS", 600)
 
 
 @pytest.fixture

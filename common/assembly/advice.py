@@ -7,11 +7,11 @@ from common.algorithms import _recipes
 from common.base import registry
 from common.config import Config
 from common.environments import scales
-from common.environments.examination import Probe
+from common.environments.inspection import Inspection
 from common.spaces import Box
 
 
-def about(config: Config, found: Probe) -> list[str]:
+def about(config: Config, found: Inspection) -> list[str]:
     return [
         *found.warnings,
         *found.faults,
@@ -32,7 +32,7 @@ def about_recipe(config: Config, given: Set[str]) -> str:
     )
 
 
-def about_copies(config: Config, found: Probe) -> list[str]:
+def about_copies(config: Config, found: Inspection) -> list[str]:
     lines = []
     if found.disturbed and config.env.isolated:
         lines.append(
@@ -54,7 +54,7 @@ def about_copies(config: Config, found: Probe) -> list[str]:
     return lines
 
 
-def _about_networks(config: Config, found: Probe) -> list[str]:
+def _about_networks(config: Config, found: Inspection) -> list[str]:
     own, lines = config.algorithm, []
     algorithm = algorithms.get(own.name)
     if scales.any_unscaled(found.spaces) and not own.normalize_observations:

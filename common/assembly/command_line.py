@@ -11,10 +11,10 @@ from typing import Any, NoReturn
 from absl import flags
 
 from common.assembly import layers, resolving, resuming
-from common.bare import redaction
 from common.base import uris
 from common.base.errors import ChorusError, GaveUp, Unavailable, UsageError, suggest
 from common.config.experiment import Experiment
+from common.portable import redaction
 from common.process import children, imports, listening, logs, signals
 from common.process.clocks import DEFAULT_DEADLINE_SECONDS
 from common.storage import folder_checks, object_store

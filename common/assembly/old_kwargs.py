@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from common import settings
-from common.bare import bundle, tags
 from common.base.errors import UsageError
+from common.portable import bundle, tags
 
 
 def kept(given: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:

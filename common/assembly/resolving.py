@@ -15,7 +15,8 @@ from common.base.errors import UsageError
 from common.config import Config, reading, toml_text
 from common.config.experiment import Experiment
 from common.config.sections import Dataset, Env, Eval, Learner, Replay, Stop
-from common.environments import competition, examination, factory, probe, scales
+from common.environments import competition, factory, probe, scales
+from common.environments.inspection import Inspection
 from common.spaces import MASK, Spaces
 
 _log = logging.getLogger(__name__)
@@ -47,7 +48,7 @@ def look(
     earlier: Spaces | None = None,
     *,
     resumes: bool = False,
-) -> examination.Probe:
+) -> Inspection:
     """A run that `resumes` keeps more of its `earlier` spaces than one that only takes weights.
 
     It also goes on in spite of the environment's faults, for which a new run is refused.
@@ -75,7 +76,7 @@ def look(
     return found
 
 
-def _with_earlier(found: examination.Probe, earlier: Spaces, *, resumes: bool) -> examination.Probe:
+def _with_earlier(found: Inspection, earlier: Spaces, *, resumes: bool) -> Inspection:
     if found.spaces.mask_in_info > earlier.mask_in_info:
         if not found.spaces.mask_optional:
             return found
@@ -90,7 +91,7 @@ def _with_earlier(found: examination.Probe, earlier: Spaces, *, resumes: bool) -
     return dataclasses.replace(found, spaces=kept)
 
 
-def fit(data: Mapping[str, Any], found: examination.Probe) -> Config:
+def fit(data: Mapping[str, Any], found: Inspection) -> Config:
     """The config that `data` makes, with the defaults that suit what was `found`."""
     spaces, dataset = found.spaces, reading.read_dataset(data)
     given = reading.section_data(data, "algorithm")
@@ -152,7 +153,7 @@ def fit(data: Mapping[str, Any], found: examination.Probe) -> Config:
 
 
 def finish(
-    config: Config, found: examination.Probe, digests: Mapping[str, str], deadline_seconds: float
+    config: Config, found: Inspection, digests: Mapping[str, str], deadline_seconds: float
 ) -> Experiment:
     _check_kind(config, found)
     if config.eval.env_kwargs and config.env.id:
@@ -170,7 +171,7 @@ def _likely_steps(stop: Stop, *, slow: bool) -> int | None:
     return math.ceil(min(*limits, 2**53)) if limits else None
 
 
-def _of_its_kind(env: Env, found: examination.Probe) -> dict[str, Any]:
+def _of_its_kind(env: Env, found: Inspection) -> dict[str, Any]:
     """The `env` settings of a game, or of a task with goals. One key is left for eval.best_by."""
     more = [
         key
@@ -184,7 +185,7 @@ def _of_its_kind(env: Env, found: examination.Probe) -> dict[str, Any]:
     return own
 
 
-def _check_kind(config: Config, found: examination.Probe) -> None:
+def _check_kind(config: Config, found: Inspection) -> None:
     if config.env.competitive and not found.spaces.agents:
         raise UsageError(f"{found.id} has one agent, so it cannot be env.competitive. Unset that.")
     if config.env.competitive is None and found.spaces.agent_count > 1:
@@ -203,7 +204,7 @@ def _is_timed(data: Mapping[str, Any]) -> bool:
     return undecided and "num_envs" not in reading.section_data(data, "actor")
 
 
-def _look(env: Env, dataset: Dataset, deadline_seconds: float, *, timed: bool) -> examination.Probe:
+def _look(env: Env, dataset: Dataset, deadline_seconds: float, *, timed: bool) -> Inspection:
     """At the environment, and at the dataset, whose spaces stand in if there is no environment."""
     if dataset.uri is None:
         return probe.probe(env, deadline_seconds, timed=timed)
@@ -211,7 +212,7 @@ def _look(env: Env, dataset: Dataset, deadline_seconds: float, *, timed: bool) -
     if not env.id:
         recorded = datasets.read_spaces(uri, deadline_seconds, measured=True)
         recorded = msgspec.structs.replace(recorded, mask_checked=True)
-        return examination.Probe("", recorded, None, scales.any_unscaled(recorded), defaults={})
+        return Inspection("", recorded, None, scales.any_unscaled(recorded), defaults={})
     recorded = datasets.read_spaces(uri, deadline_seconds)
     found = probe.probe(env, deadline_seconds, timed=timed)
     # The policy obeys an optional mask even if its episodes were recorded without one.
@@ -222,7 +223,7 @@ def _look(env: Env, dataset: Dataset, deadline_seconds: float, *, timed: bool) -
     return found
 
 
-def _unmasked(found: examination.Probe, why: str) -> examination.Probe:
+def _unmasked(found: Inspection, why: str) -> Inspection:
     found = dataclasses.replace(found, spaces=found.spaces.without_mask())
     return found.fault(f"{found.id} offers an action mask that cannot be applied: {why}.")
 

@@ -12,7 +12,8 @@ from common.assembly.layers import Given
 from common.base.errors import UsageError
 from common.config import Config, reading, rules, toml_text
 from common.config.experiment import Experiment
-from common.environments import examination, families
+from common.environments import families
+from common.environments.inspection import Inspection
 from common.process import children, signals
 
 _log = logging.getLogger(__name__)
@@ -112,7 +113,7 @@ def _is_same_task(given: Given, stored: Config) -> bool:
     return exact == stored.env.id
 
 
-def _say_what_is_kept(config: Config, given: Given, found: examination.Probe) -> None:
+def _say_what_is_kept(config: Config, given: Given, found: Inspection) -> None:
     """The user may have meant a preset's value, or the default of a setting that they took out."""
     with contextlib.suppress(UsageError):  # The command may make sense only with the stored run.
         measured = {"env": {"slow": config.env.slow, "competitive": config.env.competitive}}

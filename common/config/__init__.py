@@ -8,7 +8,6 @@ from typing import Any
 import tomli_w
 
 from common import algorithms, settings
-from common.bare import tags
 from common.config.sections import (
     Actor,
     Archiving,
@@ -22,6 +21,7 @@ from common.config.sections import (
     Replay,
     Stop,
 )
+from common.portable import tags
 
 # 2 added the tagged values of env.kwargs, and 3 its references to environment variables. A config
 # is written in the oldest format that holds it.

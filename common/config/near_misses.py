@@ -9,8 +9,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from common.bare import tags
 from common.base.errors import UsageError
+from common.portable import tags
 
 _NUMBER = r"\s*+[-+\u2212\u2013]?(?:\d[\d_]*+\.?\d*+|\.\d++)(?:e[-+\u2212]?\d++)?"
 _FOR_NUMBERS = "a number like 1000, 0.5, -1e-3, inf or nan, or a list like [1, 2]"

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from common import algorithms, settings
-from common.bare import tags
 from common.base import limits, registry
 from common.base.errors import UsageError, suggest
 from common.config import FORMAT, KWARGS, SECTIONS, Config, env_ids, near_misses, rules
 from common.config.sections import Dataset, Env
+from common.portable import tags
 
 
 def from_data(data: Mapping[str, Any]) -> Config:

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from common.bare import redaction, tags
 from common.base import limits
 from common.base.errors import UsageError
 from common.config import SECTIONS, is_kwargs, near_misses
+from common.portable import redaction, tags
 
 _TYPOGRAPHIC_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
 _SECTION = re.compile(rf"(?m)^[ \t]*\[(?=[ \t]*(?:{'|'.join(SECTIONS)})[ \t]*[.\]])")

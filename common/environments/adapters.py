@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from common.bare import conventions, games, space_data
+from common.portable import conventions, games, space_data
 
 
 def adapt(env: Any) -> gymnasium.Env:

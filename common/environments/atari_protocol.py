@@ -7,9 +7,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from common.bare.wrappers import DISCOUNT
 from common.base import limits
 from common.environments.metadata import FRAMES_PER_STEP, STACK
+from common.portable.wrappers import DISCOUNT
 from common.settings import setting
 from common.spaces import Stack
 

@@ -10,14 +10,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from common.bare import generators, redaction
-from common.bare.wrappers import DISCOUNT, NOTES
 from common.base import seeds
 from common.base.errors import ChorusError, UsageError
 from common.config.sections import Env
 from common.environments import masks, remote
 from common.environments.info_keys import InfoKeys
 from common.environments.observations import Observations
+from common.portable import generators, redaction
+from common.portable.wrappers import DISCOUNT, NOTES
 from common.process import descendants, health, signals
 from common.process.clocks import Every
 from common.spaces import MASK, Spaces

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from common.bare import games
-from common.bare.wrappers import NOTES
 from common.environments import repeatability
+from common.portable import games
+from common.portable.wrappers import NOTES
 from common.spaces import Spaces
 
 UNDECIDED = (

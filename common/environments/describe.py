@@ -9,10 +9,10 @@ import numpy as np
 from gymnasium import spaces as theirs
 
 from common import spaces
-from common.bare import space_data
 from common.base import limits
 from common.base.errors import UsageError
 from common.environments.metadata import FRAMES_PER_STEP, STACK
+from common.portable import space_data
 from common.spaces import Stack
 
 _TAKEN = "Box, Discrete, MultiDiscrete or MultiBinary, or a Tuple or Dict of those"

@@ -7,7 +7,6 @@ from typing import Any
 
 import gymnasium
 
-from common.bare import bundle, habits, tags
 from common.base import limits
 from common.config import Config, toml_text
 from common.config.sections import Env
@@ -16,6 +15,7 @@ from common.environments.batch import Batch, Environments
 from common.environments.native import NativeBatch
 from common.environments.opponents import Opposed
 from common.environments.worker import WorkerBatch
+from common.portable import bundle, habits, tags
 from common.spaces import Spaces
 
 # Puts a last wrapper around an environment. It also gets the copy's place in its batch, unless

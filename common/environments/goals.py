@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from common import spaces
-from common.bare import redaction
-from common.bare.goals import (
+from common.environments import repeatability, wrappers
+from common.portable import redaction
+from common.portable.goals import (
     ACHIEVED,
     CHECK,
     DESIRED,
@@ -19,8 +20,7 @@ from common.bare.goals import (
     Check,
     Fault,
 )
-from common.bare.wrappers import NOTES
-from common.environments import repeatability, wrappers
+from common.portable.wrappers import NOTES
 from common.spaces import Spaces
 from common.specs.evidence import Evidence
 

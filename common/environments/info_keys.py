@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from common.bare import games
 from common.base import limits
+from common.portable import games
 
 _REDUCERS = ("sum", "mean", "max")
 _PATIENT_EPISODES, _PATIENT_STEPS = 100, 20_000

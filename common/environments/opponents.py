@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from common.bare import games, layers
-from common.bare.wrappers import NOTES, Wrapper
 from common.environments import repeatability, wrappers
+from common.portable import games, layers
+from common.portable.wrappers import NOTES, Wrapper
 from common.spaces import Spaces
 
 

@@ -6,10 +6,11 @@ import secrets
 import time
 from typing import Any
 
-from common.bare import generators
 from common.base.errors import UsageError
 from common.config.sections import Env
-from common.environments.examination import Probe, findings
+from common.environments.inspection import Inspection
+from common.environments.inspector import findings
+from common.portable import generators
 from common.process import descendants, imports, interpreter
 from common.process.children import Child
 from common.process.clocks import Wait
@@ -18,7 +19,7 @@ _LONGEST_STAGE_SECONDS = 10.0
 _GRACE_SECONDS = 2.0
 
 
-def probe(settings: Env, deadline_seconds: float, *, timed: bool = False) -> Probe:
+def probe(settings: Env, deadline_seconds: float, *, timed: bool = False) -> Inspection:
     """Looks from a child, so that threads or contexts that it starts never reach our forks.
 
     Once the spaces are known, a crash or a hang only ends the look: that is the actors' business.
@@ -34,7 +35,7 @@ def probe(settings: Env, deadline_seconds: float, *, timed: bool = False) -> Pro
                 interpreter.tell("hide_output")
 
     child, wait = Child("chorus-probe", report), Wait(f"{settings.id} to start", deadline_seconds)
-    found: Probe | None = None
+    found: Inspection | None = None
     try:
         while True:
             since = time.monotonic()

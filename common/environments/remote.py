@@ -10,9 +10,9 @@ from typing import Any
 
 import gymnasium
 
-from common.bare import generators, layers
 from common.base import seeds
 from common.environments import adapters
+from common.portable import generators, layers
 from common.process import interpreter
 
 

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from common import spaces
-from common.bare.wrappers import Wrapper
 from common.base import seeds
 from common.base.errors import ChorusError
 from common.config.sections import Env
 from common.environments.batch import Batch, FailureStreak, Make
+from common.portable.wrappers import Wrapper
 from common.process import descendants, health, signals
 from common.process.children import Child
 from common.specs.rows import Step

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from common.bare import habits, layers, views
 from common.environments.remote import RemoteEnv
+from common.portable import habits, layers, views
 
 
 def facts(env: Any) -> layers.Facts:

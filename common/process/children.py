@@ -15,8 +15,8 @@ from typing import Any, NoReturn, TypeVar
 
 import setproctitle
 
-from common.bare import redaction
 from common.base.errors import ChorusError, GaveUp, Stopped, Unavailable, UsageError
+from common.portable import redaction
 from common.process import signals
 
 T = TypeVar("T")

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from common.bare import bundle, user_code
 from common.base.errors import UsageError
+from common.portable import bundle, user_code
 from common.process import interpreter, needs, runtime
 
 # The first release gave a run that began in Python a digest by this name. It told nothing.

@@ -19,8 +19,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from common.bare import codec, serving, start
 from common.base.errors import UsageError
+from common.portable import codec, serving, start
 
 _log = logging.getLogger(__name__)
 

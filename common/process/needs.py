@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from common.bare import user_code
+from common.portable import user_code
 
 _FOR_AGENTS = {"register_network", "register_algorithm"}
 _FOR_ENVIRONMENTS = {"register_environment", "register", "register_envs"}

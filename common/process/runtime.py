@@ -8,7 +8,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 
-from common.bare import registries
+from common.portable import registries
 from common.process import logs, stack
 
 # Reverb's dataset ops have no other kernel. Named in full, since a TPU's job can be remote.

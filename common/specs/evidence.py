@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from common.bare.goals import Fault
+from common.portable.goals import Fault
 
 _ROUNDING = 1e-4
 

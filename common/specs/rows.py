@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from common.bare import games
+from common.portable import games
 from common.specs.step_types import FIRST, LAST
 
 EXTREME = 1e19  # From here on a square overflows float32, so no network can learn from the value.

@@ -13,10 +13,10 @@ from typing import Any, Literal
 
 import msgspec
 
-from common.bare import bundle
 from common.config import conditions
 from common.config.experiment import Experiment
 from common.config.stored import ExperimentRecord
+from common.portable import bundle
 from common.process import imports
 from common.storage import atomic, records
 from common.storage.followed import Followed

@@ -12,8 +12,8 @@ from collections.abc import Callable, Sequence
 from absl import flags
 
 from common.assembly import command_line, defaults, memory
-from common.bare import bundle
 from common.base.errors import Stopped
+from common.portable import bundle
 from common.process import children, runtime, signals
 from common.storage import folder_checks, locks
 from common.storage.run_folder import RunFolder

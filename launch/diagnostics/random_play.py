@@ -12,20 +12,20 @@ import gymnasium
 import numpy as np
 
 from common import spaces
-from common.bare import games, generators, redaction
-from common.bare.wrappers import DISCOUNT, NOTES
 from common.config.experiment import Experiment
 from common.environments import (
     describe,
-    examination,
     factory,
     families,
     info_keys,
+    inspector,
     observations,
     remote,
     repeatability,
     wrappers,
 )
+from common.portable import games, generators, redaction
+from common.portable.wrappers import DISCOUNT, NOTES
 from common.process import descendants, interpreter, signals
 from common.spaces import MASK, Box, Spaces
 from common.specs.rows import EXTREME
@@ -53,7 +53,7 @@ def play(experiment: Experiment, seconds: float, *, brief: bool = False) -> Find
     """Call it in a child. A `brief` look ends once it has seen enough to judge by."""
     warnings.simplefilter("ignore")
     generators.seed(secrets.randbits(31))
-    spared, env = descendants.of(), examination.make(experiment.config.env)
+    spared, env = descendants.of(), inspector.make(experiment.config.env)
     try:
         interpreter.tell("hide_warnings")
         found = _play(factory.prepared(env, experiment.spaces), experiment, seconds, brief)

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from common.assembly import memory
-from common.bare import tags
 from common.base.errors import UsageError, suggest
 from common.config import Config, reading
 from common.config.experiment import Experiment
+from common.portable import tags
 
 KEY_SECRET = "chorus-key"
 _NAME_CHARACTERS = 40  # A pod's host name adds its role and number, and must stay within 63.

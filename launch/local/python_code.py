@@ -11,9 +11,9 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from common.bare import bundle, registries, user_code
 from common.base.errors import UsageError
 from common.config import Config, env_ids
+from common.portable import bundle, registries, user_code
 from common.process import imports, pickles
 from common.storage import atomic
 from common.storage.run_folder import RunFolder

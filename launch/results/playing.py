@@ -9,12 +9,13 @@ import msgspec
 
 from common import settings
 from common.assembly import advice, datasets, layers
-from common.bare import bundle
 from common.base.errors import UsageError
 from common.config import SECTIONS, Config, env_ids, reading, toml_text
 from common.config.experiment import Experiment
 from common.config.sections import Env, Eval
-from common.environments import examination, factory, families, probe
+from common.environments import factory, families, probe
+from common.environments.inspection import Inspection
+from common.portable import bundle
 from launch.results.stored_run import StoredRun
 
 _log = logging.getLogger(__name__)
@@ -146,9 +147,7 @@ def _for_offline(
     return _adapted(experiment, found, fresh)
 
 
-def _adapted(
-    experiment: Experiment, found: examination.Probe, fresh: bool | None = None
-) -> Experiment:
+def _adapted(experiment: Experiment, found: Inspection, fresh: bool | None = None) -> Experiment:
     """To what was `found`, which also decides `eval.fresh_envs` unless `fresh` does."""
     config, fresh = experiment.config, bool(found.running_figures) if fresh is None else fresh
     config = dataclasses.replace(

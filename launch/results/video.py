@@ -13,7 +13,7 @@ import numpy as np
 from common.base import extras
 from common.base.errors import UsageError
 from common.config.experiment import Experiment
-from common.environments import examination, factory
+from common.environments import factory, inspector
 from common.environments.batch import Batch
 from common.specs.step_types import MID
 from common.storage import atomic
@@ -36,7 +36,7 @@ def record(
     """`act` takes an observation and its step type, in a batch of one."""
     with warnings.catch_warnings(), atomic.scratch(path.parent) as scratch:
         warnings.simplefilter("ignore")
-        env = examination.make(factory.for_evaluation(experiment.config), rendered=True)
+        env = inspector.make(factory.for_evaluation(experiment.config), rendered=True)
         own = factory.prepared(env, experiment.spaces, repeatable=True)
         if wrap := factory.scoring_wrap(experiment.config, experiment.spaces):
             own = wrap(own, None)

@@ -11,9 +11,9 @@ import pytest
 
 import chorus
 from chorus import arguments, packing, registering, running
-from common.bare import bundle, registries
 from common.config.sections import Env
 from common.environments import factory
+from common.portable import bundle, registries
 from common.process import needs
 
 PACKAGE = """

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from common.assembly import layers, resolving
 from common.config import experiment, reading
-from common.environments import examination, factory
+from common.environments import factory, inspector
 from common.flows.flow import NO_FILL
 from common.specs.rows import Row
 from common.wire import private_socket, tables, tunnel
@@ -41,7 +41,7 @@ def make(env, algorithm, *assignments, stepped=False):
     checked = reading.from_data(
         layers.gather(env=env, algorithm=algorithm, assignments=assignments)
     )
-    for found in examination.findings(checked.env):
+    for found in inspector.findings(checked.env):
         if found.has_reset and not stepped:
             break
     return experiment.Experiment(checked, found.spaces, {})

@@ -8,11 +8,11 @@ import logging
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from common.bare import tags
 from common.base import extras
 from common.base.errors import UsageError
 from common.config import env_ids
 from common.config.sections import Env
+from common.portable import tags
 from common.process import interpreter
 from common.spaces import Spaces
 

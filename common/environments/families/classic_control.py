@@ -6,8 +6,8 @@ from typing import Any
 
 import gymnasium
 
-from common.bare import registries
 from common.environments.families import gymnasium as registry
+from common.portable import registries
 
 
 def make(name: str, kwargs: Mapping[str, Any], rendered: bool) -> gymnasium.Env:

@@ -7,8 +7,8 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import WrapperSpec
 
-from common.bare import registries
 from common.environments.families import Family
+from common.portable import registries
 
 _POSITIONS_ONLY = "CartPoleNoVelocity-v1"  # It needs memory. Gymnasium has no such id.
 

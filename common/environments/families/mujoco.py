@@ -10,9 +10,9 @@ from typing import Any
 
 import gymnasium
 
-from common.bare import registries
 from common.base.errors import UsageError
 from common.environments.families import gymnasium as registry
+from common.portable import registries
 
 _log = logging.getLogger(__name__)
 

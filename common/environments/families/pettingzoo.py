@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from common.bare import games, registries
 from common.environments import adapters
 from common.environments.families import Family
+from common.portable import games, registries
 
 
 def make(name: str, kwargs: Mapping[str, Any], rendered: bool) -> adapters.Game:

@@ -7,14 +7,14 @@ import numpy as np
 import reverb
 
 from common import spaces
-from common.bare import goals as notes
-from common.bare.goals import ACHIEVED, DESIRED, GOES_ON, NO_STEP, TERMINATED, UNKNOWN, Check
 from common.config.experiment import Experiment
 from common.environments import goals
 from common.flows.flow import ActorSide
 from common.flows.parts.retraction import ASSUMED, REAL, RELABELLED
 from common.flows.parts.sequence_writer import SequenceWriter
 from common.flows.parts.writers import ReplayWriter
+from common.portable import goals as notes
+from common.portable.goals import ACHIEVED, DESIRED, GOES_ON, NO_STEP, TERMINATED, UNKNOWN, Check
 from common.specs.evidence import Evidence
 from common.specs.rows import EXTREME, Row, Step
 from common.specs.step_types import FIRST, LAST, MID

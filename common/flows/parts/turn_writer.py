@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from common import spaces
-from common.bare import games
 from common.config.experiment import Experiment
 from common.flows.flow import Writer
+from common.portable import games
 from common.specs.rows import Step
 from common.specs.step_types import FIRST, LAST, MID
 

@@ -7,7 +7,7 @@ import pytest
 from benchmarks import suite_envs  # noqa: F401
 from common.assembly import advice, command_line, layers, resolving, resuming
 from common.config import differences
-from common.environments.examination import Probe
+from common.environments.inspection import Inspection
 from common.spaces import Box, Discrete, Spaces
 from tests.support import experiments
 
@@ -17,7 +17,7 @@ PICTURE = Box((84, 84, 3), "uint8", peak=255)
 
 def found(inputs=8, action=Discrete(2), episode_steps=1000):  # noqa: B008
     seen = inputs if isinstance(inputs, Box) else Box((inputs,), "float32")
-    return Probe("A-v0", Spaces(seen, action), None, False, {}, episode_steps)
+    return Inspection("A-v0", Spaces(seen, action), None, False, {}, episode_steps)
 
 
 def fitted(*settings, **task):

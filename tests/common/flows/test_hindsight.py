@@ -11,11 +11,11 @@ import chorus
 from common import config as configs
 from common import flows
 from common.assembly import layers, resuming
-from common.bare.goals import CHECK
 from common.base.errors import UsageError
 from common.environments import factory, goals
 from common.flows.flow import NO_FILL
 from common.flows.parts.relabelling import Recent
+from common.portable.goals import CHECK
 from common.specs import actions
 from common.specs.step_types import FIRST, LAST
 from common.wire import messages

@@ -11,10 +11,10 @@ import pytest
 import tensorflow as tf
 
 from common import flows
-from common.bare.goals import Fault, Hindsight
 from common.environments import factory, goals, remote
 from common.flows.parts import retraction
 from common.flows.parts.relabelling import RelabellingWriter
+from common.portable.goals import Fault, Hindsight
 from common.process import imports
 from common.specs.rows import Row
 from common.wire import messages

@@ -11,9 +11,9 @@ import pytest
 
 from chorus import arguments, packing, registering
 from common.assembly import layers
-from common.bare import bundle
 from common.base.errors import UsageError
 from common.config import reading
+from common.portable import bundle
 from common.process import children, pickles
 from common.storage.run_folder import RunFolder
 from launch.local import data_files, python_code
@@ -206,7 +206,7 @@ def test_new_processes_agree_whatever_their_order_of_sets(tmp_path):
     here = prints(run_script(tmp_path))
     ending = """
 from chorus import arguments, packing
-from common.bare import bundle
+from common.portable import bundle
 name, function = arguments.environment(make)
 objects = {"env.kwargs.table": range(9)}
 parts = [packing.registered(name, {}), packing.given(name, function, objects)]

@@ -6,7 +6,7 @@ import types
 import numpy as np
 import pytest
 
-from common.bare.stand_ins import Copier
+from common.portable.stand_ins import Copier
 
 
 class Base:

@@ -7,9 +7,9 @@ import pytest
 
 from chorus import arguments
 from common.assembly import layers
-from common.bare import tags
 from common.base.errors import UsageError
 from common.config import reading, toml_text
+from common.portable import tags
 
 LEAVES = [
     *(None, "none", "", 'a"b\n\\', True, 0, 2**70, 1.0, float("inf"), float("nan"), 1e-300),

@@ -17,11 +17,11 @@ import pytest
 from chorus import arguments, packing
 from common import config as configs
 from common.assembly import command_line, layers, resolving
-from common.bare import bundle, redaction, tags
 from common.base.errors import UsageError
 from common.config import reading, toml_text
 from common.config.experiment import Experiment
 from common.environments import factory
+from common.portable import bundle, redaction, tags
 from common.process import imports
 from common.storage.run_folder import RunFolder
 from launch.commands import sweep

@@ -11,11 +11,11 @@ import pytest
 
 import chorus
 from actor.episodes import play
-from common.bare import games, host, stub
-from common.bare.wrappers import NOTES
 from common.config.sections import Env
 from common.environments import factory
 from common.flows.parts.turn_writer import TurnWriter
+from common.portable import games, host, stub
+from common.portable.wrappers import NOTES
 from common.process import imports
 from common.specs.rows import Row
 from common.specs.step_types import LAST

@@ -12,7 +12,6 @@ import msgspec
 import numpy as np
 
 from common import spaces
-from common.bare import games, habits, redaction
 from common.base.errors import ChorusError, UsageError
 from common.config.sections import Env
 from common.environments import (
@@ -25,7 +24,9 @@ from common.environments import (
     scales,
     wrappers,
 )
-from common.environments.look import Look, Probe, first_reset
+from common.environments.inspection import Inspection
+from common.environments.random_steps import RandomSteps, first_reset
+from common.portable import games, habits, redaction
 from common.process import descendants, interpreter
 from common.spaces import Box, Spaces
 
@@ -33,7 +34,7 @@ _TIMED_STEPS, _MOST_STEPS = 20, 200
 _FEWEST_REPEATED, _REPEAT_SECONDS = 3, 0.1
 
 
-def findings(settings: Env, *, timed: bool = False) -> Iterator[Probe]:
+def findings(settings: Env, *, timed: bool = False) -> Iterator[Inspection]:
     """What is known after each stage: making it, a reset, some steps, and a second copy."""
     spared = descendants.of()
     with warnings.catch_warnings(), contextlib.ExitStack() as copies:
@@ -50,13 +51,13 @@ def findings(settings: Env, *, timed: bool = False) -> Iterator[Probe]:
                 copies.close()
 
 
-def _stages(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterator[Probe]:
+def _stages(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterator[Inspection]:
     env = copies.enter_context(contextlib.closing(make(settings)))
     described, (family, _) = describe.describe(env), families.find(settings)
     facts = wrappers.facts(env)
     agents = spaces.Agents(*facts.agents) if facts.agents else None
     described = msgspec.structs.replace(described, agents=agents, mask_checked=True)
-    found = Probe(
+    found = Inspection(
         settings.id,
         describe.with_frames(described, env, facts.stacked_frames),
         _threshold(env),
@@ -78,7 +79,7 @@ def _stages(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterato
     if (first := first_reset(env)) is None:
         return
     # A family's own tasks are known to be sound, so they are only timed.
-    look = Look(env, dataclasses.replace(found, has_reset=True), *first)
+    look = RandomSteps(env, dataclasses.replace(found, has_reset=True), *first)
     yield look.found
     # A reset tells too little if it has no info, as in the old gym, or integers that may be zeros.
     stepped_before = timed or facts.old_gym or _has_integers(look.found.spaces)
@@ -109,7 +110,7 @@ def _stages(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterato
     yield found
 
 
-def _with_habits(env: gymnasium.Env, probe: Probe) -> Probe:
+def _with_habits(env: gymnasium.Env, probe: Inspection) -> Inspection:
     noticed = wrappers.habits_of(env)
     if habits.REUSES_BUFFER in noticed:
         probe = probe.warning(
@@ -124,7 +125,7 @@ def _with_habits(env: gymnasium.Env, probe: Probe) -> Probe:
     return probe
 
 
-def _with_kind(env: gymnasium.Env, found: Probe, settings: Env) -> Probe:
+def _with_kind(env: gymnasium.Env, found: Inspection, settings: Env) -> Inspection:
     """With what it takes some play to know of a game, or of a task with goals."""
     env = factory.prepared(env, found.spaces)
     if found.spaces.agents and settings.competitive is not False:

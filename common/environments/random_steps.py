@@ -12,7 +12,6 @@ import msgspec
 import numpy as np
 
 from common import spaces
-from common.bare import layers, redaction
 from common.base.errors import ChorusError, UsageError
 from common.environments import (
     describe,
@@ -23,45 +22,12 @@ from common.environments import (
     scales,
     wrappers,
 )
-from common.spaces import MASK, Box, Spaces
+from common.environments.inspection import Inspection
+from common.portable import layers, redaction
+from common.spaces import MASK, Box
 
 _RESET_ATTEMPTS = _STEP_ERRORS = 3
 _STEPS_SECONDS = 1.0  # Time for every step unless they are slow, even on a busy machine.
-
-
-@dataclasses.dataclass(frozen=True)
-class Probe:
-    id: str
-    spaces: Spaces
-    reward_threshold: float | None
-    large_values: bool  # Some observations are far from the size that networks like.
-    defaults: Mapping[str, Mapping[str, Any]]  # Its family's.
-    max_episode_steps: int | None = None
-    truncated_after: int | None = None  # Steps, if episodes were seen to be cut off at one length.
-    has_reset: bool = False
-    step_seconds: float | None = None
-    disturbed: bool = False  # By another copy in the same process.
-    running_figures: str = ""  # The wrappers that keep them, for a message.
-    competitive: bool | None = None  # None unless random play has shown it.
-    has_opponent: bool = False  # A scripted one of its own.
-    game_moves: float | None = None  # Of each agent, in random play.
-    has_goals: bool = False  # Which can be relabelled.
-    atari: bool = False
-    info_keys: tuple[str, ...] = ()  # Those that any user would want logged.
-    warnings: tuple[str, ...] = ()
-    faults: tuple[str, ...] = ()  # They refuse a new run. A stored one goes on as it began.
-    users_own: bool = False  # It is no family's task as that comes.
-    complete: bool = False
-    imports: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Loaded late.
-
-    def warning(self, text: str) -> "Probe":
-        known = text in self.warnings
-        return self if known else dataclasses.replace(self, warnings=(*self.warnings, text))
-
-    def fault(self, text: str) -> "Probe":
-        return (
-            self if text in self.faults else dataclasses.replace(self, faults=(*self.faults, text))
-        )
 
 
 def first_reset(env: gymnasium.Env) -> tuple[Any, Any] | None:
@@ -84,10 +50,10 @@ def first_reset(env: gymnasium.Env) -> tuple[Any, Any] | None:
     return None
 
 
-class Look:
+class RandomSteps:
     """Takes in each observation: a mask beside it, values beyond its types, and its scale."""
 
-    def __init__(self, env: gymnasium.Env, found: Probe, observation: Any, info: Any) -> None:
+    def __init__(self, env: gymnasium.Env, found: Inspection, observation: Any, info: Any) -> None:
         self._env, self.found, self._ranges, self.steps = env, found, scales.Ranges(), 0
         if (mask := masks.in_info(info)) is not None:
             self._add_mask(mask)
@@ -134,7 +100,7 @@ class Look:
         limit = cut_at[0] if len(cut_at) > 1 and len(set(cut_at)) == 1 else None
         self.found = dataclasses.replace(self.found, step_seconds=timed, truncated_after=limit)
 
-    def with_scales(self) -> Probe:
+    def with_scales(self) -> Inspection:
         marked = self._ranges.marked(self.found.spaces)
         large = self.found.large_values or scales.any_unscaled(marked)
         return dataclasses.replace(self.found, spaces=marked, large_values=large)
