@@ -14,7 +14,7 @@ setup(
     long_description_content_type="text/markdown",
     python_requires="==3.11.*",
     packages=find_packages(include=PACKAGES + [f"{name}.*" for name in PACKAGES]),
-    package_data={"common": ["presets/*.toml", "config/*.toml"]},
+    package_data={"common": ["presets/*.toml"]},
     install_requires=[
         "absl-py>=2.0",
         "cloudpickle",

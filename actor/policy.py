@@ -10,7 +10,6 @@ import tensorflow as tf
 from tensorflow.core.protobuf import config_pb2
 
 from actor.link import ActorLink
-from common import algorithms
 from common.base.errors import MalformedMessage
 from common.config.experiment import Experiment
 from common.models import specs
@@ -40,7 +39,7 @@ class BatchPolicy:
         first: int = 0,
     ) -> None:
         """`first` is the number of its first environment among all that collect for the run."""
-        settings, spaces = experiment.config.algorithm, experiment.spaces
+        spaces = experiment.spaces
         self.weights: Weights | None = None
         self._pulled: tuple | None = None
         self._seed, self._calls = seed, 0
@@ -72,7 +71,7 @@ class BatchPolicy:
                 intra_op_parallelism_threads=1,
             )
             self._session = v1.Session(config=options)
-            if algorithms.get(settings.name).foreign:  # It may act on variables of its own.
+            if experiment.algorithm.registered:  # It may act on variables of its own.
                 self._session.run(v1.global_variables_initializer())
         self._act = self._callable([*tf.nest.flatten(observation), noise, *state], fetch=outputs)
         self._assign = self._callable(values, target=[assign.name])

@@ -49,7 +49,7 @@ def measure(name: str, game: str) -> dict[str, Any]:
     from common.wire.connection import Connection, ServerLost
 
     settings = [f"env.id={game}", "replay.samples_per_insert=0"]
-    chosen = resolving.resolve(layers.gather(name, assignments=settings), {}, 60)
+    chosen = resolving.resolve(layers.read(name, assignments=settings), {}, 60)
     number, replay = port.pick_free(), chosen.config.replay
     flags = [f"--preset={name}", f"--port={number}", "--interface=lo"]
     flags += [f"--set={each}" for each in settings]

@@ -9,7 +9,7 @@ import time
 
 import numpy as np
 
-from common.assembly import defaults, layers, resolving
+from common.assembly import layers, resolving, sizing
 from common.process import runtime
 
 
@@ -21,9 +21,9 @@ def rate(seconds: float, name: str, *settings: str) -> float:
 
 def _measure(seconds: float, name: str, *settings: str) -> float:
     """With the threads that `chorus train` gives the learner."""
-    chosen = resolving.resolve(layers.gather(name or None, assignments=settings), {}, 60)
+    chosen = resolving.resolve(layers.read(name or None, assignments=settings), {}, 60)
     runtime.load()
-    runtime.use_cpu(defaults.learner_threads(chosen.config.algorithm, chosen.spaces, actors=1))
+    runtime.use_cpu(sizing.learner_threads(chosen, actors=1))
     import tensorflow as tf
 
     from learner.training.trainer import Trainer

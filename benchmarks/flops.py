@@ -33,7 +33,7 @@ Shape = tuple[int, int, int]  # Rows, the side that is summed over, and columns.
 
 def flops_by_shape(name: str, *settings: str) -> dict[Shape, float]:
     """Of one update. It runs op by op, and so without the padding that XLA is given."""
-    chosen = resolving.resolve(layers.gather(name or None, assignments=settings), {}, 60)
+    chosen = resolving.resolve(layers.read(name or None, assignments=settings), {}, 60)
     import tensorflow as tf
     from tensorflow.python.framework import op_callbacks
 

@@ -8,7 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from actor.link import ActorLink
-from common import algorithms, flows
+from common import flows
+from common.algorithms import catalogue
 from common.config.experiment import Experiment
 from common.flows.parts.sequence_writer import SequenceWriter
 from common.models import specs
@@ -67,7 +68,7 @@ def learn(addresses: Addresses, writers: int, *, sampling: bool) -> None:
     link.start()
     link.claim("0" * 32, progress)
     config, spaces = link.experiment.config, link.experiment.spaces
-    policies = algorithms.get(config.algorithm.name).make_policies(config.algorithm, spaces, 0)
+    policies = catalogue.of(config.algorithm).agent.make_policies(config.algorithm, spaces, 0)
     variables = [np.asarray(each.numpy()) for each in policies.variables]
     outer = (config.items_per_call, *link.experiment.item_shape)
     row = tf.nest.flatten(flows.of(link.experiment).row_spec())

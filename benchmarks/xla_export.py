@@ -13,7 +13,8 @@ from unittest import mock
 
 import numpy as np
 
-from common import algorithms, flows
+from common import flows
+from common.algorithms.training import Training
 from common.assembly import layers, resolving
 from common.config.experiment import Experiment
 from common.process import runtime
@@ -49,7 +50,7 @@ def as_on_a_gpu() -> Iterator[None]:
 
     with (
         mock.patch.object(dense.Dense, "call", tf.keras.layers.Dense.call),
-        mock.patch.object(algorithms.Training, "on_cpu", False),
+        mock.patch.object(Training, "on_cpu", False),
     ):
         yield
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium
 
-from common.algorithms import _registered
+from common.algorithms import catalogue
 from common.base import registry
 from common.base.errors import UsageError
 from common.environments import adapters
@@ -60,7 +60,7 @@ def register_network(name: str, make: Callable[[Any], Any]) -> None:
 
 
 def register_algorithm(
-    name: str, make: _registered.Build, *, defaults: Mapping[str, Mapping[str, Any]] | None = None
+    name: str, make: Callable[..., Any], *, defaults: Mapping[str, Mapping[str, Any]] | None = None
 ) -> None:
     """Gives a TF-Agents agent a name, which `--algorithm` and `train` can pick.
 
@@ -71,7 +71,7 @@ def register_algorithm(
     """
     _check(name, make, "algorithm", _RESERVED_ALGORITHMS)
     key = name.casefold()
-    registry.algorithms[key] = _registered.as_algorithm(key, make, defaults or {})
+    catalogue.register(key, make, defaults or {})
     calls["algorithm", key] = functools.partial(register_algorithm, name, make, defaults=defaults)
 
 

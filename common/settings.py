@@ -1,6 +1,7 @@
 """Reads plain data into a frozen dataclass of settings, with errors that name the key."""
 
 import dataclasses
+import functools
 import math
 import re
 import types
@@ -16,6 +17,7 @@ NONE = "none"  # TOML has no null.
 _NONE_WORDS = {NONE, "null", "off"}
 _BOOLEAN_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _LARGEST_INTEGER = 2**53
+_hints: Any = functools.cache(typing.get_type_hints)
 
 
 def setting(
@@ -45,13 +47,46 @@ def setting(
     return dataclasses.field(default=default, metadata=metadata)
 
 
+def unused(value: Any) -> Any:
+    """Takes an inherited setting away. Code that reads it for any algorithm gets `value`."""
+    return dataclasses.field(default=value, init=False)
+
+
 def fields(section: Any) -> dict[str, dataclasses.Field]:
-    return {field.name: field for field in dataclasses.fields(section)}
+    """The settings of a section or of its class."""
+    return _fields(section if isinstance(section, type) else type(section))
+
+
+@functools.cache
+def _fields(kind: type) -> dict[str, dataclasses.Field]:
+    """A subclass that only changes a default keeps the meaning and the bounds."""
+    declared = {field.name: field for field in dataclasses.fields(kind) if field.init}
+    for name, field in declared.items():
+        field.metadata = field.metadata or _fields(kind.__mro__[1])[name].metadata
+    return declared
+
+
+def flattened(data: Mapping[str, Any]) -> dict[str, Any]:
+    """Values by section, as values by dotted key."""
+    flat: dict[str, Any] = {}
+    for name, value in data.items():
+        parts = value.items() if isinstance(value, Mapping) else None
+        flat |= {name: value} if parts is None else {f"{name}.{key}": each for key, each in parts}
+    return flat
+
+
+def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """Values by dotted key, as values by section."""
+    data: dict[str, Any] = {}
+    for key, value in flat.items():
+        section, dot, name = key.partition(".")
+        data[section] = {**data.get(section, {}), name: value} if dot else value
+    return data
 
 
 def read_section(kind: type[T], prefix: str, data: Mapping[str, Any]) -> T:
     """Builds `kind` from `data`, whose keys the caller has checked."""
-    hints, known = typing.get_type_hints(kind), fields(kind)
+    hints, known = _hints(kind), fields(kind)
     return kind(
         **{
             name: read_value(f"{prefix}.{name}", value, hints[name], known[name].metadata)

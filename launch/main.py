@@ -4,6 +4,7 @@ Usage: chorus COMMAND [FLAGS]
 
   train     Train on this machine, or resume a run.
   sweep     Train over seeds, a grid or bsuite ids, or search for the best settings.
+  config    Print the settings that a run would get, and where each comes from.
   check     Validate and time an environment, and suggest settings.
   status    Show how a live run is doing.
   eval      Score a policy, film it, or follow a live run.
@@ -31,6 +32,7 @@ from common.process import runtime
 _COMMANDS = (
     "train",
     "sweep",
+    "config",
     "check",
     "status",
     "eval",

@@ -144,7 +144,9 @@ class Loop:
     def push(self) -> None:
         """Offers the weights to the link, if they have changed."""
         link, progress = self._link, self._tracker.progress
-        gauges = self.trainer.follow_schedules(progress.env_steps)
+        gauges = self.trainer.follow_schedules(
+            progress.env_steps, progress.budget_used(self._config.stop)
+        )
         self._tracker.add_gauges(gauges)
         version = (progress.train_steps, gauges)
         if version != self._pushed:

@@ -104,6 +104,14 @@ class Progress(msgspec.Struct, kw_only=True):
     def forget_scores(self) -> None:
         self.best = self.last = self.highest = None
 
+    def budget_used(self, stop: Stop) -> float:
+        return stop.share_used(
+            env_steps=self.env_steps,
+            train_steps=self.train_steps,
+            episodes=self.episodes,
+            seconds=self.wall_seconds,
+        )
+
     def stop_reason(self, stop: Stop) -> str | None:
         return stop.met(
             env_steps=self.env_steps,

@@ -54,7 +54,9 @@ def serve(arguments: Sequence[str]) -> None:
     short = [f"{to}={f[name].value}" for name, to in _SHORTHANDS.items() if f[name].present]
     given = command_line.given(f, *short)
     if f.config_defaults:
-        given = given.demoted(toml_text.read_file(Path(f.config_defaults).expanduser()))
+        given = given.with_repeats_as_defaults(
+            toml_text.read_file(Path(f.config_defaults).expanduser())
+        )
     port.check_interface(f.interface)
     secret = key.load()
     with command_line.supervised(f, "variables" if f.variables_only else "server"):

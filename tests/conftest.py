@@ -152,7 +152,7 @@ def said():
 @pytest.fixture
 def unhurried(monkeypatch):
     """A look at an environment goes through all its stages, however slow the machine is."""
-    from common.environments import competition, inspector, random_steps, probe
+    from common.environments import competition, inspector, probe, random_steps
 
     monkeypatch.setattr(probe, "_LONGEST_STAGE_SECONDS", 600)
     monkeypatch.setattr(random_steps, "_STEPS_SECONDS", 600)

@@ -227,10 +227,11 @@ def resolve(settings: layers.Given, parsed: flags.FlagValues, folder: RunFolder)
             settings, stored, digests, deadline, summary.condition if summary else ""
         )
     elif (source := init_source(parsed)) and (old := _peek(source)):
-        data = resuming.seeded(settings, old.config)
-        chosen = resolving.resolve(data, digests, deadline, old.spaces)
+        chosen = resolving.resolve(
+            resuming.seeded(settings, old.config), digests, deadline, old.spaces
+        )
     else:
-        chosen = resolving.resolve(settings.data, digests, deadline)
+        chosen = resolving.resolve(settings, digests, deadline)
     folder_checks.check_resume(folder, chosen, allow_changed_imports=parsed.allow_changed_imports)
     return chosen
 

@@ -1,20 +1,16 @@
 """Lays a preset, a config file and flags over one another."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from common import algorithms, settings
+from common import settings
+from common.algorithms import catalogue
 from common.base.errors import UsageError, suggest
-from common.config import env_ids, near_misses, reading, stored, toml_text
+from common.config import env_ids, migrations, near_misses, reading, toml_text
 
-# An on-policy run's config holds what its queue needs for these, and not what its user chose.
-_OF_A_QUEUE = {
-    "actor": {"initial_collect_steps"},
-    "replay": {"capacity", "min_size", "samples_per_insert", "reuse", "sequences_per_item"},
-    "learner": {"updates_per_call"},
-}
 _PRESETS = Path(__file__).parent.with_name("presets")
 
 
@@ -41,7 +37,11 @@ class Given:
 
     @property
     def own_data(self) -> dict[str, Any]:
-        return combine(*self.own)
+        return _merged(_for_last_run([self.preset, *self.own])[1:])
+
+    @property
+    def preset_data(self) -> Mapping[str, Any]:
+        return _for_last_run([self.preset, *self.own])[0]
 
     def with_defaults(self, layer: Mapping[str, Any]) -> "Given":
         """As a preset would give them, so that they change no stored run."""
@@ -55,7 +55,7 @@ class Given:
         """For a run that has begun: a near miss that its `stored` config holds is no error."""
         return Given(self.preset, [near_misses.accepted(layer, stored) for layer in self.own])
 
-    def demoted(self, defaults: Mapping[str, Any]) -> "Given":
+    def with_repeats_as_defaults(self, defaults: Mapping[str, Any]) -> "Given":
         """Where the user's settings only repeat these `defaults`, they count as defaults too."""
         return Given(self.preset, [_beyond(self.own_data, defaults)]).with_defaults(defaults)
 
@@ -86,7 +86,7 @@ def read(
     if isinstance(config_file, str):
         config_file = toml_text.read_file(Path(config_file).expanduser())
     if config_file is not None:
-        layers.append(stored.migrated(config_file))
+        layers.append(migrations.of_file(config_file))
     if env is not None:
         layers.append({"env": {"id": env}})
     if algorithm is not None:
@@ -95,13 +95,7 @@ def read(
         layers.append({"seed": seed})
     layers += map(toml_text.parse_assignment, assignments)
     layers = list(map(near_misses.with_split_keys_marked, layers))
-    if not ready:
-        return Given({}, layers)
-    given = Given(_without_other_games_goal([ready, *layers]), layers)
-    name = reading.section_data(given.data, "algorithm").get("name")
-    # Another algorithm's preset is no less tuned for the classic recipe.
-    lacks = "recipe" in _setting_names(str(name)) - reading.section_data(ready, "algorithm").keys()
-    return given.with_defaults({"algorithm": {"recipe": "classic"}}) if lacks else given
+    return Given(_without_other_games_goal([ready, *layers]) if ready else {}, layers)
 
 
 def gather(*arguments: Any, **named: Any) -> dict[str, Any]:
@@ -110,10 +104,11 @@ def gather(*arguments: Any, **named: Any) -> dict[str, Any]:
 
 
 def combine(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    data: dict[str, Any] = {}
-    for layer in layers:
-        data = toml_text.merge(_without_old_algorithm(data, layer), layer)
-    return data
+    return _merged(_for_last_run(layers))
+
+
+def _merged(layers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    return functools.reduce(toml_text.merge, layers, {})
 
 
 def _without_other_games_goal(layers: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:
@@ -126,25 +121,37 @@ def _without_other_games_goal(layers: Sequence[Mapping[str, Any]]) -> Mapping[st
     return toml_text.merge(layers[0], {"stop": {"eval_return": settings.NONE}})
 
 
-def _without_old_algorithm(data: dict[str, Any], layer: Mapping[str, Any]) -> dict[str, Any]:
-    """When a layer picks another algorithm, drops the settings that only the old one has."""
-    before = reading.section_data(data, "algorithm")
-    old, new = before.get("name"), reading.section_data(layer, "algorithm").get("name")
-    if not (isinstance(old, str) and isinstance(new, str)):
-        return data
-    gone = _setting_names(old) - _setting_names(new)
-    dropped = {"algorithm": gone}
-    if "rollouts" in gone and stored.written_by_a_run(data):
-        dropped = _OF_A_QUEUE | {"algorithm": gone | {"decay_updates"}}
-    return data | {
-        section: {k: v for k, v in reading.section_data(data, section).items() if k not in keys}
-        for section, keys in dropped.items()
-    }
+def _for_last_run(layers: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    """Later layers may pick another algorithm or recipe than a preset or a file has, or a dataset.
+
+    That one then loses the settings which only its own kind of run has.
+    """
+    whole, fitted = _merged(layers), list(layers)
+    last = reading.section_data(whole, "algorithm")
+    for index, layer in enumerate(layers):
+        first = reading.section_data(layer, "algorithm")
+        if not (isinstance(first.get("name"), str) and isinstance(last["name"], str)):
+            continue
+        # One that names no recipe was meant for whichever it gets.
+        gone = _keys({**last, **first}, layer) - _keys(last, whole)
+        if str(first.get("recipe")) in _recipes(first).keys() - _recipes(last).keys():
+            gone.add("algorithm.recipe")
+        if gone:
+            kept = {k: v for k, v in settings.flattened(layer).items() if k not in gone}
+            fitted[index] = settings.nested(kept)
+    return fitted
 
 
-def _setting_names(algorithm: str) -> set[str]:
-    """The --imports may not have run yet. An agent that they register has the general ones."""
-    known = algorithm.casefold() in algorithms.names()
-    return set(
-        settings.fields(algorithms.get(algorithm).settings if known else algorithms.Settings)
-    )
+def _recipes(section: Mapping[str, Any]) -> dict[str, type]:
+    """The --imports may not have run yet. An agent that they register has the general settings."""
+    if section["name"].strip().casefold() not in catalogue.names():
+        return {"": catalogue.RegisteredSettings}
+    return {key: each.settings for key, each in catalogue.recipes(section["name"]).items()}
+
+
+def _keys(section: Mapping[str, Any], data: Mapping[str, Any]) -> set[str]:
+    """Those of the recipe that the `algorithm` section names, or else of all its recipes."""
+    recipes, offline = _recipes(section), reading.read_dataset(data).offline
+    named = recipes.get(str(section.get("recipe")).strip().casefold())
+    kinds = [named] if named else recipes.values()
+    return {key for kind in kinds for key in reading.keys(kind, offline=offline)}

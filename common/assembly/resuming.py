@@ -7,10 +7,10 @@ from typing import Any
 
 from common import config as configs
 from common import settings
-from common.assembly import layers, old_kwargs, resolving
+from common.assembly import layers, resolving
 from common.assembly.layers import Given
 from common.base.errors import UsageError
-from common.config import Config, reading, rules, toml_text
+from common.config import Config, migrations, reading, rules, toml_text
 from common.config.experiment import Experiment
 from common.environments import families
 from common.environments.inspection import Inspection
@@ -34,19 +34,32 @@ def resolve(
     """
     given = given.accepting(stored.config.to_data())
     if not _is_same_task(given, stored.config):
-        return resolving.resolve(given.data, digests, deadline_seconds)
+        return resolving.resolve(given, digests, deadline_seconds)
+    given = _without_unused(given, stored.config)
     data = over_stored(given, stored.config, ended_by)
-    found = resolving.look(data, deadline_seconds, stored.spaces, resumes=True)
-    if stored.config.replay.hindsight_goals and found.complete and not found.has_goals:
-        data = toml_text.merge(data, {"replay": {"hindsight_goals": 0}})  # The look says why.
+    inspection = resolving.inspect(data, deadline_seconds, stored.spaces, resumes=True)
+    if stored.config.replay.hindsight_goals and inspection.complete and not inspection.has_goals:
+        data = toml_text.merge(data, {"replay": {"hindsight_goals": 0}})  # Its warnings say why.
     try:
-        config = resolving.fit(data, found)
+        config = resolving.fit(Given(own=[data]), inspection).config
     except UsageError:
         # If only the stored pack size is in the way, the caller's refusal gives better advice.
         picked = {"replay": {"sequences_per_item": 0}}
-        config = resolving.fit(layers.combine(data, picked, given.own_data), found)
-    _say_what_is_kept(config, given, found)
-    return resolving.finish(config, found, digests, deadline_seconds)
+        config = resolving.fit(Given(own=[data, picked, given.own_data]), inspection).config
+    _say_what_is_kept(config, given, inspection)
+    return resolving.finish(config, inspection, digests, deadline_seconds)
+
+
+def _without_unused(given: Given, stored: Config) -> Given:
+    """A run resumes by the command that began it, though a new run may be refused part of that."""
+    asked = settings.flattened(given.own_data)
+    unused = migrations.unused_in({**settings.flattened(stored.to_data()), **asked})
+    if not (ignored := sorted(unused & asked.keys())):
+        return given
+    _log.warning("%s cannot affect this run. Leave that out.", " and ".join(ignored))
+    return Given(
+        given.preset, [settings.nested({k: v for k, v in asked.items() if k not in unused})]
+    )
 
 
 def over_stored(given: Given, stored: Config, ended_by: str = "") -> dict[str, Any]:
@@ -63,24 +76,24 @@ def over_stored(given: Given, stored: Config, ended_by: str = "") -> dict[str, A
     data = layers.combine(base, *given.own)
     for section, key in configs.KWARGS:
         if isinstance(table := data[section][key], dict):
-            data[section][key] = table | old_kwargs.kept(
+            data[section][key] = table | migrations.kwargs_as_stored(
                 table, getattr(getattr(stored, section), key)
             )
     return data
 
 
-def seeded(given: Given, source: Config) -> dict[str, Any]:
-    """The data of a new run that takes `source`'s weights, and so the shape of its networks."""
+def seeded(given: Given, source: Config) -> Given:
+    """The settings of a new run that takes `source`'s weights, and so the shape of its networks."""
     name = reading.section_data(given.data, "algorithm").get("name") or source.algorithm.name
     if str(name).casefold() != source.algorithm.name:
-        return given.data
+        return given
     fields, values = settings.fields(source.algorithm), settings.to_data(source.algorithm)
     shape = {
         key: values[key]
         for key, field in fields.items()
         if field.metadata["fixed"] and field.metadata["in_weights"]
     }
-    return layers.combine(given.preset, {"algorithm": shape}, *given.own)
+    return Given(given.preset, [{"algorithm": shape}, *given.own])
 
 
 def _stops_kept(given: Given, stored: Config, ended_by: str) -> dict[str, Any]:
@@ -94,7 +107,7 @@ def _stops_kept(given: Given, stored: Config, ended_by: str) -> dict[str, Any]:
         keys.add("train_steps")
     return {
         key: value if key in keys and f"stop.{key}" != ended_by else preset.get(key, settings.NONE)
-        for key, value in settings.to_data(stored.stop).items()
+        for key, value in stored.to_data()["stop"].items()
     }
 
 
@@ -113,11 +126,11 @@ def _is_same_task(given: Given, stored: Config) -> bool:
     return exact == stored.env.id
 
 
-def _say_what_is_kept(config: Config, given: Given, found: Inspection) -> None:
+def _say_what_is_kept(config: Config, given: Given, inspection: Inspection) -> None:
     """The user may have meant a preset's value, or the default of a setting that they took out."""
     with contextlib.suppress(UsageError):  # The command may make sense only with the stored run.
         measured = {"env": {"slow": config.env.slow, "competitive": config.env.competitive}}
-        fresh = resolving.fit(toml_text.merge(measured, given.data), found)
+        fresh = resolving.fit(Given(given.preset, [measured, *given.own]), inspection).config
         differing = configs.differences(config, fresh)
         if recipes := differing.get("algorithm.recipe"):  # The other differences follow from it.
             _log.info("The run keeps its algorithm.recipe=%r. A new run would get %r.", *recipes)

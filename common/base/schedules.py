@@ -1,9 +1,9 @@
 """Values that follow the run's progress."""
 
 
-def linear(start: float, end: float, steps: int, env_steps: int) -> float:
-    """Goes from `start` to `end` in a line over `steps`, and stays there."""
-    return start + min(1.0, env_steps / steps) * (end - start)
+def linear(start: float, end: float, done: float) -> float:
+    """Goes from `start` to `end` in a line as `done` goes from 0 to 1, and stays there."""
+    return start + min(1.0, done) * (end - start)
 
 
 def hold_chances(longest: int, power: int = 2) -> list[float]:

@@ -7,8 +7,10 @@ from typing import Any
 
 import tomli_w
 
-from common import algorithms, settings
+from common import settings
+from common.algorithms.declaration import AlgorithmSettings, RolloutSettings
 from common.config.sections import (
+    LARGEST_PACK,
     Actor,
     Archiving,
     Checkpoint,
@@ -21,17 +23,24 @@ from common.config.sections import (
     Replay,
     Stop,
 )
-from common.portable import tags
 
-# 2 added the tagged values of env.kwargs, and 3 its references to environment variables. A config
-# is written in the oldest format that holds it.
-FORMAT = 3
+# 2 added the tagged values of env.kwargs, and 3 its references to environment variables. 4 holds
+# only the settings that its run uses, and has schedules that follow the budget.
+FORMAT = 4
 # The settings that hold an environment's own arguments, whose values no message may show.
 KWARGS = (("env", "kwargs"), ("eval", "env_kwargs"))
+_OF_A_WARM_UP = ("actor.initial_collect_steps", "actor.warm_up_hold_steps", "replay.min_size")
+_OF_A_REPLAY = (
+    "replay.capacity",
+    "replay.samples_per_insert",
+    "replay.reuse",
+    "learner.updates_per_call",
+)
+_OF_STEPS = ("eval.interval_env_steps", "stop.env_steps", "stop.episodes")
 
 SECTIONS: Mapping[str, type] = {
     "env": Env,
-    "algorithm": algorithms.Settings,
+    "algorithm": AlgorithmSettings,
     "actor": Actor,
     "replay": Replay,
     "learner": Learner,
@@ -49,7 +58,7 @@ SECTIONS: Mapping[str, type] = {
 class Config:
     seed: int
     env: Env
-    algorithm: algorithms.Settings
+    algorithm: AlgorithmSettings
     actor: Actor
     replay: Replay
     learner: Learner
@@ -63,9 +72,20 @@ class Config:
 
     @property
     def sequences_per_call(self) -> int:
-        if isinstance(self.algorithm, algorithms.RolloutSettings):
-            return self.algorithm.rollouts
+        if isinstance(self.algorithm, RolloutSettings):
+            return self.algorithm.rollouts or self.algorithm.enough_rollouts(self.actor.num_envs)
         return self.learner.updates_per_call * self.algorithm.batch_size
+
+    @property
+    def usual_pack(self) -> int:
+        """What `replay.sequences_per_item=0` picks."""
+        batch = self.sequences_per_call if self.algorithm.on_policy else self.algorithm.batch_size
+        return math.gcd(self.actor.num_envs, batch, 1 if self.replay.prioritized else LARGEST_PACK)
+
+    @property
+    def for_stock_clients(self) -> bool:
+        """It has their layout, and no other reason for that."""
+        return self.replay.sequences_per_item == 1 < self.usual_pack
 
     @property
     def call_settings(self) -> str:
@@ -94,9 +114,8 @@ class Config:
 
     def to_data(self) -> dict[str, Any]:
         sections = {name: settings.to_data(getattr(self, name)) for name in SECTIONS}
-        kwargs = [self.env.kwargs, self.eval.env_kwargs]
-        version = 3 if tags.any_in(kwargs, [tags.ENV]) else 2 if tags.any_in(kwargs) else 1
-        return {"format": version, "seed": self.seed, **sections}
+        values, used = settings.flattened({"seed": self.seed, **sections}), self.values()
+        return settings.nested({"format": FORMAT} | {key: values[key] for key in used})
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.to_data())
@@ -109,7 +128,20 @@ class Config:
             for key, field in settings.fields(section).items():
                 if field.metadata["fixed"] or not only_fixed:
                     values[f"{name}.{key}"] = getattr(section, key)
-        return values
+        unused = unused_keys(type(self.algorithm), offline=self.dataset.offline)
+        return {key: value for key, value in values.items() if key not in unused}
+
+
+def unused_keys(kind: type[AlgorithmSettings], *, offline: bool) -> dict[str, str]:
+    """The settings that a run lacks because they would have no effect, each with the reason."""
+    taken_away = (field.name for field in dataclasses.fields(kind) if not field.init)
+    unused = {f"algorithm.{name}": "has no use for it" for name in taken_away}
+    if kind.on_policy:
+        why = "trains on a queue of fresh rollouts, as algorithm.rollouts and algorithm.epochs say"
+        unused |= dict.fromkeys([*_OF_A_WARM_UP, *_OF_A_REPLAY], why)
+    if offline:
+        unused |= dict.fromkeys([*_OF_A_WARM_UP, *_OF_STEPS], "takes no steps in an offline run")
+    return unused
 
 
 def differences(old: Config, new: Config, *, only_fixed: bool = False) -> dict[str, tuple]:

@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from common import algorithms
+from common.algorithms import catalogue
+from common.algorithms.declaration import Algorithm
 from common.config import Config
-from common.spaces import Space, Spaces, Stack
+from common.spaces import Space, Spaces, Stack, stored_bytes
 
 if TYPE_CHECKING:
     from common.models.policies import Policies
+
+_SCALAR_COLUMN_BYTES = 16  # Two step types, the reward and the discount.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,12 +61,25 @@ class Experiment:
         return self.config.algorithm.sequence_length + (stack.count - 1 if stack else 0)
 
     @property
+    def algorithm(self) -> Algorithm:
+        return catalogue.of(self.config.algorithm)
+
+    @property
     def policy_info(self) -> Mapping[str, tuple[int, ...]]:
         """The shapes of the floats that the algorithm adds to each row."""
-        own = self.config.algorithm
-        return algorithms.get(own.name).policy_info(own, self.spaces)
+        return self.algorithm.policy_info(self.config.algorithm, self.spaces)
+
+    @property
+    def row_bytes(self) -> int:
+        arrays = stored_bytes(self.stored_observation) + stored_bytes(self.spaces.action)
+        info = self.algorithm.info_bytes(self.config.algorithm, self.spaces)
+        return _SCALAR_COLUMN_BYTES + arrays + info
+
+    @property
+    def call_bytes(self) -> int:
+        """Of the experience in one training call."""
+        return self.config.sequences_per_call * self.item_rows * self.row_bytes
 
     def make_policies(self, seed: int = 0) -> "Policies":
         """Only the learner's `seed` matters: everyone else loads its weights."""
-        own = self.config.algorithm
-        return algorithms.get(own.name).make_policies(own, self.spaces, seed)
+        return self.algorithm.agent.make_policies(self.config.algorithm, self.spaces, seed)

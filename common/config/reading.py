@@ -2,52 +2,89 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
-from common import algorithms, settings
+from common import settings
+from common.algorithms import catalogue
+from common.algorithms.declaration import Algorithm, AlgorithmSettings
 from common.base import limits, registry
 from common.base.errors import UsageError, suggest
-from common.config import FORMAT, KWARGS, SECTIONS, Config, env_ids, near_misses, rules
+from common.config import FORMAT, KWARGS, SECTIONS, Config, env_ids, near_misses, rules, unused_keys
 from common.config.sections import Dataset, Env
 from common.portable import tags
 
 
 def from_data(data: Mapping[str, Any]) -> Config:
-    """Checks `data`, fills in the defaults, and resolves what is left to be picked."""
-    config = rules.apply(read_sections(data))
-    if len(config.to_toml().encode()) > limits.CONFIG_BYTES:
-        raise UsageError(f"The config is over the limit of {limits.CONFIG_BYTES} bytes.")
-    return config
+    """A config from settings that are whole, or that need no defaults of a task."""
+    return rules.apply(read_sections(data))
 
 
 def read_sections(data: Mapping[str, Any]) -> Config:
-    """Checks all that does not depend on the environment."""
+    """Checks each setting, and fills in the declared defaults."""
     limits.check_nesting(data, "The config")
+    read_format(data)
+    algorithm = algorithm_in(section_data(data, "algorithm"))
+    kinds = {**SECTIONS, "algorithm": algorithm.settings}
+    _check_used(data, algorithm)
+    _check_keys(data, kinds, algorithm.name)
+    defaults = settings.nested(algorithm.defaults)
+    try:
+        _check_keys(
+            {name: defaults[name] for name in defaults.keys() & kinds}, kinds, algorithm.name
+        )
+    except UsageError as error:
+        raise UsageError(f"In the defaults that {algorithm.name} declares: {error}") from None
+    sections: dict[str, Any] = {
+        key: settings.read_section(kind, key, {**defaults.get(key, {}), **section_data(data, key)})
+        for key, kind in kinds.items()
+    }
+    sections["env"] = read_env(data)
+    names = {"name": algorithm.name} | ({"recipe": algorithm.recipe} if algorithm.recipe else {})
+    sections["algorithm"] = dataclasses.replace(sections["algorithm"], **names)
+    if (network := sections["algorithm"].network) not in registry.BUILT_IN_NETWORKS:
+        registry.network(network)
+    config = Config(seed=read_seed(data), **sections)
+    rules.check_early(config)
+    return config
+
+
+def algorithm_in(section: Mapping[str, Any]) -> Algorithm:
+    """If the `algorithm` section names no recipe: classic, or else one that has its settings."""
+    recipes = catalogue.recipes(read_name(section))
+    if "" in recipes:
+        return recipes[""]
+    if "recipe" in section:
+        choices: Any = Literal[tuple(recipes)]
+        return recipes[settings.read_value("algorithm.recipe", section["recipe"], choices, {})]
+    classic = recipes[catalogue.CLASSIC]
+    order = (classic, *recipes.values())
+    return next((r for r in order if section.keys() <= settings.fields(r.settings).keys()), classic)
+
+
+def declared(algorithm: Algorithm) -> dict[str, Any]:
+    """The defaults before any task is known, by section."""
+    kinds = {**SECTIONS, "algorithm": algorithm.settings}
+    general = {"seed": 0} | {name: settings.to_data(kind()) for name, kind in kinds.items()}
+    return settings.nested(settings.flattened(general) | dict(algorithm.defaults))
+
+
+def keys(kind: type[AlgorithmSettings], *, offline: bool) -> set[str]:
+    """The dotted keys of all the settings that a run has."""
+    kinds = {**SECTIONS, "algorithm": kind}
+    every = {f"{name}.{key}" for name, each in kinds.items() for key in settings.fields(each)}
+    return {"format", "seed", *every} - unused_keys(kind, offline=offline).keys()
+
+
+def read_format(data: Mapping[str, Any]) -> int:
     version = settings.read_value("format", data.get("format", FORMAT), int, {"at_least": 1})
     if version > FORMAT:
         raise UsageError(f"This config has format {version}, from a newer Chorus. Upgrade Chorus.")
-    name = section_data(data, "algorithm").get("name", "")
-    algorithm = algorithms.get(settings.read_value("algorithm.name", name, str, {}))
-    kinds = {**SECTIONS, "algorithm": algorithm.settings}
-    _check_keys(data, kinds, algorithm.name)
-    try:
-        known = {name: values for name, values in algorithm.defaults.items() if name in kinds}
-        _check_keys(known, kinds, algorithm.name)
-    except UsageError as error:
-        raise UsageError(f"In the defaults that {algorithm.name} declares: {error}") from None
-    _check_kwargs(data)
-    sections: dict[str, Any] = {}
-    for key, kind in kinds.items():
-        given = {**algorithm.defaults.get(key, {}), **section_data(data, key)}
-        sections[key] = settings.read_section(kind, key, given)
-    sections["env"] = read_env(data)
-    sections["algorithm"] = dataclasses.replace(sections["algorithm"], name=algorithm.name)
-    seed = read_seed(data)
-    if (network := sections["algorithm"].network) not in registry.BUILT_IN_NETWORKS:
-        registry.network(network)
-    config = Config(seed=seed, **sections)
-    rules.check_early(config)
-    return config
+    return version
+
+
+def read_name(section: Mapping[str, Any]) -> str:
+    """Of the `algorithm` section."""
+    return settings.read_value("algorithm.name", section.get("name", ""), str, {})
 
 
 def read_seed(data: Mapping[str, Any]) -> int:
@@ -73,8 +110,9 @@ def read_env(data: Mapping[str, Any]) -> Env:
 
 
 def read_dataset(data: Mapping[str, Any]) -> Dataset:
-    """The `dataset` section alone, once `read_env` has checked the keys."""
-    return settings.read_section(Dataset, "dataset", section_data(data, "dataset"))
+    section = section_data(data, "dataset")
+    _check_keys({"dataset": section}, SECTIONS, "")
+    return settings.read_section(Dataset, "dataset", section)
 
 
 def section_data(data: Mapping[str, Any], name: str) -> Mapping[str, Any]:
@@ -86,6 +124,21 @@ def section_data(data: Mapping[str, Any], name: str) -> Mapping[str, Any]:
             f"{name} is a section, not a value. Set a key in it, like {name}.{example}."
         )
     return section
+
+
+def _check_used(data: Mapping[str, Any], algorithm: Algorithm) -> None:
+    """Refuses a setting that exists, but would have no effect on this run."""
+    name, recipes = algorithm.name, catalogue.recipes(algorithm.name)
+    for key in section_data(data, "algorithm").keys() - settings.fields(algorithm.settings).keys():
+        if others := [r for r, each in recipes.items() if key in settings.fields(each.settings)]:
+            raise UsageError(
+                f"The {algorithm.recipe} recipe of {name} has no algorithm.{key}. Leave it out, "
+                f"or set algorithm.recipe={' or '.join(others)}."
+            )
+    stated = settings.flattened(data)
+    for key, why in unused_keys(algorithm.settings, offline=read_dataset(data).offline).items():
+        if key in stated:
+            raise UsageError(f"{key} would have no effect, because {name} {why}. Leave it out.")
 
 
 def _check_kwargs(data: Mapping[str, Any]) -> None:

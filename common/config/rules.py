@@ -1,33 +1,35 @@
 """What one setting means for another: values that follow, and combinations that cannot work."""
 
 import dataclasses
-import math
 from typing import Any
 
-from common import algorithms
-from common.algorithms._recipes import recipe_of
+from common.algorithms import catalogue
+from common.algorithms.declaration import RolloutSettings
 from common.base import limits, uris
 from common.base.errors import UsageError
 from common.config import Config
-from common.config.sections import LARGEST_PACK, MOST_UPDATES
+from common.config.sections import MOST_UPDATES
 
 OFFLINE_TRAIN_STEPS, _OFFLINE_EVAL_INTERVAL = 50_000, 2500
 _LARGEST_CALL = 1 << 24
 
 
 def apply(config: Config) -> Config:
+    config.algorithm.check()
     config = _resolve_archives(_resolve_replay(_resolve_rollouts(_resolve_info(config))))
     _check_consistency(config)
-    _check_priorities(config, algorithms.get(config.algorithm.name))
+    _check_priorities(config)
+    if len(config.to_toml().encode()) > limits.CONFIG_BYTES:
+        raise UsageError(f"The config is over the limit of {limits.CONFIG_BYTES} bytes.")
     return config
 
 
 def unresolved(config: Config) -> dict[str, Any]:
     """A resolved config as data, with what follows from other settings left to follow again."""
-    data, own = config.to_data(), config.algorithm
-    if isinstance(own, algorithms.RolloutSettings):
-        follows = own.rollouts == _enough_rollouts(own, config.actor.num_envs)
-        data["algorithm"]["rollouts"] = 0 if follows else own.rollouts
+    data, algorithm = config.to_data(), config.algorithm
+    if isinstance(algorithm, RolloutSettings):
+        follows = algorithm.rollouts == algorithm.enough_rollouts(config.actor.num_envs)
+        data["algorithm"]["rollouts"] = 0 if follows else algorithm.rollouts
     return data
 
 
@@ -58,42 +60,31 @@ def _resolve_info(config: Config) -> Config:
 
 def _resolve_rollouts(config: Config) -> Config:
     """A queue has no warm-up and no ratio, and the algorithm sets its size and a call's length."""
-    if not isinstance(own := config.algorithm, algorithms.RolloutSettings):
+    if not isinstance(algorithm := config.algorithm, RolloutSettings):
         return config
-    if getattr(own, "lstm_size", 0) and own.rollout_steps % getattr(own, "unroll_steps", 1):
+    rollouts = config.sequences_per_call
+    batches = rollouts * algorithm.examples_per_rollout // algorithm.batch_size
+    if not 0 < algorithm.epochs * batches <= MOST_UPDATES:
         raise UsageError(
-            f"algorithm.unroll_steps must divide algorithm.rollout_steps ({own.rollout_steps}). "
-            "Change either."
-        )
-    rollouts = own.rollouts or _enough_rollouts(own, config.actor.num_envs)
-    batches = rollouts * own.examples_per_rollout // own.batch_size
-    if not 0 < own.epochs * batches <= MOST_UPDATES:
-        raise UsageError(
-            f"A call has {rollouts} rollouts of {own.rollout_steps} steps, which makes "
-            f"{own.epochs * batches} updates, and must make 1 to {MOST_UPDATES}. "
-            f"{'Raise' if batches else 'Lower'} algorithm.batch_size ({own.batch_size})."
+            f"A call has {rollouts} rollouts of {algorithm.rollout_steps} steps, which makes "
+            f"{algorithm.epochs * batches} updates, and must make 1 to {MOST_UPDATES}. "
+            f"{'Raise' if batches else 'Lower'} algorithm.batch_size ({algorithm.batch_size})."
         )
     room = 2 * max(rollouts, config.actor.num_envs)
     return dataclasses.replace(
         config,
-        algorithm=dataclasses.replace(own, rollouts=rollouts),
+        algorithm=dataclasses.replace(algorithm, rollouts=rollouts),
         actor=dataclasses.replace(config.actor, initial_collect_steps=0),
         replay=dataclasses.replace(
             config.replay, capacity=room, min_size=1, samples_per_insert=None, reuse=1
         ),
-        learner=dataclasses.replace(config.learner, updates_per_call=own.epochs * batches),
+        learner=dataclasses.replace(config.learner, updates_per_call=algorithm.epochs * batches),
     )
 
 
-def _enough_rollouts(own: algorithms.RolloutSettings, num_envs: int) -> int:
-    return num_envs * math.ceil(own.batch_size / (num_envs * own.examples_per_rollout))
-
-
 def _resolve_replay(config: Config) -> Config:
-    replay, own = config.replay, config.algorithm
-    batch = config.sequences_per_call if own.on_policy else own.batch_size
-    largest = 1 if replay.prioritized else LARGEST_PACK
-    pack = replay.sequences_per_item or math.gcd(config.actor.num_envs, batch, largest)
+    replay = config.replay
+    pack = replay.sequences_per_item or config.usual_pack
     ratio = replay.samples_per_insert or None
     replay = dataclasses.replace(replay, sequences_per_item=pack, samples_per_insert=ratio)
     return dataclasses.replace(config, replay=replay)
@@ -117,15 +108,19 @@ def _resolve_archives(config: Config) -> Config:
         raise UsageError("With a dataset, replay.capacity must be at least actor.num_envs.")
     if config.dataset.prefill:
         return config
-    stop, own = config.stop, config.eval
+    if config.eval.episodes and not config.env.id:
+        raise UsageError(
+            "eval.episodes needs an environment to play in. Give --env, or set it to 0."
+        )
+    stop, interval = config.stop, config.eval.interval_train_steps or _OFFLINE_EVAL_INTERVAL
     if stop.train_steps is None and stop.seconds is None:
         stop = dataclasses.replace(stop, train_steps=OFFLINE_TRAIN_STEPS)
-    own = dataclasses.replace(
-        own,
-        episodes=own.episodes if config.env.id else 0,
-        interval_train_steps=own.interval_train_steps or _OFFLINE_EVAL_INTERVAL,
+    return dataclasses.replace(
+        config,
+        stop=stop,
+        eval=dataclasses.replace(config.eval, interval_train_steps=interval),
+        replay=dataclasses.replace(config.replay, min_size=1),
     )
-    return dataclasses.replace(config, stop=stop, eval=own)
 
 
 def _check_consistency(config: Config) -> None:
@@ -161,13 +156,13 @@ def _check_consistency(config: Config) -> None:
         )
 
 
-def _check_priorities(config: Config, algorithm: algorithms.Algorithm) -> None:
-    normalized = recipe_of(config.algorithm) == "normalized"
-    if config.replay.prioritized and not (algorithm.gives_errors or normalized):
-        able = [name for name in algorithms.built_in() if algorithms.get(name).gives_errors]
+def _check_priorities(config: Config) -> None:
+    algorithm = catalogue.of(config.algorithm)
+    if config.replay.prioritized and not algorithm.gives_errors:
+        able = [each.title for each in catalogue.built_in() if each.gives_errors]
         raise UsageError(
-            f"{algorithm.name} gives no errors to prioritise by. Set replay.prioritized=false, or "
-            f"use {', '.join(able)}, or the normalized recipe of sac."
+            f"{algorithm.title} gives no errors to prioritise by. Set replay.prioritized=false, or "
+            f"use {', '.join(able)}."
         )
     if config.replay.prioritized and config.replay.reuse > 1:
         raise UsageError(

@@ -1,6 +1,7 @@
 """The sections of a config: each setting, with its default, its bounds and its meaning."""
 
 import dataclasses
+import math
 from typing import Any
 
 from common.base import schedules
@@ -8,6 +9,9 @@ from common.settings import setting
 
 LARGEST_PACK = 64
 MOST_UPDATES = 4096
+DEFAULT_ENV_STEPS = 1_000_000
+# Rough figures, for a budget that is not in steps.
+_STEPS_A_SECOND, _SLOW_STEPS_A_SECOND, _STEPS_AN_UPDATE = 1000, 100, 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,8 +48,7 @@ class Env:
     )
     slow: bool | None = setting(
         None,
-        "Use the defaults for a slow simulator. With `none`, Chorus decides by timing a few "
-        "steps, unless you set `actor.num_envs`.",
+        "Use the defaults for a slow simulator. With `none`, Chorus decides by timing a few steps.",
     )
     competitive: bool | None = setting(
         None,
@@ -165,18 +168,15 @@ class Replay:
     )
     importance_end: float = setting(1.0, "The final value of that exponent.", at_least=0, at_most=1)
     importance_steps: int = setting(
-        1_000_000, "The environment steps over which that exponent changes linearly.", at_least=1
+        0,
+        "The environment steps over which that exponent changes linearly. With 0, it changes as "
+        "the run uses up its budget.",
+        at_least=0,
     )
 
-    @property
-    def for_stock_clients(self) -> bool:
-        """Of settings as they were given: only priorities give another reason for that layout."""
-        return self.sequences_per_item == 1 and not self.prioritized
-
-    def importance_exponent(self, env_steps: int) -> float:
-        return schedules.linear(
-            self.importance_start, self.importance_end, self.importance_steps, env_steps
-        )
+    def importance_exponent(self, env_steps: int, budget_used: float) -> float:
+        done = env_steps / self.importance_steps if self.importance_steps else budget_used
+        return schedules.linear(self.importance_start, self.importance_end, done)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -294,6 +294,25 @@ class Stop:
     @property
     def only_eval_return(self) -> bool:
         return self.eval_return is not None and self == Stop(eval_return=self.eval_return)
+
+    def share_used(
+        self, *, env_steps: int, train_steps: int, episodes: int, seconds: float
+    ) -> float:
+        """The largest share of any limit, which schedules follow. With none, the usual one."""
+        figures = env_steps, train_steps, episodes, seconds
+        limits = self.env_steps, self.train_steps, self.episodes, self.seconds
+        shares = [figure / limit for figure, limit in zip(figures, limits, strict=True) if limit]
+        return min(max(shares, default=env_steps / DEFAULT_ENV_STEPS), 1.0)
+
+    def likely_steps(self, episode_steps: int | None, *, slow: bool) -> int:
+        """About how many steps the limits allow, for defaults that must be known beforehand."""
+        steps = (
+            self.env_steps,
+            (self.train_steps or 0) * _STEPS_AN_UPDATE,
+            (self.episodes or 0) * (episode_steps or 0),
+            (self.seconds or 0) * (_SLOW_STEPS_A_SECOND if slow else _STEPS_A_SECOND),
+        )
+        return math.ceil(min(min(filter(None, steps), default=DEFAULT_ENV_STEPS), 2**53))
 
     def met(
         self,

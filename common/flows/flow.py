@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import tensorflow as tf
     from tf_agents.trajectories import Trajectory
 
+    from common.config.sections import Stop
     from common.environments.factory import Wrap
     from common.specs.evidence import Evidence
     from common.specs.rows import Step
@@ -90,6 +91,8 @@ class Counters(Protocol):
     train_steps: int
     top_priority: float
     goals: Evidence
+
+    def budget_used(self, stop: Stop) -> float: ...
 
 
 class Reader(Protocol):

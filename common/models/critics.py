@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from common.base import seeds
-from common.models import networks
+from common.models import dense, networks
 from common.models.normalizer import Normalizer
 from common.spaces import Box, Discrete, Spaces
 
@@ -20,8 +20,11 @@ class Critics:
         seed: int,
         name: str,
         normalizer: Normalizer,
+        *,
+        trained: bool = True,
     ) -> None:
-        space, own = spaces.action, seeds.derive(seed, name)
+        space = spaces.action
+        self._settings, self._spaces, self._normalizer = settings, spaces, normalizer
         self._discrete = isinstance(space, Discrete)
         self.network = networks.Network(
             settings,
@@ -29,11 +32,16 @@ class Critics:
             normalizer,
             space.n if isinstance(space, Discrete) else 1,
             lambda values: values,
-            own,
+            seeds.derive(seed, name),
             name,
             takes_action=not self._discrete,
-            members=2,
+            layers=dense.side_by_side(2),
+            trained=trained,
         )
+
+    def make_targets(self, seed: int) -> "Critics":
+        name = f"target_{self.network.name}"
+        return Critics(self._settings, self._spaces, seed, name, self._normalizer, trained=False)
 
     def table(self, observation: Any) -> tf.Tensor:
         """`[batch, 2, actions]`, for a Discrete space."""

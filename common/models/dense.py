@@ -1,7 +1,8 @@
 """Dense layers, with arithmetic that suits XLA on a CPU."""
 
-from collections.abc import Callable
-from typing import Any
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -36,8 +37,73 @@ class LayerNormed(tf.keras.layers.Dense):
         return self.activation(x + self.bias)
 
 
-def he(initializers: dict[str, Any]) -> dict[str, Any]:
-    usual = initializers["kernel_initializer"]
+class Place(NamedTuple):
+    """Where a layer goes in its network, and what its first weights are drawn from."""
+
+    size: int
+    name: str
+    first: bool
+    last: bool
+    random: np.random.Generator
+    initializers: dict[str, Any]
+
+    @property
+    def options(self) -> dict[str, str]:
+        """Keras's. The last layer is linear, and float32 whatever the precision."""
+        return {"name": self.name} | ({"dtype": "float32"} if self.last else {"activation": "relu"})
+
+
+Layers = Callable[[Place], tf.keras.layers.Layer]  # An algorithm's kind of layer.
+
+
+def plain(place: Place) -> tf.keras.layers.Layer:
+    return Dense(place.size, **place.options, **place.initializers)
+
+
+def layer_normed(place: Place) -> tf.keras.layers.Layer:
+    if place.last:
+        return plain(place)
+    return LayerNormed(place.size, **place.options, **initializers(place.random))
+
+
+def side_by_side(members: int) -> Layers:
+    """Separate layers for each member, on shared features. They give `[batch, members, outputs]`.
+
+    Biases start at 0, so that members differ by observation.
+    """
+
+    def layer(place: Place) -> tf.keras.layers.Layer:
+        def kernel(shape: Sequence[int], dtype: Any = None) -> np.ndarray:
+            fan_in = shape[0 if place.first else 1]
+            return place.random.normal(0, fan_in**-0.5, tuple(shape)).astype(np.float32)
+
+        return tf.keras.layers.EinsumDense(
+            "bi,imo->bmo" if place.first else "bmi,mio->bmo",
+            (members, place.size),
+            bias_axes="mo",
+            kernel_initializer=kernel,
+            **place.options,
+        )
+
+    return layer
+
+
+def initializers(random: np.random.Generator) -> dict[str, Any]:
+    """A Keras layer's arguments for initial weights that follow `random`."""
+
+    def kernel(shape: Sequence[int], dtype: Any = None) -> np.ndarray:
+        # Scaled by fan-in alone, so that a narrow last layer starts with small outputs.
+        values = random.uniform(-1, 1, tuple(shape)) / np.sqrt(math.prod(shape[:-1]))
+        return values.astype(np.float32)
+
+    def bias(shape: Sequence[int], dtype: Any = None) -> np.ndarray:
+        return random.uniform(-0.1, 0.1, tuple(shape)).astype(np.float32)
+
+    return {"kernel_initializer": kernel, "bias_initializer": bias}
+
+
+def he(seeded: dict[str, Any]) -> dict[str, Any]:
+    usual = seeded["kernel_initializer"]
     return {
         "kernel_initializer": lambda shape, dtype=None: usual(shape) * np.float32(HE_GAIN),
         "bias_initializer": "zeros",

@@ -12,8 +12,7 @@ from tf_agents import networks
 
 from common.base import registry, seeds
 from common.base.errors import UsageError
-from common.models import boards, images, normalized, specs
-from common.models.dense import Dense, LayerNormed, he
+from common.models import boards, dense, images, specs
 from common.models.normalizer import Normalizer
 from common.spaces import Box, Leaf, Spaces, leaves
 
@@ -79,8 +78,7 @@ def make_normalizer(settings: Architecture, spaces: Spaces) -> Normalizer:
 class Network(networks.Network):
     """`head(dense layers(features))`. A critic's input is the observation and a Box action.
 
-    With `members`, that many sets of dense layers share the features: `[batch, members, outputs]`.
-    A `name` with "target" in it marks a copy of another network, which learns no statistics itself.
+    One that is not `trained` copies another or stays as it is, so it learns no statistics itself.
     """
 
     def __init__(
@@ -94,16 +92,17 @@ class Network(networks.Network):
         name: str,
         *,
         takes_action: bool = False,
-        members: int = 0,
+        layers: dense.Layers = dense.plain,
+        trained: bool = True,
     ) -> None:
         spec = specs.observation_spec(spaces)
         super().__init__((spec, specs.action_spec(spaces)) if takes_action else spec, name=name)
         self._spaces, self._head, self._takes_action = spaces, head, takes_action
         self._normalizer = normalizer or Normalizer(spaces, running=False)
         random = np.random.default_rng(seed)
-        seeded = initializers(random)
+        seeded = dense.initializers(random)
         self._seen = (spaces.without_mask() if spaces.mask_hidden else spaces).observation
-        self._keeps_up = "target" in name or "prior" in name  # By copying, or not at all.
+        self._keeps_up = not trained  # Its statistics need no pass of their own.
         self.own = None
         if settings.network not in registry.BUILT_IN_NETWORKS:
             self.own = _users(settings.network, self._visible(spec), seed)
@@ -111,34 +110,23 @@ class Network(networks.Network):
             _layers_for(leaf, f"part_{index}", seeded, settings)
             for index, (_, leaf) in enumerate(leaves(self._seen) if self.own is None else [])
         ]
-        self.dense = []
-        sizes, recipe = settings.hidden_sizes, getattr(settings, "recipe", "")
-        if takes_action:  # A user's own settings may be from before this one.
-            sizes = getattr(settings, "critic_hidden_sizes", ()) or sizes
+        sizes = (takes_action and settings.critic_hidden_sizes) or settings.hidden_sizes
         # Beside the faint features of a dark screen, random biases would hold each unit on or off.
         self.starts_from_he = any(map(images.is_nature, self.encoders))
-        hidden = he(seeded) if self.starts_from_he else seeded
+        hidden = dense.he(seeded) if self.starts_from_he else seeded
+        self.dense = []
         for index, size in enumerate([*sizes, outputs]):
-            last = index == len(sizes)  # Float32, whatever the precision.
-            own = {"name": f"dense_{index}"} | (
-                {"dtype": "float32"} if last else {"activation": "relu"}
+            first, last = index == 0, index == len(sizes)
+            initial = seeded if last else hidden
+            self.dense.append(
+                layers(dense.Place(size, f"dense_{index}", first, last, random, initial))
             )
-            if recipe == "normalized":
-                tracks = "target" not in name
-                layer = normalized.Layer(size, random, own["name"], last=last, tracks=tracks)
-            elif recipe == "quantile" and not last:
-                layer = LayerNormed(size, **own, **seeded)
-            elif members:
-                layer = _side_by_side(members, size, random, own, first=not index)
-            else:
-                layer = Dense(size, **own, **(seeded if last else hidden))
-            self.dense.append(layer)
         self._build_on_zeros()
 
     def _build_on_zeros(self) -> None:
         """As `create_variables`, whose random sample takes longer than the rest of a build."""
-        own = self.input_tensor_spec
-        outputs, _ = self(tf.nest.map_structure(lambda s: tf.zeros([1, *s.shape], s.dtype), own))
+        spec = self.input_tensor_spec
+        outputs, _ = self(tf.nest.map_structure(lambda s: tf.zeros([1, *s.shape], s.dtype), spec))
         if not all(map(tf.is_tensor, tf.nest.flatten(outputs))):  # A head may give a distribution.
             self.create_variables()
             return
@@ -181,41 +169,17 @@ class Network(networks.Network):
         return observation["observation"] if self._spaces.mask_hidden else observation
 
 
-def initializers(random: np.random.Generator) -> dict[str, Any]:
-    """A Keras layer's arguments for initial weights that follow `random`."""
+def make_critics(
+    settings: Architecture, spaces: Spaces, seed: int, names: Sequence[str], normalizer: Any
+) -> tuple[list[Network], list[Network]]:
+    """Critics from an observation and a Box action to `[batch]` values, and a target for each."""
 
-    def kernel(shape: Sequence[int], dtype: Any = None) -> np.ndarray:
-        # Scaled by fan-in alone, so that a narrow last layer starts with small outputs.
-        values = random.uniform(-1, 1, tuple(shape)) / np.sqrt(math.prod(shape[:-1]))
-        return values.astype(np.float32)
+    def make(name: str, *, trained: bool) -> Network:
+        output = 1, lambda q: q[:, 0], seeds.derive(seed, name), name
+        return Network(settings, spaces, normalizer, *output, takes_action=True, trained=trained)
 
-    def bias(shape: Sequence[int], dtype: Any = None) -> np.ndarray:
-        return random.uniform(-0.1, 0.1, tuple(shape)).astype(np.float32)
-
-    return {"kernel_initializer": kernel, "bias_initializer": bias}
-
-
-def _side_by_side(
-    members: int, size: int, random: np.random.Generator, options: dict, *, first: bool
-) -> tf.keras.layers.Layer:
-    """A dense layer for each member. Biases start at 0, so that members differ by observation."""
-
-    def kernel(shape: Sequence[int], dtype: Any = None) -> np.ndarray:
-        fan_in = shape[0 if first else 1]
-        return random.normal(0, fan_in**-0.5, tuple(shape)).astype(np.float32)
-
-    equation = "bi,imo->bmo" if first else "bmi,mio->bmo"
-    return tf.keras.layers.EinsumDense(
-        equation, (members, size), bias_axes="mo", kernel_initializer=kernel, **options
-    )
-
-
-def make_critic(
-    settings: Architecture, spaces: Spaces, seed: int, name: str, normalizer: Any
-) -> Network:
-    """From an observation and a Box action to `[batch]` values."""
-    own = seeds.derive(seed, name)
-    return Network(settings, spaces, normalizer, 1, lambda q: q[:, 0], own, name, takes_action=True)
+    critics = [make(name, trained=True) for name in names]
+    return critics, [make(f"target_{name}", trained=False) for name in names]
 
 
 def penalty(network: Any) -> tf.Tensor:

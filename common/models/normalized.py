@@ -65,6 +65,10 @@ class Layer(tf.keras.layers.Layer):
         return mean, variance
 
 
+def layers(*, tracks: bool) -> dense.Layers:
+    return lambda place: Layer(place.size, place.random, place.name, last=place.last, tracks=tracks)
+
+
 def _unit(kernel: tf.Tensor) -> tf.Tensor:
     return kernel * tf.math.rsqrt(_column_sums(kernel * kernel) + 1e-12)
 

@@ -53,11 +53,6 @@ def make(
     return legacy.SGD(rate, **clip)
 
 
-def falling(first: float, share: float, step: tf.Variable, updates: int) -> Callable[[], tf.Tensor]:
-    """A rate that falls evenly to `share` of the `first` one over `updates`, and stays there."""
-    return lambda: first * (1 - (1 - share) * tf.minimum(tf.cast(step, tf.float32) / updates, 1.0))
-
-
 def build(optimizer: Any, variables: Sequence[tf.Variable]) -> None:
     """Creates the slots now: creating them in the train step would have it traced twice."""
     optimizer._create_all_weights(variables)

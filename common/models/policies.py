@@ -65,8 +65,9 @@ class Policies:
     encoder: Any = None  # If `network` takes its features, and not observations.
     unshared: tuple[tf.Variable, ...] = ()  # Acting needs these too, but each actor has its own.
     normalizer: Any = None  # The learner updates it before each call.
-    # Variables that follow the run's progress: each with its value at a number of steps.
-    schedules: Sequence[tuple[tf.Variable, Callable[[int], float]]] = ()
+    # Variables that follow the run's progress: each with its value at a number of steps and a
+    # share of the budget.
+    schedules: Sequence[tuple[tf.Variable, Callable[[int, float], float]]] = ()
 
 
 class FunctionPolicy(TFPolicy):

@@ -30,15 +30,24 @@ class SequenceNetwork(tf.keras.layers.Layer):
         seed: int,
         name: str,
         head: Callable[[tf.Tensor], tf.Tensor] = lambda outputs: outputs,
+        *,
+        trained: bool = True,
     ) -> None:
         super().__init__(name=name)
         size, self._head = settings.lstm_size, head
         self.state_size = 2 * size
         self.torso = networks.Network(
-            settings, spaces, normalizer, 4 * size or outputs, lambda x: x, seed, name
+            settings,
+            spaces,
+            normalizer,
+            4 * size or outputs,
+            lambda x: x,
+            seed,
+            name,
+            trained=trained,
         )
         if size:
-            seeded = networks.initializers(np.random.default_rng(seeds.derive(seed, "lstm")))
+            seeded = dense.initializers(np.random.default_rng(seeds.derive(seed, "lstm")))
             self.feedback = tf.keras.layers.Dense(
                 4 * size, use_bias=False, dtype="float32", **seeded
             )

@@ -2,7 +2,7 @@
 
 from common import config, settings
 from common.base.errors import ChorusError, UsageError
-from common.config import reading, stored, toml_text
+from common.config import migrations, reading, toml_text
 from common.config.experiment import Experiment
 from common.process import imports
 from common.storage.run_folder import RunFolder
@@ -81,7 +81,7 @@ def all_damaged(folder: RunFolder) -> ChorusError:
 def _from_config(folder: RunFolder, new: Experiment) -> Experiment:
     """The last witness of which run this is. It says nothing of the spaces or the code."""
     try:
-        old = reading.from_data(stored.completed(toml_text.read_file(folder.config)))
+        old = reading.from_data(migrations.of_run(toml_text.read_file(folder.config)))
     except UsageError:
         raise UsageError(
             f"{folder.show(folder.record_file)} and {folder.config.name} are both missing or "

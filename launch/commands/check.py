@@ -9,9 +9,8 @@ from collections.abc import Sequence
 
 from absl import flags
 
-from common import flows
-from common.algorithms import _recipes
-from common.assembly import command_line, defaults, memory, resolving
+from common import flows, settings
+from common.assembly import command_line, memory, resolving
 from common.base.errors import ChorusError, UsageError
 from common.config.experiment import Experiment
 from common.environments import scales
@@ -32,9 +31,7 @@ def run(arguments: Sequence[str]) -> None:
     defined.add_imports()
     defined.add_deadline()
     f = defined.parse(arguments)
-    chosen = resolving.resolve(
-        command_line.given(f).data, command_line.load_code(f), f.deadline_seconds
-    )
+    chosen = resolving.resolve(command_line.given(f), command_line.load_code(f), f.deadline_seconds)
     if not chosen.config.env.id:
         raise UsageError("There is no environment to check. `chorus episodes` checks a dataset.")
 
@@ -79,7 +76,7 @@ def _facts(chosen: Experiment, found: random_play.Findings) -> dict[str, list[st
         ]
     size = memory.estimate_bytes(chosen) / 2**30
     used = [
-        f"{config.algorithm.name}, {config.actor.num_envs} environments an actor, "
+        f"{chosen.algorithm.title}, {config.actor.num_envs} environments an actor, "
         f"up to {size:.1f} GiB for the server"
     ]
     used += [f"those for a slow simulator, with {config.env.workers} workers"] * bool(
@@ -95,18 +92,19 @@ def _suggestions(chosen: Experiment, found: random_play.Findings) -> list[str]:
     spare = machine.cores() - 2
     if found.step_seconds > 5 * _POLICY_SECONDS and spare > 1 and not config.env.workers:
         lines.append(f"--num_actors={min(spare, 8)}, since stepping will be the bottleneck")
-    if found.step_seconds >= defaults.SLOW_STEP_SECONDS and not config.env.slow:
+    if found.step_seconds >= resolving.SLOW_STEP_SECONDS and not config.env.slow:
         lines.append("--set env.slow=true, for workers and more learning from each step")
     if config.env.slow and config.env.step_timeout_seconds is None:
         limit = max(10, round(20 * max(found.step_seconds, found.reset_seconds)))
         lines.append(f"--set env.step_timeout_seconds={limit}, to replace a simulator that hangs")
-    if found.largest_observation > scales.LARGE_VALUE and not own.normalize_observations:
+    unscaled = "normalize_observations" in settings.fields(own) and not own.normalize_observations
+    if found.largest_observation > scales.LARGE_VALUE and unscaled:
         lines.append(
             f"--set algorithm.normalize_observations=true, "
             f"since values reach {found.largest_observation:.3g}"
         )
     reward = found.largest_reward * getattr(own, "reward_scale", 1)
-    if _recipes.uses(own, "reward_scale") and reward and not 0.01 <= reward <= 100:
+    if "reward_scale" in settings.fields(own) and reward and not 0.01 <= reward <= 100:
         lines.append(
             f"--set algorithm.reward_scale={1 / found.largest_reward:.1g}, "
             f"since rewards reach {found.largest_reward:.3g}"

@@ -67,8 +67,8 @@ def _player(f: flags.FlagValues) -> tuple[Experiment, Weights | None]:
     if not f.root_dir:
         if not (f.env and at_random):
             raise UsageError("Give the --root_dir of a run, or --env=ID with --policy=random.")
-        data = layers.gather(env=f.env, algorithm="random", assignments=f.set)
-        return resolving.resolve(data, digests, f.deadline_seconds), None
+        given = layers.read(env=f.env, algorithm="random", assignments=f.set)
+        return resolving.resolve(given, digests, f.deadline_seconds), None
     if any(not each.startswith("eval.max_episode_steps=") for each in f.set):
         raise UsageError("A run's own settings apply, but eval.max_episode_steps. Leave out --set.")
     with stored_run.opened(command_line.run_folder(f.root_dir)) as stored:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from absl import flags
 
-from common.assembly import command_line, defaults, resolving
+from common.assembly import command_line, resolving, sizing
 from common.base import uris
 from common.base.errors import UsageError
 from common.process import logs
@@ -39,7 +39,7 @@ def run(arguments: Sequence[str]) -> None:
 def _manifests(f: flags.FlagValues) -> str:
     root_dir = uris.check_bucket(f.root_dir, "root_dir") if f.root_dir else None
     given, node_labels = command_line.given(f), placement.selectors(f.node_selector)
-    chosen = resolving.resolve(given.data, command_line.load_code(f), f.deadline_seconds)
+    chosen = resolving.resolve(given, command_line.load_code(f), f.deadline_seconds)
     config = chosen.config
     for name, uri in {"archive": config.archive.uri, "dataset": config.dataset.uri}.items():
         if uri is not None and not uris.is_uri(uri):
@@ -54,7 +54,7 @@ def _manifests(f: flags.FlagValues) -> str:
         chosen,
         f.name or default_name,
         f.image,
-        defaults.actors_needed(chosen, f.num_actors),
+        sizing.actors_needed(chosen, f.num_actors),
         plan.resources(chosen, f.resource),
         imports=[_in_image(name.strip()) for name in f.imports if name.strip()],
         env_python=f.env_python,

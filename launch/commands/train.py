@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 from absl import flags
 
-from common.assembly import command_line, defaults, memory
+from common.assembly import command_line, memory, sizing
 from common.base.errors import Stopped
 from common.portable import bundle
 from common.process import children, runtime, signals
@@ -56,7 +56,7 @@ def run(arguments: Sequence[str]) -> None:
         announcements.already_finished(folder, chosen.config, summary, _code_flags(f, folder))
         return
     folder_checks.check_checkpoints_kept(folder)
-    f["num_actors"].value = defaults.actors_needed(chosen, f.num_actors)
+    f["num_actors"].value = sizing.actors_needed(chosen, f.num_actors)
     resuming = bool(folder.learner_checkpoints.numbers())
     if source is not None and source.uri is None and not resuming:
         folder_checks.check_can_seed(source, chosen)

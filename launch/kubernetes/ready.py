@@ -11,7 +11,7 @@ _KUSTOMIZATION = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kust
 
 
 def files() -> dict[str, str]:
-    chosen = resolving.resolve(layers.gather("cartpole_dqn"), {}, DEFAULT_DEADLINE_SECONDS)
+    chosen = resolving.resolve(layers.read("cartpole_dqn"), {}, DEFAULT_DEADLINE_SECONDS)
     run = plan.Plan(chosen, "chorus", "chorus", 2, plan.resources(chosen))
     config, *others = manifests.objects(run)
     by_role: dict[str, list] = {}

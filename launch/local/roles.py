@@ -9,7 +9,7 @@ from pathlib import Path
 from absl import flags
 
 from common import flows
-from common.assembly import defaults
+from common.assembly import sizing
 from common.config.experiment import Experiment
 from common.process import listening, machine, runtime
 from common.storage.run_folder import RunFolder
@@ -50,9 +50,7 @@ def make(
     listener, private = listening.on(listening.LOOPBACK, 0), private_socket.make()
     addresses = Addresses(f"{listening.LOOPBACK}:{listener.getsockname()[1]}")
     tunnel.add_shortcut(addresses.replay, private)
-    threads = f.threads or defaults.learner_threads(
-        chosen.config.algorithm, chosen.spaces, f.num_actors
-    )
+    threads = f.threads or sizing.learner_threads(chosen, f.num_actors)
     # Dense networks and slow simulators wait for the actors, which then need every core.
     apart = chosen.convolves and not chosen.config.env.workers and not f.use_gpu
     shared = machine.cores_beside(threads, f.num_actors) if apart else frozenset()

@@ -10,7 +10,6 @@ from pathlib import Path
 from absl import flags
 
 from common import config
-from common.algorithms._recipes import recipe_of
 from common.assembly import command_line, layers, memory, resolving, resuming
 from common.assembly.layers import Given
 from common.base.errors import UsageError
@@ -66,7 +65,7 @@ def make(root: Path, f: flags.FlagValues) -> tuple[list[Run], int]:
         measured = measured_settings(env.slow, env.competitive)
         named = "recipe" in reading.section_data(given.data, "algorithm")
         own = chosen.config.algorithm
-        recipe = "" if named else recipes.get((own.name, recipe_of(own)), "")
+        recipe = "" if named else recipes.get((own.name, own.recipe), "")
         for (task, given), seed in itertools.product(members, seeds(asked, first)):
             # A new seed joins the others with their settings, whatever the defaults are by now.
             start = resuming.over_stored(given, old.config) if (old := begun[task]) else None
@@ -124,10 +123,10 @@ def _kept_recipes(
     """For an algorithm and a recipe that is its default now, the one that the sweep began with."""
     kept = {}
     for given, old in begun:
-        if recipe := recipe_of(old.config.algorithm):
-            probe = resolving.look(given.data, seconds, old.spaces, resumes=True)
-            today = resolving.fit(given.data, probe).algorithm
-            kept[today.name, recipe_of(today)] = recipe
+        if recipe := old.config.algorithm.recipe:
+            probe = resolving.inspect(given.data, seconds, old.spaces, resumes=True)
+            today = resolving.fit(given, probe).config.algorithm
+            kept[today.name, today.recipe] = recipe
     return kept
 
 
@@ -140,7 +139,7 @@ def _resolve(
 ) -> Experiment:
     try:
         if begun is None:
-            chosen = resolving.resolve(given.data, digests, seconds)
+            chosen = resolving.resolve(given, digests, seconds)
         else:
             seed = {"seed": begun.config.seed}
             same_seed = dataclasses.replace(given, own=[*given.own, seed])

@@ -5,7 +5,7 @@ import tensorflow as tf
 from tf_agents import trajectories
 from tf_agents.trajectories import StepType, TimeStep, Trajectory
 
-from common.algorithms import Unroll
+from common.algorithms.training import Unroll
 
 
 def unpack(items: Trajectory, pack: int) -> Trajectory:

@@ -8,7 +8,8 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.trajectories import Trajectory
 
-from common import algorithms
+from common.algorithms.declaration import RolloutSettings
+from common.algorithms.training import Agent, Training
 from common.config import Config
 from common.models import networks
 from common.models.normalizer import Normalizer
@@ -36,13 +37,13 @@ class Updates(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class Parts:
-    agent: algorithms.Agent
+    agent: Agent
     normalizer: Normalizer | None
     config: Config
     row: Trajectory  # The spec of one row of experience.
     stack: Stack | None  # If a row holds only the newest frame.
     devices: strategy.Devices
-    training: algorithms.Training
+    training: Training
     weighted: bool = False  # Importance weights follow the items, and errors the figures.
 
     def lazy_sequences(self, items: Columns) -> tuple[Trajectory, Callable[[Any], Any]]:
@@ -175,7 +176,7 @@ class _OnRollouts:
     def _order(self, size: int) -> tf.Tensor:
         """`[K, batch]` examples. Sorting is slow, so fixed shuffles get a random turn."""
         config, training = self._parts.config, self._parts.training
-        assert isinstance(config.algorithm, algorithms.RolloutSettings)
+        assert isinstance(config.algorithm, RolloutSettings)
         batch, random = config.algorithm.batch_size, np.random.default_rng(0)
         epochs = [
             random.permutation(size)[: size // batch * batch]

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from common import algorithms, flows
-from common.algorithms import _recipes
+from common import flows, settings
+from common.algorithms.declaration import AlgorithmSettings
+from common.algorithms.training import Training
 from common.base import seeds
 from common.base.errors import GaveUp, UsageError
 from common.config.experiment import Experiment
@@ -28,10 +29,10 @@ class Diverged(GaveUp):
     """Training has made a weight NaN or infinite."""
 
 
-def steadier(own: algorithms.Settings) -> str:
+def steadier(algorithm: AlgorithmSettings) -> str:
     """Advice that names only settings which this algorithm has."""
-    scale = " or algorithm.reward_scale" * _recipes.uses(own, "reward_scale")
-    unclipped = getattr(own, "gradient_clipping", 0) is None
+    scale = " or algorithm.reward_scale" * ("reward_scale" in settings.fields(algorithm))
+    unclipped = getattr(algorithm, "gradient_clipping", 0) is None
     return (
         f"Lower algorithm.learning_rate{scale}{', or set algorithm.gradient_clipping' * unclipped}"
     )
@@ -57,22 +58,26 @@ class Trainer:
         self._config = config = experiment.config
         self.devices, self._debug = devices, debug
         devices.check_batch(config.algorithm.batch_size)
-        algorithm, spaces = algorithms.get(config.algorithm.name), experiment.spaces
-        self._foreign = algorithm.foreign
+        algorithm, spaces = experiment.algorithm, experiment.spaces
+        self._registered = algorithm.registered
         runtime.keep_reads_before_updates()
         tf.keras.backend.reset_uids()  # A user's layers get the same names at each build.
         with devices.scope(), networks.precision(mixed=config.learner.mixed_precision):
             self._train_step = tf.Variable(0, trainable=False, dtype=tf.int64, name="train_step")
             self._replay_steps = tf.Variable(float(config.replay.capacity), trainable=False)
-            training = algorithms.Training(
+            self._budget_used = tf.Variable(0.0, trainable=False)
+            training = Training(
                 self._train_step,
                 seed=seeds.derive(config.seed, "networks"),
                 noise_seed=seeds.derive(config.seed, "learner", starts),
                 replay_steps=self._replay_steps,
+                budget_used=self._budget_used,
                 debug=debug,
             )
             self.policies = experiment.make_policies(training.seed)
-            self.agent = algorithm.make_agent(config.algorithm, spaces, self.policies, training)
+            self.agent = algorithm.agent.make_agent(
+                config.algorithm, spaces, self.policies, training
+            )
         self.variables = self._name_variables()
         flow = flows.of(experiment)
         row_spec, self._weighted = flow.row_spec(), flow.weighted
@@ -123,7 +128,7 @@ class Trainer:
         with tf.device(runtime.HOST):
             staged = self.stage([tf.zeros(s.shape, s.dtype) for s in self.item_specs])
         # A user's agent may have ops that XLA lacks, or Python that no graph can hold.
-        fallbacks = [tf.function(self._fused), None] if self._foreign else []
+        fallbacks = [tf.function(self._fused), None] if self._registered else []
         before = self.state()
         for function in [self.function, *fallbacks]:
             try:
@@ -200,12 +205,13 @@ class Trainer:
         finite = tf.reduce_all(tf.math.is_finite(tf.concat([sums, *floats, [0.0]], 0)))
         return tf.concat([[tf.cast(finite, tf.float32)], sums], 0)
 
-    def follow_schedules(self, env_steps: int) -> dict[str, float]:
+    def follow_schedules(self, env_steps: int, budget_used: float) -> dict[str, float]:
         """Moves the scheduled variables to the run's progress, and returns their values."""
         capacity, values = self._config.replay.capacity, {}
         self._replay_steps.assign(min(env_steps or capacity, capacity), read_value=False)
+        self._budget_used.assign(budget_used, read_value=False)
         for variable, schedule in self.policies.schedules:
-            values[variable.name.split(":")[0]] = value = schedule(env_steps)
+            values[variable.name.split(":")[0]] = value = schedule(env_steps, budget_used)
             variable.assign(value, read_value=False)
         return values
 

@@ -7,17 +7,23 @@ import numpy as np
 import pytest
 
 import chorus
-from common import algorithms, config, settings
+from common import config, settings
+from common.algorithms import catalogue
 from common.assembly import layers, resolving, resuming
-from common.config import reading, stored, toml_text
+from common.config import migrations, reading, toml_text
 from common.environments.atari_protocol import Protocol
 from common.storage.run_folder import RunFolder
 from learner import checkpoints
 from tests.release.write_runs import RUNS
 from tests.support import changed_defaults
-from tests.support.processes import rows, sets, summary
+from tests.support.processes import ROOT, rows, sets, summary
 
 FURTHER = sets("stop.train_steps=65")
+NEVER_USED = {
+    *("algorithm.n_step", "actor.initial_collect_steps", "learner.updates_per_call"),  # By ppo.
+    *("replay.capacity", "replay.min_size", "replay.samples_per_insert"),
+    *("eval.interval_env_steps", "stop.env_steps", "stop.episodes"),  # Offline.
+}
 
 
 def config_of(run):
@@ -25,9 +31,11 @@ def config_of(run):
 
 
 def assert_keeps(new, old, **changed):
-    """`new` may have more keys."""
-    for name, section in toml_text.merge(old, changed).items():
-        assert new[name] == (new[name] | section if isinstance(section, dict) else section), name
+    """`new` may have more keys, and lacks those that the run never used."""
+    before, after = map(settings.flattened, (toml_text.merge(old, changed), new))
+    assert before.keys() - after.keys() <= NEVER_USED
+    kept = before.keys() & after.keys() - {"format"}
+    assert {key: after[key] for key in kept} == {key: before[key] for key in kept}
 
 
 def snapshot(run):
@@ -112,35 +120,44 @@ def changed(monkeypatch, tmp_path):
 def test_the_changed_defaults_do_reach_a_new_run(release, tmp_path, changed):
     old = RunFolder(tmp_path / "replay").stored_experiment().config
     own = ["replay.prioritized=false", "env.slow=false", "algorithm.recipe=classic"]
-    data = layers.gather(env="Pendulum-v1", assignments=own)
-    new = resolving.resolve(data, {}, 60).config
+    new = resolving.resolve(layers.read(env="Pendulum-v1", assignments=own), {}, 60).config
     same = new.values().keys() - config.differences(old, new).keys()
     assert not same & {"algorithm.hidden_sizes", "algorithm.learning_rate", "actor.num_envs"}
     assert len(same) < len(new.values()) / 4
 
 
-@pytest.mark.parametrize("name", algorithms.built_in())
-def test_every_setting_has_a_meaning_for_a_stored_config_that_lacks_it(name):
-    """A new setting needs a line in common/config/stored_defaults.toml."""
-    found = stored.completed({"algorithm": {"name": name}})
-    kinds = {**config.SECTIONS, "algorithm": algorithms.get(name).settings}
-    assert {k: set(v) for k, v in found.items()} == {
-        k: set(settings.fields(v)) for k, v in kinds.items()
-    }
+@pytest.mark.parametrize("recipe", catalogue.built_in(), ids=lambda each: each.title)
+def test_they_reach_every_algorithm(recipe, monkeypatch, tmp_path):
+    names = {"name": recipe.name} | ({"recipe": recipe.recipe} if recipe.recipe else {})
+
+    def declared():
+        return settings.flattened(reading.declared(reading.algorithm_in(names)))
+
+    before = declared()
+    changed_defaults.apply(monkeypatch.setattr, tmp_path)
+    same = {key for key, value in declared().items() if value == before[key]}
+    assert {key.rpartition(".")[2] for key in same} <= {"seed", *changed_defaults.NAMES}
 
 
-def test_a_setting_that_a_run_lacks_is_the_releases_and_not_todays(release, tmp_path, changed):
-    record = json.loads((tmp_path / "replay" / "run.json").read_text())
-    whole = RunFolder(tmp_path / "replay").stored_experiment().config
-    data = tomllib.loads(record["experiment"]["config"])
-    for section, key in [
-        ("algorithm", "hidden_sizes"),
-        ("algorithm", "batch_size"),
-        ("actor", "num_envs"),
-    ]:
-        del data[section][key]
-    assert reading.from_data(stored.completed(data)) == whole
-    assert (whole.algorithm.hidden_sizes, whole.algorithm.batch_size) == ((128, 128), 256)
+FORMAT_1 = tomllib.loads((ROOT / "tests" / "data" / "format_1_defaults.toml").read_text())
+
+
+@pytest.mark.parametrize("name", sorted(FORMAT_1.keys() - {"all"}))
+def test_a_first_release_config_of_any_algorithm_takes_no_default_of_today(name):
+    """A new setting needs a line in common/config/migrations.py."""
+    old = toml_text.merge(FORMAT_1["all"], FORMAT_1[name])
+    old = toml_text.merge(old, {"format": 1, "env": {"id": "A-v0"}, "algorithm": {"name": name}})
+    migrated = migrations.of_run(old)
+    chosen = reading.from_data(migrated)
+    assert settings.flattened(migrated).keys() == chosen.values().keys() - {"seed"} | {"format"}
+    assert chosen.algorithm.recipe in ("", "classic")
+
+
+def test_a_run_resumes_by_a_command_that_a_new_run_is_refused(release, tmp_path, caplog):
+    old = RunFolder(tmp_path / "rollouts").stored_experiment()
+    given = layers.read(env="CartPole-v1", algorithm="ppo", assignments=["replay.capacity=5000"])
+    assert resuming.resolve(given, old, {}, 60).config.replay == old.config.replay
+    assert "replay.capacity cannot affect this run" in caplog.text
 
 
 def test_the_atari_protocol_keeps_the_defaults_that_stored_runs_rely_on():

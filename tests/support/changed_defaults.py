@@ -7,13 +7,14 @@ from pathlib import Path
 
 import tomli_w
 
-from common import algorithms, config, settings
-from common.assembly import defaults, layers, resolving
-from common.config import rules, toml_text
+from common import config, settings
+from common.algorithms import catalogue
+from common.assembly import layers
+from common.config import resolve, rules, task_defaults, toml_text
 
 # They say which task and which flow a run has. No default could stand in for them.
-_NAMES = {"id", "name", "uri", "prefill", "kwargs", "env_kwargs", "network", "worker_index_kwarg"}
-_NAMES |= {"competitive", "hindsight_goals"}
+NAMES = {"id", "name", "uri", "prefill", "kwargs", "env_kwargs", "network", "worker_index_kwarg"}
+NAMES |= {"recipe", "competitive", "hindsight_goals"}
 
 
 def other(value, hint=None, bounds=None):
@@ -26,7 +27,7 @@ def other(value, hint=None, bounds=None):
     if isinstance(value, bool):
         return not value
     if isinstance(value, tuple | list):
-        return (*value, 24) if value else ("other",)
+        return (*value, "other" if arguments[:1] == (str,) else 24)
     if isinstance(value, int):
         return 2 * value or 4
     if isinstance(value, float):
@@ -34,31 +35,44 @@ def other(value, hint=None, bounds=None):
     return value
 
 
+def other_value(kind, name, value):
+    """For one setting of a section. Those that name the task stay."""
+    field = settings.fields(kind).get(name)
+    hint = typing.get_type_hints(kind)[name]
+    return value if name in NAMES and value else other(value, hint, field and field.metadata)
+
+
 def _changed(table):
     return {
-        key: value if key in _NAMES else _changed(value) if type(value) is dict else other(value)
+        key: value if key.rpartition(".")[2] in NAMES else _changed_value(value)
         for key, value in table.items()
     }
 
 
+def _changed_value(value):
+    return _changed(value) if type(value) is dict else other(value)
+
+
 def apply(patch=setattr, folder=None):
-    found = [algorithms.get(name) for name in algorithms.built_in()]
-    for kind in {*config.SECTIONS.values(), *(each.settings for each in found)}:
-        hints, fields = typing.get_type_hints(kind), settings.fields(kind).items()
-        values = [
-            old if name in _NAMES else other(old, hints[name], field.metadata)
-            for (name, field), old in zip(fields, kind.__init__.__defaults__, strict=True)
-        ]
+    algorithms = catalogue.built_in()
+    for kind in {*config.SECTIONS.values(), *(each.settings for each in algorithms)}:
+        defaults = zip(settings.fields(kind), kind.__init__.__defaults__, strict=True)
+        values = [old if name in NAMES else other_value(kind, name, old) for name, old in defaults]
         patch(kind.__init__, "__defaults__", tuple(values))
-    for each in found:
-        tables = ("defaults", "slow_defaults", "image_defaults")
-        new = dataclasses.replace(each, **{name: _changed(getattr(each, name)) for name in tables})
-        patch(getattr(algorithms, each.name), "ALGORITHM", new)
-    for name in ("_SLOW", "_LARGE_IMAGES"):
-        patch(defaults, name, _changed(getattr(defaults, name)))
-    patch(resolving, "DEFAULT_ENV_STEPS", 123)
+    changed = [dataclasses.replace(each, defaults=_changed(each.defaults)) for each in algorithms]
+    patch(catalogue, "built_in", lambda: changed)
+    usual = task_defaults.layers
+
+    def for_task(task, chosen):
+        return [
+            (why, _changed(layer) if why != "no environment" else layer)
+            for why, layer in usual(task, chosen)
+        ]
+
+    patch(task_defaults, "layers", for_task)
+    patch(resolve, "DEFAULT_ENV_STEPS", 123)
     patch(rules, "OFFLINE_TRAIN_STEPS", 123)
-    patch(rules, "LARGEST_PACK", 2)
+    patch(config, "LARGEST_PACK", 2)
     presets = Path(tempfile.mkdtemp(dir=folder or "."))
     for name, path in layers.presets().items():
         (presets / f"{name}.toml").write_text(tomli_w.dumps(_changed(toml_text.read_file(path))))

@@ -50,14 +50,14 @@ def make(env, algorithm, *assignments, stepped=False):
 def resolved(env, algorithm, *assignments):
     """With the defaults that a look at the environment brings."""
     return resolving.resolve(
-        layers.gather(env=env, algorithm=algorithm, assignments=assignments), {}, 600
+        layers.read(env=env, algorithm=algorithm, assignments=assignments), {}, 600
     )
 
 
 def as_a_pod_reads(config, typed):
     """The layers that a pod gets from the manifests of `config`, of which the user gave `typed`."""
     shipped = layers.read(config_file=tomllib.loads(config.to_toml()))
-    return shipped.demoted(changeable_defaults(config, typed))
+    return shipped.with_repeats_as_defaults(changeable_defaults(config, typed))
 
 
 @contextlib.contextmanager

@@ -9,7 +9,8 @@ from tf_agents import trajectories
 
 import chorus
 from actor.policy import BatchPolicy
-from common import algorithms, spaces
+from common import spaces
+from common.algorithms import catalogue
 from common.base.errors import UsageError
 from common.environments import factory
 from common.models import distributions
@@ -32,7 +33,7 @@ def parts(kind, algorithm, *assignments):
 )
 def test_random_actions_fill_the_space_and_survive_an_import(kind, default):
     described = parts(kind, "random").spaces
-    assert algorithms.default_for(described) == default
+    assert catalogue.default_name(described, offline=False) == default
     seen = {"action_mask": np.ones((200, 7))}
     flat = actions.sample(described, seen, 200, np.random.default_rng(0))
     own = actions.in_own_form(described, flat)

@@ -10,7 +10,9 @@ from gymnasium import spaces as gym
 
 import chorus
 from actor.policy import BatchPolicy
-from common import algorithms, flows, spaces
+from common import flows, spaces
+from common.algorithms import catalogue
+from common.config import reading
 from common.environments import factory
 from common.flows.parts.sequence_writer import SequenceWriter
 from common.spaces import Box
@@ -153,10 +155,12 @@ def test_the_round_trip(tmp_path, caplog, number, name, lstm_size):
     chorus.register_environment("Generated-v0", lambda: Generated(number, journal))
     small = ["actor.num_envs=2", "algorithm.batch_size=4", "algorithm.hidden_sizes=[8]"]
     small += ["learner.xla=false", f"algorithm.normalize_observations={number % 2 == 0}"]
-    default = algorithms.default_for(experiments.make("Generated-v0", "random").spaces)
+    default = catalogue.default_name(
+        experiments.make("Generated-v0", "random").spaces, offline=False
+    )
     name = name or ("ppo" if number % 4 == 0 else default)
     small += [f"algorithm.lstm_size={lstm_size}"] * bool(lstm_size)
-    if on_policy := algorithms.get(name).settings.on_policy:
+    if on_policy := reading.algorithm_in({"name": name}).settings.on_policy:
         small += ["algorithm.rollout_steps=6", "algorithm.epochs=1"]
         small += ["algorithm.batch_size=2"] * (name == "actor_critic")
     else:

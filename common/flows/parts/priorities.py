@@ -44,7 +44,8 @@ class PrioritizedPrefetcher(Prefetcher):
         self._priorities.close()
 
     def _prepare(self, sample: reverb.ReplaySample) -> Any:
-        exponent = self._config.replay.importance_exponent(self._counters.env_steps)
+        used = self._counters.budget_used(self._config.stop)
+        exponent = self._config.replay.importance_exponent(self._counters.env_steps, used)
         weights = importance(
             sample.info.probability.numpy(), exponent, self._config.algorithm.batch_size
         )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
-from common.algorithms import RolloutSettings
+from common.algorithms.declaration import RolloutSettings
 from common.config import Config
 from common.flows.flow import Consumer, Counters
 from common.process.threads import Background

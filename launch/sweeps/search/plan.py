@@ -9,7 +9,7 @@ from typing import Any
 
 from absl import flags
 
-from common.algorithms._recipes import TUNE_CLASSIC
+from common import settings
 from common.assembly import command_line, layers, memory, resolving
 from common.assembly.layers import Given
 from common.base import extras
@@ -91,22 +91,21 @@ def make(root: Path, f: flags.FlagValues) -> Search:
         {"env": {"slow": old.slow, "competitive": old.competitive}} if old else {}
     )
     timed |= {"learner": {"accelerated": True}} if f.use_gpu and not f.preset else {}
-    data = toml_text.merge(timed, given([]).data)
-    found = resolving.look(data, f.deadline_seconds, resumes=old is not None)
-    if _tunes_classic(space, data, resolving.fit(data, found)):
+    inspection = resolving.inspect(given([]).data, f.deadline_seconds, resumes=old is not None)
+
+    def fit(assignments: Sequence[str]) -> Config:
+        return resolving.fit(given(assignments).with_defaults(timed), inspection).config
+
+    if _needs_classic(space, fit([]), given([]).data):
         given = functools.partial(_given, read, [*f.set, "algorithm.recipe=classic"])
-        data = toml_text.merge(timed, given([]).data)
-    start = resolving.finish(resolving.fit(data, found), found, digests, f.deadline_seconds)
+    start = resolving.finish(fit([]), inspection, digests, f.deadline_seconds)
     slow, seed = bool(start.config.env.slow), start.config.seed
 
     def experiment(config: Config) -> Experiment:
         return dataclasses.replace(start, config=config)
 
     def resolve(assignments: Sequence[str]) -> Config:
-        changed = toml_text.merge(timed, given([f"env.slow={slow}", *assignments]).data)
-        named = {"algorithm": {"name": start.config.algorithm.name}}
-        reading.read_sections(toml_text.merge(named, changed))  # `fit` expects that much checked.
-        config = resolving.fit(changed, found)
+        config = fit([f"env.slow={slow}", *assignments])
         memory.check(experiment(config), sweep_plan.NEIGHBOURS)
         return config
 
@@ -130,11 +129,12 @@ def make(root: Path, f: flags.FlagValues) -> Search:
     )
 
 
-def _tunes_classic(space: spaces.Space, data: Mapping[str, Any], start: Config) -> bool:
-    """Such a search gets the classic recipe, and so must the config that it is compared with."""
-    keys = {key.removeprefix("algorithm.") for key in space}
+def _needs_classic(space: spaces.Space, start: Config, data: Mapping[str, Any]) -> bool:
+    """The trials of such a search get it, and so must the config that they are compared with."""
+    keys = {key.removeprefix("algorithm.") for key in space if key.startswith("algorithm.")}
     chosen = {"name", "recipe"} & keys or "recipe" in reading.section_data(data, "algorithm")
-    return hasattr(start.algorithm, "recipe") and bool(keys & TUNE_CLASSIC) and not chosen
+    lacking = keys - settings.fields(start.algorithm).keys()
+    return bool(start.algorithm.recipe and lacking and not chosen)
 
 
 def _given(read: Callable[..., Given], own: Sequence[str], more: Sequence[str]) -> Given:
@@ -168,7 +168,7 @@ def _new_seeds(text: str | None, seed: int) -> list[int]:
 def _blank_record(space: spaces.Space, start: Experiment, resolve: checks.Resolve) -> Record:
     # A setting that is at the default of one algorithm may still change another.
     configs = {"": start.config} | {f" with {a}": resolve([a]) for a in checks.algorithms(space)}
-    settings = {
+    values = {
         key + label: json.dumps(value, sort_keys=True, default=str, ensure_ascii=False)
         for label, config in configs.items()
         for key, value in config.values().items()
@@ -178,6 +178,6 @@ def _blank_record(space: spaces.Space, start: Experiment, resolve: checks.Resolv
         ranges={key: str(each) for key, each in space.items()},
         slow=bool(start.config.env.slow),
         competitive=start.config.env.competitive,
-        settings=settings,
+        settings=values,
         imports=dict(start.imports),
     )

@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 from common import flows
-from common.algorithms import actor_critic
+from common.algorithms.actor_critic import agent as actor_critic
 from common.models import returns
 from tests.support import experiments
 

@@ -3,8 +3,8 @@ import pytest
 import tensorflow as tf
 
 from actor.policy import BatchPolicy
-from common.algorithms import _q_learning as q_learning
-from common.algorithms import dqn
+from common.algorithms.dqn_classic import config as dqn
+from common.algorithms.shared import q_learning
 from common.wire.weights import Weights
 from learner.training.trainer import Trainer
 from tests.support import experiments
@@ -76,7 +76,15 @@ def test_a_dueling_head_adds_centred_advantages_to_the_value():
 
 def test_epsilon_falls_in_a_line_and_stays():
     settings = dqn.Settings(epsilon_start=1.0, epsilon_end=0.2, epsilon_decay_steps=100)
-    assert [settings.epsilon(n) for n in (0, 50, 100, 999)] == pytest.approx([1, 0.6, 0.2, 0.2])
+    assert [settings.epsilon(n, 0.9) for n in (0, 50, 100, 999)] == pytest.approx(
+        [1, 0.6, 0.2, 0.2]
+    )
+
+
+def test_by_default_epsilon_falls_over_a_fifth_of_the_budget_or_20000_steps():
+    moments = [(0, 0), (10, 0.1), (10, 0.2), (10_000, 0.01), (20_000, 0.01)]
+    epsilons = [dqn.Settings(epsilon_end=0.2).epsilon(*each) for each in moments]
+    assert epsilons == pytest.approx([1, 0.6, 0.2, 0.6, 0.2])
 
 
 def test_rewards_are_clipped_for_learning():
@@ -101,7 +109,7 @@ def test_the_ladder_is_apexs_and_each_environment_keeps_its_rung():
     )
     rungs = 0.8 ** (1 + 7 * np.arange(8) / 7)
     weights = Weights([np.float32(ONLINE), np.zeros(2, np.float32), np.float32(rungs[-1])], 0)
-    assert chosen.config.algorithm.epsilon(10**9) == pytest.approx(rungs[-1])
+    assert chosen.config.algorithm.epsilon(10**9, 0) == pytest.approx(rungs[-1])
 
     def random_share(kind, first):
         policy = BatchPolicy(chosen, kind, 4, 0, first)

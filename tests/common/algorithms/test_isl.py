@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from common.algorithms import isl
+from common.algorithms.isl import agent as isl
 from tests.support import experiments
 
 

@@ -124,7 +124,7 @@ def test_dqn_keeps_epsilon_up_until_rewards_differ():
     trainer, policy = compiled(chosen), BatchPolicy(chosen, "collect", 200, 0)
     rows = tf.nest.pack_sequence_as(flows.of(chosen).row_spec(), some_items(chosen, trainer))
     ones, same = tf.ones_like(rows.reward), np.zeros((200, 4), np.float32)
-    trainer.follow_schedules(10**6)
+    trainer.follow_schedules(10**6, 1)
     # A cost at each step, with time limits; then with real endings too; then as before.
     for discount, actions in [(ones, 2), (tf.round(rows.discount), 1), (ones, 1)]:
         seen = rows._replace(reward=-3 * ones, discount=discount)

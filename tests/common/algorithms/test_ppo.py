@@ -6,7 +6,7 @@ import tensorflow as tf
 import tensorflow_probability as tfp
 
 from common import flows
-from common.algorithms import ppo
+from common.algorithms.ppo import agent as ppo
 from common.models import distributions
 from common.models.choices import Choices
 from common.spaces import Box, Dict, MultiDiscrete, Spaces
@@ -93,17 +93,9 @@ def test_the_rate_falls_to_a_tenth_and_stays_there(step, share):
     assert float(adam.learning_rate) == pytest.approx(1e-3 * share)
 
 
-@pytest.mark.parametrize(
-    ("settings", "updates"),
-    [
-        (["algorithm.lstm_size=0"], None),
-        ([], 25_600 * 8 // 256),
-        (["algorithm={epochs = 2, batch_size = 4}"], 25_600 * 2 // (4 * 16)),
-        (["stop.train_steps=70"], 70),
-        (["stop={env_steps = 'none', train_steps = 500000}"], 500_000),
-        (["stop.seconds=1.024"], 3072 * 8 // 256),
-    ],
-)
-def test_with_an_lstm_the_rate_falls_over_the_whole_run(settings, updates):
-    own = ["algorithm.lstm_size=8", "stop.env_steps=25600", "env.slow=false", *settings]
-    assert experiments.resolved("Ring-v0", "ppo", *own).config.algorithm.decay_updates == updates
+@pytest.mark.parametrize(("lstm_size", "share"), [(0, 1), (8, 0.55)])
+def test_with_an_lstm_the_rate_falls_as_the_budget_is_used(lstm_size, share):
+    chosen = experiments.resolved("Ring-v0", "ppo", f"algorithm.lstm_size={lstm_size}")
+    trainer = experiments.trainer_with(chosen, {})
+    trainer.follow_schedules(env_steps=7, budget_used=0.5)
+    assert float(trainer.agent.optimizers[0].learning_rate) == pytest.approx(1e-3 * share)

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 from common import flows
-from common.algorithms import _dqn_quantile as quantile
+from common.algorithms.dqn_quantile import agent as quantile
 from common.assembly import advice, layers, resolving, resuming
 from common.config import differences
 from common.models.dense import LayerNormed
@@ -78,15 +78,15 @@ def test_neither_the_gap_nor_the_target_counts_a_forbidden_action():
 
 @pytest.fixture(scope="module")
 def pong():
-    return resolving.look(layers.gather(env=PONG), 600)
+    return resolving.inspect(layers.gather(env=PONG), 600)
 
 
 def fitted(found, *settings):
-    return resolving.fit(layers.gather(env=PONG, assignments=settings), found)
+    return resolving.fit(layers.read(env=PONG, assignments=settings), found).config
 
 
 def test_an_atari_id_learns_as_the_preset_does(pong):
-    preset = resolving.fit(layers.gather("atari_fast", env=PONG), pong)
+    preset = resolving.fit(layers.read("atari_fast", env=PONG), pong).config
     sections = {key.partition(".")[0] for key in differences(fitted(pong), preset)}
     assert sections <= {"eval", "stop", "checkpoint", "publish", "metrics"}
     assert preset.env.kwargs == {"terminal_on_life_loss": True}  # The id picks sticky actions.
@@ -116,12 +116,12 @@ def test_the_same_kwargs_resume_a_run_of_either_recipe(pong, first):
     kwargs = ["env.kwargs.noop_max=5"]
     stored = fitted(pong, *kwargs, *first)
     again = resuming.over_stored(layers.read(env=PONG, assignments=kwargs), stored)
-    assert resolving.fit(again, pong) == stored
+    assert resolving.fit(layers.Given(own=[again]), pong).config == stored
 
 
 def test_the_presets_schedules_follow_its_budget_and_its_ratio(pong):
     own = ["stop.env_steps=64000", "replay.samples_per_insert=16"]
-    config = resolving.fit(layers.gather("atari_fast", env=PONG, assignments=own), pong)
+    config = resolving.fit(layers.read("atari_fast", env=PONG, assignments=own), pong).config
     assert (config.algorithm.decay_updates, config.replay.min_size) == (16_000, 8000)
 
 
@@ -137,8 +137,9 @@ def test_a_slow_simulator_gets_a_short_warm_up_and_more_samples():
 def test_new_manifests_resume_a_run_of_either_recipe(pong, first, kwargs):
     stored, shipped = fitted(pong, *kwargs, *first), fitted(pong, *kwargs)
     given = experiments.as_a_pod_reads(shipped, layers.gather(env=PONG, assignments=kwargs))
-    assert resolving.fit(given.data, pong) == shipped
-    assert resolving.fit(resuming.over_stored(given, stored), pong) == stored
+    assert resolving.fit(given, pong).config == shipped
+    resumed = layers.Given(own=[resuming.over_stored(given, stored)])
+    assert resolving.fit(resumed, pong).config == stored
 
 
 @pytest.mark.parametrize(

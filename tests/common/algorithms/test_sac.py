@@ -2,7 +2,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from common.algorithms import sac
+from common.algorithms.shared import soft_actor
 from common.spaces import Box
 from learner.training.trainer import Trainer
 from tests.learner.training.test_fused import some_items
@@ -16,7 +16,7 @@ def sample(mean, log_std):
     def actor(_):
         return (tf.constant([mean] * 500), tf.constant([log_std] * 500)), ()
 
-    return sac.sample(SPACE, actor, None, [1, 2])
+    return soft_actor.sample(SPACE, actor, None, [1, 2])
 
 
 def test_log_densities_match_tensorflow_probability():

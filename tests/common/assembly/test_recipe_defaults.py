@@ -1,11 +1,11 @@
-"""Which recipe a new run of sac or dqn gets, and how its defaults follow the task."""
+"""How the defaults of sac and dqn follow the task."""
 
 import functools
 
 import pytest
 
 from benchmarks import suite_envs  # noqa: F401
-from common.assembly import advice, command_line, layers, resolving, resuming
+from common.assembly import command_line, layers, resolving, resuming
 from common.config import differences
 from common.environments.inspection import Inspection
 from common.spaces import Box, Discrete, Spaces
@@ -21,28 +21,7 @@ def found(inputs=8, action=Discrete(2), episode_steps=1000):  # noqa: B008
 
 
 def fitted(*settings, **task):
-    return resolving.fit(layers.gather(env="A-v0", assignments=settings), found(**task))
-
-
-@pytest.mark.parametrize(
-    ("settings", "task", "recipe"),
-    [
-        ([], {}, "normalized"),
-        (["algorithm.gamma=0.9", "algorithm.network=flat"], {}, "normalized"),
-        ([], {"action": PUSH}, "normalized"),
-        (["algorithm.recipe=normalized"], {"inputs": PICTURE}, "normalized"),
-        (["algorithm.recipe=classic"], {}, "classic"),
-        (["algorithm.reward_scale=0.1"], {"action": PUSH}, "classic"),
-        (["algorithm.target_update_period=1000"], {}, "classic"),
-        (["algorithm.target_update_tau=1"], {}, "classic"),
-        (["algorithm.loss=huber"], {}, "classic"),
-        (["algorithm.lstm_size=8"], {}, "classic"),
-        (["algorithm.name=dqn", "dataset.uri=episodes"], {}, "classic"),
-        ([], {"inputs": PICTURE}, "classic"),
-    ],
-)
-def test_the_default_is_normalized_unless_a_run_was_made_for_classic(settings, task, recipe):
-    assert fitted(*settings, **task).algorithm.recipe == recipe
+    return resolving.fit(layers.read(env="A-v0", assignments=settings), found(**task)).config
 
 
 def test_every_preset_names_its_recipe():
@@ -51,16 +30,30 @@ def test_every_preset_names_its_recipe():
     assert len(own) >= 10 and all("recipe" in each for each in own)
 
 
-@pytest.mark.parametrize(("preset", "name"), [("pendulum_td3", "sac"), ("cartpole_ppo", "dqn")])
-def test_another_algorithms_preset_gives_the_classic_recipe_too(preset, name):
-    assert layers.gather(preset, algorithm=name)["algorithm"]["recipe"] == "classic"
+@pytest.mark.parametrize(
+    ("preset", "settings", "recipe"),
+    [
+        ("cartpole_ppo", ["algorithm.name=dqn"], "normalized"),
+        ("cartpole_dqn", ["algorithm.recipe=normalized"], "normalized"),
+        ("cartpole_dqn", ["algorithm.name=c51"], ""),
+        ("atari_fast", ["algorithm.name=sac"], "normalized"),
+    ],
+)
+def test_a_preset_takes_another_algorithm_or_recipe(preset, settings, recipe):
+    action = PUSH if "algorithm.name=sac" in settings else Discrete(2)
+    config = resolving.fit(layers.read(preset, assignments=settings), found(action=action)).config
+    assert config.algorithm.recipe == recipe
+    assert config.eval.episodes == layers.gather(preset)["eval"]["episodes"]
 
 
 def test_its_defaults_fit_the_settings_that_are_given_beside_them():
-    own = ["algorithm.target_update_period=100", "algorithm.batch_size=512", "stop.train_steps=900"]
-    config = fitted("algorithm.recipe=normalized", *own)
-    assert (config.algorithm.target_update_tau, config.algorithm.decay_updates) == (1, 900)
-    assert config.replay.samples_per_insert == 256
+    config = fitted("algorithm.target_update_period=100", "algorithm.batch_size=512")
+    assert (config.algorithm.target_update_tau, config.replay.samples_per_insert) == (1, 256)
+    assert fitted("algorithm.target_update_tau=1").algorithm.target_update_period == 128
+
+
+def resumed_from(stored, given):
+    return resolving.fit(layers.Given(own=[resuming.over_stored(given, stored)]), found()).config
 
 
 @pytest.mark.parametrize("first", ["algorithm.recipe=classic", "stop.env_steps=8000"])
@@ -68,8 +61,8 @@ def test_new_manifests_leave_a_stored_run_its_defaults(first):
     stored, later = fitted(first), ["stop.env_steps=2e6", "algorithm.gamma=0.9"]
     shipped = fitted(*later, "learner.accelerated=true")
     given = experiments.as_a_pod_reads(shipped, layers.gather(assignments=later))
-    assert resolving.fit(given.data, found()) == shipped
-    resumed = resolving.fit(resuming.over_stored(given, stored), found())
+    assert resolving.fit(given, found()).config == shipped
+    resumed = resumed_from(stored, given)
     assert differences(stored, resumed).keys() == {"stop.env_steps", "algorithm.gamma"}
 
 
@@ -77,28 +70,18 @@ def test_new_manifests_leave_a_stored_classic_run_its_defaults():
     own = ["algorithm.recipe=classic"]
     stored, shipped = fitted(*own, "algorithm.batch_size=48"), fitted(*own)
     given = experiments.as_a_pod_reads(shipped, layers.gather(assignments=own))
-    assert resolving.fit(resuming.over_stored(given, stored), found()) == stored
+    assert resumed_from(stored, given) == stored
 
 
-def test_new_manifests_leave_a_stored_ppo_run_its_schedule():
-    own = ["algorithm.name=ppo", "algorithm.lstm_size=8"]
-    stored, later = fitted(*own, "stop.env_steps=8000"), [*own, "stop.env_steps=2e6"]
-    shipped = fitted(*later)
-    given = experiments.as_a_pod_reads(shipped, layers.gather(assignments=later))
-    resumed = resolving.fit(resuming.over_stored(given, stored), found())
-    assert resumed.algorithm.decay_updates == stored.algorithm.decay_updates
-    assert resumed.algorithm.decay_updates < shipped.algorithm.decay_updates
-
-
-def test_the_discount_the_warm_up_and_the_schedule_follow_the_episode_and_the_budget():
+def test_the_discount_and_the_warm_up_follow_the_episode_and_the_budget():
     def chosen(config):
         own = config.algorithm
-        return own.gamma, config.replay.min_size, own.decay_updates, config.actor.num_envs
+        return own.gamma, config.replay.min_size, config.actor.num_envs
 
     sac = functools.partial(fitted, action=PUSH)
-    assert chosen(sac("stop.env_steps=4000", episode_steps=200)) == (0.975, 500, 4000, 4)
-    assert chosen(sac("stop.env_steps=100000", episode_steps=None)) == (0.99, 4000, 100_000, 4)
-    assert chosen(fitted("stop.env_steps=20000", episode_steps=60)) == (0.95, 2500, 10_000, 16)
+    assert chosen(sac("stop.env_steps=4000", episode_steps=200)) == (0.975, 500, 4)
+    assert chosen(sac("stop.env_steps=100000", episode_steps=None)) == (0.99, 4000, 4)
+    assert chosen(fitted("stop.env_steps=20000", episode_steps=60)) == (0.95, 2500, 16)
 
 
 @pytest.mark.parametrize(("size", "hold", "n_step"), [(1, 64, 3), (3, 1, 3), (6, 1, 1)])
@@ -168,19 +151,6 @@ def test_its_defaults_give_way_to_the_size_of_the_table_and_of_its_items():
 def test_sac_alone_reuses_samples_where_an_item_holds_few(settings, episode_steps, reuse):
     assert fitted(*settings, action=PUSH, episode_steps=episode_steps).replay.reuse == reuse
     assert fitted(*settings, episode_steps=episode_steps).replay.reuse == 1
-
-
-def test_a_setting_that_it_ignores_is_pointed_out():
-    config = fitted("algorithm.recipe=normalized", "algorithm.reward_scale=0.1")
-    (line,) = advice.about(config, found())
-    assert line.startswith("algorithm.reward_scale has no effect")
-
-
-def test_a_setting_that_brings_the_classic_recipe_is_named():
-    config = fitted("algorithm.reward_scale=0.1")
-    assert "for which algorithm.reward_scale" in advice.about_recipe(config, {"reward_scale"})
-    assert not advice.about_recipe(config, {"reward_scale", "recipe"})
-    assert not advice.about_recipe(fitted("algorithm.gamma=0.9"), {"gamma"})
 
 
 def test_sac_scores_long_episodes_less_often():

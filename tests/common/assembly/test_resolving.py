@@ -1,21 +1,20 @@
-import dataclasses
 import tomllib
 
 import pytest
 
-from common import algorithms
+from common.algorithms import catalogue
 from common.assembly import layers, resolving
 from common.base import registry
 from common.base.errors import ChorusError, UsageError
-from common.config import stored
+from common.config import migrations
 from common.config.stored import ExperimentRecord
 from common.spaces import Box, Discrete
 from tests.support import experiments
 
 
 def resolve(env, *assignments, algorithm=None):
-    data = layers.gather(env=env, algorithm=algorithm, assignments=assignments)
-    return resolving.resolve(data, {}, deadline_seconds=60)
+    given = layers.read(env=env, algorithm=algorithm, assignments=assignments)
+    return resolving.resolve(given, {}, deadline_seconds=60)
 
 
 def test_an_id_alone_gives_an_algorithm_and_a_goal():
@@ -79,8 +78,8 @@ def test_settings_are_checked_together_only_once_the_defaults_fit_the_environmen
 
 def test_a_slip_in_a_registered_algorithms_defaults_is_named(monkeypatch):
     slip = {"replay": {"capacty": 5}}
-    mine = dataclasses.replace(algorithms.get("dqn"), name="mine", defaults=slip)
-    monkeypatch.setitem(registry.algorithms, "mine", mine)
+    monkeypatch.setattr(registry, "algorithms", {})
+    catalogue.register("mine", print, slip)
     with pytest.raises(UsageError, match=r"mine declares.*Did you mean replay\.capacity"):
         resolve("CartPole-v1", algorithm="mine")
 
@@ -88,12 +87,15 @@ def test_a_slip_in_a_registered_algorithms_defaults_is_named(monkeypatch):
 @pytest.mark.parametrize("old", ["ppo", "actor_critic"])
 def test_an_on_policy_runs_config_gives_another_algorithm_a_real_replay(old):
     written = tomllib.loads(resolve("CartPole-v1", algorithm=old).config.to_toml())
-    data = layers.gather(config_file=written, algorithm="dqn")
-    replay = resolving.resolve(data, {}, 60).config.replay
+    given = layers.read(config_file=written, algorithm="dqn")
+    replay = resolving.resolve(given, {}, 60).config.replay
     assert replay.capacity >= 100_000 and replay.min_size > 100 and replay.samples_per_insert
 
 
 def test_a_line_taken_out_of_a_games_config_means_the_default():
     old = {"format": 1, "env": {"id": "ALE/Pong-v5", "worker_index_kwarg": "none"}}
     new = old | {"env": old["env"] | {"isolated": False}}
-    assert [bool(stored.migrated(each)["env"].get("raw")) for each in (old, new)] == [True, False]
+    assert [bool(migrations.of_file(each)["env"].get("raw")) for each in (old, new)] == [
+        True,
+        False,
+    ]

@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from common import algorithms, config
+from common import config
+from common.algorithms import catalogue
 from common.assembly import layers
 from common.base.errors import UsageError
 from common.config import reading, toml_text
@@ -18,7 +19,7 @@ def test_a_resolved_preset_reads_back_unchanged(name):
     assert reading.from_data(toml_text.parse(resolved.to_toml(), "test")) == resolved
 
 
-@pytest.mark.parametrize("name", algorithms.names())
+@pytest.mark.parametrize("name", catalogue.names())
 def test_every_algorithm_has_valid_defaults(name):
     data = {"env": {"id": "Any-v0"}, "algorithm": {"name": name.upper()}}
     assert reading.from_data(data).algorithm.name == name

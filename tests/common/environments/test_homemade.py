@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from actor.episodes import NoScore, play
-from common.assembly import layers, memory, resolving
+from common.assembly import layers, resolving
 from common.base.errors import UsageError
 from common.environments import factory
 from common.environments.batch import EnvironmentFailure
@@ -52,7 +52,7 @@ def test_observations_that_the_user_leaves_unscaled_get_a_warning(said):
 @pytest.mark.parametrize("algorithm", ["dqn", "c51", "ppo", "actor_critic"])
 def test_a_wide_observation_gets_a_call_that_fits(algorithm):
     chosen = resolved("Measured-v0", algorithm, "env.kwargs.kind=wide", "env.slow=false")
-    assert 32 << 20 < memory.call_bytes(chosen) <= 256 << 20
+    assert 32 << 20 < chosen.call_bytes <= 256 << 20
 
 
 def test_forks_share_no_generator_from_an_import():
@@ -131,7 +131,7 @@ def test_a_mask_that_is_offered_is_found(unrelated):
 def test_a_run_from_before_a_mask_was_found_keeps_its_inputs_and_seeds_no_new_one():
     data, old = layers.gather(env="Doors-v0"), resolved("Plain-v0", "dqn").spaces
     old = msgspec.structs.replace(old, mask_checked=False)
-    resumed = resolving.look(data, 600, old, resumes=True)
+    resumed = resolving.inspect(data, 600, old, resumes=True)
     assert resumed.spaces == old and "cannot be applied" in resumed.faults[0]
     with pytest.raises(UsageError, match="mask that cannot be applied"):
         resolving.resolve(data, {}, 600, old)

@@ -106,7 +106,7 @@ def test_a_reset_without_a_mask_refuses_a_new_run_but_a_stored_one_goes_on():
     chosen = resolved("Gate-v0", "dqn", gate("good", 0))
     stored = msgspec.structs.replace(chosen.spaces, mask_checked=False)
     data = layers.gather(env="Gate-v0", assignments=[late])
-    assert resolving.look(data, 600, stored, resumes=True).spaces == stored
+    assert resolving.inspect(data, 600, stored, resumes=True).spaces == stored
     assert play(dataclasses.replace(chosen, spaces=stored), late) == LENGTH
 
 

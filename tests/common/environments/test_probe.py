@@ -22,7 +22,7 @@ def resolve(
     members = {"reset": lambda self, seed=None, options=None: (returns, info or {}), "step": step}
     spaced = {"observation_space": observation_space, "action_space": action_space}
     chorus.register_environment("Odd-v0", type("Odd", (gymnasium.Env,), members | spaced | methods))
-    return resolving.resolve(layers.gather(env="Odd-v0", algorithm=algorithm), {}, 60)
+    return resolving.resolve(layers.read(env="Odd-v0", algorithm=algorithm), {}, 60)
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,9 @@ def test_weights_undo_the_bias_within_each_batch():
 
 def test_the_exponent_rises_in_a_line_and_stays():
     replay = experiments.make("Ring-v0", "dqn", "replay.importance_steps=100").config.replay
-    assert [replay.importance_exponent(n) for n in (0, 50, 999)] == pytest.approx([0.4, 0.7, 1])
+    assert [replay.importance_exponent(n, 0.9) for n in (0, 50, 999)] == pytest.approx(
+        [0.4, 0.7, 1]
+    )
 
 
 def test_a_weight_scales_the_update_and_not_the_priority():

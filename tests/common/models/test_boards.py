@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from common.models import boards, networks
+from common.models import boards, dense
 from common.spaces import Box
 
 
@@ -17,7 +17,7 @@ from common.spaces import Box
 )
 def test_the_windows_are_a_convolution(shape, to_channels_last):
     random = np.random.default_rng(0)
-    layer = boards.Windows(Box(shape, "int8"), "own", networks.initializers(random))
+    layer = boards.Windows(Box(shape, "int8"), "own", dense.initializers(random))
     given = random.normal(size=(3, *shape)).astype(np.float32)
     found = tf.function(layer, jit_compile=True)(given)
     kernel = layer.kernel.numpy().reshape(4, 4, -1, layer.units)

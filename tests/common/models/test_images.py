@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from common.algorithms import _q_learning as q_learning
-from common.algorithms import dqn
+from common.algorithms.dqn_classic import config as dqn
+from common.algorithms.shared import q_learning
 from common.models import images, networks, recurrent
 from common.spaces import Box, Discrete, Spaces
 

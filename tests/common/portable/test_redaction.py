@@ -140,7 +140,7 @@ def test_a_reference_from_python_resolves_at_any_depth_and_is_stored_as_it_is(be
 @pytest.mark.parametrize("python", [None, sys.executable])
 def test_the_process_that_makes_the_environment_reads_the_variable(python, monkeypatch, capfd):
     imports.load([vault_env.__file__] if python else [], python)
-    chosen = resolving.resolve(layers.gather(env="Vault-v0", assignments=VAULT), {}, 600)
+    chosen = resolving.resolve(layers.read(env="Vault-v0", assignments=VAULT), {}, 600)
     in_workers = dataclasses.replace(chosen.config.env, workers=1)
     batch = factory.make_batch(in_workers, chosen.spaces, 1, 0)
     batch.reset()

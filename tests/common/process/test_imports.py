@@ -118,5 +118,5 @@ def test_code_that_loads_when_the_environment_is_made_has_a_digest_too(tmp_path)
     for edit in ("", "# edited"):
         source = f"from gymnasium.envs.classic_control import CartPoleEnv {edit}"
         (tmp_path / "my_reward.py").write_text(source)
-        found.append(resolving.resolve(layers.gather(env="Late-v0"), digests, 60).imports)
+        found.append(resolving.resolve(layers.read(env="Late-v0"), digests, 60).imports)
     assert imports.changed(*found) == ["my_reward"]

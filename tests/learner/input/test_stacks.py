@@ -137,7 +137,7 @@ def test_the_learner_rebuilds_the_stacks_that_the_actor_saw(
     ],
 )
 def test_frames_are_stored_once_only_where_the_stack_is_certain(env, assignments, once):
-    chosen = resolving.resolve(layers.gather(env=env, assignments=assignments), {}, 60)
+    chosen = resolving.resolve(layers.read(env=env, assignments=assignments), {}, 60)
     assert (chosen.stored_stack is not None) == chosen.config.replay.frames_once == once
 
 

@@ -10,9 +10,11 @@ import pytest
 import tensorflow as tf
 
 from actor.policy import BatchPolicy
-from common import algorithms, flows, settings
+from common import flows, settings
+from common.algorithms import catalogue
 from common.base import registry
 from common.base.errors import UsageError
+from common.config import reading
 from common.config.experiment import Experiment
 from common.models.policies import Behaviour, Situation
 from common.process import runtime
@@ -38,7 +40,7 @@ TELLING = {
     "unroll_steps": 3,
 }
 
-NAMES = [*algorithms.names(), "dqn+lstm", "actor_critic+lstm", "bcq+box", "cql+box"]
+NAMES = [*catalogue.names(), "dqn+lstm", "actor_critic+lstm", "bcq+box", "cql+box"]
 NAMES += ["dqn+normalized", "sac+normalized", "dqn+quantile"]
 # A checkpoint may lack these, which the data then fills in.
 FILLED_IN = [
@@ -58,13 +60,14 @@ def experiment(name, *assignments):
     name, box, _ = name.partition("+box")
     name, normalized, _ = name.partition("+normalized")
     name, quantile, _ = name.partition("+quantile")
-    algorithm = algorithms.get(name)
+    recipe = {"recipe": (normalized or quantile)[1:]} if normalized or quantile else {}
+    algorithm = reading.algorithm_in({"name": name, **recipe})
     own = settings.fields(algorithm.settings)
     return experiments.make(
         ENVS[Box if box else algorithm.action_spaces[0]],
         name,
         *[f"algorithm.{key}={value}" for key, value in TELLING.items() if key in own],
-        f"learner.updates_per_call={K}",
+        *[f"learner.updates_per_call={K}"] * (not algorithm.settings.on_policy),
         f"algorithm.batch_size={4 if name == 'actor_critic' else 16}",
         *["algorithm.lstm_size=4"] * bool(recurrent),
         *["algorithm.recipe=normalized"] * bool(normalized),

@@ -10,11 +10,11 @@ from tf_agents.policies import TFPolicy
 from tf_agents.trajectories import PolicyStep, Trajectory
 from tf_agents.utils import common
 
-from common.algorithms import _q_learning as q_learning
-from common.algorithms import sac
+from common.algorithms.sac_classic import agent as sac
+from common.algorithms.shared import q_learning
 from common.base import seeds
 from common.models import policies, specs
-from common.models.networks import make_critic
+from common.models.networks import make_critics
 from common.spaces import Box, Spaces
 from learner.input import transitions
 from learner.training.trainer import Diverged, Trainer
@@ -124,8 +124,8 @@ def test_fused_sac_updates_equal_stock_ones_given_the_same_noise():
     # Chorus scales actions to [-1, 1] for critics and entropy, so the stock agent gets them so.
     unit = Spaces(chosen.spaces.observation, Box((1,), "float32", (-1,), (1,)))
     actor = sac.make_policies(settings, unit, 0).network
-    names = ["critic_1", "critic_2", "target_critic_1", "target_critic_2"]
-    critics = [make_critic(settings, unit, 0, name, None) for name in names]
+    online, targets = make_critics(settings, unit, 0, ["critic_1", "critic_2"], None)
+    critics = [*online, *targets]
     stock = sac_agent.SacAgent(
         specs.time_step_spec(unit),
         specs.action_spec(unit),

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from common import algorithms, settings
+from common import settings
+from common.algorithms import catalogue
 from common.base import registry
 from common.config import SECTIONS
 from common.models import networks, optimizers
@@ -21,7 +22,9 @@ from tests.support.experiments import resolved
 @pytest.mark.parametrize("name", ["sac", "td3", "ddpg"])
 def test_without_hidden_layers_a_critic_still_bends_with_the_action(said, name):
     chosen = resolved("Pendulum-v1", name, "algorithm.hidden_sizes=[]", "env.slow=false")
-    critic = networks.make_critic(chosen.config.algorithm, chosen.spaces, 0, "critic", None)
+    (critic,), _ = networks.make_critics(
+        chosen.config.algorithm, chosen.spaces, 0, ["critic"], None
+    )
     low, middle, high = critic((tf.ones([3, 3]), tf.constant([[-2.0], [0.0], [2.0]])))[0].numpy()
     assert abs(low + high - 2 * middle) > 1e-3 and "critic_hidden_sizes" in said()
 
@@ -79,7 +82,7 @@ def test_one_wild_value_does_not_flatten_a_normaliser():
     assert 0.4 < normalizer(rows).numpy().std() < 1.1
 
 
-@pytest.mark.parametrize("name", algorithms.built_in())
+@pytest.mark.parametrize("name", [name for name in catalogue.names() if name != "random"])
 def test_advice_names_only_settings_that_the_algorithm_has(name):
     config = experiment(name).config
     named = re.findall(

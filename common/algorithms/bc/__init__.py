@@ -1,0 +1,1 @@
+"""Behaviour cloning: the policy that makes the logged actions likeliest."""

@@ -1,0 +1,20 @@
+"""The policies and the update of `bc`."""
+
+import tensorflow as tf
+
+from common.algorithms.bc.config import Settings
+from common.algorithms.shared import offline
+from common.algorithms.training import Agent, Training
+from common.models.policies import Policies
+from common.spaces import Spaces
+
+make_policies = offline.actor_policies
+
+
+def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training: Training) -> Agent:
+    actor = policies.network
+
+    def losses(batch: offline.Batch) -> dict[str, tf.Tensor]:
+        return {"actor_loss": -actor(batch.o_tm1, training=True).log_prob(batch.a_tm1)}
+
+    return offline.descend(losses, {"actor_loss": [actor.network]}, [], settings, spaces, training)

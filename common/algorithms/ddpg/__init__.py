@@ -1,0 +1,1 @@
+"""Deep deterministic policy gradient (Lillicrap et al., 2016): an actor that climbs one critic."""

@@ -1,0 +1,1 @@
+"""DQN's `normalized` recipe: categorical values with batch norm, on rewards of a fixed scale."""

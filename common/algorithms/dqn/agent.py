@@ -1,0 +1,153 @@
+"""The policies and the update of DQN's `normalized` recipe."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from common.algorithms.dqn.config import Settings
+from common.algorithms.shared import q_learning
+from common.algorithms.shared.options import FINAL_RATE
+from common.algorithms.training import Agent, Training
+from common.base import schedules
+from common.models import categorical, holding, networks, normalized
+from common.models.choices import Choices
+from common.models.policies import Behaviour, Decision, Policies, Situation, uniform
+from common.models.reward_scale import RewardScale, of_all_devices
+from common.spaces import Spaces
+
+_UNREWARDED = "unrewarded"
+
+
+def make_network(
+    settings: Settings,
+    spaces: Spaces,
+    seed: int,
+    name: str,
+    normalizer: Any,
+    *,
+    trained: bool = True,
+) -> Any:
+    layers = normalized.layers(tracks=trained)
+    return q_learning.make_network(
+        settings,
+        spaces,
+        seed,
+        name,
+        normalizer,
+        (categorical.ATOMS,),
+        layers=layers,
+        trained=trained,
+    )
+
+
+def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
+    """Until the learner has seen rewards differ, its values mean nothing, and epsilon stays up."""
+    normalizer = networks.make_normalizer(settings, spaces)
+    network = make_network(settings, spaces, seed, "q", normalizer)
+    greedy = q_learning.greedy_in(
+        spaces, lambda seen: categorical.mean(network(seen)[0], categorical.support())
+    )
+    plain = q_learning.epsilon_greedy_policies(settings, spaces, network, normalizer, greedy)
+    ((epsilon, _),) = plain.schedules
+    first = tf.VariableAggregation.ONLY_FIRST_REPLICA
+    unrewarded = tf.Variable(1.0, trainable=False, name=_UNREWARDED, aggregation=first)
+
+    def share(now: Situation) -> tf.Tensor:
+        at_least = unrewarded * settings.epsilon_start
+        return tf.maximum(q_learning.epsilon_of_each(settings, epsilon, now), at_least)
+
+    held = _holding(settings, spaces, greedy, share)
+    return dataclasses.replace(plain, variables=(*plain.variables, unrewarded), held=held)
+
+
+def _holding(
+    settings: Settings,
+    spaces: Spaces,
+    greedy: Behaviour,
+    share_in: Callable[[Situation], tf.Tensor],
+) -> Behaviour:
+    """Repeats each random action (Dabney et al., 2021), on that share of all steps.
+
+    A car needs a long push, but a key needs the right few actions in turn. So it repeats them in
+    only half of the episodes. The state is the action, its steps left, and 1 in an episode that
+    repeats or -1 in one that does not. A mask may end a repeat early.
+    """
+    options = Choices(spaces)
+    mean = sum(k * p for k, p in enumerate(schedules.hold_chances(settings.hold_steps), 1))
+
+    def decide(now: Situation) -> Decision:
+        held, left, kind = tf.unstack(now.state, 3, axis=1)
+        draw, length, coin = tf.unstack(uniform([3, tf.size(left)], now.seed), 3)
+        kind = tf.where(tf.equal(kind, 0), tf.where(coin < 0.5, 1.0, -1.0), kind)
+        length = tf.where(kind > 0, holding.steps(length, settings.hold_steps), 1.0)
+        held, share = tf.cast(held, tf.int64), share_in(now)
+        allowed = tf.cast(options.allowed(now.observation)[:, 0], tf.float32)
+        goes_on = left * q_learning.value_of(allowed, held) > 0
+        starts = draw < share / (share + tf.where(kind > 0, mean, 1.0) * (1 - share))
+        other = tf.where(goes_on, held, options.at_random(now.observation, -1 - now.seed))
+        left = tf.where(goes_on, left, tf.where(starts, length, 0.0))
+        action = tf.where(left > 0, other, greedy(now).action)
+        state = [tf.cast(action, tf.float32), tf.nn.relu(left - 1), kind]
+        return Decision(action, tf.stack(state, 1))
+
+    return Behaviour(decide, 3)
+
+
+def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training: Training) -> Agent:
+    online = policies.network
+    (unrewarded,) = (each for each in policies.variables if each.name == f"{_UNREWARDED}:0")
+    target = make_network(
+        settings, spaces, training.seed, "target_q", policies.normalizer, trained=False
+    )
+    scale = RewardScale(settings.gamma, settings.n_step, training.replay_steps)
+
+    def loss(batch: Any) -> tuple[tf.Tensor, tf.Tensor]:
+        """Z(o_tm1, a_tm1) <- r_t - k * gap_tm1 + discount_t * Z'(o_t, the best a_t)"""
+        (_, _, _, o_tm1), (a_tm1, _, _), (_, r_t, discount_t, o_t) = batch
+        z, both = categorical.support(), normalized.together(o_tm1, o_t)
+        logits_tm1, logits_t = tf.split(online(both, training=True)[0], 2)
+        if settings.advantage_learning:
+            target_tm1, target_t = tf.split(target(both, training=True)[0], 2)
+            gap_tm1 = q_learning.gap(spaces, categorical.mean(target_tm1, z), o_tm1, a_tm1)
+        else:
+            target_t, gap_tm1 = target(both, training=True, half=1)[0], 0.0
+        q_t = categorical.mean(logits_t if settings.double else target_t, z)
+        p_t = tf.nn.softmax(
+            categorical.of_action(target_t, q_learning.best_action(spaces, q_t, o_t))
+        )
+        shift, factor = r_t - settings.advantage_learning * gap_tm1, settings.gamma * discount_t
+        wanted = categorical.moved(p_t, shift, factor, on_cpu=training.on_cpu)
+        taken = categorical.of_action(logits_tm1, a_tm1)
+        q_tm1, projected = categorical.mean(taken, z), tf.reduce_sum(wanted * z, 1)
+        weights = scale.weights(q_tm1, shift, factor * tf.reduce_sum(p_t * z, 1), projected)
+        return weights * categorical.loss(wanted, taken)[0], tf.abs(projected - q_tm1)
+
+    rate = training.falling_rate(settings.learning_rate, FINAL_RATE, settings.decay_updates)
+    agent = q_learning.descend(loss, "td_error", settings, online, target, training, rate)
+
+    def train(batch: Any, weights: tf.Tensor) -> Any:
+        after = batch.next_time_step
+        unrewarded.assign(unrewarded * _all_alike(after, weights, settings.gamma))
+        after = after._replace(reward=scale(after.reward, after.discount, weights))
+        return agent.train(batch._replace(next_time_step=after), weights)
+
+    return dataclasses.replace(
+        agent,
+        train=train,
+        variables=[*agent.variables, *scale.variables],
+        metrics={**agent.metrics, "reward_unit": lambda _: scale.unit()},
+        single_steps=scale.single_steps,
+        unit_variables=scale.variables,
+    )
+
+
+def _all_alike(after: Any, weights: tf.Tensor, gamma: float) -> tf.Tensor:
+    """1 if the same reward at every step, for ever, explains all the transitions, and else 0."""
+    for_ever = after.reward / tf.maximum(1 - gamma * after.discount, 1e-6)
+    for_ever, weights = of_all_devices(for_ever, weights)
+    highest, minus_lowest = (
+        tf.reduce_max(tf.where(weights > 0, each, tf.float32.min)) for each in (for_ever, -for_ever)
+    )
+    return tf.cast(highest + minus_lowest <= 1e-3 * tf.abs(highest), tf.float32)

@@ -1,0 +1,51 @@
+"""The settings and defaults of DQN's `normalized` recipe."""
+
+import dataclasses
+
+from common.algorithms.declaration import (
+    Algorithm,
+    Defaults,
+    Task,
+)
+from common.algorithms.shared import normalized_defaults, options
+from common.algorithms.shared.q_settings import QSettings
+from common.settings import unused
+from common.spaces import MASK, Box, Discrete, leaves
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings(QSettings):
+    recipe: str = options.recipe("normalized")
+    normalize_observations: bool = True
+    target_update_period: int = 1
+    target_update_tau: float = 0.02
+    reward_scale: float = unused(1.0)
+    hold_steps: int = options.hold_steps(128)
+    decay_updates: int = options.decay_updates()
+    advantage_learning: float = options.advantage_learning(0.0)
+
+
+def task_defaults(task: Task, settings: Settings) -> Defaults:
+    defaults = normalized_defaults.for_task(task, settings, updates_a_step=0.5)
+    seen = [leaf for path, leaf in leaves(task.spaces.observation) if path != (MASK,)]
+    measured = any(isinstance(leaf, Box) and leaf.dtype.startswith("float") for leaf in seen)
+    if not (measured or task.large_images):
+        # As in a grid, where a wasted step costs little, and later actions would blur that.
+        defaults |= {"algorithm.n_step": 1, "algorithm.advantage_learning": 0.8}
+        defaults |= {} if task.episode_steps else {"algorithm.gamma": 0.95}
+    # The target moves a little at each update, or all the way now and then.
+    if settings.target_update_period > 1:
+        defaults["algorithm.target_update_tau"] = 1.0
+    if settings.target_update_tau == 1:
+        defaults["algorithm.target_update_period"] = QSettings.target_update_period
+    return defaults
+
+
+ALGORITHM = Algorithm(
+    name="dqn",
+    settings=Settings,
+    action_spaces=(Discrete,),
+    task_defaults=task_defaults,
+    defaults={"learner.updates_per_call": 16},
+    gives_errors=True,
+)

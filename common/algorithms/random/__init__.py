@@ -1,0 +1,1 @@
+"""Uniformly random actions: a baseline score, and a check of the plumbing."""

@@ -1,0 +1,71 @@
+"""The defaults that the `normalized` recipes of `sac` and `dqn` share."""
+
+import math
+
+from common.algorithms.declaration import (
+    AlgorithmSettings,
+    Defaults,
+    Task,
+)
+from common.algorithms.shared import usual_defaults
+from common.spaces import Box, leaves
+
+_HORIZONS = 5  # In an episode.
+_FEW_INPUTS, _MANY_INPUTS = 6, 64
+_WARM_UP_ACTIONS = 40  # The fewest that it tries, however long it holds each.
+_FEW_TO_HOLD = 2  # With more joints, a long push throws a body over, and it learns to move so.
+_MOST_COPIES = 16
+_STEPS_UNDER_WAY = 4000  # In one episode of each copy.
+
+
+def for_task(task: Task, settings: AlgorithmSettings, updates_a_step: float) -> Defaults:
+    """`updates_a_step` is the recipe's rate for a quick task on a CPU."""
+    defaults = usual_defaults.by_kind(task) | {"algorithm.gamma": _discount(task)}
+    if task.large_images:
+        return defaults
+    updates_a_step *= usual_defaults.SLOW_SAMPLES if task.slow else 2 if task.accelerated else 1
+    defaults |= usual_defaults.warm_up(task, 4000, slow=task.slow)
+    hold = min(defaults["replay.min_size"] // _WARM_UP_ACTIONS, 64)
+    defaults |= {
+        "algorithm.batch_size": 256 if task.accelerated else 128,
+        "algorithm.hidden_sizes": (_width(task),) * 2,
+        # Adam moves each weight by the rate, and so turns a wider unit further.
+        "algorithm.learning_rate": min(1e-3, 0.256 / max(settings.hidden_sizes, default=1)),
+        "actor.warm_up_hold_steps": hold if action_size(task) <= _FEW_TO_HOLD else 1,
+        "replay.samples_per_insert": settings.batch_size * updates_a_step,
+    }
+    if not task.slow:
+        defaults["actor.num_envs"] = copies = _copies(task)
+        if isinstance(task.spaces.action, Box):  # An item has one sequence from each copy.
+            defaults["replay.reuse"] = _MOST_COPIES // copies
+    return defaults
+
+
+def action_size(task: Task) -> int:
+    return task.spaces.action.size if isinstance(task.spaces.action, Box) else 1
+
+
+def _episode_steps(task: Task) -> int:
+    return task.episode_steps or 1000
+
+
+def _discount(task: Task) -> float:
+    """It looks a fifth of an episode ahead, but for at least 20 steps and at most 100."""
+    return round(min(max(1 - _HORIZONS / _episode_steps(task), 0.95), 0.99), 4)
+
+
+def _copies(task: Task) -> int:
+    """More make replay cheaper, but leave each fewer episodes in which to try a better policy."""
+    under_way = min(_STEPS_UNDER_WAY, task.budget // 4)
+    return 2 ** int(math.log2(min(max(under_way // _episode_steps(task), 4), _MOST_COPIES)))
+
+
+def _width(task: Task) -> int:
+    """Doubling it saves steps, but costs a CPU more time than that unless steps are slow."""
+    parts = [leaf for _, leaf in leaves(task.spaces.observation)]
+    inputs = sum(leaf.size if isinstance(leaf, Box) else sum(leaf.counts) for leaf in parts)
+    if inputs <= _FEW_INPUTS:
+        return 128 if isinstance(task.spaces.action, Box) or task.accelerated else 64
+    if task.accelerated:
+        return 512 if inputs >= _MANY_INPUTS else 256
+    return 256 if task.slow and inputs >= _MANY_INPUTS else 128

@@ -1,0 +1,107 @@
+"""Reads the configs that earlier releases stored, so that they mean what they meant then.
+
+A run stores every setting that it has, so a later change of a default never reaches it. A setting
+that is added later needs a line here, and a new `FORMAT`.
+"""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+from common import settings
+from common.algorithms import catalogue
+from common.base.errors import UsageError
+from common.config import FORMAT, env_ids, reading, unused_keys
+from common.portable import bundle, tags
+
+# By format: what an older config means if it lacks these. Never change a value.
+_ADDED: dict[int, dict[str, Any]] = {
+    4: {
+        "env.isolated": "none",
+        "env.close_timeout_seconds": 60.0,
+        "env.competitive": "none",
+        "algorithm.recipe": "classic",
+        "algorithm.critic_hidden_sizes": [],
+        "algorithm.clip_observations": True,
+        "actor.warm_up_hold_steps": 1,
+        "replay.hindsight_goals": 0,
+        "replay.reuse": 1,
+        "learner.accelerated": False,
+        "eval.fresh_envs": "none",
+        "eval.tolerance": 0.0,
+    }
+}
+_ADDED_TO_PPO = {
+    "algorithm.clip_globally": False,
+    "algorithm.lstm_size": 0,
+    "algorithm.unroll_steps": 16,
+    "algorithm.decay_updates": "none",
+}
+
+
+def of_run(data: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A config that a run stored, in today's format."""
+    version = reading.read_format(data)
+    if version == FORMAT:
+        return data
+    values = settings.flattened(data)
+    for since, added in _ADDED.items():
+        values = added | values if version < since else values
+    if values.get("algorithm.name") == "ppo" and version < 4:
+        values = _ADDED_TO_PPO | values
+    if env_ids.atari_game(str(values.get("env.id"))):
+        values = {"env.raw": True} | values  # Before this setting, games were taken as they come.
+    unused = unused_in(values)  # Before format 4, a config held those too.
+    return settings.nested(
+        {k: v for k, v in values.items() if k not in unused} | {"format": FORMAT}
+    )
+
+
+def of_file(data: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A config file. If a run wrote it, any setting that it lacks was added since or taken out."""
+    env = reading.section_data(data, "env")
+    if "format" not in data or "worker_index_kwarg" not in env:
+        return data
+    # env.isolated is newer than env.raw, so that was taken out.
+    return of_run({**data, "env": {"raw": False, **env}} if "isolated" in env else data)
+
+
+def unused_in(values: Mapping[str, Any]) -> set[str]:
+    """The keys that earlier releases took for the run with these `values`, and made no use of."""
+    name = str(values.get("algorithm.name")).strip().casefold()
+    offline = reading.read_dataset(settings.nested(values)).offline
+    known = name in catalogue.names()  # The --imports may not have run yet.
+    recipes = catalogue.recipes(name) if known else {}
+    kinds = {recipe: each.settings for recipe, each in recipes.items()}
+    kinds = kinds or {"": catalogue.RegisteredSettings}
+    kind = kinds.get("") or kinds.get(str(values.get("algorithm.recipe")).casefold())
+    if kind is None:  # Reading the config explains that.
+        return set()
+    others = {field for each in kinds.values() for field in settings.fields(each)}
+    unused = {f"algorithm.{field}" for field in others - settings.fields(kind).keys()}
+    return unused | unused_keys(kind, offline=offline).keys()
+
+
+def kwargs_as_stored(kwargs: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The values that format 1 made of the same `chorus.train` call, which its run goes on with."""
+    kept: dict[str, Any] = {}
+    for key in kwargs.keys() & stored.keys():
+        with contextlib.suppress(UsageError):
+            tagged = tags.any_in(kwargs[key]) and not tags.any_in(kwargs[key], [tags.ENV])
+            if tagged and not tags.any_in(stored[key]):
+                then = _in_format_1(tags.decode(kwargs[key], bundle.find_object))
+                kept |= {key: stored[key]} if then == stored[key] else {}
+    return kept
+
+
+def _in_format_1(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {str(key): _in_format_1(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_in_format_1, value))
+    if value is None:
+        return settings.NONE
+    if not isinstance(value, bool | int | float | str):
+        return value if hasattr(value, "isoformat") else NotImplemented
+    return value

@@ -1,0 +1,83 @@
+"""The defaults that follow the task: those of the algorithm, and those that hold for any."""
+
+import math
+from collections.abc import Iterator
+
+from common import settings
+from common.algorithms import catalogue
+from common.algorithms.declaration import Defaults, Task
+from common.base import registry
+from common.config import Config
+from common.config.sections import Replay
+
+_REPLAY_BYTES = 2 << 30
+_WORKERS = 8  # Processes, for a slow simulator or for copies that must be kept apart.
+_GAMES_FOR_A_TOLERANCE = 200  # With fewer, a poor score is within a few errors of any.
+
+
+def layers(task: Task, config: Config) -> Iterator[tuple[str, Defaults]]:
+    """Each with its reason, for the user. A later one wins."""
+    algorithm = catalogue.of(config.algorithm)
+    scalable = not algorithm.registered
+    if task.users_own and scalable and config.algorithm.network in registry.BUILT_IN_NETWORKS:
+        # No short inspection can tell the size of a value that is rare.
+        yield "your own environment", {"algorithm.normalize_observations": True}
+    row_bytes = task.spaces.step_bytes + algorithm.info_bytes(config.algorithm, task.spaces)
+    if (fits := max(2000, _REPLAY_BYTES // row_bytes)) < Replay().capacity:
+        yield "large observations", {"replay.capacity": int(float(f"{fits:.1g}"))}
+    yield "", algorithm.task_defaults(task, config.algorithm)
+    if task.slow:
+        yield "a slow simulator", {"env.workers": min(_WORKERS, config.actor.num_envs)}
+    if task.has_goals and not (task.offline or config.algorithm.on_policy):
+        yield "goals", _for_goals(task, config, registered=algorithm.registered)
+    if task.spaces.agents:
+        yield "several agents", _for_a_game(task, config)
+    if task.large_values and scalable:
+        yield "large values", {"algorithm.normalize_observations": True}
+    if config.env.isolated:
+        yield "isolated copies", {"actor.num_envs": _WORKERS}
+    # Stock clients read and write whole observations.
+    if task.spaces.frame is not None and not config.for_stock_clients:
+        yield "stacked frames", {"replay.frames_once": True}
+    yield "its family", settings.flattened(task.family_defaults)
+    if not config.env.id:
+        yield "no environment", {"eval.episodes": 0}
+
+
+def within_replay(defaults: Defaults, config: Config) -> Defaults:
+    """Those of `defaults` that must give way to the size of the table and of its items."""
+    replay = config.replay
+    return {
+        "replay.min_size": min(defaults["replay.min_size"], replay.capacity),
+        "replay.reuse": 1
+        if replay.prioritized or config.for_stock_clients
+        else defaults["replay.reuse"],
+        "actor.num_envs": math.lcm(defaults["actor.num_envs"], replay.sequences_per_item or 1),
+    }
+
+
+def _for_goals(task: Task, config: Config, *, registered: bool) -> Defaults:
+    if config.for_stock_clients:  # Beside relabelled items, their steps would be miscounted.
+        return {}
+    # Later steps were chosen for another goal, so a sum of their rewards would mislead.
+    defaults: Defaults = {"algorithm.n_step": 1, "replay.hindsight_goals": 4}
+    if config.replay.hindsight_goals and not (task.episode_steps or registered):
+        # With a long horizon, a crash looks better than a slow way to the goal.
+        defaults["algorithm.gamma"] = 0.95
+    return defaults
+
+
+def _for_a_game(task: Task, config: Config) -> Defaults:
+    """A held action would pass from one agent to the next. A win or a loss takes many games."""
+    defaults: Defaults = {"actor.warm_up_hold_steps": 1}
+    if not (task.slow or task.large_images):
+        defaults |= {
+            "actor.num_envs": 32,
+            "eval.episodes": 256 if task.competitive else 32,
+            "eval.interval_env_steps": 25_000,
+        }
+    many = config.eval.episodes >= _GAMES_FOR_A_TOLERANCE
+    if task.competitive and not task.has_opponent and many:
+        # Random play cannot tell good policies apart, and a later one has fewer weak spots.
+        defaults["eval.tolerance"] = 4.0
+    return defaults
