@@ -17,7 +17,6 @@ NONE = "none"  # TOML has no null.
 _NONE_WORDS = {NONE, "null", "off"}
 _BOOLEAN_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _LARGEST_INTEGER = 2**53
-_hints: Any = functools.cache(typing.get_type_hints)
 
 
 def setting(
@@ -66,6 +65,14 @@ def _fields(kind: type) -> dict[str, dataclasses.Field]:
     return declared
 
 
+@functools.cache
+def hints(kind: Any) -> dict[str, Any]:
+    """The type of each setting."""
+    return {
+        name: hint for name, hint in typing.get_type_hints(kind).items() if name in fields(kind)
+    }
+
+
 def flattened(data: Mapping[str, Any]) -> dict[str, Any]:
     """Values by section, as values by dotted key."""
     flat: dict[str, Any] = {}
@@ -86,10 +93,10 @@ def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
 
 def read_section(kind: type[T], prefix: str, data: Mapping[str, Any]) -> T:
     """Builds `kind` from `data`, whose keys the caller has checked."""
-    hints, known = _hints(kind), fields(kind)
+    known, hint = fields(kind), hints(kind)
     return kind(
         **{
-            name: read_value(f"{prefix}.{name}", value, hints[name], known[name].metadata)
+            name: read_value(f"{prefix}.{name}", value, hint[name], known[name].metadata)
             for name, value in data.items()
         }
     )

@@ -133,7 +133,7 @@ def _for_last_run(layers: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]
         if not (isinstance(first.get("name"), str) and isinstance(last["name"], str)):
             continue
         # One that names no recipe was meant for whichever it gets.
-        gone = _keys({**last, **first}, layer) - _keys(last, whole)
+        gone = {key for key, _ in _keys({**last, **first}, layer) - _keys(last, whole)}
         if str(first.get("recipe")) in _recipes(first).keys() - _recipes(last).keys():
             gone.add("algorithm.recipe")
         if gone:
@@ -149,9 +149,12 @@ def _recipes(section: Mapping[str, Any]) -> dict[str, type]:
     return {key: each.settings for key, each in catalogue.recipes(section["name"]).items()}
 
 
-def _keys(section: Mapping[str, Any], data: Mapping[str, Any]) -> set[str]:
-    """Those of the recipe that the `algorithm` section names, or else of all its recipes."""
+def _keys(section: Mapping[str, Any], data: Mapping[str, Any]) -> set[tuple[str, Any]]:
+    """Those of the recipe that the `algorithm` section names, or else of all its recipes.
+
+    Each has its type, since two algorithms may mean different things by one name.
+    """
     recipes, offline = _recipes(section), reading.read_dataset(data).offline
     named = recipes.get(str(section.get("recipe")).strip().casefold())
     kinds = [named] if named else recipes.values()
-    return {key for kind in kinds for key in reading.keys(kind, offline=offline)}
+    return {each for kind in kinds for each in reading.types(kind, offline=offline).items()}

@@ -68,11 +68,16 @@ def declared(algorithm: Algorithm) -> dict[str, Any]:
     return settings.nested(settings.flattened(general) | dict(algorithm.defaults))
 
 
-def keys(kind: type[AlgorithmSettings], *, offline: bool) -> set[str]:
-    """The dotted keys of all the settings that a run has."""
-    kinds = {**SECTIONS, "algorithm": kind}
-    every = {f"{name}.{key}" for name, each in kinds.items() for key in settings.fields(each)}
-    return {"format", "seed", *every} - unused_keys(kind, offline=offline).keys()
+def types(kind: type[AlgorithmSettings], *, offline: bool) -> dict[str, Any]:
+    """Of all the settings that a run has, by dotted key."""
+    sections = {
+        name: settings.hints(each) for name, each in {**SECTIONS, "algorithm": kind}.items()
+    }
+    every, unused = (
+        settings.flattened({"seed": int, **sections}),
+        unused_keys(kind, offline=offline),
+    )
+    return {key: hint for key, hint in every.items() if key not in unused}
 
 
 def read_format(data: Mapping[str, Any]) -> int:

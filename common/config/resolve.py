@@ -83,7 +83,7 @@ def _choose_algorithm(task: Task, preset: Data, user: Data) -> tuple[Algorithm, 
 
 def _usable(preset: Data, algorithm: Algorithm, *, offline: bool) -> dict[str, Any]:
     """A preset is Chorus's own, so what this run cannot use of it is left out."""
-    keys = reading.keys(algorithm.settings, offline=offline)
+    keys = reading.types(algorithm.settings, offline=offline)
     return settings.nested({k: v for k, v in settings.flattened(preset).items() if k in keys})
 
 

@@ -119,7 +119,11 @@ def changed(monkeypatch, tmp_path):
 
 def test_the_changed_defaults_do_reach_a_new_run(release, tmp_path, changed):
     old = RunFolder(tmp_path / "replay").stored_experiment().config
-    own = ["replay.prioritized=false", "env.slow=false", "algorithm.recipe=classic"]
+    own = [
+        "replay.prioritized=false",
+        "env={slow = false, isolated = false}",
+        "algorithm.recipe=classic",
+    ]
     new = resolving.resolve(layers.read(env="Pendulum-v1", assignments=own), {}, 60).config
     same = new.values().keys() - config.differences(old, new).keys()
     assert not same & {"algorithm.hidden_sizes", "algorithm.learning_rate", "actor.num_envs"}

@@ -190,5 +190,5 @@ def test_advantage_learning_widens_a_gap_by_1_over_1_minus_its_share(share):
 
 
 def test_it_refuses_an_lstm():
-    with pytest.raises(UsageError, match="classic takes an LSTM"):
+    with pytest.raises(UsageError, match=r"no algorithm\.lstm_size.*recipe=classic"):
         experiments.make("CartPole-v1", "dqn", RECIPE, "algorithm.lstm_size=4")

@@ -13,7 +13,7 @@ from tests.common.algorithms.test_dqn import ONLINE, TARGET
 from tests.support import experiments
 
 TINY = [
-    "algorithm={hidden_sizes = [], gamma = 0.5, n_step = 1, batch_size = 1}",
+    "algorithm={hidden_sizes = [], batch_size = 1}",
     "algorithm.normalize_observations=false",
     "learner={updates_per_call = 1, xla = false}",
 ]
@@ -30,9 +30,13 @@ BOX_TWINS = {
 }
 
 
+def tiny(name):
+    return TINY if name == "bc" else [*TINY, "algorithm={gamma = 0.5, n_step = 1}"]
+
+
 def on_choices(name, weights, *assignments):
     """State 0, action 0, reward 2, state 1."""
-    chosen = experiments.make("Ring-v0", name, "env.kwargs.states=2", *TINY, *assignments)
+    chosen = experiments.make("Ring-v0", name, "env.kwargs.states=2", *tiny(name), *assignments)
     trainer = experiments.trainer_with(chosen, weights)
     return trainer.train(experiments.columns(trainer, 1, [0, 1], 0, 1, 2, 1), 1)
 
@@ -40,7 +44,7 @@ def on_choices(name, weights, *assignments):
 def on_a_box(name, weights, *assignments):
     """At 0.5, the scaled action 0.5 pays 2 and leads to 1."""
     trainer = experiments.trainer_with(
-        experiments.make("Reach-v0", name, *TINY, *assignments), weights
+        experiments.make("Reach-v0", name, *tiny(name), *assignments), weights
     )
     return trainer.train(experiments.columns(trainer, 1, [0.5, 1], 4.1, 1, 2, 1), 1)
 
@@ -57,8 +61,10 @@ def log_density(action):
 @pytest.fixture
 def sure(monkeypatch):
     """Each normal draw is 0, and each uniform one 0.75."""
-    monkeypatch.setattr("common.models.policies.normal", lambda shape, _: tf.zeros(shape))
-    monkeypatch.setattr("common.models.policies.uniform", lambda shape, _: tf.fill(shape, 0.75))
+    monkeypatch.setattr(tf.random, "stateless_normal", lambda shape, *_, **__: tf.zeros(shape))
+    monkeypatch.setattr(
+        tf.random, "stateless_uniform", lambda shape, *_, **__: tf.fill(shape, 0.75)
+    )
 
 
 def test_a_mixtures_density_matches_tensorflow_probability():
@@ -155,7 +161,8 @@ def test_fisher_brc_adds_the_behaviours_density_and_penalises_the_offsets_slope(
 
 
 def trained(env, name, observation, action, reward, *more):
-    own = "algorithm={hidden_sizes = [32], learning_rate = 0.01, n_step = 1, batch_size = 64}"
+    own = "algorithm={hidden_sizes = [32], learning_rate = 0.01, batch_size = 64}"
+    more += ("algorithm.n_step=1",) * (name != "bc")
     trainer = Trainer(
         experiments.make(
             env, name, own, "learner.updates_per_call=100", "replay.sequences_per_item=1", *more

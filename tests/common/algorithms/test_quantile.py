@@ -8,7 +8,8 @@ import tensorflow as tf
 
 from common import flows
 from common.algorithms.dqn_quantile import agent as quantile
-from common.assembly import advice, layers, resolving, resuming
+from common.assembly import layers, resolving, resuming
+from common.base.errors import UsageError
 from common.config import differences
 from common.models.dense import LayerNormed
 from common.spaces import MASK
@@ -17,6 +18,7 @@ from tests.support import experiments
 PONG = "ALE/Pong-v5"
 BY_HAND = (
     "algorithm={recipe='quantile', hidden_sizes=[], n_step=1, gamma=0.5, batch_size=1}",
+    "algorithm={dueling=false, double=true, advantage_learning=0}",
     "learner={updates_per_call=1, xla=false}",
 )
 
@@ -97,7 +99,7 @@ def test_a_busy_machine_does_not_make_a_game_a_slow_simulator(pong):
     assert fitted(pong, "env.slow=true").env.workers == 8
 
 
-@pytest.mark.parametrize("own", ["recipe=classic", "target_update_period=2000", "lstm_size=8"])
+@pytest.mark.parametrize("own", ["recipe=classic", "loss=huber", "lstm_size=8"])
 def test_a_game_that_is_given_classic_settings_gets_none_of_its_defaults(pong, own):
     config = fitted(pong, f"algorithm.{own}")
     assert (config.algorithm.recipe, config.algorithm.convolutions) == ("classic", "nature")
@@ -108,7 +110,7 @@ def test_its_defaults_give_way_to_the_users_settings_and_to_a_short_budget(pong)
     own = ["env.kwargs.terminal_on_life_loss=false", "actor.num_envs=3", "stop.env_steps=8000"]
     config = fitted(pong, *own, "replay.prioritized=true")
     assert config.env.kwargs == {"terminal_on_life_loss": False}
-    assert (config.replay.min_size, config.algorithm.epsilon_decay_steps) == (1000, 1600)
+    assert (config.replay.min_size, config.actor.num_envs) == (1000, 3)
 
 
 @pytest.mark.parametrize("first", [[], ["algorithm.recipe=classic"]])
@@ -119,10 +121,10 @@ def test_the_same_kwargs_resume_a_run_of_either_recipe(pong, first):
     assert resolving.fit(layers.Given(own=[again]), pong).config == stored
 
 
-def test_the_presets_schedules_follow_its_budget_and_its_ratio(pong):
+def test_the_presets_warm_up_follows_its_budget(pong):
     own = ["stop.env_steps=64000", "replay.samples_per_insert=16"]
     config = resolving.fit(layers.read("atari_fast", env=PONG, assignments=own), pong).config
-    assert (config.algorithm.decay_updates, config.replay.min_size) == (16_000, 8000)
+    assert config.replay.min_size == 8000
 
 
 def test_a_slow_simulator_gets_a_short_warm_up_and_more_samples():
@@ -151,7 +153,6 @@ def test_new_manifests_resume_a_run_of_either_recipe(pong, first, kwargs):
         ("classic", "decay_updates", 9),
     ],
 )
-def test_a_setting_that_the_recipe_ignores_is_pointed_out(pong, recipe, key, value):
-    config = fitted(pong, f"algorithm.recipe={recipe}", f"algorithm.{key}={value}")
-    (line,) = advice.about(config, pong)
-    assert line.startswith(f"algorithm.{key} has no effect with the {recipe} recipe")
+def test_a_setting_that_the_recipe_lacks_is_refused(pong, recipe, key, value):
+    with pytest.raises(UsageError, match=f"The {recipe} recipe of dqn has no algorithm.{key}"):
+        fitted(pong, f"algorithm.recipe={recipe}", f"algorithm.{key}={value}")

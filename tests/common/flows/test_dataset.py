@@ -32,7 +32,7 @@ def record(folder, count):
 
 @contextlib.contextmanager
 def fed(tmp_path, *assignments):
-    own = [f"dataset.uri={tmp_path / 'data'}", "actor.num_envs=4", "replay.min_size=1"]
+    own = [f"dataset.uri={tmp_path / 'data'}", "actor.num_envs=4"]
     chosen = experiments.make(
         "Numbered-v0",
         "dqn",

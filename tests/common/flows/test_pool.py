@@ -55,4 +55,5 @@ def test_the_learner_does_as_many_updates_from_fewer_samples(tmp_path, reuse, fe
 def test_priorities_allow_no_reuse_and_a_queue_has_none():
     with pytest.raises(UsageError, match=r"Set replay\.reuse=1"):
         experiments.make("Ring-v0", "dqn", "replay={reuse = 2, prioritized = true}")
-    assert experiments.make("Ring-v0", "ppo", "replay.reuse=2").config.replay.reuse == 1
+    with pytest.raises(UsageError, match="queue of fresh rollouts"):
+        experiments.make("Ring-v0", "ppo", "replay.reuse=2")
