@@ -2,10 +2,12 @@
 
 import contextlib
 import logging
+import time
 from collections.abc import Callable
 
 import numpy as np
 
+from actor.budget import StepBudget
 from actor.episode_counter import EpisodeCounter
 from actor.link import ActorLink
 from actor.policy import BatchPolicy
@@ -23,6 +25,7 @@ from common.storage.run_folder import RunFolder
 _log = logging.getLogger(__name__)
 
 _BLOCK_SECONDS = 0.1
+_POLL_SECONDS = 0.01
 _FLUSH_SECONDS = 1.0
 _ARCHIVE_NOTICE_SECONDS = 60.0
 _LAST_STEP_SECONDS = 1.0  # After a signal.
@@ -82,13 +85,14 @@ class _Collector:
         self._writer = flow.writer(link)
         asked = config.actor.initial_collect_steps if initial_steps is None else initial_steps
         self._random_until = asked * flow.warms_up
-        self._stopwatch = Stopwatch()
+        self._stopwatch, self._budget = Stopwatch(), StepBudget(link)
         self._no_info = {
             name: np.zeros((config.actor.num_envs, *shape), np.float32)
             for name, shape in self._experiment.policy_info.items()
         }
         self._flushed_at, self._archive_notice = 0.0, Every(_ARCHIVE_NOTICE_SECONDS, at_once=True)
         self._room = Wait("the learner to sample", link.deadline_seconds, CHECK_LEARNER)
+        self._share = Wait("the run's last steps", link.deadline_seconds, CHECK_LEARNER)
 
     def run(self) -> None:
         link, size = self._link, self._config.actor.num_envs
@@ -116,6 +120,9 @@ class _Collector:
                         self._await_end()
                     self._make_room()
                     self._writer.await_turn(self._wait_for)
+                    if not self._budget.allows_step():
+                        self._await_share()
+                        continue  # The server may have changed meanwhile.
                     if self._warming_up():
                         action = warm_up(step)
                         version = NO_TRAIN_STEP
@@ -127,6 +134,7 @@ class _Collector:
                         after = envs.step(action)
                         self._stopwatch.lap("environment")
                         self._writer.write(step, action, after, info, version)
+                        self._budget.add(step, after)
                         self._episodes.add(step, after)
                         self._record(after, action, version)
                         step = after
@@ -201,26 +209,50 @@ class _Collector:
         self._link.report_now()
         self._wait_for("the learner to end the run", lambda: not self._episodes.spent())
 
+    def _await_share(self) -> None:
+        """Near stop.env_steps: waits for a share of the last steps, or for the run's end."""
+        link = self._link
+
+        def may_step() -> bool:
+            if self._budget.allows_step():
+                return True
+            counted = link.state is not None and link.state.collectors > 0
+            if counted and not link.report.waiting and self._writer.flush(_BLOCK_SECONDS):
+                link.report.waiting = True
+                link.report_now()
+            else:
+                time.sleep(_POLL_SECONDS)
+            return False
+
+        link.catch_up()
+        try:
+            self._hold_until(may_step, self._share)
+        finally:
+            link.report.waiting = False
+
     def _make_room(self) -> None:
         """Blocks while the rate limiter, or a missing server, holds back what is written."""
-        link, wait = self._link, self._room
         if self._recorder is not None:
             self._recorder.make_room(self._await_archive)
-        wait.reset()
         # A slow environment's rows must not sit in an open chunk. Time spent held back does not
         # count, or a slow learner would fill replay with short chunks, which take more memory.
         stepping = self._stopwatch.seconds.get("environment", 0.0)
         if stepping - self._flushed_at >= _FLUSH_SECONDS:
             self._flushed_at = stepping
             self._writer.flush(0)
-        train_steps = None
+        self._hold_until(lambda: self._writer.has_room(_BLOCK_SECONDS), self._room)
+
+    def _hold_until(self, ready: Callable[[], bool], wait: Wait) -> None:
+        """With many actors, one's turn may be long in coming, so only a standstill times out."""
+        link, progress = self._link, None
+        wait.reset()
         while True:
             self._check()
-            ready = self._writer.has_room(_BLOCK_SECONDS)
+            is_ready = ready()
             self._stopwatch.lap("wait")
-            if ready:
+            if is_ready:
                 return
-            if link.state is not None and link.state.train_steps != train_steps:
-                train_steps = link.state.train_steps
-                wait.reset()  # With many actors, one's turn may be long in coming.
+            if (state := link.state) and (state.train_steps, state.env_steps) != progress:
+                progress = state.train_steps, state.env_steps
+                wait.reset()
             link.tick(wait)

@@ -48,6 +48,8 @@ class ActorLink(Link):
         self.wants_weights = role == "collect"
         self.server_starts = 0
         self.inserted_items = self._queued_items = 0
+        self.last_poll = (0, 0)  # The items since the server's start, and our sent steps by then.
+        self._restored_items = 0
         self._instance = self._run_id = ""
         self._seen_state = self._seen_weights = 0  # Each table's inserts when it was last read.
         self._pulled: tuple[Sequence[np.ndarray], float] | None = None
@@ -110,7 +112,7 @@ class ActorLink(Link):
         self._state_due = Every(0.0)
         self.flush()
 
-    def look_again(self) -> float:
+    def poll_queue(self) -> float:
         """Pulls any new weights, and returns how many items the table holds now."""
         if self._fleet() > _FEW_ACTORS:
             time.sleep(self._rest_seconds() / 10)
@@ -123,7 +125,7 @@ class ActorLink(Link):
     def vitals(self) -> health.Vitals:
         report = self.report
         metrics = {
-            "actor_steps_total": report.rows - report.resets,
+            "actor_steps_total": report.sent_steps,
             "actor_episodes_total": report.episodes,
             "actor_lost_episodes_total": report.lost_episodes,
             "actor_weights_train_step": report.weights_train_step or 0,
@@ -134,19 +136,21 @@ class ActorLink(Link):
 
     def joined(self, connection: Connection, description: messages.Description) -> None:
         self._check_run(description.run_id)
-        self.server_starts = description.starts
+        self.server_starts, self._restored_items = description.starts, description.restored_items
         self._seen_state = 0
         if self.side is None:
             self._seen_weights = 0
         if connection.instance != self._instance:
             self._instance = connection.instance
             self.report = messages.Report(uuid.uuid4().hex, self.task, self.role)
+            self.last_poll = (0, 0)
 
     def exchange(self, connection: Connection) -> float:
         if self.ended:
             return 1.0  # The server may be gone by now, and that is no news.
-        info = connection.info()
+        sent_steps, info = self.report.sent_steps, connection.info()
         self.inserted_items = inserts(info, tables.EXPERIENCE)
+        self.last_poll = self.inserted_items - self._restored_items, sent_steps
         self._queued_items = info[tables.EXPERIENCE].current_size
         if inserts(info, tables.STATE) > self._seen_state and self._state_due.due():
             self._follow(connection)

@@ -307,7 +307,7 @@ class _Learner:
     def _summarise(self, status: run_folder.Outcome, reason: str) -> None:
         progress = self._tracker.progress
         # A run that has ended keeps the count that it was judged by.
-        env_steps = progress.settled_env_steps if status == "stopped" else progress.env_steps
+        env_steps = progress.corrected_env_steps if status == "stopped" else progress.env_steps
         summary = Summary(
             status=status,
             reason=reason,

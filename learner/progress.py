@@ -45,20 +45,29 @@ class Progress(msgspec.Struct, kw_only=True):
     rows: dict[str, int] = {}
     resets: dict[str, int] = {}
     reported_episodes: dict[str, int] = {}
+    inserted_steps: int = 0  # As last worked out. It is too high by any unreported resets.
     miscounted: int = 0  # Resets that env_steps took for steps, and that later steps will absorb.
 
     @property
-    def settled_env_steps(self) -> int:
+    def corrected_env_steps(self) -> int:
         """Exact once every inserted row has been reported. Unlike `env_steps`, it may go back."""
         return self.env_steps - self.miscounted
 
-    def count_steps(self, news: News, steps_per_item: int | Fraction) -> None:
+    def step_offset(self, server: str) -> int:
+        """The run's steps, less the rows that were inserted since this start of the server."""
+        if server != self.server:
+            return self.corrected_env_steps
+        return self.steps_before_server - sum(self.resets.values())
+
+    def count_steps(
+        self, news: News, steps_per_item: int | Fraction, at_most: int | None = None
+    ) -> None:
         """Each row that an item moves on by is a step, unless it lies between two episodes.
 
         Counting inserts, not reports, takes in stock collectors and actors that were killed.
         """
         if news.server != self.server:
-            self.server, self.steps_before_server = news.server, self.settled_env_steps
+            self.server, self.steps_before_server = news.server, self.corrected_env_steps
             self.rows, self.resets, self.reported_episodes = {}, {}, {}
         for report in news.reports:
             self.goals = self.goals.merged(report.goals)
@@ -68,9 +77,16 @@ class Progress(msgspec.Struct, kw_only=True):
             if report.rows or report.resets:
                 self.rows[report.sender], self.resets[report.sender] = report.rows, report.resets
         inserted = int(news.new_items * steps_per_item)
-        steps = self.steps_before_server + inserted - sum(self.resets.values())
+        steps = self.inserted_steps = self.step_offset(news.server) + inserted
+        steps = steps if at_most is None else min(steps, at_most)
         self.env_steps = max(self.env_steps, steps)
         self.miscounted = self.env_steps - steps if inserted == sum(self.rows.values()) else 0
+
+    def add_unsent_steps(self, count: int) -> None:
+        """At the end of the budget: those that began no sequence, as in an unfinished rollout."""
+        self.steps_before_server += count
+        self.inserted_steps += count
+        self.env_steps, self.miscounted = max(self.env_steps, self.inserted_steps), 0
 
     def add_evaluation(self, evaluation: Evaluation, config: Config) -> bool:
         """Returns whether it is now the best, which takes a score from episodes of its own."""

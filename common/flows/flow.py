@@ -54,7 +54,7 @@ class ActorSide(Protocol):
 
     def report_now(self) -> None: ...
 
-    def look_again(self) -> float:
+    def poll_queue(self) -> float:
         """Pulls any new weights, and returns how many items the table holds now."""
 
 

@@ -122,6 +122,10 @@ class RunState(msgspec.Struct, frozen=True):
     episodes: Count = 0
     goals: Evidence = Evidence()
     standing: Standing = Standing()
+    # For stop.env_steps.
+    collectors: Count = 0  # 0 until the learner has counted them.
+    step_offset: int = 0  # The run's steps, less the rows inserted since this start of the server.
+    shares: dict[Token, Count] = {}  # Near the end: how many steps in all each sender may take.
 
     @property
     def ended(self) -> bool:
@@ -138,6 +142,8 @@ class Report(msgspec.Struct):
     sender: Token
     task: Count
     role: Role
+    steps: Count = 0  # That its environments took, whether or not they were sent.
+    waiting: bool = False  # It has sent what it can, and takes no step unless it gets a share.
     rows: Count = 0  # Those that the inserted sequences move on by.
     resets: Count = 0  # Of those, the ones between two episodes, which hold no step.
     episodes: Count = 0
@@ -153,6 +159,10 @@ class Report(msgspec.Struct):
     leaving: bool = False
     unscored_train_step: Count | None = None  # The last weights whose evaluation could not finish.
     scored_steps: Count = 0  # Of an evaluator's whole batch.
+
+    @property
+    def sent_steps(self) -> int:
+        return self.rows - self.resets
 
 
 class ActorStatus(msgspec.Struct, frozen=True):

@@ -44,6 +44,12 @@ class ActorReports:
     def present(self) -> list[Report]:
         return [report for report, _ in self._lately()]
 
+    def collectors(self) -> list[Report]:
+        """Without those that hang, unless all do: their steps may just be slow."""
+        present = [report for report in self.present() if report.role == "collect"]
+        stalled = {report.sender for report in self.stalled(_LATELY_SECONDS)}
+        return [report for report in present if report.sender not in stalled] or present
+
     def roles(self) -> set[str]:
         return {report.role for report in self.present()}
 

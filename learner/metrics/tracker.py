@@ -14,6 +14,7 @@ from common.config import conditions
 from common.process.clocks import Stopwatch
 from common.wire import messages
 from common.wire.weights import Weights
+from learner.metrics import budget
 from learner.metrics.actor_reports import ActorReports, time_shares
 from learner.metrics.diagnosis import Diagnosis
 from learner.metrics.log import MetricsLog
@@ -61,11 +62,17 @@ class Tracker:
         progress = self.progress
         experiment = self._link.experiment
         pack = experiment.config.replay.sequences_per_item
+        limit = experiment.config.stop.env_steps
         for news in self._link.news():
-            progress.count_steps(news, flows.of(experiment).steps_per_item)
+            # While actors take their shares, only an exact count may end the run.
+            at_most = limit - 1 if limit and self._link.shares else None
+            progress.count_steps(news, flows.of(experiment).steps_per_item, at_most)
             self.replay_size, self.starved = news.table_items * pack, news.starved
             for report in news.reports:
                 self.actors.add(report, progress.train_steps)
+            collectors = self.actors.collectors()
+            shares = budget.share_out(progress, collectors, self._link.shares, experiment.config)
+            self._link.announce_shares(len(collectors), shares)
             for evaluation, columns in news.evaluations:
                 self._add_evaluation(evaluation, columns, variables)
             for report in news.reports:

@@ -3,6 +3,8 @@
 import collections
 from collections.abc import Iterator
 
+from msgspec import structs
+
 from common.base.errors import MalformedMessage
 from common.process import health
 from common.process.clocks import Wait
@@ -19,7 +21,8 @@ class LearnerLink(HeartbeatLink):
         super().__init__(addresses.replay, deadline_seconds, outbox, side)
         self.status: messages.Status | None = None  # Left by the training loop.
         self._news: collections.deque[News] = collections.deque()
-        self._run_id = ""
+        self._run_id, self._collectors = "", 0
+        self.shares: dict[str, int] = {}
 
     def claim(self, run_id: str, progress: Progress) -> None:
         """Waits until this learner holds the run."""
@@ -49,7 +52,18 @@ class LearnerLink(HeartbeatLink):
             episodes=progress.episodes,
             goals=progress.goals,
             standing=progress.standing(self.experiment.config.eval, evaluators),
+            collectors=self._collectors,
+            step_offset=progress.step_offset(self._instance),
+            shares=self.shares,
         )
+
+    def announce_shares(self, collectors: int, shares: dict[str, int]) -> None:
+        """Actors are waiting for them, so a change goes out at once."""
+        if (collectors, shares) != (self._collectors, self.shares):
+            self._collectors, self.shares = collectors, shares
+            if (state := self.outbox.state) is not None:
+                self.outbox.state = structs.replace(state, collectors=collectors, shares=shares)
+                self.wake()
 
     def news(self) -> Iterator[News]:
         while self._news:

@@ -113,7 +113,7 @@ class RolloutWriter(ReplayWriter):
 
         def turn() -> bool:
             flushed = self.flush(_RETRY_SECONDS)
-            return flushed and self._link.look_again() < self._experiment.config.items_per_call
+            return flushed and self._link.poll_queue() < self._experiment.config.items_per_call
 
         if self._between_rollouts:
             wait_for("the learner to take the queued rollouts", turn, poll_seconds=0.001)

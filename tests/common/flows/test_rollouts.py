@@ -48,8 +48,7 @@ def test_ppo_counts_its_steps_bounds_its_lag_and_outlives_each_process(start, tm
     train = ["chorus", "train", TOYS, "--env=Numbered-v0", "--algorithm=ppo", "--root_dir=run"]
     run = tmp_path / "run"
     start(*train, *settings, "--num_actors=3", *sets("stop.env_steps=600")).ends_with(0)
-    # Reports of resets may be late, and rollouts unfinished.
-    assert -30 <= (tmp_path / "steps").stat().st_size - summary(run)["env_steps"] < 100
+    assert 600 <= (tmp_path / "steps").stat().st_size == summary(run)["env_steps"] < 600 + 3 * 2
     assert 0 < max(row.get("rollout_lag", 0) for row in rows(run)) <= 2
 
     command = start(*train, *settings, *sets("stop.env_steps=none"))
