@@ -3,7 +3,6 @@
 import contextlib
 import re
 import sys
-import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -12,7 +11,7 @@ from absl import flags
 
 from common.assembly import layers, resolving, resuming
 from common.base import uris
-from common.base.errors import ChorusError, GaveUp, Unavailable, UsageError, suggest
+from common.base.errors import ChorusError, GaveUp, UsageError, suggest
 from common.config.experiment import Experiment
 from common.portable import redaction
 from common.process import children, imports, listening, logs, signals
@@ -41,15 +40,16 @@ class Flags:
     def __init__(self, usage: str) -> None:
         self._usage = usage
         self._values = flags.FlagValues()
-        self._required: list[str] = []
+        self._required: dict[str, str] = {}
 
     def add(
         self, define: Callable[..., Any], name: str, default: Any, doc: str, **options: Any
     ) -> None:
         """Defines a flag with one of absl's DEFINE functions."""
         if options.pop("required", False):
-            self._required.append(name)
-        define(name=name, default=default, help=doc, flag_values=self._values, **options)
+            self._required[name] = doc
+        options |= {"flag_values": self._values, "module_name": "Flags"}  # The heading in --help.
+        define(name=name, default=default, help=doc.removesuffix("."), **options)
 
     def add_root_dir(self, doc: str, *, required: bool = True) -> None:
         self.add(flags.DEFINE_string, "root_dir", None, doc, required=required)
@@ -116,7 +116,7 @@ class Flags:
     def parse(self, arguments: Sequence[str], others: list[str] | None = None) -> flags.FlagValues:
         """Arguments that are no flags are added to `others`, or else refused."""
         if {"--help", "-h", "--helpfull", "--helpshort"} & set(arguments):
-            print(self._help())
+            print(self._usage.strip(), self._values.get_help(include_special_flags=False), sep="\n")
             raise children.Done
         for argument in arguments:
             if not argument.startswith(_PATH_FLAGS) and re.search("[\ud800-\udfff]", argument):
@@ -134,20 +134,10 @@ class Flags:
         elif rest:
             advice = "Put --set before each KEY=VALUE." if "=" in rest[0] else "See --help."
             raise UsageError(f"Unexpected argument {redaction.shown(rest[0])!r}. {advice}")
-        for name in self._required:
+        for name, doc in self._required.items():
             if self._values[name].value in (None, ""):
-                raise UsageError(f"--{name} is required. {self._values[name].help}")
+                raise UsageError(f"--{name} is required. {doc}")
         return self._values
-
-    def _help(self) -> str:
-        lines = [textwrap.dedent(self._usage).strip(), ""]
-        for name in self._values:
-            flag = self._values[name]
-            default = "" if flag.default in (None, [], False) else f" Default: {flag.default}."
-            doc = flag.help.partition(";\n")[0]  # absl adds to a repeatable flag's.
-            lines.append(f"  --{name}")
-            lines.append(textwrap.indent(textwrap.fill(doc + default, 72), " " * 6))
-        return "\n".join(lines)
 
 
 def folder(text: str, flag: str = "root_dir") -> Path:
@@ -268,10 +258,6 @@ def supervised(parsed: flags.FlagValues, role: str) -> Iterator[None]:
         yield
     except GaveUp as error:
         error.exit_status = parsed.give_up_status
-        raise
-    except Unavailable as error:
-        if parsed.give_up_status != ChorusError.exit_status:  # Someone tells the statuses apart.
-            error.exit_status = ChorusError.exit_status
         raise
 
 

@@ -11,13 +11,15 @@ class ChorusError(Exception):
 
 
 class UsageError(ChorusError):
-    """A wrong flag or config: trying again unchanged cannot help."""
+    """A wrong flag or config: Chorus refuses it, and does not try again."""
 
     exit_status = 2
 
 
 class Unavailable(UsageError):
     """Something is busy or not there yet. A person is told at once; a scheduler may try again."""
+
+    exit_status = 1
 
 
 class GaveUp(ChorusError):
