@@ -42,10 +42,8 @@ def run(arguments: Sequence[str]) -> None:
         for name, tensor in tensors.items():
             shape = ", ".join(["batch", *map(str, tensor["shape"][1:])])
             print(f"  serving_default {verb} {name}: {tensor['dtype']}[{shape}]")
-    if written.masked_inputs:
-        print(
-            "  It allows every action. The signature masked also takes action_mask, and obeys it."
-        )
+    if written.spaces.mask_optional:
+        print("  The signature unmasked takes no action_mask, and allows every action.")
     if names := written.onnx:
         takes = [*names.inputs, *(f"optionally {name}" for name in names.optional_inputs)]
         returns = " and ".join(names.outputs.values())

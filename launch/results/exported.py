@@ -35,7 +35,6 @@ class Description(msgspec.Struct, kw_only=True):
     algorithm: str
     train_steps: int
     inputs: dict[str, dict[str, Any]]
-    masked_inputs: dict[str, dict[str, Any]] = {}  # What only the signature `masked` takes.
     outputs: dict[str, dict[str, Any]]
     onnx: OnnxNames | None = None
     preprocessing: list[str]
@@ -115,9 +114,7 @@ def _describe(experiment: Experiment, chosen: Chosen, state_size: int) -> Descri
     if state_size:
         outputs[serving.STATE] = {"shape": [None, state_size], "dtype": "float32"}
         inputs[serving.STATE] = {"from": _STATE_SOURCE, **outputs[serving.STATE]}
-    masked = {spaces.MASK: inputs.pop(spaces.MASK)} if described.mask_hidden else {}
     return Description(
-        masked_inputs=masked,
         env=config.env.id,
         env_kwarg_names=sorted(config.env.kwargs),
         algorithm=config.algorithm.name,

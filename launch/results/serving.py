@@ -86,11 +86,10 @@ def build(experiment: Experiment, weights: Weights, *, sampling: bool = False) -
 
 
 def signatures(module: tf.Module, described: Spaces) -> dict[str, Any]:
-    """The default takes a mask only where the first release's did, so its callers still work."""
+    """The default obeys any mask, since it is the only one that TFLite gets."""
     if not described.mask_optional:
         return {DEFAULT: module.serve}
-    default = module.serve_unmasked if described.mask_hidden else module.serve
-    return {DEFAULT: default, MASKED: module.serve, UNMASKED: module.serve_unmasked}
+    return {DEFAULT: module.serve, MASKED: module.serve, UNMASKED: module.serve_unmasked}
 
 
 def _as_stored(leaf: Leaf, value: tf.Tensor) -> tf.Tensor:

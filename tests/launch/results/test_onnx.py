@@ -117,6 +117,7 @@ def test_an_optional_mask_is_obeyed_and_may_be_left_out(tmp_path, monkeypatch):
     names = export(made, tmp_path)["onnx"]
     assert (names["inputs"], names["optional_inputs"]) == (["observation"], ["action_mask"])
     inputs = onnx_check.random_inputs(made[0].spaces, 0, 40)
+    assert_same_actions(tmp_path, inputs)
     assert_same_actions(tmp_path, inputs, "masked")
     assert_same_actions(tmp_path, {"observation": inputs["observation"]}, "unmasked")
 
