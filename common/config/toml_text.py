@@ -13,7 +13,7 @@ from common.base.errors import UsageError
 from common.config import SECTIONS, is_kwargs, near_misses
 from common.portable import redaction, tags
 
-_TYPOGRAPHIC_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
+_SYNTAX = 'Write `key = value`, with a value like 0.5, true, "text", "none" or [64, 64].'
 _SECTION = re.compile(rf"(?m)^[ \t]*\[(?=[ \t]*(?:{'|'.join(SECTIONS)})[ \t]*[.\]])")
 
 
@@ -21,26 +21,25 @@ def read_file(path: Path) -> dict[str, Any]:
     try:
         with open(path, "rb") as file:
             raw = file.read(limits.CONFIG_BYTES + 1)
+        _check_size(raw, path)
+        # This takes UTF-8 or UTF-16, with any byte order mark and any line endings.
+        text = io.TextIOWrapper(io.BytesIO(raw), json.detect_encoding(raw)).read()
     except OSError as error:
         raise UsageError(f"Cannot read the config {path}: {error.strerror}.") from None
-    if len(raw) > limits.CONFIG_BYTES:
-        raise UsageError(f"{path} is over the limit of {limits.CONFIG_BYTES} bytes for a config.")
-    return parse(_decode(raw, path), str(path))
-
-
-def _decode(raw: bytes, path: Path) -> str:
-    try:
-        # The standard library keeps its reader of byte order marks in `json`.
-        return io.TextIOWrapper(io.BytesIO(raw), json.detect_encoding(raw)).read()
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path}, line {line}, is not UTF-8 text. Save it as UTF-8.") from None
+    return parse(text, str(path))
+
+
+def _check_size(raw: bytes, source: object) -> None:
+    if len(raw) > limits.CONFIG_BYTES:
+        raise UsageError(f"{source} is over the limit of {limits.CONFIG_BYTES} bytes for a config.")
 
 
 def parse(text: str, source: str) -> dict[str, Any]:
     """TOML text as data. `source` names it in errors."""
-    if len(text.encode()) > limits.CONFIG_BYTES:
-        raise UsageError(f"{source} is over the limit of {limits.CONFIG_BYTES} bytes for a config.")
+    _check_size(text.encode(), source)
     # tomllib takes quadratic time over a dotted key, so a deep one must be caught beforehand.
     deep_key = rf"""(?m)(?:^[ \t\[]*|[{{,][ \t]*)(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*\.[ \t]*){{{limits.NESTING}}}"""  # noqa: E501
     try:
@@ -52,35 +51,19 @@ def parse(text: str, source: str) -> dict[str, Any]:
             f"{source} is nested more than {limits.NESTING} levels deep. Flatten it."
         ) from None
     except ValueError as error:
-        raise UsageError(f"{source} is not valid TOML: {error}.{_advice(text, error)}") from None
+        line = _faulty_line(text, error)
+        raise UsageError(f"{source} is not valid TOML: {error}.\n    {line}\n{_SYNTAX}") from None
     limits.check_nesting(data, source)
     return data
 
 
-def _advice(text: str, error: Exception) -> str:
-    """The faulty line, and the fix if it holds a common slip."""
+def _faulty_line(text: str, error: Exception) -> str:
+    """In ASCII, which gives away a typographic quote or an invisible character."""
     place = re.search(r"at line (\d+)", str(error))
-    lines = text.split("\n")
-    number = int(place[1]) if place else len(lines)
-    line, section = lines[number - 1], _SECTION.split("\n".join(lines[:number]))[-1]
-    private = "kwargs" in section  # The line may be part of an environment's arguments.
-    none = f'{{"{tags.NONE}" = true}}' if private else '"none" in quotes'
-    slips = {
-        f"[{_TYPOGRAPHIC_QUOTES}]": 'Use straight quotes (").',
-        "[\u00a0\u200b\ufeff\x00]": "It holds an invisible character: type it again.",
-        "[\u2212\u2013]": "Use a plain minus sign (-).",
-        r"=\s*(True|False|TRUE|FALSE)\b": "Write true and false in lower case.",
-        r"=\s*(?i:none|null|nil)\b": f"Write {none}.",
-        r"=\s*\(": "Write lists like [64, 64].",
-        r"=\s*-?\d+[, ]\d": "Write numbers like 100000 or 0.5, and lists like [64, 64].",
-        r"=\s*-?\.\d": "Write a zero before the decimal point.",
-        r"=\s*[A-Za-z]": "Put text in quotes.",
-        r"^\s*```": "Take out the lines with ```, which are Markdown's.",
-        r"^\s*[\w.]+\s*:": "Write `key = value`, not `key: value`.",
-    }
-    fix = next((fix for pattern, fix in slips.items() if re.search(pattern, line)), "")
-    shown = redaction.without_value(line) if private else line.strip()
-    return f"\n    {shown[:120]}\n{fix}".rstrip()
+    lines = text.split("\n")[: int(place[1]) if place else None]
+    private = "kwargs" in _SECTION.split("\n".join(lines))[-1]  # An environment's arguments.
+    line = redaction.without_value(lines[-1]) if private else lines[-1].strip(" \t")
+    return line[:120].encode("ascii", "backslashreplace").decode()
 
 
 def parse_assignment(assignment: str) -> dict[str, Any]:

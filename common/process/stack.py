@@ -1,10 +1,9 @@
 """Refusing to start when a later install has broken TensorFlow, Reverb or TF-Agents."""
 
-import dataclasses
 import io
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib import metadata
 
 from packaging.requirements import Requirement
@@ -18,26 +17,12 @@ _STACK = ("tensorflow", "dm-reverb", "tf-agents")
 _FREE = ("typing-extensions", "pygame")
 
 
-@dataclasses.dataclass(frozen=True)
-class Unmet:
-    """A package that is missing, or whose version is not one that another asks for."""
-
-    package: str
-    installed: str | None
-    needed: str  # As pip takes it, like `numpy<2.0.0`.
-    needed_by: str
-
-    def __str__(self) -> str:
-        found = f"{self.installed} is installed" if self.installed else "is not installed"
-        return f"{self.package} {found}, but {self.needed_by} needs {self.needed}"
-
-
 def check(load: Callable[[], object]) -> None:
     """Refuses if a requirement is unmet and `load` then fails in a child.
 
     Versions alone do not decide: many that pip warns of work.
     """
-    if not (found := unmet()):
+    if not (problems := dict(_unmet())):
         return
 
     def load_quietly() -> None:
@@ -49,9 +34,9 @@ def check(load: Callable[[], object]) -> None:
     try:
         children.call_in_child("chorus-stack", load_quietly, signals.check)
     except ChorusError:
-        mend = shlex.join(["pip", "install", *(each.needed for each in found)])
+        mend = shlex.join(["pip", "install", *problems])
         raise UsageError(
-            f"TensorFlow, Reverb or TF-Agents no longer loads: {'; '.join(map(str, found))}.\n"
+            f"TensorFlow, Reverb or TF-Agents no longer loads: {'; '.join(problems.values())}.\n"
             f"Run `{mend}`. If your environment needs other versions, install it in a separate "
             "virtual environment, and give that one's Python as --env_python=PATH."
         ) from None
@@ -62,34 +47,21 @@ def is_the_tpus() -> bool:
     return _version("dm-reverb-nightly") is not None and _version("tf-keras") is not None
 
 
-def unmet() -> list[Unmet]:
-    """Among the stack's packages, and the packages that they require."""
-    wrong = _unmet_of("chorus-rl", lambda package: package in _STACK)
-    # What a wrong version of the stack requires is beside the point.
-    right = [name for name in _STACK if name not in {each.package for each in wrong}]
-    return wrong + [
-        each for name in right for each in _unmet_of(name, lambda package: package not in _FREE)
-    ]
-
-
-def _unmet_of(name: str, matters: Callable[[str], bool]) -> list[Unmet]:
-    if (own := _version(name)) is None:
-        return []
-    found = []
-    for wanted in map(Requirement, metadata.requires(name) or ()):
-        package = canonicalize_name(wanted.name)
-        if not matters(package) or (wanted.marker and not wanted.marker.evaluate({"extra": ""})):
-            continue
-        installed = _version(package)
-        broken = [
-            str(clause)
-            for clause in wanted.specifier
-            if installed is None or not clause.contains(installed, prereleases=True)
-        ]
-        if broken or installed is None:
-            needed = package + ",".join(sorted(broken))
-            found.append(Unmet(package, installed, needed, f"{name} {own}"))
-    return found
+def _unmet() -> Iterator[tuple[str, str]]:
+    """Each requirement that is not met, as pip takes it, and a sentence about it."""
+    for parent in filter(_version, ["chorus-rl", *_STACK]):
+        for requirement in map(Requirement, metadata.requires(parent) or ()):
+            name, marker = canonicalize_name(requirement.name), requirement.marker
+            matters = name in _STACK if parent == "chorus-rl" else name not in _FREE
+            if not matters or (marker and not marker.evaluate({"extra": ""})):
+                continue
+            version = _version(name)
+            clauses = requirement.specifier
+            broken = [str(c) for c in clauses if not (version and c.contains(version, True))]
+            if broken or version is None:
+                needed = name + ",".join(sorted(broken))
+                state = f"{version} is installed" if version else "is not installed"
+                yield needed, f"{name} {state}, but {parent} {_version(parent)} needs {needed}"
 
 
 def _version(name: str) -> str | None:

@@ -11,8 +11,8 @@ from common import spaces
 from common.archive import episode
 from common.archive.episode import Episode, Layout
 from common.base.errors import UsageError
-from common.environments import describe
-from common.spaces import MASK, Box, Leaf, MultiDiscrete, Spaces
+from common.environments import describe, masks
+from common.spaces import MASK, Box, Leaf, Spaces
 from common.specs import actions
 from launch.episode_tools import d4rl, minari
 from launch.episode_tools.overlap import Conflict, Holdings, Trace
@@ -126,14 +126,11 @@ def _convert(played: Played, described: Spaces, layout: Layout) -> Episode:
     return layout.build(episode.identify(*played.origin), leaves, action, reward, discount)
 
 
-def _check_allowed(described: Spaces, masks: np.ndarray, action: np.ndarray) -> None:
-    if isinstance(described.action, MultiDiscrete) and described.action.binary and masks.max() > 1:
-        raise ValueError(
-            "its mask has a 2, as Gymnasium's masks of a MultiBinary do. Save a flag for each "
-            "value of each bit instead: np.stack([mask != 1, mask != 0], axis=-1)"
-        )
+def _check_allowed(described: Spaces, rows: np.ndarray, action: np.ndarray) -> None:
+    if why := masks.misread(described, rows[:-1]):
+        raise ValueError(f"its mask is in another form. {why.removesuffix('.')}")
     table, count = actions.mask_table(described), len(action)
-    flags = np.hstack([masks[:-1] != 0, np.tile([True, False], (count, 1))])
+    flags = np.hstack([rows[:-1] != 0, np.tile([True, False], (count, 1))])
     choices = action.reshape(count, -1)[:, : len(table)].astype(np.int64)
     allowed = np.take_along_axis(flags, table[np.arange(len(table)), choices], axis=1).all(axis=1)
     if not allowed.all():

@@ -1,5 +1,3 @@
-import re
-
 import pytest
 
 from common.base import limits
@@ -18,26 +16,29 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, newline)
 
 
 @pytest.mark.parametrize(
-    ("line", "advice"),
+    ("line", "shown"),
     [
-        ("id = \u201cCartPole-v1\u201d", "straight quotes"),
-        ("id = CartPole-v1", "Put text in quotes"),
-        ("double = True", "lower case"),
-        ("gamma = 0,99", "Write numbers like"),
-        ("gamma = .99", "zero before"),
-        ("gamma\u00a0= 1", "invisible"),
-        ("eval_return = \u2212200", "plain minus"),
-        ("```toml", "Markdown"),
-        ("gamma: 0.9", "key = value"),
+        ("id = CartPole-v1", "id = CartPole-v1"),
+        ("gamma: 0.9", "gamma: 0.9"),
+        ("id = \u201cCartPole-v1\u201d", r"id = \u201cCartPole-v1\u201d"),
+        ("\u00a0gamma = 1", r"\xa0gamma = 1"),
     ],
 )
-def test_a_common_slip_is_shown_with_its_line_and_fix(line, advice):
-    with pytest.raises(UsageError, match=f"(?s)line 2.*{re.escape(line)}.*{advice}"):
-        toml_text.parse(f"[algorithm]\n{line}\n", "file")
+def test_a_faulty_line_is_shown_with_its_number_and_any_odd_character(line, shown):
+    with pytest.raises(UsageError) as refusal:
+        toml_text.parse(f"[algorithm]\n{line}\nseed = 1\n", "file")
+    cause, quoted, fix = str(refusal.value).splitlines()
+    assert "line 2" in cause and quoted.strip() == shown and "key = value" in fix
+
+
+def test_a_file_in_another_encoding_is_refused_with_its_line(tmp_path):
+    (path := tmp_path / "config.toml").write_bytes(f"\n{CLEAN}".encode("cp1252"))
+    with pytest.raises(UsageError, match="line 2, is not UTF-8"):
+        toml_text.read_file(path)
 
 
 def test_a_slip_in_a_section_that_is_set_whole_is_shown_but_braces_elsewhere_are_text():
-    with pytest.raises(UsageError, match=r"(?s)--set algorithm is not valid TOML.*lower case"):
+    with pytest.raises(UsageError, match=r"(?s)--set algorithm is not valid TOML.*dueling = True"):
         toml_text.parse_assignment("algorithm={dueling = True}")
     assert toml_text.parse_assignment("env.kwargs.a={b}") == {"env": {"kwargs": {"a": "{b}"}}}
 

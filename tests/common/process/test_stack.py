@@ -97,7 +97,6 @@ def broken():
 def test_versions_that_are_known_to_work_cost_no_trial_import(claim):
     claim("typing_extensions", "4.16.0")
     claim("pygame", "2.6.1")
-    assert stack.unmet() == []
     stack.check(broken)
 
 

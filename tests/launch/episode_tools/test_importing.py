@@ -162,7 +162,7 @@ def test_a_gymnasium_mask_of_bits_is_refused(tmp_path, out):
     arrays = without(as_arrays(as_rows(episodes_of())), "next_observations")
     bits = np.c_[arrays["actions"] > 0, arrays["actions"] > 1]
     arrays |= {"actions": bits, "action_masks": np.full(bits.shape, 2)}
-    with pytest.raises(UsageError, match="has a 2"):
+    with pytest.raises(UsageError, match="holds a 2"):
         run_import(save(tmp_path / "log.npz", arrays), out)
 
 
