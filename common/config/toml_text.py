@@ -13,7 +13,7 @@ from common.base.errors import UsageError
 from common.config import SECTIONS, is_kwargs, near_misses
 from common.portable import redaction, tags
 
-_SYNTAX = 'Write `key = value`, with a value like 0.5, true, "text", "none" or [64, 64].'
+_SYNTAX = 'Write `key = value`, with a value like 0.5, true, "text" or [64, 64].'
 _SECTION = re.compile(rf"(?m)^[ \t]*\[(?=[ \t]*(?:{'|'.join(SECTIONS)})[ \t]*[.\]])")
 
 
@@ -51,19 +51,20 @@ def parse(text: str, source: str) -> dict[str, Any]:
             f"{source} is nested more than {limits.NESTING} levels deep. Flatten it."
         ) from None
     except ValueError as error:
-        line = _faulty_line(text, error)
-        raise UsageError(f"{source} is not valid TOML: {error}.\n    {line}\n{_SYNTAX}") from None
+        raise UsageError(f"{source} is not valid TOML: {error}.\n{_advice(text, error)}") from None
     limits.check_nesting(data, source)
     return data
 
 
-def _faulty_line(text: str, error: Exception) -> str:
-    """In ASCII, which gives away a typographic quote or an invisible character."""
+def _advice(text: str, error: Exception) -> str:
+    """The faulty line in ASCII, which gives away a typographic quote or an invisible character."""
     place = re.search(r"at line (\d+)", str(error))
     lines = text.split("\n")[: int(place[1]) if place else None]
     private = "kwargs" in _SECTION.split("\n".join(lines))[-1]  # An environment's arguments.
     line = redaction.without_value(lines[-1]) if private else lines[-1].strip(" \t")
-    return line[:120].encode("ascii", "backslashreplace").decode()
+    shown = line[:120].encode("ascii", "backslashreplace").decode()
+    none = f'{{"{tags.NONE}" = true}}' if private else '"none" in quotes'
+    return f"    {shown}\n{_SYNTAX} For no value, write {none}."
 
 
 def parse_assignment(assignment: str) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import pytest
 
 from common.assembly import layers, resuming
 from common.base.errors import UsageError
-from common.config import reading
+from common.config import reading, toml_text
 from launch.commands import sweep
 from launch.sweeps import plan
 
@@ -63,3 +63,9 @@ def test_a_grid_is_refused_before_any_run_starts(tmp_path):
     with pytest.raises(UsageError, match="looks like a boolean"):
         plan.make(tmp_path / "out", sweep.parse([*flags, "--root_dir=out"]))
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(("section", "fix"), [("env.kwargs", "chorus.none"), ("stop", '"none" in')])
+def test_a_file_is_told_how_none_is_written_where_it_stands(section, fix):
+    with pytest.raises(UsageError, match=fix):
+        toml_text.parse(f"[env.kwargs.a]\n[{section}]\nx = None\n", "file")
