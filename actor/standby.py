@@ -18,8 +18,8 @@ from common.wire.connection import Connection, inserts
 
 _log = logging.getLogger(__name__)
 
-_LOOK_SECONDS = 5.0
-_LOOKS = 4  # In a row without an evaluator. One that merely restarts is back by then.
+_CHECK_SECONDS = 5.0
+_CHECKS = 4  # In a row without an evaluator. One that merely restarts is back by then.
 _POLL_SECONDS = 0.1
 _STOP_SECONDS = 5.0
 
@@ -28,15 +28,15 @@ class Turn:
     """Decides from the learner's list of actors whether this one should evaluate."""
 
     def __init__(self, task: int) -> None:
-        self._task, self._looks_without = task, 0
+        self._task, self._checks_without = task, 0
         self.mine = False
 
     def update(self, actors: Sequence[messages.ActorStatus]) -> None:
         evaluators = {actor.task for actor in actors if actor.role == "evaluate"}
-        self._looks_without = 0 if evaluators else self._looks_without + 1
+        self._checks_without = 0 if evaluators else self._checks_without + 1
         if evaluators:
             self.mine &= self._task <= min(evaluators)
-        elif self._looks_without >= _LOOKS:
+        elif self._checks_without >= _CHECKS:
             self.mine |= self._task == min((actor.task for actor in actors), default=None)
 
 
@@ -48,14 +48,14 @@ class StandbyLink(ActorLink):
     ) -> None:
         super().__init__(addresses, deadline_seconds, task, "collect")
         self._requests, self._turn = requests, Turn(task)
-        self._look_due, self._seen_status = Every(_LOOK_SECONDS), 0
+        self._check_due, self._seen_status = Every(_CHECK_SECONDS), 0
 
     def exchange(self, connection: Connection) -> float:
-        if not self.ended and self.experiment.config.eval.episodes and self._look_due.due():
-            self._look(connection)
+        if not self.ended and self.experiment.config.eval.episodes and self._check_due.due():
+            self._check_turn(connection)
         return super().exchange(connection)
 
-    def _look(self, connection: Connection) -> None:
+    def _check_turn(self, connection: Connection) -> None:
         seen, self._seen_status = self._seen_status, inserts(connection.info(), tables.STATUS)
         if self._seen_status in (0, seen):  # The list is stale while the learner is away.
             return

@@ -101,9 +101,9 @@ class Policy:
                 A recurrent policy needs each to keep its place, so if agents come and go, call it
                 for one at a time.
         """
-        own: Any = self._spaces.without_mask().observation
+        space: Any = self._spaces.without_mask().observation
         boxed = self._spaces.agents and self._spaces.agents.boxed
-        rows = _unstacked(observations, own.spaces["observation"] if boxed else own)
+        rows = _unstacked(observations, space.spaces["observation"] if boxed else space)
         names = [None] * len(rows) if agents is None else _unstacked(agents, None)
         flags = [None] * len(rows) if action_masks is None else _unstacked(action_masks, None)
         starts = None if episode_starts is None else np.ravel(episode_starts).astype(bool)
@@ -205,9 +205,9 @@ class Policy:
             raise UsageError(why)
         return inputs
 
-    def _mask(self, given: Any) -> Any:
-        if given is not None:
-            return masks.in_info({MASK: given})
+    def _mask(self, mask: Any) -> Any:
+        if mask is not None:
+            return masks.in_info({MASK: mask})
         if not self._spaces.mask_optional:
             raise UsageError(f"This policy is masked. Also pass it info[{MASK!r}].")
         return np.ones(self._spaces.mask.shape, bool)

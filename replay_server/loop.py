@@ -60,7 +60,7 @@ class Loop:
         try:
             self._follow(deadline_seconds, linger_seconds, check)
         finally:
-            self._look()
+            self._poll_state()
             self._note_ending()
             self._save()
         if self._state is None or not self._state.ended or self._owes_news():
@@ -74,7 +74,7 @@ class Loop:
         self, deadline_seconds: float, linger_seconds: float, check: Callable[[], None]
     ) -> None:
         """Returns on a signal, or once the run has been over for `linger_seconds`."""
-        look, left_at = Every(_STATE_SECONDS, at_once=True), None
+        poll, left_at = Every(_STATE_SECONDS, at_once=True), None
         checkpoint = Every(self._config.checkpoint.replay_interval_seconds)
         learner = Wait("a learner", deadline_seconds, CHECK_LEARNER, quiet_seconds=_QUIET_SECONDS)
         actor = Wait("an actor to hear that the run has ended", deadline_seconds)
@@ -82,7 +82,7 @@ class Loop:
             check()
             health.beat(self._vitals)
             time.sleep(_POLL_SECONDS)
-            if look.due() and self._look():
+            if poll.due() and self._poll_state():
                 learner.reset()
                 actor.reset()
             self._note_ending()
@@ -106,7 +106,7 @@ class Loop:
         unheard = inserts(self._info, tables.FAREWELLS) == self._farewells_before_end
         return self._ending is not None and unheard
 
-    def _look(self) -> bool:
+    def _poll_state(self) -> bool:
         """Says whether a learner has been heard from since the last call."""
         try:
             farewells = inserts(self._info, tables.FAREWELLS)

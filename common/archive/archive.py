@@ -66,11 +66,11 @@ class Archive:
 
     @property
     def spec(self) -> Spec:
-        if (found := self.spec_if_any()) is None:
+        if (spec := self.spec_if_any()) is None:
             raise UsageError(
                 f"{self.uri} holds no archive. Make one with `chorus collect` or `chorus episodes`."
             )
-        return found
+        return spec
 
     def open_for(self, spaces: Spaces, env: str) -> None:
         """Begins the archive, or checks that it is one for these spaces."""

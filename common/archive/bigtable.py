@@ -77,9 +77,11 @@ class Bigtable:
             if len(packed) <= INLINE_BYTES:
                 heads.append((key, _DATA, packed))
                 continue
-            own = [packed[at : at + PIECE_BYTES] for at in range(0, len(packed), PIECE_BYTES)]
-            pieces += [(_piece_key(name, number), _DATA, each) for number, each in enumerate(own)]
-            heads.append((key, _PIECES, b"%d" % len(own)))
+            chunks = [packed[at : at + PIECE_BYTES] for at in range(0, len(packed), PIECE_BYTES)]
+            pieces += [
+                (_piece_key(name, number), _DATA, each) for number, each in enumerate(chunks)
+            ]
+            heads.append((key, _PIECES, b"%d" % len(chunks)))
         with self._errors():
             for request in [*_requests(pieces), *_requests(heads)]:
                 self._send(request)

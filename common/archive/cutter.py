@@ -36,14 +36,14 @@ class Cutter:
     def add(self, block: Block) -> Iterator[Episode]:
         """The episodes that end in this block. One that failed on the way is left out."""
         for env, types in enumerate(block[_TYPE]):
-            own, start = [column[env] for column in block], 0
+            columns, start = [column[env] for column in block], 0
             for at in np.flatnonzero(types != MID).tolist():
                 if types[at] == FIRST:
                     self._begun[env], self._begun_bytes[env], start = [], 0, at
                 elif env in self._begun:
-                    yield self._finish(env, [column[start : at + 1] for column in own])
+                    yield self._finish(env, [column[start : at + 1] for column in columns])
             if env in self._begun:
-                rest = [column[start:].copy() for column in own]
+                rest = [column[start:].copy() for column in columns]
                 self._begun_bytes[env] += sum(column.nbytes for column in rest)
                 if self._begun_bytes[env] < LONGEST_BYTES or not self._begun[env]:
                     self._begun[env].append(rest)

@@ -21,7 +21,7 @@ WINDOW = 200  # How many of a copy's last steps are drawn from. No goal is furth
 
 def apply(flow: Flow, experiment: Experiment) -> Flow:
     config = experiment.config
-    goals, own = config.replay.hindsight_goals, config.replay
+    goals, settings = config.replay.hindsight_goals, config.replay
 
     def wrap(env: Any, _place: int | None) -> Any:
         from common.environments import wrappers
@@ -40,13 +40,13 @@ def apply(flow: Flow, experiment: Experiment) -> Flow:
         return RetractingReader(flow.reader, flow.row_spec(), *arguments)
 
     # To the limiter, it is a run with that many more copies of the environment.
-    ratio = own.samples_per_insert and own.samples_per_insert / (1 + goals)
+    ratio = settings.samples_per_insert and settings.samples_per_insert / (1 + goals)
     stored = dataclasses.replace(
         config,
         actor=dataclasses.replace(config.actor, num_envs=config.actor.num_envs * (1 + goals)),
-        replay=dataclasses.replace(own, samples_per_insert=ratio),
+        replay=dataclasses.replace(settings, samples_per_insert=ratio),
     )
-    least = min(own.min_size * (1 + goals), own.capacity)
+    least = min(settings.min_size * (1 + goals), settings.capacity)
     return dataclasses.replace(
         flow,
         rate_limiter=functools.partial(replay.rate_limiter, stored, least),

@@ -55,11 +55,11 @@ def cores_beside(threads: int, actors: int) -> frozenset[int]:
     Linux wakes a server's or a sampler's threads on the core that woke them, even if another is
     idle. Training then loses a sixth of its own.
     """
-    own = sorted(os.sched_getaffinity(0))
-    if len(own) != cores() or len(own) - threads < max(1, actors):
+    allowed = sorted(os.sched_getaffinity(0))
+    if len(allowed) != cores() or len(allowed) - threads < max(1, actors):
         return frozenset()
     # At random, so that several runs on one machine do not all crowd the same cores.
-    return frozenset(random.Random().sample(own, len(own) - threads))
+    return frozenset(random.Random().sample(allowed, len(allowed) - threads))
 
 
 def reuse_freed_memory() -> None:

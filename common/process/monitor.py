@@ -53,8 +53,8 @@ class _Checks(health.Listener):
         return self.vitals.ready and self.live()
 
     def collect(self) -> Iterator[core.Metric]:
-        own = {"live": self.live(), "ready": self.ready(), "silent_seconds": self.silence()}
-        for key, value in (own | self.vitals.metrics).items():
+        gauges = {"live": self.live(), "ready": self.ready(), "silent_seconds": self.silence()}
+        for key, value in (gauges | self.vitals.metrics).items():
             name = "chorus_" + re.sub(r"\W", "_", key, flags=re.ASCII)
             kind = core.CounterMetricFamily if key.endswith("_total") else core.GaugeMetricFamily
             family = kind(name, key.replace("_", " "), labels=["role"])

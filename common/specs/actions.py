@@ -88,12 +88,12 @@ def one_by_one(space: Leaf, actions: np.ndarray) -> Any:
 def columns(spaces: Spaces) -> list[tuple[Leaf, slice]]:
     """Each leaf of the environment's action, and where it is in a flat row of the policy's."""
     starts = {False: 0, True: len(spaces.choices.counts) if spaces.choices else 0}
-    found = []
+    placed = []
     for _, leaf in leaves(spaces.own_action):
         start = starts[continuous := isinstance(leaf, Box)]
         starts[continuous] += math.prod(leaf.shape)
-        found.append((leaf, slice(start, starts[continuous])))
-    return found
+        placed.append((leaf, slice(start, starts[continuous])))
+    return placed
 
 
 def joined(spaces: Spaces, parts: Sequence[np.ndarray]) -> np.ndarray:
@@ -107,11 +107,11 @@ def joined(spaces: Spaces, parts: Sequence[np.ndarray]) -> np.ndarray:
 
 def in_own_form(spaces: Spaces, actions: np.ndarray) -> Any:
     """`one_by_one`, nested as the environment's action is."""
-    own = spaces.own_action
-    if not isinstance(own, Tuple | Dict):
-        return one_by_one(own, actions)
+    space = spaces.own_action
+    if not isinstance(space, Tuple | Dict):
+        return one_by_one(space, actions)
     rows = actions.reshape(len(actions), -1)
     parts = [
         one_by_one(leaf, rows[:, place].reshape(-1, *leaf.shape)) for leaf, place in columns(spaces)
     ]
-    return [pack(own, each) for each in zip(*parts, strict=True)]
+    return [pack(space, each) for each in zip(*parts, strict=True)]

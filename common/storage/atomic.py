@@ -111,7 +111,7 @@ def publishing(destination: Path, *, private: bool = False) -> Iterator[Path]:
         }
         write_file(staging / MANIFEST, msgspec.json.encode(Manifest(FORMAT, files)))
         if destination.exists():
-            _copy_foreign_files(destination, staging)
+            _copy_unlisted_files(destination, staging)
             _exchange(staging, destination)
         else:
             staging.rename(destination)
@@ -122,13 +122,13 @@ def verify(folder: Path) -> None:
     """Raises `Damaged` unless every file is as it was written."""
     for name, expected in _read_manifest(folder).files.items():
         try:
-            found = _measure(folder / name)
+            actual = _measure(folder / name)
         except OSError as error:
             raise Damaged(f"{name}: {error.strerror}") from None
-        if found != expected:
-            cut = found[0] != expected[0]
+        if actual != expected:
+            cut = actual[0] != expected[0]
             raise Damaged(
-                f"{name} has {found[0]} of {expected[0]} bytes" if cut else f"{name} has changed"
+                f"{name} has {actual[0]} of {expected[0]} bytes" if cut else f"{name} has changed"
             )
 
 
@@ -151,7 +151,7 @@ def remove(folder: Path) -> None:
         names = [*_read_manifest(folder).files, MANIFEST]
     except Damaged:
         return
-    if not _foreign_files(folder):
+    if not _unlisted_files(folder):
         # Gone in one step, so that no reader finds half of it.
         shutil.rmtree(folder.rename(_staging_path(folder.parent)))
         return
@@ -267,17 +267,17 @@ def decode_manifest(raw: bytes, source: object) -> Manifest:
     return manifest
 
 
-def _foreign_files(folder: Path) -> list[Path]:
+def _unlisted_files(folder: Path) -> list[Path]:
     try:
         ours = {*_read_manifest(folder).files, MANIFEST}
     except Damaged:
         ours = {MANIFEST}
-    found = [p.relative_to(folder) for p in folder.rglob("*") if p.is_symlink() or not p.is_dir()]
-    return [path for path in found if str(path) not in ours]
+    files = [p.relative_to(folder) for p in folder.rglob("*") if p.is_symlink() or not p.is_dir()]
+    return [path for path in files if str(path) not in ours]
 
 
-def _copy_foreign_files(old: Path, new: Path) -> None:
-    for name in _foreign_files(old):
+def _copy_unlisted_files(old: Path, new: Path) -> None:
+    for name in _unlisted_files(old):
         target = new / name
         if target.exists():
             target = target.with_name(f"kept-{uuid.uuid4().hex[:6]}-{target.name}")

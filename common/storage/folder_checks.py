@@ -95,8 +95,8 @@ def check_can_seed(folder: RunFolder, new: Experiment) -> None:
     old = folder.stored_experiment()
     if old is None or not folder.learner_checkpoints.numbers():
         raise UsageError(f"--init_from: {folder} holds no checkpoint. Give a learner's --root_dir.")
-    own = settings.fields(new.config.algorithm).items()
-    unseen = [f"algorithm.{key} " for key, field in own if not field.metadata["in_weights"]]
+    fields = settings.fields(new.config.algorithm).items()
+    unseen = [f"algorithm.{key} " for key, field in fields if not field.metadata["in_weights"]]
     free = ("seed", "env.", "replay.", *unseen)
     changes = [c for c in config.fixed_changes(old.config, new.config) if not c.startswith(free)]
     if changes:

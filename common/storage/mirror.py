@@ -62,12 +62,12 @@ class Mirror:
         folder.summary.write_bytes(ended) if ended else folder.summary.unlink(missing_ok=True)
 
     def _stored_manifests(self, trees: Sequence[Path]) -> dict[str, bytes]:
-        found = {}
+        manifests = {}
         for name in [name for tree in trees for name in self._store.names(self._name(tree))]:
             parent, _, file = name.rpartition("/")
             if file == atomic.MANIFEST and (manifest := self._store.read(name)) is not None:
-                found[parent] = manifest
-        return found
+                manifests[parent] = manifest
+        return manifests
 
     def _download_folder(self, name: str, manifest: bytes) -> None:
         for file in [*_listed(manifest), atomic.MANIFEST]:
@@ -155,15 +155,15 @@ class Mirror:
 
     def _published(self) -> dict[str, bytes]:
         """Each local folder's manifest, checkpoints first."""
-        folder, found = self._folder, {}
+        folder, manifests = self._folder, {}
         series = (folder.learner_checkpoints, folder.policy_checkpoints)
         numbered = [each.path(number) for each in series for number in each.numbers()]
         for path in [*numbered, *folder.policies.glob("*policy")]:
             try:
-                found[self._name(path)] = (path / atomic.MANIFEST).read_bytes()
+                manifests[self._name(path)] = (path / atomic.MANIFEST).read_bytes()
             except FileNotFoundError:
                 continue
-        return found
+        return manifests
 
     def _push_folder(self, name: str) -> bool:
         try:

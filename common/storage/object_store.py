@@ -47,9 +47,9 @@ class ObjectStore:
     def _connect(self) -> Any:
         import fsspec
 
-        own = _OPTIONS[self._scheme] | fsspec.config.conf.get(self._scheme, {})
+        options = _OPTIONS[self._scheme] | fsspec.config.conf.get(self._scheme, {})
         uncached = {"use_listings_cache": False, "skip_instance_cache": True}
-        client = fsspec.filesystem(self._scheme, **own | uncached)
+        client = fsspec.filesystem(self._scheme, **options | uncached)
         client.retries = _ATTEMPTS
         return client
 
@@ -61,8 +61,8 @@ class ObjectStore:
     def names(self, folder: str) -> list[str]:
         """Every object below `folder`, by its path from the root."""
         with self._errors("list"):
-            found = self._files.find(f"{self._root}/{folder}")
-        names = [name.removeprefix(f"{self._root}/") for name in found]
+            paths = self._files.find(f"{self._root}/{folder}")
+        names = [name.removeprefix(f"{self._root}/") for name in paths]
         # Any text can be an object's name, but these become local paths.
         return [name for name in names if not {"", ".", ".."} & set(name.split("/"))]
 

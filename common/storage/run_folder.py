@@ -154,11 +154,11 @@ class RunFolder:
         return self.root / "logs" / f"episodes-{task}.jsonl"
 
     def stored_experiment(self) -> Experiment | None:
-        found = self._record()
-        return found[0].experiment.read(self.show(found[1])) if found else None
+        stored = self._record()
+        return stored[0].experiment.read(self.show(stored[1])) if stored else None
 
     def fingerprints(self) -> dict[str, str]:
-        return found[0].fingerprints if (found := self._record()) else {}
+        return stored[0].fingerprints if (stored := self._record()) else {}
 
     def _record(self) -> tuple[_RunRecord, Path] | None:
         """From run.json, or if that is lost, from the newest copy."""
@@ -173,8 +173,8 @@ class RunFolder:
     def identity(self) -> Identity | None:
         """That of the learner's last start, from wherever it has survived."""
         for path in (self.learner_identity, self.checkpointed):
-            if found := records.read_if_whole(path, Identity):
-                return found
+            if identity := records.read_if_whole(path, Identity):
+                return identity
         if self.learner_identity.exists() or self.learner_checkpoints.numbers():
             for path in self._owners():
                 if (owner := records.read_if_whole(path, _RunId)) and owner.run_id:
@@ -183,7 +183,7 @@ class RunFolder:
 
     def has_cut_config(self) -> bool:
         """Whether config.toml is only the beginning of what was written to it."""
-        whole = found[0].experiment.config.encode().rstrip() if (found := self._record()) else b""
+        whole = stored[0].experiment.config.encode().rstrip() if (stored := self._record()) else b""
         text = self.config.read_bytes().rstrip()
         return text != whole and whole.startswith(text)
 

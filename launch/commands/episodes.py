@@ -7,7 +7,7 @@ Usage: chorus episodes ARCHIVE [--json]
 An archive is a folder, s3://, gs:// or bigtable://PROJECT/INSTANCE/TABLE. A SOURCE is an .npz or
 .hdf5 file with D4RL's field names, a folder of those, a Minari dataset's folder, or minari:ID.
 Episodes that the destination has already are skipped. An import works out how a file was saved. If
-the file leaves that open, the import stops and names the flag that settles it.
+the file leaves that open, the import stops and names the flag that decides it.
 """
 
 import dataclasses

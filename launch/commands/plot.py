@@ -51,10 +51,10 @@ def _runs_in(text: str) -> list[curves.Run]:
     folder = command_line.run_folder(text)
     with stored_run.opened(folder) as stored:
         root = stored.folder.root
-        found = [RunFolder(path.parent.resolve()) for path in sorted(root.rglob("run.json"))]
+        runs_below = [RunFolder(path.parent.resolve()) for path in sorted(root.rglob("run.json"))]
         runs = [
             curves.read(each)
-            for each in ([stored.folder] if folder.uri else found)
+            for each in ([stored.folder] if folder.uri else runs_below)
             if each.config.exists()
         ]
     if not any(run.metrics for run in runs):

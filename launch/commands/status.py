@@ -36,7 +36,7 @@ def run(arguments: Sequence[str]) -> None:
     from launch.diagnostics import server_status
 
     try:
-        found = server_status.take(address, instance=server[1])
+        status = server_status.take(address, instance=server[1])
     except ServerLost:
         summary = folder.read_summary() if folder else None
         last = (
@@ -45,4 +45,4 @@ def run(arguments: Sequence[str]) -> None:
             else ""
         )
         raise ChorusError(f"No replay server of this run answers at {address}.{last}") from None
-    print(json.dumps(found) if f.json else server_status.as_text(found))
+    print(json.dumps(status) if f.json else server_status.as_text(status))

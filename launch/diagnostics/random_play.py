@@ -36,7 +36,7 @@ _ENOUGH_STEPS, _ENOUGH_EPISODES = 2000, 20  # Beside a run, whose actors meet an
 
 
 @dataclasses.dataclass
-class Findings:
+class Outcome:
     problems: list[str] = dataclasses.field(default_factory=list)  # They would spoil training.
     notes: dict[str, str] = dataclasses.field(default_factory=dict)  # Chorus copes with these.
     steps: int = 0
@@ -49,24 +49,24 @@ class Findings:
     info_scalars: set[str] = dataclasses.field(default_factory=set)
 
 
-def play(experiment: Experiment, seconds: float, *, brief: bool = False) -> Findings:
-    """Call it in a child. A `brief` look ends once it has seen enough to judge by."""
+def play(experiment: Experiment, seconds: float, *, brief: bool = False) -> Outcome:
+    """Call it in a child. A `brief` check ends once it has seen enough to judge by."""
     warnings.simplefilter("ignore")
     generators.seed(secrets.randbits(31))
     spared, env = descendants.of(), inspector.make(experiment.config.env)
     try:
         interpreter.tell("hide_warnings")
-        found = _play(factory.prepared(env, experiment.spaces), experiment, seconds, brief)
+        outcome = _play(factory.prepared(env, experiment.spaces), experiment, seconds, brief)
         family, _ = families.find(experiment.config.env)
         if not family.users_own or getattr(env.spec, "max_episode_steps", None):
-            found.notes.pop("endless", None)  # Its episodes end, and are only long or slow.
-        return found
+            outcome.notes.pop("endless", None)  # Its episodes end, and are only long or slow.
+        return outcome
     finally:
         with signals.deferred(), descendants.ended_after(spared):
             env.close()
 
 
-def _play(env: gymnasium.Env, experiment: Experiment, seconds: float, brief: bool) -> Findings:
+def _play(env: gymnasium.Env, experiment: Experiment, seconds: float, brief: bool) -> Outcome:
     # Beside a run, the first actor warns of the keys.
     player = _Player(env, experiment.spaces, () if brief else experiment.config.env.info_keys)
     try:
@@ -74,40 +74,40 @@ def _play(env: gymnasium.Env, experiment: Experiment, seconds: float, brief: boo
         if wrap := factory.scoring_wrap(experiment.config, experiment.spaces):
             wrap(env, 1).reset()  # From the second seat, so that a scripted opponent moves.
     except observations.NotInSpace as error:
-        player.found.problems.append(str(error))
+        player.outcome.problems.append(str(error))
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         file, line = getattr(error, "place", (frame.filename, frame.lineno))  # A worker's has one.
         cause = f"{type(error).__name__}: {redaction.clean(str(error))} ({file}, line {line})"
-        player.found.problems.append(f"After {player.found.steps} steps it raised {cause}.")
-    return player.found
+        player.outcome.problems.append(f"After {player.outcome.steps} steps it raised {cause}.")
+    return player.outcome
 
 
 class _Player:
     def __init__(self, env: Any, described: Spaces, keys: Sequence[str]) -> None:
-        self._env, self._spaces, self.found = env, described, Findings()
+        self._env, self._spaces, self.outcome = env, described, Outcome()
         self._store, self._random = observations.Observations(described), np.random.default_rng(0)
         self._last: Any = None
         self._keys = info_keys.InfoKeys(keys, 1)
 
     def play(self, seconds: float, brief: bool) -> None:
-        found, end = self.found, time.monotonic() + seconds
+        outcome, end = self.outcome, time.monotonic() + seconds
         if not any(map(self._repeats, (self._env, wrappers.with_own_generators(self._env)))):
-            found.notes["seed"] = "Two resets with one seed differ, so scores cannot be repeated."
+            outcome.notes["seed"] = "Two resets with one seed differ, so scores cannot be repeated."
         generators.seed(secrets.randbits(31))
-        while not found.steps or (time.monotonic() < end and found.steps < _MOST_STEPS):
+        while not outcome.steps or (time.monotonic() < end and outcome.steps < _MOST_STEPS):
             self._episode(end)
-            seen = found.steps >= _ENOUGH_STEPS and len(found.returns) >= _ENOUGH_EPISODES
-            if brief and seen and found.largest_reward:
+            seen = outcome.steps >= _ENOUGH_STEPS and len(outcome.returns) >= _ENOUGH_EPISODES
+            if brief and seen and outcome.largest_reward:
                 break
-        found.notes |= {each: each for each in self._keys.warnings(final=True)}
-        if not found.returns:
-            found.notes["endless"] = (
-                f"No episode ended in {found.steps:,} steps. If none ever does, register it with "
+        outcome.notes |= {each: each for each in self._keys.warnings(final=True)}
+        if not outcome.returns:
+            outcome.notes["endless"] = (
+                f"No episode ended in {outcome.steps:,} steps. If none ever does, register it with "
                 "max_episode_steps; evaluations stop at eval.max_episode_steps."
             )
-        if not found.largest_reward:
-            found.notes["reward"] = (
+        if not outcome.largest_reward:
+            outcome.notes["reward"] = (
                 "Random play earned no reward, so learning may be slow to start."
             )
 
@@ -116,33 +116,33 @@ class _Player:
         return all(map(np.array_equal, first, again))
 
     def _episode(self, end: float) -> None:
-        found, began = self.found, time.perf_counter()
+        outcome, began = self.outcome, time.perf_counter()
         observation, info = self._env.reset()
-        found.reset_seconds += (time.perf_counter() - began - found.reset_seconds) / (
-            len(found.returns) + 1
+        outcome.reset_seconds += (time.perf_counter() - began - outcome.reset_seconds) / (
+            len(outcome.returns) + 1
         )
         self._inspect(observation, info)
         total, length, is_game = 0.0, 0, bool(self._spaces.agents)
-        while not length or (time.monotonic() < end and found.steps < _MOST_STEPS):
+        while not length or (time.monotonic() < end and outcome.steps < _MOST_STEPS):
             action = repeatability.random_action(self._spaces, observation, info, self._random)
             length += info[NOTES][games.TURN][games.FATE] == games.GOES_ON if is_game else 1
             result, took = remote.timed_step(self._env, action)
             observation, reward, terminated, truncated, info = result
-            found.steps += 1
-            found.step_seconds += (took - found.step_seconds) / found.steps
+            outcome.steps += 1
+            outcome.step_seconds += (took - outcome.step_seconds) / outcome.steps
             self._inspect(observation, info, acts=not (terminated or truncated))
             self._keys.note(0, info, bool(terminated or truncated))
             if np.size(reward) != 1 or not np.isfinite(reward).all():
                 raise observations.NotInSpace(f"A reward is {reward!r:.80}, not one finite number.")
             total += (reward := float(np.asarray(reward).item()))
-            found.largest_reward = max(found.largest_reward, abs(reward))
+            outcome.largest_reward = max(outcome.largest_reward, abs(reward))
             if terminated or truncated:
-                found.returns.append(total)
-                found.lengths.append(length)
+                outcome.returns.append(total)
+                outcome.lengths.append(length)
                 return
 
     def _inspect(self, observation: Any, info: Any, *, acts: bool = True) -> list[np.ndarray]:
-        found, arrays = self.found, self._store.blank(1)
+        outcome, arrays = self.outcome, self._store.blank(1)
         whole = self._store.store(arrays, 0, observation, info)
         checked = acts and self._spaces.mask_checked and not self._spaces.agents
         if checked and (fault := self._store.mask_fault(arrays, whole, info)):
@@ -155,13 +155,13 @@ class _Player:
                 raise observations.NotInSpace(f"The {name} holds a NaN, or 1e19 or more.")
             if isinstance(leaf, Box) and not leaf.image_axes:
                 largest = float(np.abs(array).max()) / leaf.peak
-                found.largest_observation = max(found.largest_observation, largest)
-        if "outside" not in found.notes and not self._env.observation_space.contains(observation):
-            found.notes["outside"] = (
+                outcome.largest_observation = max(outcome.largest_observation, largest)
+        if "outside" not in outcome.notes and not self._env.observation_space.contains(observation):
+            outcome.notes["outside"] = (
                 "An observation is outside its bounds or type. The learner sees it as it is."
             )
         if observation is self._last and isinstance(observation, np.ndarray | dict):
-            found.notes["buffer"] = "It reuses its observation's buffer. Chorus copies each."
+            outcome.notes["buffer"] = "It reuses its observation's buffer. Chorus copies each."
         self._last = observation
-        found.info_scalars |= set(info_keys.numbers_in(info)) - {MASK, DISCOUNT}
+        outcome.info_scalars |= set(info_keys.numbers_in(info)) - {MASK, DISCOUNT}
         return arrays

@@ -9,7 +9,7 @@ from common import flows
 from common.wire import messages, tables
 from common.wire.connection import Connection, Info, can_insert, can_sample, inserts
 
-_LOOKS = 40
+_POLLS = 40
 _SECONDS = 2.0
 
 
@@ -21,19 +21,19 @@ def take(address: str, instance: str) -> dict[str, Any]:
         return connection.read(table, kind) if connection.info()[table].current_size else None
 
     first, began = latest(tables.STATE, messages.RunState), time.monotonic()
-    looks = [connection.info()]
-    for _ in range(_LOOKS):
-        time.sleep(_SECONDS / _LOOKS)
-        looks.append(connection.info())
+    polls = [connection.info()]
+    for _ in range(_POLLS):
+        time.sleep(_SECONDS / _POLLS)
+        polls.append(connection.info())
     state, seconds = latest(tables.STATE, messages.RunState), time.monotonic() - began
     description = connection.read(tables.DESCRIPTION, messages.Description)
     experiment = description.experiment.read(f"the server at {address}")
     config, flow = experiment.config, flows.of(experiment)
     pack = config.replay.sequences_per_item
-    beating = inserts(looks[-1], tables.STATE) > inserts(looks[0], tables.STATE)
+    beating = inserts(polls[-1], tables.STATE) > inserts(polls[0], tables.STATE)
     learner = state.status if state and (beating or state.ended) else "absent"
     status = latest(tables.STATUS, messages.Status) if beating else None
-    before, after = (look[tables.EXPERIENCE].rate_limiter_info for look in (looks[0], looks[-1]))
+    before, after = (poll[tables.EXPERIENCE].rate_limiter_info for poll in (polls[0], polls[-1]))
 
     def rate(name: str) -> float:
         return max(0, getattr(state, name) - getattr(first, name)) / seconds if first else 0.0
@@ -52,23 +52,23 @@ def take(address: str, instance: str) -> dict[str, Any]:
         "samples_per_second": (after.sample_stats.completed - before.sample_stats.completed)
         * pack
         / seconds,
-        "replay_size": looks[-1][tables.EXPERIENCE].current_size * pack,
+        "replay_size": polls[-1][tables.EXPERIENCE].current_size * pack,
         "replay_capacity": config.replay.capacity,
         "actors": msgspec.to_builtins(status.actors) if status else [],
-        "bottleneck": _bottleneck(looks, learner, limited=flow.paced),
+        "bottleneck": _bottleneck(polls, learner, limited=flow.paced),
         "tables": {
-            name: {"items": looks[-1][name].current_size, "max_items": looks[-1][name].max_size}
+            name: {"items": polls[-1][name].current_size, "max_items": polls[-1][name].max_size}
             for name in tables.ALL
         },
         "metrics": status.metrics if status else {},
     }
 
 
-def _bottleneck(looks: list[Info], learner: str, *, limited: bool) -> str:
+def _bottleneck(polls: list[Info], learner: str, *, limited: bool) -> str:
     """The side that the rate limiter makes the other wait for."""
     if learner != "running":
         return "learner" if learner == "absent" else "none"
-    experience = [look[tables.EXPERIENCE] for look in looks]
+    experience = [poll[tables.EXPERIENCE] for poll in polls]
     if all(not can_sample(table) for table in experience):
         return "actors"
     if not limited:
@@ -85,21 +85,21 @@ _MEANINGS = {
 }
 
 
-def as_text(found: dict[str, Any]) -> str:
+def as_text(status: dict[str, Any]) -> str:
     actors = [
         f"task {actor['task']} ({actor['role']}), seen {actor['seconds_since_report']:.1f} s ago"
-        for actor in found["actors"]
+        for actor in status["actors"]
     ]
-    sizes = [f"{name} {t['items']:,}/{t['max_items']:,}" for name, t in found["tables"].items()]
-    unseen = "unknown without a learner" if found["learner"] == "absent" else "none seen lately"
+    sizes = [f"{name} {t['items']:,}/{t['max_items']:,}" for name, t in status["tables"].items()]
+    unseen = "unknown without a learner" if status["learner"] == "absent" else "none seen lately"
     lines = {
-        "run": f"{found['algorithm']} on {found['env']}",
-        "learner": found["learner"],
-        "steps": f"{found['env_steps']:,} ({found['env_steps_per_second']:,.0f}/s)",
-        "updates": f"{found['train_steps']:,} ({found['train_steps_per_second']:,.0f}/s)",
-        "replay": f"{found['replay_size']:,} of {found['replay_capacity']:,} sequences; "
-        f"{found['inserts_per_second']:,.0f}/s in, {found['samples_per_second']:,.0f}/s out",
-        "bottleneck": _MEANINGS[found["bottleneck"]],
+        "run": f"{status['algorithm']} on {status['env']}",
+        "learner": status["learner"],
+        "steps": f"{status['env_steps']:,} ({status['env_steps_per_second']:,.0f}/s)",
+        "updates": f"{status['train_steps']:,} ({status['train_steps_per_second']:,.0f}/s)",
+        "replay": f"{status['replay_size']:,} of {status['replay_capacity']:,} sequences; "
+        f"{status['inserts_per_second']:,.0f}/s in, {status['samples_per_second']:,.0f}/s out",
+        "bottleneck": _MEANINGS[status["bottleneck"]],
         "actors": "\n".join(actors) or unseen,
         "table items": "\n".join(sizes),
     }

@@ -113,7 +113,7 @@ def _autoreset(log: _Log, conventions: Conventions) -> str:
     """An environment that resets itself leaves no jump between a row and the next.
 
     With NEXT_STEP, the row after each end has no reward and no flag. A real first step may have
-    neither too, so that settles it only where all other rows have one.
+    neither too, so that decides it only where all other rows have one.
     """
     ends = np.flatnonzero(log.flagged & ~log.last)
     if not len(ends) and (limit := _limit(log, conventions)):

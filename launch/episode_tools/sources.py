@@ -10,7 +10,7 @@ from common.spaces import Spaces
 
 
 class Ambiguous(ValueError):
-    """A log can be read in two ways. The message names the flag that settles it."""
+    """A log can be read in two ways. The message names the flag that decides it."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -30,13 +30,15 @@ def patch(plan: Plan, accelerator: str) -> list[dict[str, Any]]:
         }
     else:
         resource, flag, node = "google.com/tpu", "--tpu=local", _TPU_NODE
-    given = plan.node_labels.get("learner", {})
+    user_labels = plan.node_labels.get("learner", {})
     count = plan.resources[f"learner.{accelerator}s"]
     additions = {
         f"{_CONTAINER}/args/-": flag,
         f"{_CONTAINER}/resources/limits/{_step(resource)}": count,
         f"{_POD}/tolerations": [{"key": resource, "operator": "Exists"}],
-        **{f"{_POD}/nodeSelector/{_step(key)}": node[key] for key in node if key not in given},
+        **{
+            f"{_POD}/nodeSelector/{_step(key)}": node[key] for key in node if key not in user_labels
+        },
         **more,
     }
     return [{"op": "add", "path": path, "value": value} for path, value in additions.items()]

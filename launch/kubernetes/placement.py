@@ -27,7 +27,7 @@ _SELECTOR = rf"(?:(\w+):)?((?:{_PART}(?:\.{_PART})*/)?{_WORD})=({_WORD}|)"
 def selectors(asked: Sequence[str]) -> dict[str, dict[str, str]]:
     """Each role's labels, from texts like [ROLE:]KEY=VALUE. One with a role outranks the rest."""
     shared: dict[str, str] = {}
-    own: dict[str, dict[str, str]] = {role: {} for role in ROLES}
+    by_role: dict[str, dict[str, str]] = {role: {} for role in ROLES}
     for text in asked:
         if not (match := re.fullmatch(_SELECTOR, text.strip(), re.ASCII)):
             raise UsageError(
@@ -39,8 +39,8 @@ def selectors(asked: Sequence[str]) -> dict[str, dict[str, str]]:
             raise UsageError(f"Unknown role in --node_selector={text}. {suggest(role, ROLES)}")
         if _ARCHITECTURE.get(key, value) != value:
             raise UsageError(f"Chorus runs only on x86-64. Leave out --node_selector={text}.")
-        (own[role] if role else shared)[key] = value
-    return {role: shared | own[role] for role in ROLES}
+        (by_role[role] if role else shared)[key] = value
+    return {role: shared | by_role[role] for role in ROLES}
 
 
 def of(role: str, cloud: str | None, labels: dict[str, str]) -> dict[str, Any]:

@@ -99,21 +99,21 @@ def _command(plan: Plan, role: str) -> list[str]:
         *(["--allow_changed_imports"] if plan.allow_changed_imports else []),
     ]
     if role in ("server", "variables"):
-        own = [f"--config=/config/{CONFIG_FILE}", "--root_dir=/data/run", f"--port={REVERB_PORT}"]
-        own += [f"--config_defaults=/config/{DEFAULTS_FILE}"] * bool(plan.defaults)
-        own += (
+        flags = [f"--config=/config/{CONFIG_FILE}", "--root_dir=/data/run", f"--port={REVERB_PORT}"]
+        flags += [f"--config_defaults=/config/{DEFAULTS_FILE}"] * bool(plan.defaults)
+        flags += (
             ["--variables_only"]
             if role == "variables"
             else ["--await_farewell"] * bool(plan.num_actors)
         )
-        return ["chorus-replay-server", *own, f"--linger_seconds={_LINGER_SECONDS}", *common]
+        return ["chorus-replay-server", *flags, f"--linger_seconds={_LINGER_SECONDS}", *common]
     servers = [f"--replay_buffer_server_address={plan.name}-server:{REVERB_PORT}"]
     if plan.variable_server:
         servers.append(f"--variable_container_server_address={plan.name}-variables:{REVERB_PORT}")
     if role == "actor":
         return ["chorus-actor", *servers, "--task=$(TASK)", "--standby_evaluator", *common]
-    own = [f"--root_dir={_literal(plan.root_dir or '/data/run')}", "--threads=$(OMP_NUM_THREADS)"]
-    return ["chorus-learner", *servers, *own, *common]
+    flags = [f"--root_dir={_literal(plan.root_dir or '/data/run')}", "--threads=$(OMP_NUM_THREADS)"]
+    return ["chorus-learner", *servers, *flags, *common]
 
 
 def _literal(text: str) -> str:

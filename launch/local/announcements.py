@@ -65,13 +65,13 @@ def _next_steps(folder: RunFolder, config: Config, summary: Summary, code: Seque
     if summary.status == "solved":
         counter = "env_steps" if summary.env_steps else "train_steps"
         further.append(f"stop.{counter}={2 * getattr(summary, counter)}")
-    own = [f"--root_dir={folder}", *code]
+    run_flags = [f"--root_dir={folder}", *code]
     changes = [word for each in further for word in ("--set", each)]
     commands = {
-        "Score it": ["eval", *own, *([] if config.env.id else ["--env=YOUR_ENV"])],
-        "Export it": ["export", *own, "--output=policy"],
+        "Score it": ["eval", *run_flags, *([] if config.env.id else ["--env=YOUR_ENV"])],
+        "Export it": ["export", *run_flags, "--output=policy"],
         "See the curves": ["plot", str(folder)],
-        "Train further": ["train", f"--config={folder.config}", *own, *changes],
+        "Train further": ["train", f"--config={folder.config}", *run_flags, *changes],
     }
     print(f"  Policy:         {folder.show(policy)}")
     for label, words in commands.items():
@@ -91,7 +91,7 @@ def _further(summary: Summary) -> object:
 def _program(name: str) -> str:
     """How to call a program of this environment from here, whether it is activated or not."""
     beside = Path(sys.executable).with_name(name)
-    found = shutil.which(name)
-    if not beside.exists() or (found and Path(found).parent == beside.parent):
+    on_path = shutil.which(name)
+    if not beside.exists() or (on_path and Path(on_path).parent == beside.parent):
         return name
     return str(beside.relative_to(Path.cwd()) if beside.is_relative_to(Path.cwd()) else beside)

@@ -106,7 +106,7 @@ class Display:
     def __init__(self, folder: RunFolder, experiment: Experiment, live: Live | None) -> None:
         self._experiment, self._stop, self._live = experiment, experiment.config.stop, live
         self._follower = _Follower(folder)
-        self._look = Every(0.1)
+        self._refresh = Every(0.1)
         self._began = self._printed = time.monotonic()
         self.furthest_train_steps = 0
 
@@ -118,7 +118,7 @@ class Display:
                 print(message, file=sys.stderr, flush=True)
 
     def update(self) -> None:
-        if not self._look.due() or not self._follower.read():
+        if not self._refresh.due() or not self._follower.read():
             return
         latest, now = self._follower.latest, time.monotonic()
         self.furthest_train_steps = max(self.furthest_train_steps, int(latest["train_steps"]))

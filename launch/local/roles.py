@@ -86,7 +86,7 @@ def make(
         Role("learner", "chorus-learner", learn),
     ]
     for task in range(f.num_actors):
-        own = actor.Options(
+        actor_options = actor.Options(
             addresses,
             task,
             f.deadline_seconds,
@@ -94,6 +94,6 @@ def make(
             cores=shared,
             folder=folder,
         )
-        act = functools.partial(actor.run, own)
+        act = functools.partial(actor.run, actor_options)
         roles.append(Role(f"actor-{task}", f"chorus-actor --task={task}", act))
     return roles

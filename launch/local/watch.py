@@ -8,7 +8,7 @@ import psutil
 
 from common.process import health
 
-_LOOK_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 _USEFUL_STEPS = 1000
 
 
@@ -27,16 +27,16 @@ class Watch:
     def begin(self, pid: int) -> None:
         self.channel.close()
         self._listener, self._process = health.Listener(pid), psutil.Process(pid)
-        self._looked = self._ran = self._awake_since = time.monotonic()
+        self._polled = self._ran = self._awake_since = time.monotonic()
 
     def silence(self) -> float:
         """Time in which the launcher was frozen too does not count."""
         self._listen()
-        if (gap := (now := time.monotonic()) - self._looked) < _LOOK_SECONDS:
+        if (gap := (now := time.monotonic()) - self._polled) < _POLL_SECONDS:
             return 0.0
-        self._looked, self._awake_since = (
+        self._polled, self._awake_since = (
             now,
-            now if gap > 10 * _LOOK_SECONDS else self._awake_since,
+            now if gap > 10 * _POLL_SECONDS else self._awake_since,
         )
         if self._process.status() != psutil.STATUS_STOPPED:
             self._ran = now

@@ -30,25 +30,25 @@ def await_start(run: StoredRun, deadline_seconds: float) -> None:
 
 def checkpoints(run: StoredRun, deadline_seconds: float) -> Iterator[Weights]:
     """A thread reads each as it appears, or the run would prune them during a slow evaluation."""
-    found: queue.SimpleQueue = queue.SimpleQueue()
+    ready: queue.SimpleQueue = queue.SimpleQueue()
 
     def watch() -> None:
         try:
-            _Watcher(run, found).watch(deadline_seconds)
-            found.put(None)
+            _Watcher(run, ready).watch(deadline_seconds)
+            ready.put(None)
         except Exception as error:
-            found.put(error)
+            ready.put(error)
 
     threading.Thread(target=watch, name="follow", daemon=True).start()
-    for files in iter(found.get, None):
+    for files in iter(ready.get, None):
         if isinstance(files, Exception):
             raise files
         yield run.decode(files)
 
 
 class _Watcher:
-    def __init__(self, run: StoredRun, found: queue.SimpleQueue) -> None:
-        self._run, self._found = run, found
+    def __init__(self, run: StoredRun, ready: queue.SimpleQueue) -> None:
+        self._run, self._ready = run, ready
         self._done: set[int] = set()
         self._unfinished: dict[int, float] = {}  # Since when.
 
@@ -62,7 +62,7 @@ class _Watcher:
             over = summary is not None and (
                 summary.status != "stopped" or time.monotonic() - stopped_at > _RESTART_SECONDS  # type: ignore[operator]
             )
-            self._look(_LAST_UNFINISHED_SECONDS if over else _UNFINISHED_SECONDS)
+            self._read_new(_LAST_UNFINISHED_SECONDS if over else _UNFINISHED_SECONDS)
             if over and not self._unfinished:
                 return
             now = (len(self._done), folder.metrics.exists() and folder.metrics.stat().st_size)
@@ -72,7 +72,7 @@ class _Watcher:
             wait.tick()
             time.sleep(_STORE_POLL_SECONDS if folder.uri else _POLL_SECONDS)
 
-    def _look(self, patience_seconds: float) -> None:
+    def _read_new(self, patience_seconds: float) -> None:
         series = self._run.folder.policy_checkpoints
         for step in sorted({*series.numbers(), *self._unfinished} - self._done):
             try:
@@ -89,7 +89,7 @@ class _Watcher:
                 self._skip(before, "it was pruned, and so were any others before it not shown here")
             self._unfinished.pop(step, None)
             self._done.add(step)
-            self._found.put(files)
+            self._ready.put(files)
 
     def _skip(self, step: int, why: str) -> None:
         self._unfinished.pop(step, None)

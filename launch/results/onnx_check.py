@@ -24,12 +24,12 @@ def difference(content: bytes, module: tf.Module, described: Spaces) -> str:
     names = [serving.onnx_output(name, inputs) for name in expected]
     actions = {name: leaf for name, (_, leaf) in specs.named_actions(described).items()}
     outputs = _session(content).run(names, inputs)
-    for (name, tensor), found in zip(expected.items(), outputs, strict=True):
+    for (name, tensor), actual in zip(expected.items(), outputs, strict=True):
         wanted = tensor.numpy()
-        if (found.dtype, found.shape) != (wanted.dtype, wanted.shape):
+        if (actual.dtype, actual.shape) != (wanted.dtype, wanted.shape):
             return f"its {name} would have another type or shape"
         slack = _TOLERANCE if name == serving.STATE else _slack(actions[name])
-        close = np.isclose(found.astype(float), wanted.astype(float), rtol=0, atol=slack)
+        close = np.isclose(actual.astype(float), wanted.astype(float), rtol=0, atol=slack)
         if (wrong := np.sum(~close.reshape(_ROWS, -1).all(axis=1))) > _MOST_TIPPED:
             return f"its {name} would differ from TensorFlow's for {wrong} of {_ROWS} random inputs"
     return ""

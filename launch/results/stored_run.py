@@ -90,8 +90,8 @@ class StoredRun:
         import tensorflow as tf
 
         if self._variables is None:
-            made = self.experiment().make_policies()
-            self._variables = (list(made.variables), tf.Variable(0, dtype=tf.int64))
+            policies = self.experiment().make_policies()
+            self._variables = (list(policies.variables), tf.Variable(0, dtype=tf.int64))
         variables, step = self._variables
         with tempfile.TemporaryDirectory(prefix="chorus-") as scratch:
             for name, content in files.items():

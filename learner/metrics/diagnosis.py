@@ -29,7 +29,7 @@ class _Score(NamedTuple):
 
 
 class Diagnosis:
-    """Takes in the rows that one start of the learner writes, and warns once of each finding."""
+    """Takes in the rows that one start of the learner writes, and warns once of each problem."""
 
     def __init__(self, config: Config, first_rows: Mapping[str, Row]) -> None:
         """`first_rows` has the first row with each metric, if earlier starts wrote one."""
@@ -54,8 +54,8 @@ class Diagnosis:
         self._began = int(row["env_steps"]) if self._began is None else self._began
         self._take_in(row)
         steps = int(row["env_steps"]) - self._began
-        if steps >= self._patience and (found := self._finding(steps)):
-            kind, text = found
+        if steps >= self._patience and (problem := self._problem(steps)):
+            kind, text = problem
             if kind not in self._said:
                 self._said.add(kind)
                 _log.warning("%s docs/not_learning.md says what to try.", text)
@@ -78,7 +78,7 @@ class Diagnosis:
             else:
                 self._recent.append(score)
 
-    def _finding(self, steps: int) -> tuple[str, str] | None:
+    def _problem(self, steps: int) -> tuple[str, str] | None:
         if self._first_return is not None and not self._varied:
             return "no reward", (
                 f"No reward met yet: for {steps:,} steps, every episode has returned "

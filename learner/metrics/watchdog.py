@@ -16,14 +16,14 @@ _STALL_SECONDS = 60.0
 class Watchdog:
     def __init__(self, config: Config, deadline_seconds: float) -> None:
         self._eval = config.eval
-        self._look, self._stall_notice = Every(0.5), Every(_STALL_SECONDS)
+        self._check_due, self._stall_notice = Every(0.5), Every(_STALL_SECONDS)
         # Only a run that could otherwise never end fails for want of an evaluator.
         deadline = deadline_seconds if config.stop.only_eval_return else math.inf
         advice = "Start an actor with --task=0 or --role=evaluate"
         self._evaluator = Wait("an actor that evaluates", deadline, advice)
 
     def check(self, actors: ActorReports, progress: Progress) -> None:
-        if not self._look.due():
+        if not self._check_due.due():
             return
         last = (progress.last.env_steps, progress.last.train_steps) if progress.last else (0, 0)
         moved = progress.env_steps - last[0], progress.train_steps - last[1]

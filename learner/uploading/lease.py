@@ -30,7 +30,7 @@ class Lease:
     """An object that its holder keeps rewriting. No clocks are compared."""
 
     def __init__(self, store: ObjectStore) -> None:
-        self._store, self._own = store, _Holder(uuid.uuid4().hex, 0)
+        self._store, self._ours = store, _Holder(uuid.uuid4().hex, 0)
         self._trusted_until = 0.0
 
     def take(self) -> None:
@@ -62,21 +62,21 @@ class Lease:
         self._write()
 
     def release(self) -> None:
-        self._own.released = True
+        self._ours.released = True
         self.renew()
 
     def _confirm(self) -> None:
         for _ in range(2):  # An answer that waited out a freeze says nothing about now.
             asked = _uptime()
-            if (now := self._read()) is not None and now.holder != self._own.holder:
+            if (now := self._read()) is not None and now.holder != self._ours.holder:
                 raise UsageError(f"Another learner has taken over {self._store.uri}.")
             if _uptime() - asked < _SILENCE_SECONDS / 2:
                 break
         self._trusted_until = asked + _TRUST_SECONDS
 
     def _write(self) -> None:
-        self._own.renewals += 1
-        self._store.write(NAME, msgspec.json.encode(self._own))
+        self._ours.renewals += 1
+        self._store.write(NAME, msgspec.json.encode(self._ours))
 
     def _read(self) -> _Holder | None:
         raw, source = self._store.read(NAME) or b"", f"{self._store.uri}/{NAME}"

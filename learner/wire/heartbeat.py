@@ -114,8 +114,8 @@ class HeartbeatLink(Link):
             )
         return time.monotonic() - self._rival[1] >= _SILENCE_SECONDS
 
-    def _check_run(self, found: str, own: str) -> None:
-        if found not in ("", own):
+    def _check_run(self, server_run_id: str, run_id: str) -> None:
+        if server_run_id not in ("", run_id):
             raise self.another_run("a learner with another --root_dir has trained on it")
 
     def _skip(self, error: MalformedMessage) -> None:

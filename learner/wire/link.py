@@ -95,10 +95,10 @@ class LearnerLink(HeartbeatLink):
     def _drain(self, connection: Connection, info: Info, table: str, kind: type) -> list:
         """Each readable message in a mailbox, with its item's other columns."""
         count = info[table].current_size
-        found: list[tuple] = []
+        decoded: list[tuple] = []
         for columns in connection.sample(table, count) if count else ():
             try:
-                found.append((decode_item(kind, columns), columns[1:]))
+                decoded.append((decode_item(kind, columns), columns[1:]))
             except MalformedMessage as error:
                 self._skip(error)
-        return found
+        return decoded

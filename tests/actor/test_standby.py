@@ -24,7 +24,7 @@ def test_the_lowest_task_that_is_left_evaluates_until_a_lower_one_does():
 
 
 def hurry():
-    standby._LOOK_SECONDS = 0.5
+    standby._CHECK_SECONDS = 0.5
 
 
 def test_a_run_is_scored_while_its_first_actor_is_stuck(cluster):

@@ -112,10 +112,10 @@ class DatasetLoader:
         described = self._experiment.spaces
         lacks_mask = described.mask_in_info and not self._archive.spec.spaces.mask_in_info
         lacks_mask &= described.mask_optional
-        own = Layout(described.without_mask() if lacks_mask else described)
+        recorded = Layout(described.without_mask() if lacks_mask else described)
 
         def joined(name: str) -> np.ndarray:
-            return np.concatenate([e.steps[name] for e in group], dtype=own.fields[name].dtype)
+            return np.concatenate([e.steps[name] for e in group], dtype=recorded.fields[name].dtype)
 
         last = joined("is_last")
         step_type = np.select([last, joined("is_first")], [LAST, FIRST], MID).astype(np.int32)
@@ -123,7 +123,7 @@ class DatasetLoader:
             name: np.broadcast_to(np.float32(0), (len(last), *shape))
             for name, shape in self._experiment.policy_info.items()
         }
-        leaves = list(map(joined, own.observation_names))
+        leaves = list(map(joined, recorded.observation_names))
         if lacks_mask:  # It comes first.
             leaves.insert(
                 0, np.ones((len(last), *described.mask.shape), described.mask.stored_dtype)

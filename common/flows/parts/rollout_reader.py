@@ -77,6 +77,6 @@ class RolloutReader:
 
     def _lag(self, item: Sequence[np.ndarray]) -> float:
         """In calls. Weights can be ahead too, if a resume lost the updates that made them."""
-        own = item[self._version_column][-self._config.algorithm.stride :]  # The rest overlap.
-        updates = np.abs(self._counters.train_steps - own).max()
+        versions = item[self._version_column][-self._config.algorithm.stride :]  # The rest overlap.
+        updates = np.abs(self._counters.train_steps - versions).max()
         return float(updates) / self._config.learner.updates_per_call

@@ -38,8 +38,8 @@ class TurnWriter:
 
     def __init__(self, inner: Writer, experiment: Experiment) -> None:
         self._inner, self._space = inner, experiment.spaces.observation
-        own = experiment.config.algorithm
-        held = _HELD_ROLLOUTS * own.stride if own.on_policy else _HELD_TURNS
+        settings = experiment.config.algorithm
+        held = _HELD_ROLLOUTS * settings.stride if settings.on_policy else _HELD_TURNS
         self._longest = max(held // experiment.spaces.agent_count, _FEWEST_MOVES)
         self._turns, self._most_idle_turns = 0, self._longest * experiment.spaces.agent_count
         size = experiment.config.actor.num_envs
