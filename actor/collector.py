@@ -92,7 +92,7 @@ class _Collector:
         }
         self._flushed_at, self._archive_notice = 0.0, Every(_ARCHIVE_NOTICE_SECONDS, at_once=True)
         self._room = Wait("the learner to sample", link.deadline_seconds, CHECK_LEARNER)
-        self._share = Wait("the run's last steps", link.deadline_seconds, CHECK_LEARNER)
+        self._share = Wait("a share of the last steps", link.deadline_seconds, CHECK_LEARNER)
 
     def run(self) -> None:
         link, size = self._link, self._config.actor.num_envs

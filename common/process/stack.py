@@ -49,16 +49,23 @@ def is_the_tpus() -> bool:
 
 def _unmet() -> Iterator[tuple[str, str]]:
     """Each requirement that is not met, as pip takes it, and a sentence about it."""
-    for parent in filter(_version, ["chorus-rl", *_STACK]):
+    wrong: set[str] = set()  # What a wrong version of the stack requires is beside the point.
+    for parent in ("chorus-rl", *_STACK):
+        if parent in wrong or _version(parent) is None:
+            continue
         for requirement in map(Requirement, metadata.requires(parent) or ()):
             name, marker = canonicalize_name(requirement.name), requirement.marker
             matters = name in _STACK if parent == "chorus-rl" else name not in _FREE
             if not matters or (marker and not marker.evaluate({"extra": ""})):
                 continue
             version = _version(name)
-            clauses = requirement.specifier
-            broken = [str(c) for c in clauses if not (version and c.contains(version, True))]
+            broken = [
+                str(clause)
+                for clause in requirement.specifier
+                if version is None or not clause.contains(version, prereleases=True)
+            ]
             if broken or version is None:
+                wrong.add(name)
                 needed = name + ",".join(sorted(broken))
                 state = f"{version} is installed" if version else "is not installed"
                 yield needed, f"{name} {state}, but {parent} {_version(parent)} needs {needed}"
