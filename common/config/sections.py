@@ -273,8 +273,8 @@ class Dataset:
 class Stop:
     env_steps: int | None = setting(
         None,
-        "Stop after this many environment steps. Actors that are quicker than the learner, as "
-        "with `ppo`, may take a few thousand more.",
+        "Stop after this many environment steps. Each actor passes it by fewer than "
+        "`actor.num_envs` steps.",
         at_least=1,
     )
     train_steps: int | None = setting(None, "Stop after this many updates.", at_least=1)

@@ -51,7 +51,7 @@ def run(arguments: Sequence[str]) -> None:
     print(f"{chosen.config.env.id} is ready to train.")
 
 
-def _facts(chosen: Experiment, found: random_play.Findings) -> dict[str, list[str]]:
+def _facts(chosen: Experiment, found: random_play.Outcome) -> dict[str, list[str]]:
     config, spaces = chosen.config, chosen.spaces
     mask = (
         ""
@@ -86,7 +86,7 @@ def _facts(chosen: Experiment, found: random_play.Findings) -> dict[str, list[st
     return facts | {"settings": [*used, *filter(None, [flows.of(chosen).remark])]}
 
 
-def _suggestions(chosen: Experiment, found: random_play.Findings) -> list[str]:
+def _suggestions(chosen: Experiment, found: random_play.Outcome) -> list[str]:
     config, own = chosen.config, chosen.config.algorithm
     lines = []
     spare = machine.cores() - 2

@@ -41,7 +41,7 @@ def test_resets_that_are_reported_late_leave_the_settled_count_and_do_not_pile_u
     ]:
         report = Report(server, 0, "collect", rows=rows, resets=resets)
         progress.count_steps(News(server, inserted, 0, False, [report], []), steps_per_item=1)
-        counts.append((progress.env_steps, progress.settled_env_steps))
+        counts.append((progress.env_steps, progress.corrected_env_steps))
     assert counts == [(90, 90), (90, 78), (90, 78), (123, 123), (123, 123)]
 
 

@@ -28,10 +28,10 @@ for path in ("run", "out"):
     free = policy(seen)
     assert [policy(seen, np.arange(3) == n) for n in range(3)] == [0, 1, 2]
 model = tf.saved_model.load("out")
-serve, both = model.signatures["serving_default"], tf.zeros([2, 2])
+serve, both = model.signatures["unmasked"], tf.zeros([2, 2])
 assert serve(observation=both)["action"].numpy().tolist() == [free, free]
 masks = tf.constant([[False, False, True], [True, False, False]])
-masked = model.signatures["masked"](observation=both, action_mask=masks)
+masked = model.signatures["serving_default"](observation=both, action_mask=masks)
 assert masked["action"].numpy().tolist() == [2, 0]
 best = tf.saved_model.load("run/policies/best_policy")
 assert best.action(restart(both, 2)).action.numpy().tolist() == [free, free]
@@ -47,7 +47,7 @@ def test_a_newly_found_mask_holds_and_is_optional_for_callers(start, tmp_path):
     start(*TRAIN, "--env=Doors-v0", *SHORT).ends_with(0, "Random play earned no reward")
     assert summary(tmp_path / "run")["eval_return"] == 0
     start("chorus", "export", "--root_dir=run", HOMEMADE, "--output=out", "--tflite").ends_with(
-        0, "signature masked"
+        0, "signature unmasked"
     )
     start("python", CALLS).ends_with(0)
 

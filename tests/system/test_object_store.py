@@ -114,7 +114,7 @@ def test_a_killed_learner_resumes_on_a_new_node_past_a_damaged_upload(s3, cluste
     cluster.actor(f"--root_dir={URI}")
     learner = cluster.learner(f"--root_dir={URI}", env=node("a"))
     until(lambda: len(steps := checkpointed_steps(s3)) >= 2 and steps[0], lambda: learner.output)
-    cluster.learner(f"--root_dir={URI}", env=node("b")).refuses(URI, "in use by a learner")
+    cluster.learner(f"--root_dir={URI}", env=node("b")).ends_with(1, URI, "in use by a learner")
     learner.kill()
     *_, whole, _ = checkpointed_steps(s3)
     newest = max(s3.files.glob(f"{RUN}/checkpoints/learner/*/{atomic.MANIFEST}"))

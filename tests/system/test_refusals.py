@@ -35,8 +35,8 @@ def test_a_second_learner_is_refused_and_the_first_goes_on(cluster, tmp_path):
     trains_on(first_dir)
     same_folder = cluster.learner()
     cluster.learner_dir = tmp_path / "second"
-    cluster.learner().refuses("already has a learner")
-    same_folder.refuses("in use by a learner")
+    cluster.learner().ends_with(1, "already has a learner")
+    same_folder.ends_with(1, "in use by a learner")
     trains_on(first_dir)
     first.send(signal.SIGTERM)
     first.ends_with(143)
@@ -72,8 +72,8 @@ def test_a_second_run_on_the_same_folder_is_refused(start, tmp_path, cluster):
     trains_on(tmp_path / "run")
     cluster.server_dir = tmp_path / "run"
     second, by_hand = start(*command), cluster.server(*ENDLESS)
-    second.refuses("run is in use")
-    by_hand.refuses("run is in use")
+    second.ends_with(1, "run is in use")
+    by_hand.ends_with(1, "run is in use")
     trains_on(tmp_path / "run")
 
 

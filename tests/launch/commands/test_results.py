@@ -221,5 +221,5 @@ def test_a_run_that_scores_in_fresh_environments_does_so_after_another_change():
 @pytest.mark.parametrize("recipe", ["classic", "normalized"])
 def test_check_suggests_a_reward_scale_only_to_a_recipe_that_uses_one(recipe):
     chosen = experiments.make("CartPole-v1", "dqn", f"algorithm.recipe={recipe}")
-    lines = check._suggestions(chosen, random_play.Findings(largest_reward=5000))
+    lines = check._suggestions(chosen, random_play.Outcome(largest_reward=5000))
     assert any("reward_scale=0.0002" in each for each in lines) == (recipe == "classic")

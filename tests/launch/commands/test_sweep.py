@@ -26,7 +26,7 @@ def test_a_sweep_stops_goes_on_grows_and_keeps_what_is_done(start, tmp_path):
     command = start(*RING, grid, "--parallel=2", *sets("stop.train_steps=1e9"))
     runs = [out / f"env.kwargs.steps={steps}" / "seed-0" for steps in (2, 3)]
     until(lambda: all(map(train_steps, runs)), lambda: command.output)
-    start(*RING, grid, *sets("stop.train_steps=1e9")).refuses("in use by a sweep")
+    start(*RING, grid, *sets("stop.train_steps=1e9")).ends_with(1, "in use by a sweep")
     command.send(signal.SIGINT)
     command.ends_with(130, "Run the same command again")
     assert not command.family() and [summary(run)["status"] for run in runs] == ["stopped"] * 2

@@ -19,7 +19,7 @@ NO_GPU = {"CUDA_VISIBLE_DEVICES": "-1"}
     ],
 )
 def test_a_device_that_is_not_there_is_an_error_before_any_wait(cluster, flags, advice):
-    cluster.learner(*flags, env=NO_GPU).refuses(advice)
+    cluster.learner(*flags, env=NO_GPU).ends_with(1 if "finds no" in advice else 2, advice)
     assert not cluster.learner_dir.exists()
 
 
@@ -34,7 +34,7 @@ def test_a_scheduler_is_told_that_a_wrong_flag_is_final(cluster):
 
 def test_with_a_gpu_asked_for_tensorflows_own_messages_show(cluster):
     inherited = NO_GPU | {"TF_CPP_MIN_LOG_LEVEL": "3"}
-    learner = cluster.learner("--use_gpu", env=inherited, cold=True).ends_with(2, "Unset it")
+    learner = cluster.learner("--use_gpu", env=inherited, cold=True).ends_with(1, "Unset it")
     assert re.search(r": [IWE] (tensorflow|external)/", learner.output)
     assert "pip install" not in learner.output
 
@@ -65,7 +65,7 @@ def test_the_launcher_refuses_a_missing_gpu_before_it_makes_a_folder(start, tmp_
     command = start(
         "chorus", "train", "--env=CartPole-v1", "--root_dir=run", "--use_gpu", env=NO_GPU
     )
-    command.refuses("finds no GPU")
+    command.ends_with(1, "finds no GPU")
     assert not (tmp_path / "run").exists()
 
 
