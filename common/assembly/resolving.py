@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from common.algorithms.declaration import Task
+from common.algorithms.declaration import RolloutSettings, Task
 from common.assembly import advice, datasets
 from common.assembly.layers import Given
 from common.base import registry, uris
@@ -138,6 +138,14 @@ def finish(
         _check_evaluation(config, inspection.spaces, deadline_seconds)
     if (config.stop.env_steps or config.replay.min_size) < config.replay.min_size:
         _log.warning("stop.env_steps is below replay.min_size: the run may end before it trains.")
+    if isinstance(rollouts := config.algorithm, RolloutSettings):
+        call = rollouts.rollouts * rollouts.rollout_steps
+        if (config.stop.env_steps or math.inf) <= call:
+            _log.warning(
+                "stop.env_steps allows no update, as each training call takes %d steps. Raise it, "
+                "or lower algorithm.rollout_steps.",
+                call,
+            )
     for each in advice.about(config, inspection):
         _log.warning("%s", each)
     return Experiment(config, inspection.spaces, {**digests, **inspection.imports})

@@ -14,7 +14,7 @@ from common.assembly import command_line, layers, memory, resolving
 from common.assembly.layers import Given
 from common.base import extras
 from common.base.errors import UsageError
-from common.config import Config, near_misses, reading, toml_text
+from common.config import Config, is_kwargs, migrations, near_misses, reading, toml_text
 from common.config.experiment import Experiment
 from launch.sweeps import plan as sweep_plan
 from launch.sweeps import ranges
@@ -98,6 +98,10 @@ def make(root: Path, f: flags.FlagValues) -> Search:
 
     if _needs_classic(space, fit([]), given([]).data):
         given = functools.partial(_given, read, [*f.set, "algorithm.recipe=classic"])
+    if old is not None and not checks.algorithms(space):
+        given = functools.partial(
+            _given, read, [*f.set, *_earlier_defaults(old, given([]), fit([]))]
+        )
     start = resolving.finish(fit([]), inspection, digests, f.deadline_seconds)
     slow, seed = bool(start.config.env.slow), start.config.seed
 
@@ -135,6 +139,23 @@ def _needs_classic(space: spaces.Space, start: Config, data: Mapping[str, Any]) 
     chosen = {"name", "recipe"} & keys or "recipe" in reading.section_data(data, "algorithm")
     lacking = keys - settings.fields(start.algorithm).keys()
     return bool(start.algorithm.recipe and lacking and not chosen)
+
+
+def _earlier_defaults(old: Record, given: Given, start: Config) -> list[str]:
+    """Assignments with which a stored search goes on as it began, where defaults have changed."""
+    values = {key: json.loads(text) for key, text in old.settings.items() if not is_kwargs(key)}
+    stored = settings.flattened(migrations.of_run(settings.nested(values | {"format": 1})))
+    today, asked = (
+        json.loads(json.dumps(start.values(), default=str)),
+        settings.flattened(given.own_data),
+    )
+    same_recipe = stored.get("algorithm.recipe") == today.get("algorithm.recipe")
+    return [
+        f"{key}={json.dumps(settings.NONE if value is None else value)}"
+        for key, value in stored.items()
+        if key not in asked and key not in ("format", "env.id", "algorithm.name")
+        if key == "algorithm.recipe" or not same_recipe or today.get(key) != value
+    ]
 
 
 def _given(read: Callable[..., Given], own: Sequence[str], more: Sequence[str]) -> Given:
