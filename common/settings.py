@@ -66,7 +66,7 @@ def _fields(kind: type) -> dict[str, dataclasses.Field]:
 
 
 @functools.cache
-def hints(kind: Any) -> dict[str, Any]:
+def hints(kind: type) -> dict[str, Any]:
     """The type of each setting."""
     return {
         name: hint for name, hint in typing.get_type_hints(kind).items() if name in fields(kind)
@@ -93,7 +93,7 @@ def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
 
 def read_section(kind: type[T], prefix: str, data: Mapping[str, Any]) -> T:
     """Builds `kind` from `data`, whose keys the caller has checked."""
-    known, hint = fields(kind), hints(kind)
+    known, hint = fields(kind), hints(typing.cast(type, kind))
     return kind(
         **{
             name: read_value(f"{prefix}.{name}", value, hint[name], known[name].metadata)

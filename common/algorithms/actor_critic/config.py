@@ -2,12 +2,7 @@
 
 import dataclasses
 
-from common.algorithms.declaration import (
-    Algorithm,
-    Defaults,
-    RolloutSettings,
-    Task,
-)
+from common.algorithms.declaration import Algorithm, Defaults, RolloutSettings, Task
 from common.algorithms.shared import options, usual_defaults
 from common.settings import setting
 from common.spaces import Box, Discrete, Mixed, MultiDiscrete

@@ -2,9 +2,7 @@
 
 import dataclasses
 
-from common.algorithms.declaration import (
-    AlgorithmSettings,
-)
+from common.algorithms.declaration import AlgorithmSettings
 from common.algorithms.shared import offline_settings
 from common.settings import unused
 from common.spaces import Box, Discrete, MultiDiscrete

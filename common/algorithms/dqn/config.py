@@ -2,11 +2,7 @@
 
 import dataclasses
 
-from common.algorithms.declaration import (
-    Algorithm,
-    Defaults,
-    Task,
-)
+from common.algorithms.declaration import Algorithm, Defaults, Task
 from common.algorithms.shared import normalized_defaults, options
 from common.algorithms.shared.q_settings import QSettings
 from common.settings import unused

@@ -12,12 +12,7 @@ from common.algorithms.dqn_classic.config import Settings
 from common.algorithms.shared import q_learning
 from common.algorithms.training import Agent, Training, Unroll
 from common.models import networks, specs
-from common.models.policies import (
-    Behaviour,
-    Decision,
-    Policies,
-    Situation,
-)
+from common.models.policies import Behaviour, Decision, Policies, Situation
 from common.models.recurrent import SequenceNetwork, over_time
 from common.spaces import Spaces
 from common.specs.rows import STATE

@@ -3,11 +3,7 @@
 import dataclasses
 from typing import Literal
 
-from common.algorithms.declaration import (
-    Algorithm,
-    Defaults,
-    Task,
-)
+from common.algorithms.declaration import Algorithm, Defaults, Task
 from common.algorithms.shared import options, q_settings, usual_defaults
 from common.algorithms.shared.q_settings import QSettings
 from common.settings import setting

@@ -3,12 +3,7 @@
 import dataclasses
 from typing import ClassVar
 
-from common.algorithms.declaration import (
-    Algorithm,
-    Convolutions,
-    Defaults,
-    Task,
-)
+from common.algorithms.declaration import Algorithm, Convolutions, Defaults, Task
 from common.algorithms.shared import options, usual_defaults
 from common.algorithms.shared.q_settings import QSettings
 from common.spaces import Discrete

@@ -2,10 +2,7 @@
 
 import dataclasses
 
-from common.algorithms.declaration import (
-    Algorithm,
-    AlgorithmSettings,
-)
+from common.algorithms.declaration import Algorithm, AlgorithmSettings
 from common.algorithms.shared import options, q_settings, usual_defaults
 from common.settings import setting
 from common.spaces import Discrete

@@ -4,12 +4,7 @@ import dataclasses
 import math
 from typing import Any
 
-from common.algorithms.declaration import (
-    Algorithm,
-    Defaults,
-    RolloutSettings,
-    Task,
-)
+from common.algorithms.declaration import Algorithm, Defaults, RolloutSettings, Task
 from common.algorithms.shared import options, usual_defaults
 from common.base.errors import UsageError
 from common.settings import setting

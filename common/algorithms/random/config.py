@@ -2,11 +2,7 @@
 
 import dataclasses
 
-from common.algorithms.declaration import (
-    Algorithm,
-    AlgorithmSettings,
-    Convolutions,
-)
+from common.algorithms.declaration import Algorithm, AlgorithmSettings, Convolutions
 from common.algorithms.shared import usual_defaults
 from common.settings import unused
 from common.spaces import Box, Discrete, Mixed, MultiDiscrete

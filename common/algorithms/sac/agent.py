@@ -15,14 +15,7 @@ from common.algorithms.shared.options import FINAL_RATE
 from common.algorithms.training import Agent, Training, named_losses
 from common.base import seeds
 from common.models import categorical, holding, networks, normalized, optimizers
-from common.models.policies import (
-    Behaviour,
-    Decision,
-    Policies,
-    Situation,
-    normal,
-    uniform,
-)
+from common.models.policies import Behaviour, Decision, Policies, Situation, normal, uniform
 from common.models.reward_scale import RewardScale
 from common.spaces import Box, Spaces
 

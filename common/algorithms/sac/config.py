@@ -2,11 +2,7 @@
 
 import dataclasses
 
-from common.algorithms.declaration import (
-    Algorithm,
-    Defaults,
-    Task,
-)
+from common.algorithms.declaration import Algorithm, Defaults, Task
 from common.algorithms.shared import normalized_defaults, options, usual_defaults
 from common.algorithms.shared.sac_settings import SacSettings
 from common.spaces import Box

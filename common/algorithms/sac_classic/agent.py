@@ -13,10 +13,7 @@ from common.algorithms.sac_classic.config import Settings
 from common.algorithms.shared import soft_actor
 from common.algorithms.training import Agent, Training, named_losses
 from common.models import networks, optimizers, specs
-from common.models.policies import (
-    FunctionPolicy,
-    Policies,
-)
+from common.models.policies import FunctionPolicy, Policies
 from common.spaces import Box, Spaces
 
 _DRAWS_PER_UPDATE = 3  # For the critics' target, the actor's loss and the temperature's.

@@ -2,9 +2,7 @@
 
 import dataclasses
 
-from common.algorithms.declaration import (
-    Algorithm,
-)
+from common.algorithms.declaration import Algorithm
 from common.algorithms.shared import options, usual_defaults
 from common.algorithms.shared.sac_settings import SacSettings
 from common.spaces import Box

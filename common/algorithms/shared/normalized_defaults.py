@@ -2,11 +2,7 @@
 
 import math
 
-from common.algorithms.declaration import (
-    AlgorithmSettings,
-    Defaults,
-    Task,
-)
+from common.algorithms.declaration import AlgorithmSettings, Defaults, Task
 from common.algorithms.shared import usual_defaults
 from common.spaces import Box, leaves
 

@@ -2,12 +2,7 @@
 
 import dataclasses
 
-from common.algorithms.declaration import (
-    Algorithm,
-    AlgorithmSettings,
-    Defaults,
-    Task,
-)
+from common.algorithms.declaration import Algorithm, AlgorithmSettings, Defaults, Task
 from common.algorithms.shared import options, usual_defaults
 
 

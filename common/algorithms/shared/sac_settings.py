@@ -2,9 +2,7 @@
 
 import dataclasses
 
-from common.algorithms.declaration import (
-    AlgorithmSettings,
-)
+from common.algorithms.declaration import AlgorithmSettings
 from common.algorithms.shared import options
 from common.settings import setting
 

@@ -10,11 +10,7 @@ from common.algorithms.shared.sac_settings import SacSettings
 from common.algorithms.training import Agent, Training
 from common.base import seeds
 from common.models import dense, images, networks, optimizers
-from common.models.policies import (
-    Policies,
-    normal,
-    squashed_log_density,
-)
+from common.models.policies import Policies, normal, squashed_log_density
 from common.spaces import Box, Spaces
 
 _LOG_STD_RANGE = (-20.0, 2.0)

@@ -2,9 +2,7 @@
 
 import dataclasses
 
-from common.algorithms.declaration import (
-    Algorithm,
-)
+from common.algorithms.declaration import Algorithm
 from common.algorithms.shared import usual_defaults
 from common.algorithms.shared.deterministic_settings import DeterministicSettings
 from common.settings import setting

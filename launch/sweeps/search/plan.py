@@ -96,12 +96,13 @@ def make(root: Path, f: flags.FlagValues) -> Search:
     def fit(assignments: Sequence[str]) -> Config:
         return resolving.fit(given(assignments).with_defaults(timed), inspection).config
 
+    starting = list(f.set)
     if _needs_classic(space, fit([]), given([]).data):
-        given = functools.partial(_given, read, [*f.set, "algorithm.recipe=classic"])
+        starting.append("algorithm.recipe=classic")
+        given = functools.partial(_given, read, starting)
     if old is not None and not checks.algorithms(space):
-        given = functools.partial(
-            _given, read, [*f.set, *_earlier_defaults(old, given([]), fit([]))]
-        )
+        starting = [*starting, *_earlier_defaults(old, given([]), fit([]))]
+        given = functools.partial(_given, read, starting)
     start = resolving.finish(fit([]), inspection, digests, f.deadline_seconds)
     slow, seed = bool(start.config.env.slow), start.config.seed
 
@@ -145,16 +146,15 @@ def _earlier_defaults(old: Record, given: Given, start: Config) -> list[str]:
     """Assignments with which a stored search goes on as it began, where defaults have changed."""
     values = {key: json.loads(text) for key, text in old.settings.items() if not is_kwargs(key)}
     stored = settings.flattened(migrations.of_run(settings.nested(values | {"format": 1})))
-    today, asked = (
-        json.loads(json.dumps(start.values(), default=str)),
-        settings.flattened(given.own_data),
-    )
+    today = json.loads(json.dumps(start.values(), default=str))
+    if stored["algorithm.name"] != today["algorithm.name"]:
+        return []  # It is refused as another search.
     same_recipe = stored.get("algorithm.recipe") == today.get("algorithm.recipe")
+    asked = {"format", "env.id", *settings.flattened(given.own_data)}
     return [
         f"{key}={json.dumps(settings.NONE if value is None else value)}"
         for key, value in stored.items()
-        if key not in asked and key not in ("format", "env.id", "algorithm.name")
-        if key == "algorithm.recipe" or not same_recipe or today.get(key) != value
+        if key not in asked and not (same_recipe and today.get(key) == value)
     ]
 
 
