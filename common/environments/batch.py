@@ -17,6 +17,7 @@ from common.environments import masks, remote
 from common.environments.info_keys import InfoKeys
 from common.environments.observations import Observations
 from common.portable import generators, redaction
+from common.portable.serving import EnvironmentFailure
 from common.portable.wrappers import DISCOUNT, NOTES
 from common.process import descendants, health, signals
 from common.process.clocks import Every
@@ -34,8 +35,11 @@ _HEALTHY_STEPS = 1000  # Some tasks never end an episode.
 Make = Callable[[int], Any]  # From its place in the batch.
 
 
-class EnvironmentFailure(ChorusError):
-    """The environment fails every time. The message holds its traceback."""
+class Progress:
+    """Is told before each call into an environment, since a whole batch may take long."""
+
+    stepping: Callable[[], None] = staticmethod(health.pulse)  # Before a step or a reset.
+    starting: Callable[[], None] = staticmethod(health.pulse)  # Before making or awaiting one.
 
 
 class Environments(Protocol):
@@ -90,12 +94,13 @@ class Batch:
         *,
         fresh: bool = False,
         warns: bool = False,
+        progress: Progress = Progress(),  # noqa: B008
     ) -> None:
         """If they are to be `fresh`, each `reset` makes the environments anew.
 
         One batch of a run `warns` of `env.info_keys` that are missing.
         """
-        self._make, self._spaces, self._seed = make, spaces, seed
+        self._make, self._spaces, self._seed, self._progress = make, spaces, seed, progress
         self._observations, self._info_keys = Observations(spaces), settings.info_keys
         self._close_seconds, self._fresh = settings.close_timeout_seconds, fresh
         self._checks_masks = spaces.mask_checked and spaces.mask is not None
@@ -130,7 +135,7 @@ class Batch:
                     *("reset", None) if self._needs_reset[index] else ("step", native[index])
                 )
         for index in indices:
-            health.pulse()
+            self._progress.stepping()
             if self._needs_reset[index]:
                 self._start_episode(index, step)
                 continue
@@ -244,10 +249,11 @@ class Batch:
                     self._made += 1
                     if seed is None or attempt:
                         seed = seeds.derive(self._seed, "environment", self._made)
-                    health.pulse()
+                    self._progress.starting()
                     self._envs[index] = self._make(index)
                     if inner := remote.within(self._envs[index]):
                         self._remote[index] = inner
+                self._progress.stepping()
                 observation, info = self._envs[index].reset(seed=seed)
                 self._whole[index] = self._observations.store(
                     step.observation, index, observation, info
@@ -262,6 +268,7 @@ class Batch:
             except Exception:
                 attempts.failed(traceback.format_exc().rstrip())
                 self._discard(index)
+                self._progress.starting()
                 time.sleep(_FIRST_PAUSE_SECONDS * 2**attempt)
 
     def _discard(self, index: int) -> None:

@@ -11,10 +11,10 @@ from common.base import limits
 from common.config import Config, toml_text
 from common.config.sections import Env
 from common.environments import describe, families, wrappers
-from common.environments.batch import Batch, Environments
+from common.environments.batch import Batch, Environments, Progress
 from common.environments.native import NativeBatch
 from common.environments.opponents import Opposed
-from common.environments.worker import WorkerBatch
+from common.environments.worker_batch import WorkerBatch
 from common.portable import bundle, habits, tags
 from common.spaces import Spaces
 
@@ -107,10 +107,18 @@ def make_batch(
         env = prepared(env, spaces, repeatable=repeatable)
         return wrap(env, None if repeatable else index) if wrap else env
 
-    def make_part(start: int, count: int, seed: int, around: Callable = lambda make: make) -> Batch:
-        make_own = around(lambda n: make_one(start + n))
+    def make_part(start: int, count: int, seed: int, progress: Progress) -> Batch:
         first = start == 0 and first_index <= 1  # Of a command's, or of the run's first actor's.
-        return Batch(make_own, spaces, count, seed, settings, fresh=fresh, warns=first)
+        return Batch(
+            lambda index: make_one(start + index),
+            spaces,
+            count,
+            seed,
+            settings,
+            fresh=fresh,
+            warns=first,
+            progress=progress,
+        )
 
     if settings.isolated or settings.workers or settings.step_timeout_seconds is not None:
         workers = size if settings.isolated else min(size, settings.workers or 1)
@@ -119,4 +127,4 @@ def make_batch(
         family, name = families.find(settings)
         if (vector := family.native(name, _kwargs(settings, family), size, seed)) is not None:
             return NativeBatch(vector, spaces, size)
-    return make_part(0, size, seed)
+    return make_part(0, size, seed, Progress())

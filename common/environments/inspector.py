@@ -28,6 +28,7 @@ from common.environments.inspection import Inspection
 from common.environments.random_steps import RandomSteps, first_reset
 from common.portable import games, habits, redaction
 from common.process import descendants, interpreter
+from common.process.worker import Died
 from common.spaces import Box, Spaces
 
 _TIMED_STEPS, _MOST_STEPS = 20, 200
@@ -141,7 +142,7 @@ def make(settings: Env, *, rendered: bool = False) -> gymnasium.Env:
     """`factory.make`, with the usual slips explained."""
     try:
         return factory.make(settings, rendered=rendered)
-    except interpreter.Died as error:
+    except Died as error:
         raise ChorusError(f"{settings.id} could not be made. {error}") from None
     except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
         cause = redaction.clean(str(error))

@@ -1,4 +1,4 @@
-"""An environment that lives in a bare worker, as a Gymnasium one here."""
+"""An environment that lives in a worker of another Python, as a Gymnasium one here."""
 
 import contextlib
 import copy
@@ -14,6 +14,9 @@ from common.base import seeds
 from common.environments import adapters
 from common.portable import generators, layers
 from common.process import interpreter
+from common.process.worker import Died, Reply, Worker
+
+_SEED_LABEL = "bare worker"  # With other words, a stored run's seeds would give other episodes.
 
 
 class RemoteEnv(gymnasium.Env):
@@ -21,10 +24,11 @@ class RemoteEnv(gymnasium.Env):
         """`kwargs` are as the config has them: the worker decodes them with its own NumPy."""
         self.worker = worker = interpreter.worker()
         seed = generators.last_seed()
-        seed = None if seed is None else seeds.derive(seed, "bare worker", worker.number)
+        if seed is not None:
+            seed = seeds.derive(seed, _SEED_LABEL, interpreter.worker_number())
         made = worker.call("make", name, dict(kwargs), rendered, seed)
         self._root = self._number = made.pop("number")
-        self._ahead: tuple[str, list[bytes]] | None = None
+        self._ahead: tuple[str, Reply] | None = None
         self.observation_space, self.action_space = map(adapters.space_from, made.pop("spaces"))
         self.facts = layers.Facts(*made.pop("facts"))
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": made.pop("render_fps")}
@@ -64,7 +68,7 @@ class RemoteEnv(gymnasium.Env):
         return self.worker.call("render", self._number)
 
     def close(self) -> None:
-        with contextlib.suppress(interpreter.Died):
+        with contextlib.suppress(Died):
             self.worker.call("close", self._root)
 
     def _call(self, method: str, argument: Any) -> Any:
@@ -77,7 +81,7 @@ class RemoteEnv(gymnasium.Env):
 class RemoteVector:
     """A stock task's own vector environment."""
 
-    def __init__(self, worker: interpreter.Worker, number: int) -> None:
+    def __init__(self, worker: Worker, number: int) -> None:
         self.reset = functools.partial(worker.call, "reset", number, None)
         self.step = functools.partial(worker.call, "step", number)
         self.close = interpreter.stop

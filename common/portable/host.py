@@ -1,13 +1,16 @@
-"""What a bare worker can be asked: to load the user's code, and to make and step environments."""
+"""What a worker in a new Python serves: it loads the user's code, and makes environments."""
 
 import contextlib
+import ctypes
 import importlib.util
 import itertools
 import os
+import signal
 import sys
 import types
 import warnings
 from collections.abc import Mapping, Sequence
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +22,9 @@ from . import (
     generators,
     habits,
     layers,
+    redaction,
     registries,
+    serving,
     space_data,
     stub,
     tags,
@@ -30,6 +35,15 @@ from . import (
 
 _GYMNASIUM_ENV = "gymnasium.core.Env"
 _FOR_MAKE = ("max_episode_steps", "disable_env_checker")
+_PR_SET_PDEATHSIG = 1
+
+
+def main(descriptor: int) -> None:
+    # Its parent has asked for this already, but --env_python may be a script that runs Python.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
+    redaction.clean_warnings()
+    os.set_inheritable(descriptor, False)
+    serving.serve(Connection(descriptor), Host())
 
 
 class Host:

@@ -1,4 +1,4 @@
-"""Starts a bare worker: `python start.py DESCRIPTOR`.
+"""Starts a worker in a new Python: `python start.py DESCRIPTOR`.
 
 It exits with TOO_OLD or NO_NUMPY where it cannot serve, so any Python 3 must be able to parse it.
 """
@@ -22,7 +22,7 @@ def main() -> None:
     spec = importlib.util.spec_from_file_location(_PACKAGE, os.path.dirname(here) + "/__init__.py")
     assert spec is not None
     sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)
-    importlib.import_module(_PACKAGE + ".portable.serving").serve(int(sys.argv.pop()))
+    importlib.import_module(_PACKAGE + ".portable.host").main(int(sys.argv.pop()))
     os._exit(0)  # An environment may have left threads running.
 
 

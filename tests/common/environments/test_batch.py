@@ -3,9 +3,10 @@ import time
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 
-from common.environments import factory, worker
+from common.environments import factory, worker_batch
 from common.environments.batch import Batch, EnvironmentFailure
 from common.specs.step_types import FIRST, LAST, MID
 from tests.support import experiments, toy_envs
@@ -18,6 +19,15 @@ IMPATIENT = "env.step_timeout_seconds=0.5"
 def batch(env, *assignments, size=4, seed=0):
     chosen = experiments.make(env, "random", *assignments)
     return contextlib.closing(factory.make_batch(chosen.config.env, chosen.spaces, size, seed))
+
+
+def running():
+    """The live processes below this one."""
+    alive = set()
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            alive |= {process} if process.status() != psutil.STATUS_ZOMBIE else set()
+    return alive
 
 
 def run(envs, steps, size=4):
@@ -108,9 +118,10 @@ def test_an_environment_that_always_fails_is_given_up(fault, where, cause):
 def test_the_timeout_is_for_one_step_not_the_whole_batch(monkeypatch):
     with batch("Numbered-v0", "env.kwargs.delay=0.02", IN_WORKER, size=50) as envs:
         envs.reset()
-        calls = envs._workers[0]._shared
+        calls = envs._shares[0]._progress.counts
         # By this clock each step takes 100 s, and so the batch takes far over the timeout.
-        monkeypatch.setattr(worker, "time", SimpleNamespace(monotonic=lambda: 100.0 * calls[0]))
+        clock = SimpleNamespace(monotonic=lambda: 100.0 * calls[0])
+        monkeypatch.setattr(worker_batch, "time", clock)
         assert FIRST not in envs.step(np.zeros(50, np.int64)).step_type
 
 

@@ -5,7 +5,6 @@ import itertools
 import sys
 
 import numpy as np
-import psutil
 import pytest
 
 from common import spaces
@@ -15,9 +14,10 @@ from common.environments import factory, remote
 from common.process import imports
 from common.specs import actions
 from common.specs.step_types import FIRST, MID
+from tests.common.environments.test_batch import running
 from tests.support import other_packages
 from tests.support.experiments import resolved
-from tests.support.processes import ROOT
+from tests.support.processes import ROOT, until
 
 SUPPORT = ROOT / "tests" / "support"
 pytestmark = pytest.mark.slow
@@ -112,14 +112,13 @@ def test_a_failure_costs_only_the_episodes_in_flight(foreign, said, fault, other
     timeout = ["env.step_timeout_seconds=15"] * (fault == "hang")
     chosen = resolved("Foreign-v0", "dqn", "env.slow=false", *timeout)
     chosen.config.env.kwargs["fault"] = fault  # Only now, or the look at the start would meet it.
-    before = set(psutil.Process().children(recursive=True))
+    before = running()
     with batch(chosen, 2) as envs:
         envs.reset()
         assert envs.step(np.array([2, 0])).step_type.tolist() == [FIRST, others]
         assert envs.step(np.array([0, 0])).step_type.tolist() == [MID, MID]
     assert cause in said()
-    left = set(psutil.Process().children(recursive=True)) - before
-    assert not [each for each in psutil.wait_procs(left, 600)[1] if each.status() != "zombie"]
+    until(lambda: not running() - before)
 
 
 @pytest.mark.parametrize(
