@@ -1,4 +1,4 @@
-"""Packs what the caller has registered into a bundle, for the processes of a run."""
+"""Packs what the caller has registered into one pickle, for the processes of a run."""
 
 import contextlib
 import dis
@@ -16,17 +16,17 @@ import gymnasium
 
 from chorus import registering
 from common.base.errors import UsageError
-from common.portable import bundle, registries
+from common.portable import registrations, registries
 
 _FIELDS = ("id", "reward_threshold", "nondeterministic", "max_episode_steps", "order_enforce")
 
 
-def registered(target: str, environments: Mapping[str, Any]) -> bundle.Bundle:
+def registered(target: str, environments: Mapping[str, Any]) -> registrations.Registrations:
     """Every id, network and agent here. `environments` are the calls of `register_environment`.
 
     `target` is the id that is needed. Other ids are sent if they can be, since it may make them.
     """
-    packed = given(target, environments, {})
+    packed = for_call(target, environments, {})
     packed.specs = list(_specs(packed.target, packed.environment_modules))
     for (kind, name), call in list(registering.calls.items()):
         if kind != "environment":
@@ -34,12 +34,14 @@ def registered(target: str, environments: Mapping[str, Any]) -> bundle.Bundle:
     return packed
 
 
-def given(
+def for_call(
     target: str, environments: Mapping[str, Any], objects: Mapping[str, Any]
-) -> bundle.Bundle:
+) -> registrations.Registrations:
     """Only what one call was given."""
     target = target.removeprefix(registries.OLD_PREFIX)
-    packed = bundle.Bundle(sys.version_info[:2], gymnasium.__version__, list(_own_paths()), target)
+    packed = registrations.Registrations(
+        sys.version_info[:2], gymnasium.__version__, list(_caller_paths()), target
+    )
     modules = packed.environment_modules
     for name, call in environments.items():
         with contextlib.suppress(*[UsageError] * (name != target)):
@@ -53,7 +55,7 @@ def registered_environments() -> dict[str, Any]:
     return {name: call for (kind, name), call in calls if kind == "environment"}
 
 
-def _specs(target: str, modules: set[str]) -> Iterator[bundle.Spec]:
+def _specs(target: str, modules: set[str]) -> Iterator[registrations.Spec]:
     for library in ("gymnasium", *["gym"] * ("gym" in sys.modules)):
         for name, spec in list(registries.specs(library).items()):
             entry = spec.entry_point
@@ -68,14 +70,14 @@ def _specs(target: str, modules: set[str]) -> Iterator[bundle.Spec]:
                 part = _pickled((entry, spec.kwargs, more), f"The environment {name}", modules)
                 modules.add(home.partition(":")[0])
                 fields = {key: _plain(getattr(spec, key)) for key in _FIELDS}
-                yield bundle.Spec(library, fields, part, stock)
+                yield registrations.Spec(library, fields, part, stock)
 
 
 def _plain(value: Any) -> Any:
     return value.item() if hasattr(value, "item") else value
 
 
-def _own_paths() -> Iterator[str]:
+def _caller_paths() -> Iterator[str]:
     """Not this interpreter's libraries, which would not suit an `env_python`."""
     library = Path(os.__file__).parent
     for each in map(Path, map(os.path.abspath, sys.path)):

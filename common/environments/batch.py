@@ -111,7 +111,7 @@ class Batch:
         self._envs: list[Any] = [None] * size
         self._remote: dict[int, remote.RemoteEnv] = {}
         self._notes: dict[str, np.ndarray] = {}
-        self._made = 0
+        self._copies_made = 0
         self._needs_reset = [True] * size
         self._streak = FailureStreak(20 + 5 * size)
         self._other_processes = descendants.of()
@@ -246,9 +246,9 @@ class Batch:
         for attempt in itertools.count():
             try:
                 if self._envs[index] is None:
-                    self._made += 1
+                    self._copies_made += 1
                     if seed is None or attempt:
-                        seed = seeds.derive(self._seed, "environment", self._made)
+                        seed = seeds.derive(self._seed, "environment", self._copies_made)
                     self._progress.starting()
                     self._envs[index] = self._make(index)
                     if inner := remote.within(self._envs[index]):

@@ -38,7 +38,7 @@ class Game:
     over: bool = False
 
 
-def examine(env: Any, described: Spaces) -> tuple[bool | None, float | None]:
+def assess(env: Any, described: Spaces) -> tuple[bool | None, float | None]:
     """Whether the agents compete, if that shows, and an agent's moves in a random game.
 
     The moves are those of the first few games, so that a busy machine finds as many.

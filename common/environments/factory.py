@@ -15,7 +15,7 @@ from common.environments.batch import Batch, Environments, Progress
 from common.environments.native import NativeBatch
 from common.environments.opponents import Opposed
 from common.environments.worker_batch import WorkerBatch
-from common.portable import bundle, habits, tags
+from common.portable import habits, registrations, tags
 from common.spaces import Spaces
 
 # Puts a last wrapper around an environment. It also gets the copy's place in its batch, unless
@@ -65,15 +65,17 @@ def make(settings: Env, worker_index: int = 0, *, rendered: bool = False) -> gym
 def _kwargs(settings: Env, family: families.Family) -> dict[str, Any]:
     if family.remote:
         return settings.kwargs
-    return {key: tags.decode(each, bundle.find_object) for key, each in settings.kwargs.items()}
+    return {
+        key: tags.decode(each, registrations.find_object) for key, each in settings.kwargs.items()
+    }
 
 
 def prepared(env: gymnasium.Env, spaces: Spaces, *, repeatable: bool = False) -> Any:
     """In the wrappers that a `Batch` needs."""
-    own = wrappers.with_own_generators(env) if repeatable else env
+    wrapped = wrappers.with_separate_generators(env) if repeatable else env
     # A mask that the run cannot take must reach the batch too, which stops at it.
     unforeseen = spaces.refuses_mask and wrappers.facts(env).has_mask_method
-    return wrappers.with_mask(own) if spaces.mask_in_info or unforeseen else own
+    return wrappers.with_mask(wrapped) if spaces.mask_in_info or unforeseen else wrapped
 
 
 def scoring_wrap(config: Config, spaces: Spaces) -> Wrap | None:

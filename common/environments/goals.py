@@ -114,7 +114,7 @@ def fit(described: Spaces) -> bool:
     return bool(achieved) and achieved == desired and not described.agents
 
 
-def examine(env: Any, described: Spaces) -> Goals:
+def assess(env: Any, described: Spaces) -> Goals:
     if not all(parts(described).values()):
         return Goals()
     if described.agents:

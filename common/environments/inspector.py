@@ -35,7 +35,7 @@ _TIMED_STEPS, _MOST_STEPS = 20, 200
 _FEWEST_REPEATED, _REPEAT_SECONDS = 3, 0.1
 
 
-def findings(settings: Env, *, timed: bool = False) -> Iterator[Inspection]:
+def stages(settings: Env, *, timed: bool = False) -> Iterator[Inspection]:
     """What is known after each stage: making it, a reset, some steps, and a second copy."""
     spared = descendants.of()
     with warnings.catch_warnings(), contextlib.ExitStack() as copies:
@@ -44,21 +44,21 @@ def findings(settings: Env, *, timed: bool = False) -> Iterator[Inspection]:
         interpreter.tell("hide_warnings")
         families.warn_if_raw(settings)
         try:
-            for found in _stages(settings, copies, timed):
-                yield found
-            yield dataclasses.replace(found, complete=True)
+            for inspection in _inspect(settings, copies, timed):
+                yield inspection
+            yield dataclasses.replace(inspection, complete=True)
         finally:
             with descendants.ended_after(spared):
                 copies.close()
 
 
-def _stages(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterator[Inspection]:
+def _inspect(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterator[Inspection]:
     env = copies.enter_context(contextlib.closing(make(settings)))
     described, (family, _) = describe.describe(env), families.find(settings)
     facts = wrappers.facts(env)
     agents = spaces.Agents(*facts.agents) if facts.agents else None
     described = msgspec.structs.replace(described, agents=agents, mask_checked=True)
-    found = Inspection(
+    inspection = Inspection(
         settings.id,
         describe.with_frames(described, env, facts.stacked_frames),
         _threshold(env),
@@ -73,69 +73,74 @@ def _stages(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterato
     )
     for path in describe.text_in(env.observation_space):
         name = describe.place(described.own_path(path))
-        found = found.warning(
+        inspection = inspection.warning(
             f"The {name} is text, so it is left out, and the policy never sees it."
         )
-    yield found
+    yield inspection
     if (first := first_reset(env)) is None:
         return
     # A family's own tasks are known to be sound, so they are only timed.
-    look = RandomSteps(env, dataclasses.replace(found, has_reset=True), *first)
-    yield look.found
+    walk = RandomSteps(env, dataclasses.replace(inspection, has_reset=True), *first)
+    yield walk.inspection
     # A reset tells too little if it has no info, as in the old gym, or integers that may be zeros.
-    stepped_before = timed or facts.old_gym or _has_integers(look.found.spaces)
+    stepped_before = timed or facts.old_gym or _has_integers(walk.inspection.spaces)
     if users_own or stepped_before:
-        look.step(_MOST_STEPS if users_own else _TIMED_STEPS, hide_mask=not stepped_before)
-    found = _with_habits(env, look.with_scales()) if users_own else look.found
+        walk.step(_MOST_STEPS if users_own else _TIMED_STEPS, hide_mask=not stepped_before)
+    inspection = _with_habits(env, walk.with_scales()) if users_own else walk.inspection
     # That stands if the simulator is too slow for the next stage.
-    yield dataclasses.replace(found, has_goals=facts.has_reward_method and goals.fit(found.spaces))
-    yield (found := _with_kind(env, found, settings))
+    yield dataclasses.replace(
+        inspection, has_goals=facts.has_reward_method and goals.fit(inspection.spaces)
+    )
+    yield (inspection := _with_kind(env, inspection, settings))
     if not users_own or factory.worker_index_kwarg(settings):
         return
     with contextlib.suppress(Exception):  # The actors report an environment that fails.
-        unnamed = not found.running_figures and facts.wrapped
-        if unnamed and repeatability.wrapper_remembers(env, lambda: make(settings), found.spaces):
-            found = dataclasses.replace(found, running_figures="One of its wrappers")
+        unnamed = not inspection.running_figures and facts.wrapped
+        if unnamed and repeatability.wrapper_remembers(
+            env, lambda: make(settings), inspection.spaces
+        ):
+            inspection = dataclasses.replace(inspection, running_figures="One of its wrappers")
     if settings.isolated is None:
         # That stands if a second copy crashes, hangs or cannot be made.
-        yield dataclasses.replace(found, disturbed=True)
+        yield dataclasses.replace(inspection, disturbed=True)
         try:
             other = copies.enter_context(contextlib.closing(make(settings)))
         except Exception:
             return
-        affordable = int(_REPEAT_SECONDS / max(found.step_seconds or 0, 1e-6))
-        steps = max(min(affordable, look.steps), _FEWEST_REPEATED)
-        pair = (factory.prepared(each, found.spaces) for each in (env, other))
-        disturbed = repeatability.is_disturbed(next(pair), next(pair), found.spaces, steps)
-        found = dataclasses.replace(found, disturbed=disturbed)
-    yield found
+        affordable = int(_REPEAT_SECONDS / max(inspection.step_seconds or 0, 1e-6))
+        steps = max(min(affordable, walk.steps), _FEWEST_REPEATED)
+        pair = (factory.prepared(each, inspection.spaces) for each in (env, other))
+        disturbed = repeatability.is_disturbed(next(pair), next(pair), inspection.spaces, steps)
+        inspection = dataclasses.replace(inspection, disturbed=disturbed)
+    yield inspection
 
 
-def _with_habits(env: gymnasium.Env, probe: Inspection) -> Inspection:
+def _with_habits(env: gymnasium.Env, inspection: Inspection) -> Inspection:
     noticed = wrappers.habits_of(env)
     if habits.REUSES_BUFFER in noticed:
-        probe = probe.warning(
-            f"{probe.id} returns the same buffer at every step, to a wrapper that keeps it. Chorus "
-            "hands the wrapper copies. Return a copy yourself before you use the policy elsewhere."
+        inspection = inspection.warning(
+            f"{inspection.id} returns the same buffer at every step, to a wrapper that keeps it. "
+            "Chorus hands the wrapper copies. Return a copy yourself before you use the policy "
+            "elsewhere."
         )
     if habits.LOSES_LAST_OBSERVATION in noticed:
-        probe = probe.fault(
-            f"{probe.id} resets itself when it truncates an episode, so that episode's last "
-            "observation is lost. Leave the reset to Chorus, or put it in info['final_obs']."
+        inspection = inspection.fault(
+            f"{inspection.id} resets itself when it truncates an episode, so that episode's "
+            "last observation is lost. Leave the reset to Chorus, or put it in info['final_obs']."
         )
-    return probe
+    return inspection
 
 
-def _with_kind(env: gymnasium.Env, found: Inspection, settings: Env) -> Inspection:
+def _with_kind(env: gymnasium.Env, inspection: Inspection, settings: Env) -> Inspection:
     """With what it takes some play to know of a game, or of a task with goals."""
-    env = factory.prepared(env, found.spaces)
-    if found.spaces.agents and settings.competitive is not False:
-        opposed, moves = competition.examine(env, found.spaces)
-        return dataclasses.replace(found, competitive=opposed, game_moves=moves)
-    usable, warning, tells_success = goals.examine(env, found.spaces)
-    keys = (*found.info_keys, *[goals.SUCCESS] * tells_success)
-    found = dataclasses.replace(found, has_goals=usable, info_keys=keys)
-    return found.warning(f"{found.id}: {warning}") if warning else found
+    env = factory.prepared(env, inspection.spaces)
+    if inspection.spaces.agents and settings.competitive is not False:
+        opposed, moves = competition.assess(env, inspection.spaces)
+        return dataclasses.replace(inspection, competitive=opposed, game_moves=moves)
+    usable, warning, tells_success = goals.assess(env, inspection.spaces)
+    keys = (*inspection.info_keys, *[goals.SUCCESS] * tells_success)
+    inspection = dataclasses.replace(inspection, has_goals=usable, info_keys=keys)
+    return inspection.warning(f"{inspection.id}: {warning}") if warning else inspection
 
 
 def make(settings: Env, *, rendered: bool = False) -> gymnasium.Env:

@@ -34,14 +34,14 @@ class Opposed(Wrapper):
         observation, info = self.env.reset(seed=seed)
         self._paid = 0.0
         self._last = self._others_play((observation, 0.0, False, False, info))
-        return self._last[0], self._own(self._last[4])
+        return self._last[0], self._for_seat(self._last[4])
 
     def step(self, action: Any) -> Any:
         if not any(self._last[2:4]):  # The others may have ended it before the seat's first turn.
             self._last = self._others_play(self.env.step(action))
         observation, _, terminated, truncated, info = self._last
         before, self._paid = self._paid, info[games.RETURNS][self._names[self._seat]]
-        return observation, self._paid - before, terminated, truncated, self._own(info)
+        return observation, self._paid - before, terminated, truncated, self._for_seat(info)
 
     def _others_play(self, result: Any) -> Any:
         for _ in range(self._most_turns):
@@ -60,7 +60,7 @@ class Opposed(Wrapper):
             result = self.env.step(action)
         return *result[:3], True, result[4]
 
-    def _own(self, info: dict) -> dict:
+    def _for_seat(self, info: dict) -> dict:
         name = self._names[self._seat]
         fate = games.TERMINATED if any(self._last[2:4]) else games.GOES_ON  # Whether it has a move.
         notes = {games.TURN: (self._seat, 0.0, fate)}

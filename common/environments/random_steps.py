@@ -53,13 +53,15 @@ def first_reset(env: gymnasium.Env) -> tuple[Any, Any] | None:
 class RandomSteps:
     """Takes in each observation: a mask beside it, values beyond its types, and its scale."""
 
-    def __init__(self, env: gymnasium.Env, found: Inspection, observation: Any, info: Any) -> None:
-        self._env, self.found, self._ranges, self.steps = env, found, scales.Ranges(), 0
+    def __init__(
+        self, env: gymnasium.Env, inspection: Inspection, observation: Any, info: Any
+    ) -> None:
+        self._env, self.inspection, self._ranges, self.steps = env, inspection, scales.Ranges(), 0
         if (mask := masks.in_info(info)) is not None:
             self._add_mask(mask)
         elif self._takes_a_mask() and (method := layers.mask_method(env)):
             self._try_mask("action_masks()", method, hidden=True)
-            if self.found.spaces.mask_in_info:
+            if self.inspection.spaces.mask_in_info:
                 self._env, info = wrappers.with_mask(env), {MASK: method()}
         self._last = observation, info
         try:
@@ -76,7 +78,7 @@ class RandomSteps:
         while len(seconds) < 2 or (len(seconds) < most and time.monotonic() < end):
             end = time.monotonic() + _STEPS_SECONDS if len(seconds) == 1 else end
             try:
-                action = repeatability.random_action(self.found.spaces, *self._last, random)
+                action = repeatability.random_action(self.inspection.spaces, *self._last, random)
                 result, took = remote.timed_step(self._env, action)
                 observation, _, terminated, truncated, info = result
                 seconds.append(took)
@@ -95,15 +97,17 @@ class RandomSteps:
                 self._last, began = again, len(seconds)
         self.steps = len(seconds)
         # Where agents act together, only the last one's turn takes any time.
-        usual: Any = statistics.fmean if self.found.spaces.agents else statistics.median_low
+        usual: Any = statistics.fmean if self.inspection.spaces.agents else statistics.median_low
         timed = usual(seconds[1:] or [0.0])
         limit = cut_at[0] if len(cut_at) > 1 and len(set(cut_at)) == 1 else None
-        self.found = dataclasses.replace(self.found, step_seconds=timed, truncated_after=limit)
+        self.inspection = dataclasses.replace(
+            self.inspection, step_seconds=timed, truncated_after=limit
+        )
 
     def with_scales(self) -> Inspection:
-        marked = self._ranges.marked(self.found.spaces)
-        large = self.found.large_values or scales.any_unscaled(marked)
-        return dataclasses.replace(self.found, spaces=marked, large_values=large)
+        marked = self._ranges.marked(self.inspection.spaces)
+        large = self.inspection.large_values or scales.any_unscaled(marked)
+        return dataclasses.replace(self.inspection, spaces=marked, large_values=large)
 
     def _judge(self, error: Exception, *, first: bool) -> None:
         """Refuses what can never work. Any other failure costs the actors only an episode."""
@@ -118,22 +122,22 @@ class RandomSteps:
             ) from None
 
     def _refusal(self, error: Exception) -> UsageError:
-        return UsageError(f"{error} Correct the space, or what {self.found.id} returns.")
+        return UsageError(f"{error} Correct the space, or what {self.inspection.id} returns.")
 
     def _takes_a_mask(self) -> bool:
-        described = self.found.spaces
+        described = self.inspection.spaces
         return described.mask is None and described.choices is not None
 
     def _add_mask(self, mask: np.ndarray, **kind: bool) -> None:
         if self._takes_a_mask():
-            old = self.found.spaces
+            old = self.inspection.spaces
             parts = {MASK: Box(mask.shape, mask.dtype.name), "observation": old.observation}
             kept: dict[str, Any] = {"nested_action": old.nested_action, "agents": old.agents}
             kept["mask_checked"] = old.mask_checked
             new = describe.checked(
                 spaces.Dict(parts), old.action, mask_in_info=True, **kept, **kind
             )
-            self.found = dataclasses.replace(self.found, spaces=new)
+            self.inspection = dataclasses.replace(self.inspection, spaces=new)
 
     def _try_mask(self, source: str, get: Any, *, hidden: bool) -> None:
         try:
@@ -143,7 +147,7 @@ class RandomSteps:
             self._add_mask(mask, mask_optional=True, mask_hidden=hidden)
         except Exception as error:
             cause = redaction.clean(str(error)).rstrip(".") or type(error).__name__
-            self.found = self.found.fault(
+            self.inspection = self.inspection.fault(
                 f"{source} cannot be used ({cause}), so any action might be forbidden. Have it "
                 "give one flag for each choice."
             )
@@ -151,20 +155,22 @@ class RandomSteps:
     def _note_late_mask(self, info: Any, *, hidden: bool) -> None:
         if self._takes_a_mask() and isinstance(info, Mapping) and info.get(MASK) is not None:
             self._try_mask(f"info[{MASK!r}]", lambda: info[MASK], hidden=hidden)
-            if self.found.spaces.mask_in_info:
-                self.found = self.found.fault(
-                    f"{self.found.id} gives no {MASK} at a reset, so an episode's first action "
-                    "might be forbidden. Give it there too, or add an action_masks() method."
+            if self.inspection.spaces.mask_in_info:
+                self.inspection = self.inspection.fault(
+                    f"{self.inspection.id} gives no {MASK} at a reset, so an episode's first "
+                    "action might be forbidden. Give it there too, or add an action_masks() method."
                 )
 
     def _see(self, *, first: bool = False, acts: bool = True) -> None:
-        (observation, info), described = self._last, self.found.spaces
-        leaves, large = [], self.found.large_values
+        (observation, info), described = self._last, self.inspection.spaces
+        leaves, large = [], self.inspection.large_values
         for path, leaf in spaces.leaves(described.observation):
             if isinstance(leaf, Box) and path != (MASK,):
-                own, name = path[described.mask_in_info :], describe.source(described, path)
-                value = observations.shaped(observations.pick(observation, own, name), leaf, name)
-                self._ranges.add(own, value)
+                env_path, name = path[described.mask_in_info :], describe.source(described, path)
+                value = observations.shaped(
+                    observations.pick(observation, env_path, name), leaf, name
+                )
+                self._ranges.add(env_path, value)
                 if first:
                     large |= bool(
                         (np.abs(value, dtype=float) > scales.LARGE_VALUE * leaf.peak).any()
@@ -177,7 +183,7 @@ class RandomSteps:
         )
         store = observations.Observations(described)
         whole = store.store(arrays := store.blank(1), 0, observation, info)
-        self.found = dataclasses.replace(self.found, spaces=described, large_values=large)
+        self.inspection = dataclasses.replace(self.inspection, spaces=described, large_values=large)
         # In a game, only the actors know whose action counts.
         if acts and not described.agents and (fault := store.mask_fault(arrays, whole, info)):
-            self.found = self.found.fault(fault)
+            self.inspection = self.inspection.fault(fault)

@@ -26,13 +26,15 @@ class RemoteEnv(gymnasium.Env):
         seed = generators.last_seed()
         if seed is not None:
             seed = seeds.derive(seed, _SEED_LABEL, interpreter.worker_number())
-        made = worker.call("make", name, dict(kwargs), rendered, seed)
-        self._root = self._number = made.pop("number")
+        description = worker.call("make", name, dict(kwargs), rendered, seed)
+        self._root = self._number = description.pop("number")
         self._ahead: tuple[str, Reply] | None = None
-        self.observation_space, self.action_space = map(adapters.space_from, made.pop("spaces"))
-        self.facts = layers.Facts(*made.pop("facts"))
-        self.metadata = {"render_modes": ["rgb_array"], "render_fps": made.pop("render_fps")}
-        self.spec: Any = types.SimpleNamespace(**made)
+        self.observation_space, self.action_space = map(
+            adapters.space_from, description.pop("spaces")
+        )
+        self.facts = layers.Facts(*description.pop("facts"))
+        self.metadata = {"render_modes": ["rgb_array"], "render_fps": description.pop("render_fps")}
+        self.spec: Any = types.SimpleNamespace(**description)
         if self.facts.has_mask_method:
             self.action_masks = lambda: worker.call("ask", self._root, "action_masks")
 

@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 
 from common.environments import observations
-from common.environments.wrappers import with_mask, with_own_generators
+from common.environments.wrappers import with_mask, with_separate_generators
 from common.spaces import Spaces
 from common.specs import actions
 
@@ -38,7 +38,7 @@ def is_disturbed(env: gymnasium.Env, other: gymnasium.Env, described: Spaces, st
     alone, beside = both()
     if alone == beside:
         return False
-    env, other = with_own_generators(env), with_own_generators(other)
+    env, other = with_separate_generators(env), with_separate_generators(other)
     alone, beside = both()
     # Noise that no seed reaches differs each time, where a disturbance comes again.
     return alone != beside and any(
@@ -56,11 +56,11 @@ def wrapper_remembers(
     """
 
     def first(each: Any) -> bytes:
-        return _digest(with_own_generators(each).reset(seed=0)[0])
+        return _digest(with_separate_generators(each).reset(seed=0)[0])
 
     def starts_after(steps: int) -> tuple[bytes, bytes]:
         with contextlib.closing(make()) as copy:
-            seeded = with_own_generators(copy)
+            seeded = with_separate_generators(copy)
             played = _play(with_mask(seeded) if described.mask_in_info else seeded, described, 0)
             for *_, over in itertools.islice(played, 1 + steps):
                 if over:

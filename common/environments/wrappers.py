@@ -1,4 +1,4 @@
-"""Looking through an environment's wrappers, and adding ours, in whichever process it lives."""
+"""Reads an environment's wrappers, and adds ours, in whichever process it lives."""
 
 from typing import Any
 
@@ -25,6 +25,6 @@ def with_mask(env: Any) -> Any:
     return viewed(env, "masked")
 
 
-def with_own_generators(env: Any) -> Any:
+def with_separate_generators(env: Any) -> Any:
     """`env`, whose episodes follow from their seeds even if it draws from global generators."""
-    return viewed(env, "own_generators")
+    return viewed(env, "separate_generators")

@@ -1,4 +1,4 @@
-"""Messages to and from a bare worker: pickles that name nothing but built-in and NumPy types.
+"""Messages to and from a worker: pickles that name nothing but built-in and NumPy types.
 
 NumPy's own pickles name private modules, which differ between its versions, and any other class
 may be missing on the other side.

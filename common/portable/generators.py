@@ -68,19 +68,19 @@ def _state(generator: Any) -> Any:
 
 def _seed_users(value: int, first: int = 0) -> None:
     for index, each in enumerate(_users[first:], first):
-        own = seeds.derive(value, "generator", index)
+        derived = seeds.derive(value, "generator", index)
         if isinstance(each, random.Random):
-            each.seed(own)
+            each.seed(derived)
         elif isinstance(each, np.random.BitGenerator):
-            each.state = type(each)(own).state
+            each.state = type(each)(derived).state
         else:
-            each.manual_seed(own)
+            each.manual_seed(derived)
 
 
 def _alive() -> dict[int, Any]:
     """A NumPy `Generator` or `RandomState` keeps its state in a `BitGenerator`."""
     kinds = {random.Random, *np.random.BitGenerator.__subclasses__()}
-    found = [each for each in gc.get_objects() if type(each) in kinds]
+    alive = [each for each in gc.get_objects() if type(each) in kinds]
     if "torch" in sys.modules:
-        found.append(sys.modules["torch"].default_generator)
-    return {id(each): each for each in found}
+        alive.append(sys.modules["torch"].default_generator)
+    return {id(each): each for each in alive}

@@ -126,7 +126,7 @@ class Hindsight(Wrapper):
     def reset(self, *, seed: int | None = None) -> Any:
         observation, info = self.env.reset(seed=seed)
         if seed is not None:
-            self._random = np.random.default_rng([seed, 1])  # The environment's has the bare seed.
+            self._random = np.random.default_rng([seed, 1])  # The environment's has the seed alone.
         self._episode, self._rules = self._episode + 1, None
         self._goal = _copy(observation[DESIRED])
         self._add(_Moment(_copy(observation[ACHIEVED]), self._episode))

@@ -16,13 +16,13 @@ from typing import Any
 
 from ..base.errors import UsageError
 from . import (
-    bundle,
     conventions,
     games,
     generators,
     habits,
     layers,
     redaction,
+    registrations,
     registries,
     serving,
     space_data,
@@ -63,18 +63,18 @@ class Host:
         finder: Any = user_code.Finder(lambda: [*sorted(user_code.folders), *places])
         sys.meta_path.insert(0, finder)
         digests: dict[str, str] = {}
-        stock, bundled = self._entries(), False
+        stock, registered = self._entries(), False
         for name in names:
-            if name.endswith(bundle.SUFFIX):
-                bundled |= bundle.register_environments(bundle.read(name))
+            if name.endswith(registrations.SUFFIX):
+                registered |= registrations.register_environments(registrations.read(name))
             else:
                 digests |= user_code.load(name, advice)
         self._late = user_code.watching()
-        own = [name for name, spec in self._entries().items() if spec is not stock.get(name)]
+        ids = [name for name, spec in self._entries().items() if spec is not stock.get(name)]
         if "gym" in sys.modules:
             old = registries.specs("gym").items()
-            own += [name for name, spec in old if not str(spec.entry_point).startswith("gym.envs")]
-        return {"digests": digests, "ids": own, "bundled": bundled}
+            ids += [name for name, spec in old if not str(spec.entry_point).startswith("gym.envs")]
+        return {"digests": digests, "ids": ids, "registered": registered}
 
     def late_digests(self) -> dict[str, str]:
         return self._late()
@@ -101,13 +101,13 @@ class Host:
         if seed is not None and seed != self._seed:
             generators.seed(seed)
         self._seed = seed
-        env, spec = self._make(name, tags.decode(kwargs, bundle.find_object), rendered)
+        env, spec = self._make(name, tags.decode(kwargs, registrations.find_object), rendered)
         base = next(each for each in layers.of(env) if not isinstance(each, wrappers.Wrapper))
         if isinstance(base, conventions.Convention):
             spaces: tuple = base.space_data
         else:
-            held = (getattr(base, f"{kind}_space", None) for kind in ("observation", "action"))
-            spaces = tuple(map(space_data.of_space, held))
+            declared = (getattr(base, f"{kind}_space", None) for kind in ("observation", "action"))
+            spaces = tuple(map(space_data.of_space, declared))
         self._envs[number := next(self._numbers)], self._views[number] = habits.tidied(env), []
         return {
             "number": number,
@@ -201,8 +201,8 @@ def _resolve_game(name: str) -> str:
 
 
 def _make_registered(entry: stub.Registered, kwargs: dict, rendered: bool) -> tuple[Any, Any]:
-    own = {key: value for key, value in kwargs.items() if key not in _FOR_MAKE}
-    env = registries.call_registered(entry.make, own, rendered)
+    arguments = {key: value for key, value in kwargs.items() if key not in _FOR_MAKE}
+    env = registries.call_registered(entry.make, arguments, rendered)
     inner = getattr(getattr(env, "spec", None), "max_episode_steps", None)
     if games.has_agents(env):
         env = games.Game(env)

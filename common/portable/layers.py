@@ -1,4 +1,4 @@
-"""Looks through an environment's wrappers. It goes by names, since Gymnasium may be absent."""
+"""Walks through an environment's wrappers. It goes by names, since Gymnasium may be absent."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -19,16 +19,16 @@ class Facts(NamedTuple):
 
 
 def facts(env: Any) -> Facts:
-    found = list(of(env))
-    own = [each for each in found if type(each).__name__ not in _ADDED_BY_MAKE]
-    stacks = is_a(own[0], "gymnasium.wrappers.stateful_observation.FrameStackObservation", 1)
-    game = next((each for each in found if getattr(type(each), "is_game", False)), None)
+    layers = list(of(env))
+    users = [each for each in layers if type(each).__name__ not in _ADDED_BY_MAKE]
+    stacks = is_a(users[0], "gymnasium.wrappers.stateful_observation.FrameStackObservation", 1)
+    game = next((each for each in layers if getattr(type(each), "is_game", False)), None)
     return Facts(
-        any(is_a(each, "gymnasium.core.Wrapper") for each in own),
-        [type(each).__name__ for each in found[:-1] if _keeps_figures(each)],
-        any(getattr(type(each), "is_old_gym", False) for each in found),
+        any(is_a(each, "gymnasium.core.Wrapper") for each in users),
+        [type(each).__name__ for each in layers[:-1] if _keeps_figures(each)],
+        any(getattr(type(each), "is_old_gym", False) for each in layers),
         mask_method(env) is not None,
-        own[0].stack_size if stacks and own[0].padding_type == "reset" else 0,
+        users[0].stack_size if stacks and users[0].padding_type == "reset" else 0,
         method(env, "compute_reward") is not None,
         game and (game.names, game.boxed),
         bool(game and game.opponent),
@@ -41,8 +41,10 @@ def of(env: Any) -> Iterator[Any]:
     while env is not None and id(env) not in seen:
         seen.add(id(env))
         yield env
-        held = getattr(env, "__dict__", {})
-        env = next((held[key] for key in ("env", "_env", "_environment") if key in held), None)
+        attributes = getattr(env, "__dict__", {})
+        env = next(
+            (attributes[key] for key in ("env", "_env", "_environment") if key in attributes), None
+        )
 
 
 def passes_on(layer: Any) -> bool:
@@ -70,7 +72,7 @@ def full_name(kind: type) -> str:
 
 
 def _keeps_figures(layer: Any) -> bool:
-    held = getattr(layer, "__dict__", {})
-    return held.get("_update_running_mean", True) and any(
-        all(hasattr(each, name) for name in _FIGURES) for each in held.values()
+    attributes = getattr(layer, "__dict__", {})
+    return attributes.get("_update_running_mean", True) and any(
+        all(hasattr(each, name) for name in _FIGURES) for each in attributes.values()
     )

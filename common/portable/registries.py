@@ -15,7 +15,7 @@ from ..base.errors import UsageError, suggest
 from . import generators
 
 OLD_PREFIX = "gym:"
-_OWN = "For one of your own, pass the file that registers it to --imports."
+_IMPORTS_ADVICE = "For one of your own, pass the file that registers it to --imports."
 _pinned: dict[tuple[str, str], Any] = {}  # Specs, by library and id.
 
 
@@ -40,13 +40,13 @@ def resolve(name: str, known: Collection[str]) -> str:
     advice = f"Did you mean {versions[-1]}?" if versions else suggest(name, known)
     if not advice.startswith("Did"):
         advice = "`gymnasium.pprint_registry()` lists the known ones. Atari's are like ALE/Pong-v5."
-    raise UsageError(f"Unknown environment {name[:100]!r}. {advice} {_OWN}")
+    raise UsageError(f"Unknown environment {name[:100]!r}. {advice} {_IMPORTS_ADVICE}")
 
 
 def resolve_old(name: str) -> str:
     if name not in list(specs("gym")):
         advice = suggest(name, specs("gym"))
-        raise UsageError(f"Unknown gym environment {name[:100]!r}. {advice} {_OWN}")
+        raise UsageError(f"Unknown gym environment {name[:100]!r}. {advice} {_IMPORTS_ADVICE}")
     return name
 
 

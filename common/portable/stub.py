@@ -1,4 +1,4 @@
-"""What `import chorus` gives the user's code in a bare worker."""
+"""What `import chorus` gives the user's code in a worker of another Python."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

@@ -114,17 +114,17 @@ def _decode(
             return each
         if (tag := tag_of(each)) is None:
             return {inner: plain(part, f"{key}.{inner}") for inner, part in each.items()}
-        held = each[tag]
+        payload = each[tag]
         if tag == OBJECT:
-            return find_object(str(held))
+            return find_object(str(payload))
         if tag == ENV:
-            return read_variable(_variable_name(held))
+            return read_variable(_variable_name(payload))
         try:
             if tag == NUMPY:
-                return _numpy(**held)
-            if tag != NONE and not isinstance(held, list):
+                return _numpy(**payload)
+            if tag != NONE and not isinstance(payload, list):
                 raise TypeError("it takes a list")
-            return None if tag == NONE else (tuple if tag == TUPLE else dict)(plain(held, key))
+            return None if tag == NONE else (tuple if tag == TUPLE else dict)(plain(payload, key))
         except (TypeError, ValueError, OverflowError):
             raise UsageError(
                 f"The {tag} value in {key[:100]} cannot be read. docs/environments.md shows its "

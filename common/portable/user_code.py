@@ -83,8 +83,8 @@ def watching() -> Callable[[], dict[str, str]]:
     before = set(sys.modules)
 
     def so_far() -> dict[str, str]:
-        each = [_digests(set(sys.modules) - before, folder) for folder in folders]
-        return {module: digest for found in each for module, digest in found.items()}
+        by_folder = [_digests(set(sys.modules) - before, folder) for folder in folders]
+        return {module: digest for each in by_folder for module, digest in each.items()}
 
     return so_far
 

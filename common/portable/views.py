@@ -8,6 +8,6 @@ from . import goals, wrappers
 BY_KIND: dict[str, Callable[..., Any]] = {
     "hindsight": goals.Hindsight,
     "masked": wrappers.with_mask,
-    "own_generators": wrappers.OwnGenerators,
+    "separate_generators": wrappers.SeparateGenerators,
     "unwrapped": lambda env: getattr(env, "unwrapped", env),
 }

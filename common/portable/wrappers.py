@@ -12,7 +12,7 @@ DISCOUNT = "chorus.discount"  # In a step's `info`, unless it is 1, or 0 for a t
 
 
 class Wrapper:
-    """Like Gymnasium's, which a bare worker may not have."""
+    """Like Gymnasium's, which another Python may not have."""
 
     def __init__(self, env: Any) -> None:
         self.env = env
@@ -65,7 +65,7 @@ class _MaskInInfo(Wrapper):
         return info if MASK in info else {**info, MASK: self._method()}
 
 
-class OwnGenerators(Wrapper):
+class SeparateGenerators(Wrapper):
     """Gives this copy its own streams of the process's generators, from each seed that it gets.
 
     An episode then follows from its seed alone, whatever other copies draw in between.

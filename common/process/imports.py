@@ -1,7 +1,7 @@
 """Runs the user's `--imports`: the only way that code gets into a run.
 
-Code runs in this process if it can. Environments go to a bare worker if `--env_python` is given,
-or if they import a module of the user's that has one of our names.
+Code runs in this process if it can. Environments go to a worker in a new Python if `--env_python`
+is given, or if they import a module of the user's that has one of our names.
 """
 
 import contextlib
@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from common.base.errors import UsageError
-from common.portable import bundle, user_code
+from common.portable import registrations, user_code
 from common.process import interpreter, needs, runtime
 
 # The first release gave a run that began in Python a digest by this name. It told nothing.
 _EMPTY_DIGESTS = {"chorus_session"}
 _IF_MISSING = "If it needs another virtual environment, give that one as --env_python."
 _OURS_FIRST: Any = user_code.Finder(lambda: [user_code.OUR_ROOT])
-_bundled = False
+_has_registrations = False
 
 
 def load(
@@ -29,32 +29,32 @@ def load(
 
     A process that makes no `environments` starts no worker.
     """
-    global _bundled
+    global _has_registrations
     if _OURS_FIRST not in sys.meta_path:
         sys.meta_path.insert(0, _OURS_FIRST)
     python = interpreter.find(env_python) if env_python and environments else sys.executable
     on_path = [Path(each) for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each]
-    search, there, _bundled = needs.clashing(on_path), [], False
+    search, in_worker, _has_registrations = needs.clashing(on_path), [], False
     digests: dict[str, str] = {}
     for name in filter(None, map(str.strip, names)):
         with _no_tensorflow_ops(name):
-            if name.endswith(bundle.SUFFIX):
-                held = bundle.read(name)
-                search += needs.clashing(map(Path, held.paths))
-                apart = _load_bundle(held, bool(env_python), environments)
+            if name.endswith(registrations.SUFFIX):
+                registered = registrations.read(name)
+                search += needs.clashing(map(Path, registered.paths))
+                apart = _load_pickle(registered, bool(env_python), environments)
             else:
                 here, apart = _places(name, search, bool(env_python))
                 digests |= user_code.load(name, _IF_MISSING) if here else {}
-        there += [name] * apart
-    plan = interpreter.Plan(python, there, list(map(str, search)), bool(env_python))
-    loaded = interpreter.use(plan if environments and (there or env_python) else None)
-    _bundled |= loaded["bundled"]
+        in_worker += [name] * apart
+    plan = interpreter.Plan(python, in_worker, list(map(str, search)), bool(env_python))
+    loaded = interpreter.use(plan if environments and (in_worker or env_python) else None)
+    _has_registrations |= loaded["registered"]
     return digests | loaded["digests"]
 
 
-def has_bundled() -> bool:
-    """Whether a bundle that was loaded held anything that Chorus would not know without it."""
-    return _bundled
+def has_registrations() -> bool:
+    """Whether a pickle that was loaded held anything that Chorus would not know without it."""
+    return _has_registrations
 
 
 def watching() -> Callable[[], dict[str, str]]:
@@ -77,31 +77,33 @@ def _places(name: str, search: Sequence[Path], other_python: bool) -> tuple[bool
     module, folder = user_code.locate(name)
     if not (other_python or search or needs.clashing([folder] if folder else [])):
         return True, False
-    found = needs.of_module(module, folder, search)
-    if found.agents and found.clashes:
-        raise _clash(name, found.clashes[0])
-    if found.agents:
-        return True, other_python and found.environments
-    apart = other_python or bool(found.clashes)
+    needed = needs.of_module(module, folder, search)
+    if needed.agents and needed.clashes:
+        raise _clash(name, needed.clashes[0])
+    if needed.agents:
+        return True, other_python and needed.environments
+    apart = other_python or bool(needed.clashes)
     return not apart, apart
 
 
-def _load_bundle(held: bundle.Bundle, other_python: bool, environments: bool) -> bool:
+def _load_pickle(
+    registered: registrations.Registrations, other_python: bool, environments: bool
+) -> bool:
     """Says whether its environments are left to a worker."""
-    global _bundled
-    folders = list(map(Path, held.paths))
+    global _has_registrations
+    folders = list(map(Path, registered.paths))
     clash = bool(needs.clashing(folders))
-    if clash and (found := needs.of_modules(held.agent_modules, folders).clashes):
-        raise _clash("The Python caller", found[0])
+    if clash and (clashes := needs.of_modules(registered.agent_modules, folders).clashes):
+        raise _clash("The Python caller", clashes[0])
     apart = other_python or (
-        clash and bool(needs.of_modules(held.environment_modules, folders).clashes)
+        clash and bool(needs.of_modules(registered.environment_modules, folders).clashes)
     )
-    bundle.add_paths(held)
-    for part in held.agents:
-        bundle.unpickle(part, "A registered network or agent", held)()
-        _bundled = True
+    registrations.add_paths(registered)
+    for part in registered.agents:
+        registrations.unpickle(part, "A registered network or agent", registered)()
+        _has_registrations = True
     if environments and not apart:
-        _bundled |= bundle.register_environments(held)
+        _has_registrations |= registrations.register_environments(registered)
     return apart
 
 

@@ -36,20 +36,20 @@ _starts = 0
 def find(text: str) -> str:
     """The program that --env_python names. A link is kept, as it makes a virtual environment."""
     path = Path(text).expanduser()
-    found = shutil.which(f"{path}/bin/python" if path.is_dir() else os.path.expanduser(text))
-    if found is None:
+    program = shutil.which(f"{path}/bin/python" if path.is_dir() else os.path.expanduser(text))
+    if program is None:
         raise UsageError(
             f"--env_python: there is no Python at {text}. Give the program, like .venv/bin/python, "
             "or its virtual environment's folder."
         )
-    return os.path.abspath(found)
+    return os.path.abspath(program)
 
 
 def use(plan: Plan | None) -> dict[str, Any]:
     """Loads the user's code there. Returns its `digests`, and the `ids` that it registered."""
     global _plan, _loaded
     stop()
-    _plan, _loaded = plan, {"digests": {}, "ids": [], "bundled": False}
+    _plan, _loaded = plan, {"digests": {}, "ids": [], "registered": False}
     if plan is not None:
         try:
             _loaded = _start(plan)[1]
@@ -64,8 +64,8 @@ def is_chosen() -> bool:
 
 
 def serves(env_id: str) -> bool:
-    own = (each.casefold() for each in _loaded.get("ids", ()))
-    return is_chosen() or env_id.removeprefix("gym:").casefold() in own
+    ids = (each.casefold() for each in _loaded.get("ids", ()))
+    return is_chosen() or env_id.removeprefix("gym:").casefold() in ids
 
 
 def worker() -> Worker:

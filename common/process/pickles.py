@@ -14,6 +14,8 @@ import types
 from collections.abc import Generator, Iterable
 from typing import Any
 
+from common.portable.registrations import current_name
+
 _PLAIN = frozenset({type(None), bool, int, float})
 _LONGEST_WORD = 200
 # They vary with line breaks, and with whether a notebook's cell also holds the imports.
@@ -86,6 +88,8 @@ def _built(maker: type[_Call], arguments: tuple, named: dict) -> Any:
     module, name = maker.origin
     if not module.startswith("cloudpickle"):
         return _record(maker, arguments, named)
+    if name == "subimport":
+        return _record(maker, (current_name(arguments[0]),))
     if name == "_make_function":  # Its second argument only says which file it is from.
         return _record(name, arguments[0], *arguments[2:])
     if name == "_make_skeleton_class":  # The last but one is a random id.
@@ -109,7 +113,7 @@ class _Reader(pickle.Unpickler):
         self.contents = Contents()
 
     def find_class(self, module: str, name: str) -> Any:
-        self.contents.modules.add(module)
+        self.contents.modules.add(module := current_name(module))
         self.contents.words.add(name)
         return _stand_in(module, name, origin=(module, name))
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from common.base.errors import UsageError
 from common.config import Config, env_ids
-from common.portable import bundle, registries, user_code
+from common.portable import registrations, registries, user_code
 from common.process import imports, pickles
 from common.storage import atomic
 from common.storage.run_folder import RunFolder
@@ -31,26 +31,28 @@ class Sent:
     """What the pickles among the `--imports` hold, and the files that their environment reads."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        held = [bundle.read(name) for name in names if name.endswith(bundle.SUFFIX)]
-        self._bundle = bundle.joined(held) if held else None
+        several = [
+            registrations.read(name) for name in names if name.endswith(registrations.SUFFIX)
+        ]
+        self._registered = registrations.joined(several) if several else None
         self._files: dict[str, str] = {}
 
     @contextlib.contextmanager
     def noting_files(self) -> Iterator[None]:
-        """For the look at the environment."""
+        """For the inspection of the environment."""
         with contextlib.ExitStack() as stack:
-            if self._bundle:
+            if self._registered:
                 self._files = stack.enter_context(data_files.read_by_children())
             yield
 
     def checked(self, config: Config, folder: RunFolder, *, allow_changes: bool) -> dict[str, str]:
         """Its fingerprints, unless they are not those of the run in `folder`."""
-        new = fingerprints(self._bundle, config) | self._files if self._bundle else {}
+        new = fingerprints(self._registered, config) | self._files if self._registered else {}
         if allow_changes or not new or not folder.record_file.exists():
             return new
         old = folder.fingerprints()
-        if not old and folder.bundle_file.exists():  # It is from a release that stored none.
-            old = fingerprints(bundle.read(str(folder.bundle_file)), config)
+        if not old and folder.registrations_file.exists():  # It is from a release that stored none.
+            old = fingerprints(registrations.read(str(folder.registrations_file)), config)
         if not old and config.env.id.startswith(env_ids.FUNCTION_PREFIX):
             _log.warning("%s has no record of its function, so this one is taken for it.", folder)
         if changed := imports.changed(old, new):
@@ -63,24 +65,26 @@ class Sent:
 
     def keep(self, folder: RunFolder) -> None:
         """A Python caller's own file is gone when the call returns."""
-        if self._bundle and imports.has_bundled() and folder.uri is None:
-            atomic.write_file(folder.bundle_file, self._bundle.to_bytes(), private=True)
+        if self._registered and imports.has_registrations() and folder.uri is None:
+            atomic.write_file(folder.registrations_file, self._registered.to_bytes(), private=True)
 
 
-def fingerprints(held: bundle.Bundle, config: Config) -> dict[str, str]:
+def fingerprints(registered: registrations.Registrations, config: Config) -> dict[str, str]:
     """A digest of each part that the run uses, and of the user's modules behind those."""
     target = config.env.id.removeprefix(registries.OLD_PREFIX)
-    specs = {spec.fields["id"]: spec for spec in held.specs}
-    unused = {name: spec.entry for name, spec in specs.items()} | held.environments
-    others, folders = unused.keys() - {target}, [*held.paths, *sys.path]
-    parts = {key: _contents(part) for key, part in held.objects.items()} | _agents(held, config)
+    specs = {spec.fields["id"]: spec for spec in registered.specs}
+    unused = {name: spec.entry for name, spec in specs.items()} | registered.environments
+    others, folders = unused.keys() - {target}, [*registered.paths, *sys.path]
+    parts = {key: _contents(part) for key, part in registered.objects.items()} | _agents(
+        registered, config
+    )
     # An environment may make others by their ids, which may also come as its arguments.
     words = {*_words(config.env.kwargs), *_words(config.eval.env_kwargs)}
     wanted, unread, seen = {target} & unused.keys(), list(parts.values()), set[str]()
     while wanted or unread:
         for name in wanted:
             contents = parts[f"the environment {name}"] = _contents(unused.pop(name))
-            if name not in held.environments:
+            if name not in registered.environments:
                 contents.digest += repr(sorted(specs[name].fields.items()))
             unread.append(contents)
         words |= {word for contents in unread for word in contents.words}
@@ -91,16 +95,18 @@ def fingerprints(held: bundle.Bundle, config: Config) -> dict[str, str]:
         unread, wanted = list(sources.values()), words & unused.keys()
         if not unread and words & _MAKERS and words.isdisjoint(others):
             # It makes one whose id it computes, and that may be any of the user's.
-            wanted |= {name for name in unused if _is_users(name, specs.get(name), held, folders)}
+            wanted |= {
+                name for name in unused if _is_users(name, specs.get(name), registered, folders)
+            }
     return {name: hashlib.sha256(each.digest.encode()).hexdigest() for name, each in parts.items()}
 
 
-def _agents(held: bundle.Bundle, config: Config) -> dict[str, pickles.Contents]:
+def _agents(registered: registrations.Registrations, config: Config) -> dict[str, pickles.Contents]:
     """The registered ones that the config picks."""
     picked = {"algorithm": config.algorithm.name, "network": config.algorithm.network}
     return {
         f"the {kind} {name}": contents
-        for contents in map(_contents, held.agents)
+        for contents in map(_contents, registered.agents)
         for kind, name in picked.items()
         if {f"register_{kind}", name.casefold()} <= set(map(str.casefold, contents.words))
     }
@@ -130,9 +136,12 @@ def _modules(contents: pickles.Contents) -> Iterator[str]:
 
 
 def _is_users(
-    name: str, spec: bundle.Spec | None, held: bundle.Bundle, folders: Sequence[str]
+    name: str,
+    spec: registrations.Spec | None,
+    registered: registrations.Registrations,
+    folders: Sequence[str],
 ) -> bool:
-    if name in held.environments:
+    if name in registered.environments:
         return not name.startswith(env_ids.FUNCTION_PREFIX)  # That is another run's.
     if spec is None or spec.stock:
         return False

@@ -38,8 +38,8 @@ class Family:
     parameters: Callable[[str], Collection[str]] = lambda _: ()
     # Given its kwargs, what Chorus does to the raw environment, and an export's caller must too.
     preprocessing: Callable[[Mapping[str, Any]], list[str]] = lambda _: []
-    users_own: bool = False  # It may be anyone's code, and so is examined closely before a run.
-    remote: bool = False  # A bare worker makes it, and decodes its kwargs.
+    users_own: bool = False  # It may be anyone's code, and so is inspected closely before a run.
+    remote: bool = False  # A worker in another Python makes it, and decodes its kwargs.
     atari: bool = False  # It plays by the protocol, and takes that one's kwargs.
     # Where its defaults differ from the general ones, by config section.
     defaults: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)

@@ -42,10 +42,10 @@ _DEFAULTS: dict[str, dict] = {
 def is_stock(spec: gymnasium.envs.registration.EnvSpec) -> bool:
     """Whether this is one of ale-py's own ids, and not a user's with settings of its own."""
     plain = not spec.max_episode_steps and not spec.additional_wrappers
-    own = spec.entry_point == "ale_py.env:AtariEnv" and spec.kwargs.keys() == _STOCK_KWARGS
+    unchanged = spec.entry_point == "ale_py.env:AtariEnv" and spec.kwargs.keys() == _STOCK_KWARGS
     return (
         plain
-        and own
+        and unchanged
         and (env_ids.atari_game(spec.id) or "").casefold() == spec.kwargs["game"].replace("_", "")
     )
 
@@ -66,9 +66,9 @@ def protocol(name: str, kwargs: Mapping[str, Any]) -> Protocol:
                 f"Unknown Atari setting env.kwargs.{key[:100]}. {suggest(key, known)} "
                 "To pass it to ale-py's own environment, set env.raw=true."
             )
-    given = {"repeat_action_probability": 0.0} if name.endswith("-v4") else {}
-    given |= {key: value for key, value in kwargs.items() if key in known}
-    return settings.read_section(Protocol, "env.kwargs", given)
+    values = {"repeat_action_probability": 0.0} if name.endswith("-v4") else {}
+    values |= {key: value for key, value in kwargs.items() if key in known}
+    return settings.read_section(Protocol, "env.kwargs", values)
 
 
 def _load(game: str, chosen: Protocol, seed: int) -> Any:

@@ -34,7 +34,7 @@ def resolve(name: str) -> str:
 
 
 def _load(name: str, kwargs: Mapping[str, Any], *, rendered: bool) -> Any:
-    # The first import settles the renderer, and fails if that one does not work here.
+    # The first import fixes the renderer, and fails if that one does not work here.
     if rendered:
         mujoco.pick_renderer()
     else:
@@ -109,17 +109,17 @@ def make(name: str, kwargs: Mapping[str, Any], rendered: bool) -> Task:
 
 
 def preprocessing(kwargs: Mapping[str, Any]) -> list[str]:
-    given = inspect.signature(Task).bind("", False, **kwargs)
-    given.apply_defaults()
-    steps = ["Apply each action {action_repeat} times."] * (given.arguments["action_repeat"] > 1)
-    if given.arguments["pixels"]:
+    bound = inspect.signature(Task).bind("", False, **kwargs)
+    bound.apply_defaults()
+    steps = ["Apply each action {action_repeat} times."] * (bound.arguments["action_repeat"] > 1)
+    if bound.arguments["pixels"]:
         steps.append(
             "Render camera {camera_id} at {size} x {size}, and join the last {frame_stack} frames "
             "along the channels, oldest first. At an episode's start, repeat its first frame."
         )
-    if given.arguments["pixels"] and given.arguments["plain_rendering"]:
+    if bound.arguments["pixels"] and bound.arguments["plain_rendering"]:
         steps.append("Render with the model's vis.quality.shadowsize and offsamples at 0.")
-    return [step.format(**given.arguments) for step in steps]
+    return [step.format(**bound.arguments) for step in steps]
 
 
 FAMILY = Family(resolve, make, "dm-control", ("dm_control",), preprocessing=preprocessing)

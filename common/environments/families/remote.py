@@ -1,4 +1,4 @@
-"""Whatever a bare worker's interpreter has registered."""
+"""Whatever is registered in a worker of another Python."""
 
 import dataclasses
 from collections.abc import Collection
@@ -15,10 +15,10 @@ def locate(name: str) -> tuple[str, Family]:
     prefix = name.rpartition(":")[0]
     if prefix not in ("", "gym", "pettingzoo") or env_ids.surely_atari(name.removeprefix("gym:")):
         raise _not_served(name, prefix if prefix != "gym" else "")
-    found = interpreter.worker().call("find", name)
-    if found["entry_point"].startswith(("ale_py", "gym.envs.atari")):
+    entry = interpreter.worker().call("find", name)
+    if entry["entry_point"].startswith(("ale_py", "gym.envs.atari")):
         raise _not_served(name, "")
-    return found["id"], _STOCK if found["entry_point"].startswith("gymnasium.envs.") else FAMILY
+    return entry["id"], _STOCK if entry["entry_point"].startswith("gymnasium.envs.") else FAMILY
 
 
 def _not_served(name: str, prefix: str) -> UsageError:

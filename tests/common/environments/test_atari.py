@@ -147,9 +147,9 @@ def test_rainbow_trains_on_any_game_and_reports_frames_and_whole_scores(start, t
     )
     command = ["chorus", "train", "--preset=atari_rainbow", "--root_dir=run", *SMALL, *short]
     start(*command).ends_with(0)
-    found = rows(tmp_path / "run")
-    assert all(row["env_frames"] == 4 * row["env_steps"] for row in found)
-    assert any(0 < row.get("importance_weight", 0) < 1 for row in found)
+    metrics = rows(tmp_path / "run")
+    assert all(row["env_frames"] == 4 * row["env_steps"] for row in metrics)
+    assert any(0 < row.get("importance_weight", 0) < 1 for row in metrics)
     # An invader is worth at least 5, so clipped rewards would sum to less.
     assert summary(tmp_path / "run")["eval_return"] >= (12 if "Invaders" in name else 0)
 

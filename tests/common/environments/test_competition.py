@@ -29,7 +29,7 @@ GAMES = {
 def verdict(make):
     chorus.register_environment("Duel-v0", make)
     chosen = experiments.make("Duel-v0", "dqn")
-    return competition.examine(factory.make(chosen.config.env), chosen.spaces)[0]
+    return competition.assess(factory.make(chosen.config.env), chosen.spaces)[0]
 
 
 @pytest.fixture(autouse=True)

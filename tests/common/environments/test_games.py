@@ -148,11 +148,11 @@ def test_only_a_close_score_against_random_play_gives_way_to_newer_weights(make,
 
 @pytest.mark.parametrize("said", ["none", "true"])
 def test_a_board_gets_a_convolution_and_a_horizon_of_a_few_moves(unhurried, said):
-    def own(game):
+    def settings_for(game):
         settings = ["env.slow=false", f"env.competitive={said}"]
         return experiments.resolved(f"pettingzoo:classic/{game}", "ppo", *settings).config.algorithm
 
-    large, small = own("connect_four-v3"), own("tictactoe-v3")
+    large, small = settings_for("connect_four-v3"), settings_for("tictactoe-v3")
     assert large.convolutions == "board" and 0.7 <= large.gamma <= 0.8
     assert (small.convolutions, small.gamma) == ("nature", 0.99)
 

@@ -27,7 +27,7 @@ BAD = {
     "two": [0, 1, 2],
     "good": [1, 0, 1],
 }
-LENGTH = 300  # Longer than the look at the start.
+LENGTH = 300  # Longer than the inspection.
 
 
 class Gate(gymnasium.Env):
@@ -58,7 +58,7 @@ def gate(bad, at, more=""):
 
 
 def play(chosen, *settings):
-    """One episode, with other settings of the environment than the look met. Returns its reward."""
+    """One episode, with other settings than those that were inspected. Returns its reward."""
     kwargs = layers.gather(assignments=settings)["env"]["kwargs"]
     env, random = dataclasses.replace(chosen.config.env, kwargs=kwargs), np.random.default_rng(0)
     with contextlib.closing(factory.make_batch(env, chosen.spaces, 1, 0)) as envs:

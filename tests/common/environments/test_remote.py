@@ -1,4 +1,4 @@
-"""Environments in a bare worker."""
+"""Environments in a worker of another Python."""
 
 import contextlib
 import itertools
@@ -24,8 +24,8 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def foreign():
-    return imports.load([str(SUPPORT / "foreign_envs.py")], str(other_packages.python()))
+def other_python():
+    return imports.load([str(SUPPORT / "numpy2_envs.py")], str(other_packages.python()))
 
 
 def batch(chosen, size, **options):
@@ -86,11 +86,11 @@ def test_no_two_workers_share_a_generator_from_an_import():
         assert len(set(envs.reset().observation.ravel())) == 8
 
 
-def test_values_cross_between_versions_of_numpy(foreign):
-    given = "{'chorus.tuple' = [{'chorus.numpy' = {dtype = 'int8', values = [2]}}, 1979-05-27]}"
-    chosen = resolved("foreign-v0", "dqn", f"env.kwargs.given={given}")
-    assert (chosen.config.env.id, chosen.config.stop.eval_return) == ("Foreign-v0", 4)
-    assert list(foreign) == ["foreign_envs"]
+def test_values_cross_between_versions_of_numpy(other_python):
+    value = "{'chorus.tuple' = [{'chorus.numpy' = {dtype = 'int8', values = [2]}}, 1979-05-27]}"
+    chosen = resolved("numpy2-v0", "dqn", f"env.kwargs.given={value}")
+    assert (chosen.config.env.id, chosen.config.stop.eval_return) == ("Numpy2-v0", 4)
+    assert list(other_python) == ["numpy2_envs"]
     with contextlib.closing(factory.make(chosen.config.env, 7)) as env:
         observation, _ = env.reset(seed=0)
         _, reward, terminated, _, info = env.step(int(observation[0]))
@@ -103,15 +103,15 @@ def test_values_cross_between_versions_of_numpy(foreign):
 @pytest.mark.parametrize(
     ("fault", "others", "cause"),
     [
-        ("raise", MID, 'foreign_envs.py", line'),
+        ("raise", MID, 'numpy2_envs.py", line'),
         ("crash", FIRST, "was killed by SIGSEGV"),
         ("hang", FIRST, "longer than env.step_timeout_seconds"),
     ],
 )
-def test_a_failure_costs_only_the_episodes_in_flight(foreign, said, fault, others, cause):
+def test_a_failure_costs_only_the_episodes_in_flight(other_python, said, fault, others, cause):
     timeout = ["env.step_timeout_seconds=15"] * (fault == "hang")
-    chosen = resolved("Foreign-v0", "dqn", "env.slow=false", *timeout)
-    chosen.config.env.kwargs["fault"] = fault  # Only now, or the look at the start would meet it.
+    chosen = resolved("Numpy2-v0", "dqn", "env.slow=false", *timeout)
+    chosen.config.env.kwargs["fault"] = fault  # Only now, or the inspection would meet it.
     before = running()
     with batch(chosen, 2) as envs:
         envs.reset()
@@ -127,28 +127,28 @@ def test_a_failure_costs_only_the_episodes_in_flight(foreign, said, fault, other
         ("ALE/Pong-v5", [], "does not serve Atari"),
         ("dm_control:cartpole-swingup", [], "does not serve dm_control"),
         ("gym:CartPole-v1", [], "needs gym, which .*other.* lacks"),
-        ("Foriegn-v0", [], "Did you mean Foreign-v0"),
-        ("Foreign-v0", ["env.kwargs.gven=1"], "does not take these env.kwargs. TypeError: .*gven"),
+        ("Nupmy2-v0", [], "Did you mean Numpy2-v0"),
+        ("Numpy2-v0", ["env.kwargs.gven=1"], "does not take these env.kwargs. TypeError: .*gven"),
         ("LunarLander-v3", [], "needs a package that is missing"),
     ],
 )
-def test_what_a_worker_cannot_serve_is_refused_by_name(foreign, env, assignments, message):
+def test_what_a_worker_cannot_serve_is_refused_by_name(other_python, env, assignments, message):
     with pytest.raises(UsageError, match=message):
         resolved(env, "dqn", *assignments)
 
 
-def test_a_step_is_timed_without_the_trip_to_its_worker(foreign, monkeypatch):
-    with contextlib.closing(factory.make(Env("Foreign-v0"))) as env:
+def test_a_step_is_timed_without_the_trip_to_its_worker(other_python, monkeypatch):
+    with contextlib.closing(factory.make(Env("Numpy2-v0"))) as env:
         env.reset(seed=0)
         monkeypatch.setattr(remote.time, "perf_counter", itertools.count(0, 10**6).__next__)
         assert 0 < remote.timed_step(env, 0)[1] < 10**6
 
 
 def test_an_interpreter_that_cannot_serve_is_refused(tmp_path):
-    bare = tmp_path / "python"
-    bare.write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "$@"\n')
-    bare.chmod(0o755)
-    cases = {bare: "lacks NumPy", tmp_path / "absent": "no Python at", "false": "status 1"}
+    no_site = tmp_path / "python"
+    no_site.write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "$@"\n')
+    no_site.chmod(0o755)
+    cases = {no_site: "lacks NumPy", tmp_path / "absent": "no Python at", "false": "status 1"}
     for python, message in cases.items():
         with pytest.raises(UsageError, match=message):
             imports.load([], str(python))

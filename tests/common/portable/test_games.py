@@ -43,8 +43,8 @@ def limits(form, seed):
 
 
 def experiment(form, seed, *assignments):
-    own = [f"env.kwargs.form='{form}'", f"env.kwargs.seed={seed}", "actor.num_envs=1"]
-    return experiments.make("Generated-v0", "dqn", *own, *assignments)
+    settings = [f"env.kwargs.form='{form}'", f"env.kwargs.seed={seed}", "actor.num_envs=1"]
+    return experiments.make("Generated-v0", "dqn", *settings, *assignments)
 
 
 def act(seen, _=None):
@@ -55,7 +55,7 @@ def written(chosen):
     """The moves that a writer gets from one game, and its return."""
     rows, moves = [], collections.defaultdict(list)
     inner = types.SimpleNamespace(has_room=None, flush=None, write_out=lambda *_: None)
-    inner.write = lambda *given: rows.append(Row.between(*given[:3]))
+    inner.write = lambda *step: rows.append(Row.between(*step[:3]))
     writer, total = TurnWriter(inner, chosen), 0.0
     with contextlib.closing(factory.make_batch(chosen.config.env, chosen.spaces, 1, 0)) as envs:
         step = envs.reset()
@@ -96,13 +96,15 @@ def test_the_moves_that_are_learnt_from_are_those_of_pettingzoos_loop(form, seed
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("form", FORMS)
-def test_a_registered_limit_counts_moves_here_and_in_a_bare_worker(form, seed):
+def test_a_registered_limit_counts_moves_here_and_in_another_python(form, seed):
     kwargs = {"form": form, "seed": seed}
     for limit in limits(form, seed):
         chorus.register_environment("Limited-v0", generated.make, max_episode_steps=limit)
         here = factory.make(dataclasses.replace(Env("Limited-v0"), kwargs=kwargs))
-        bare, _ = host._make_registered(stub.Registered(generated.make, limit, None), kwargs, False)
-        assert played(here) == played(bare) == outcome(expected(form, seed, limit))
+        there, _ = host._make_registered(
+            stub.Registered(generated.make, limit, None), kwargs, False
+        )
+        assert played(here) == played(there) == outcome(expected(form, seed, limit))
         assert here.spec.max_episode_steps == limit
 
 

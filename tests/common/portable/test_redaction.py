@@ -21,7 +21,7 @@ from common.base.errors import UsageError
 from common.config import reading, toml_text
 from common.config.experiment import Experiment
 from common.environments import factory
-from common.portable import bundle, redaction, tags
+from common.portable import redaction, registrations, tags
 from common.process import imports
 from common.storage.run_folder import RunFolder
 from launch.commands import sweep
@@ -40,7 +40,7 @@ VAULT = [
 @pytest.fixture(autouse=True)
 def nothing_noted(monkeypatch):
     monkeypatch.setattr(redaction, "_names", {})
-    monkeypatch.setattr(bundle, "_objects", {})
+    monkeypatch.setattr(registrations, "_objects", {})
     monkeypatch.setenv("CHORUS_ENV_TOKEN", "marker-2")
 
 
@@ -128,11 +128,13 @@ def test_a_config_can_ask_for_no_other_variable(key, name):
 
 @pytest.mark.parametrize("beside", [None, Path("pickled")])
 def test_a_reference_from_python_resolves_at_any_depth_and_is_stored_as_it_is(beside):
-    given = arguments.read_settings({"env.kwargs.a": {1: [(REFERENCE, beside)]}})
-    sent = packing.given("Vault-v0", {}, given.objects)
-    bundle.register_environments(sent)
-    stored = config(*given.assignments)
-    assert tags.decode(stored.env.kwargs, bundle.find_object) == {"a": {1: [("marker-2", beside)]}}
+    parsed = arguments.read_settings({"env.kwargs.a": {1: [(REFERENCE, beside)]}})
+    sent = packing.for_call("Vault-v0", {}, parsed.objects)
+    registrations.register_environments(sent)
+    stored = config(*parsed.assignments)
+    assert tags.decode(stored.env.kwargs, registrations.find_object) == {
+        "a": {1: [("marker-2", beside)]}
+    }
     assert b"marker" not in stored.to_toml().encode() + sent.to_bytes()
     assert stored.to_data()["format"] == (2 if beside else 3)
 

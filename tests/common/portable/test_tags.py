@@ -28,10 +28,10 @@ def any_value(draw, depth=0):
 
 
 def stored(settings):
-    given = arguments.read_settings(settings)
-    data = layers.gather(env="CartPole-v1", algorithm="dqn", assignments=given.assignments)
+    parsed = arguments.read_settings(settings)
+    data = layers.gather(env="CartPole-v1", algorithm="dqn", assignments=parsed.assignments)
     text = reading.from_data(data).to_toml()
-    return reading.from_data(toml_text.parse(text, "It")), given.objects
+    return reading.from_data(toml_text.parse(text, "It")), parsed.objects
 
 
 def test_any_value_arrives_with_its_types_and_its_order_through_a_stored_config():

@@ -12,7 +12,7 @@ from common.process import imports, interpreter
 
 
 @pytest.fixture(autouse=True)
-def own_modules(monkeypatch, tmp_path):
+def fresh_modules(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
@@ -114,9 +114,9 @@ def test_with_another_python_networks_load_here_and_environments_there(tmp_path,
 def test_code_that_loads_when_the_environment_is_made_has_a_digest_too(tmp_path):
     register = "import gymnasium\ngymnasium.register('Late-v0', 'my_reward:CartPoleEnv')\n"
     (tmp_path / "my_env.py").write_text(register)
-    digests, found = imports.load(["my_env.py"]), []
+    digests, all_digests = imports.load(["my_env.py"]), []
     for edit in ("", "# edited"):
         source = f"from gymnasium.envs.classic_control import CartPoleEnv {edit}"
         (tmp_path / "my_reward.py").write_text(source)
-        found.append(resolving.resolve(layers.gather(env="Late-v0"), digests, 60).imports)
-    assert imports.changed(*found) == ["my_reward"]
+        all_digests.append(resolving.resolve(layers.gather(env="Late-v0"), digests, 60).imports)
+    assert imports.changed(*all_digests) == ["my_reward"]
