@@ -21,6 +21,7 @@ from common.portable.serving import EnvironmentFailure
 from common.portable.wrappers import DISCOUNT, NOTES
 from common.process import descendants, health, signals
 from common.process.clocks import Every
+from common.process.worker import Died
 from common.spaces import MASK, Spaces
 from common.specs.actions import in_own_form
 from common.specs.rows import EXTREME, Step
@@ -49,6 +50,13 @@ class Environments(Protocol):
         """Steps those that are `active`, or all. The others' results mean nothing."""
 
     def close(self) -> None: ...
+
+
+def cause_of(error: Exception) -> str:
+    """The traceback of a worker's death would show only our own code."""
+    if isinstance(error, Died):
+        return str(error)
+    return "".join(traceback.format_exception(error)).rstrip()
 
 
 class FailureStreak:
@@ -154,8 +162,8 @@ class Batch:
                     self._needs_reset[index] = True
                 if info and isinstance(info, dict):
                     self._heed(index, step, info)
-            except Exception:
-                self._streak.failed(traceback.format_exc().rstrip())
+            except Exception as error:
+                self._streak.failed(cause_of(error))
                 self._discard(index)
                 self._start_episode(index, step)
         for index in self._not_finite(step):
@@ -265,8 +273,8 @@ class Batch:
                 return
             except ChorusError:
                 raise
-            except Exception:
-                attempts.failed(traceback.format_exc().rstrip())
+            except Exception as error:
+                attempts.failed(cause_of(error))
                 self._discard(index)
                 self._progress.starting()
                 time.sleep(_FIRST_PAUSE_SECONDS * 2**attempt)

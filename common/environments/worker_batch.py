@@ -4,7 +4,6 @@ import functools
 import math
 import mmap
 import time
-import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ from common import spaces
 from common.base import seeds
 from common.base.errors import ChorusError
 from common.config.sections import Env
-from common.environments.batch import Batch, FailureStreak, Progress
+from common.environments.batch import Batch, FailureStreak, Progress, cause_of
 from common.process import health, signals, worker
 from common.specs.rows import Step
 
@@ -109,10 +108,8 @@ class _Share:
                 cause = f"It hung for longer than env.step_timeout_seconds ({self._timeout:g} s)."
             except ChorusError:  # Unlike a crash, it would happen in a new worker too.
                 raise
-            except worker.Died as error:
-                cause = str(error)
-            except Exception:
-                cause = traceback.format_exc().rstrip()
+            except Exception as error:
+                cause = cause_of(error)
             self.worker.kill()
             self._streak.failed(cause)
             self._start()

@@ -117,7 +117,7 @@ def test_a_failure_costs_only_the_episodes_in_flight(other_python, said, fault, 
         envs.reset()
         assert envs.step(np.array([2, 0])).step_type.tolist() == [FIRST, others]
         assert envs.step(np.array([0, 0])).step_type.tolist() == [MID, MID]
-    assert cause in said()
+    assert cause in said() and ("Traceback" in said()) == (fault == "raise")
     until(lambda: not running() - before)
 
 
