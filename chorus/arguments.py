@@ -16,7 +16,7 @@ from chorus import registering
 from common.base import limits
 from common.base.errors import UsageError
 from common.config import KWARGS, env_ids
-from common.portable import bundle, tags
+from common.portable import registrations, tags
 
 _LONGEST_VALUE = 120_000  # A longer one is pickled, since a config has a limit.
 
@@ -56,17 +56,17 @@ def read_settings(settings: Mapping[str, Any] | None) -> Settings:
     return found
 
 
-def split_imports(imports: Files) -> tuple[list[str], list[bundle.Bundle]]:
+def split_imports(imports: Files) -> tuple[list[str], list[registrations.Registrations]]:
     """The files and modules, and apart from them what any `registered.pickle` holds."""
     names = list(map(str, [imports] if isinstance(imports, str | os.PathLike) else imports))
-    held = [bundle.read(name) for name in names if name.endswith(bundle.SUFFIX)]
-    return [name for name in names if not name.endswith(bundle.SUFFIX)], held
+    held = [registrations.read(name) for name in names if name.endswith(registrations.SUFFIX)]
+    return [name for name in names if not name.endswith(registrations.SUFFIX)], held
 
 
-def imports_flag(files: Sequence[str], packed: bundle.Bundle, scratch: Path) -> str:
-    (path := scratch / bundle.NAME).touch(0o600)
+def imports_flag(files: Sequence[str], packed: registrations.Registrations, scratch: Path) -> str:
+    (path := scratch / registrations.NAME).touch(0o600)
     path.write_bytes(packed.to_bytes())
-    # The bundle comes last, since it may refer to the others.
+    # The pickle comes last, since it may refer to the others.
     return f"--imports={','.join([*files, str(path)])}"
 
 

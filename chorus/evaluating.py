@@ -13,11 +13,11 @@ from chorus import arguments, namespace, packing, running
 from common.assembly import command_line
 from common.base.errors import UsageError
 from common.config import env_ids
-from common.portable import bundle
+from common.portable import registrations
 from launch.results import stored_run
 
 # By run folder: the code and the data that this process last trained it with, as they were then.
-trained_with: dict[str, bundle.Bundle] = {}
+trained_with: dict[str, registrations.Registrations] = {}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,8 +90,11 @@ def evaluate(
     }
     now, then = packing.registered(target, named), trained_with.get(os.path.realpath(path))
     saved = [*filter(None, [then]), *held]
-    packed = bundle.joined(
-        [*([*saved, now] if env else [now, *saved]), packing.given(target, function, given.objects)]
+    packed = registrations.joined(
+        [
+            *([*saved, now] if env else [now, *saved]),
+            packing.for_call(target, function, given.objects),
+        ]
     )
     words = ["eval", "--json", *(f"--set={each}" for each in given.assignments)]
     words += arguments.named(root_dir=path, env=env, policy=policy, episodes=episodes, seed=seed)

@@ -13,7 +13,7 @@ import numpy as np
 from chorus import arguments, evaluating, loading, namespace, packing, running
 from common.assembly import command_line, layers
 from common.base.errors import ChorusError, UsageError
-from common.portable import bundle
+from common.portable import registrations
 from common.storage import metric_rows
 from launch.local import announcements
 from launch.results import stored_run
@@ -114,7 +114,7 @@ def train(
         register()  # So that a later call can name its id, as the run's config.toml does.
     others = {k: call for k, call in packing.registered_environments().items() if k not in function}
     here = packing.registered(target, others)
-    packed = bundle.joined([here, *held, packing.given(target, function, given.objects)])
+    packed = registrations.joined([here, *held, packing.for_call(target, function, given.objects)])
     words = ["train", *(f"--set={each}" for each in given.assignments), *["--use_gpu"] * use_gpu]
     words += arguments.named(env=env, algorithm=algorithm, preset=preset, config=config, seed=seed)
     words += arguments.named(root_dir=root_dir, num_actors=num_actors)

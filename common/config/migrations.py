@@ -12,7 +12,7 @@ from common import settings
 from common.algorithms import catalogue
 from common.base.errors import UsageError
 from common.config import FORMAT, env_ids, reading, unused_keys
-from common.portable import bundle, tags
+from common.portable import registrations, tags
 
 # By format: what an older config means if it lacks these. Never change a value.
 _ADDED: dict[int, dict[str, Any]] = {
@@ -89,7 +89,7 @@ def kwargs_as_stored(kwargs: Mapping[str, Any], stored: Mapping[str, Any]) -> di
         with contextlib.suppress(UsageError):
             tagged = tags.any_in(kwargs[key]) and not tags.any_in(kwargs[key], [tags.ENV])
             if tagged and not tags.any_in(stored[key]):
-                then = _in_format_1(tags.decode(kwargs[key], bundle.find_object))
+                then = _in_format_1(tags.decode(kwargs[key], registrations.find_object))
                 kept |= {key: stored[key]} if then == stored[key] else {}
     return kept
 

@@ -17,9 +17,11 @@ from common.environments import masks, remote
 from common.environments.info_keys import InfoKeys
 from common.environments.observations import Observations
 from common.portable import generators, redaction
+from common.portable.serving import EnvironmentFailure
 from common.portable.wrappers import DISCOUNT, NOTES
 from common.process import descendants, health, signals
 from common.process.clocks import Every
+from common.process.worker import Died
 from common.spaces import MASK, Spaces
 from common.specs.actions import in_own_form
 from common.specs.rows import EXTREME, Step
@@ -34,8 +36,11 @@ _HEALTHY_STEPS = 1000  # Some tasks never end an episode.
 Make = Callable[[int], Any]  # From its place in the batch.
 
 
-class EnvironmentFailure(ChorusError):
-    """The environment fails every time. The message holds its traceback."""
+class Progress:
+    """Is told before each call into an environment, since a whole batch may take long."""
+
+    stepping: Callable[[], None] = staticmethod(health.pulse)  # Before a step or a reset.
+    starting: Callable[[], None] = staticmethod(health.pulse)  # Before making or awaiting one.
 
 
 class Environments(Protocol):
@@ -45,6 +50,13 @@ class Environments(Protocol):
         """Steps those that are `active`, or all. The others' results mean nothing."""
 
     def close(self) -> None: ...
+
+
+def cause_of(error: Exception) -> str:
+    """The traceback of a worker's death would show only our own code."""
+    if isinstance(error, Died):
+        return str(error)
+    return "".join(traceback.format_exception(error)).rstrip()
 
 
 class FailureStreak:
@@ -90,12 +102,13 @@ class Batch:
         *,
         fresh: bool = False,
         warns: bool = False,
+        progress: Progress = Progress(),  # noqa: B008
     ) -> None:
         """If they are to be `fresh`, each `reset` makes the environments anew.
 
         One batch of a run `warns` of `env.info_keys` that are missing.
         """
-        self._make, self._spaces, self._seed = make, spaces, seed
+        self._make, self._spaces, self._seed, self._progress = make, spaces, seed, progress
         self._observations, self._info_keys = Observations(spaces), settings.info_keys
         self._close_seconds, self._fresh = settings.close_timeout_seconds, fresh
         self._checks_masks = spaces.mask_checked and spaces.mask is not None
@@ -106,7 +119,7 @@ class Batch:
         self._envs: list[Any] = [None] * size
         self._remote: dict[int, remote.RemoteEnv] = {}
         self._notes: dict[str, np.ndarray] = {}
-        self._made = 0
+        self._copies_made = 0
         self._needs_reset = [True] * size
         self._streak = FailureStreak(20 + 5 * size)
         self._other_processes = descendants.of()
@@ -130,7 +143,7 @@ class Batch:
                     *("reset", None) if self._needs_reset[index] else ("step", native[index])
                 )
         for index in indices:
-            health.pulse()
+            self._progress.stepping()
             if self._needs_reset[index]:
                 self._start_episode(index, step)
                 continue
@@ -149,8 +162,8 @@ class Batch:
                     self._needs_reset[index] = True
                 if info and isinstance(info, dict):
                     self._heed(index, step, info)
-            except Exception:
-                self._streak.failed(traceback.format_exc().rstrip())
+            except Exception as error:
+                self._streak.failed(cause_of(error))
                 self._discard(index)
                 self._start_episode(index, step)
         for index in self._not_finite(step):
@@ -241,13 +254,14 @@ class Batch:
         for attempt in itertools.count():
             try:
                 if self._envs[index] is None:
-                    self._made += 1
+                    self._copies_made += 1
                     if seed is None or attempt:
-                        seed = seeds.derive(self._seed, "environment", self._made)
-                    health.pulse()
+                        seed = seeds.derive(self._seed, "environment", self._copies_made)
+                    self._progress.starting()
                     self._envs[index] = self._make(index)
                     if inner := remote.within(self._envs[index]):
                         self._remote[index] = inner
+                self._progress.stepping()
                 observation, info = self._envs[index].reset(seed=seed)
                 self._whole[index] = self._observations.store(
                     step.observation, index, observation, info
@@ -259,9 +273,10 @@ class Batch:
                 return
             except ChorusError:
                 raise
-            except Exception:
-                attempts.failed(traceback.format_exc().rstrip())
+            except Exception as error:
+                attempts.failed(cause_of(error))
                 self._discard(index)
+                self._progress.starting()
                 time.sleep(_FIRST_PAUSE_SECONDS * 2**attempt)
 
     def _discard(self, index: int) -> None:

@@ -11,11 +11,11 @@ from common.base import limits
 from common.config import Config, toml_text
 from common.config.sections import Env
 from common.environments import describe, families, wrappers
-from common.environments.batch import Batch, Environments
+from common.environments.batch import Batch, Environments, Progress
 from common.environments.native import NativeBatch
 from common.environments.opponents import Opposed
-from common.environments.worker import WorkerBatch
-from common.portable import bundle, habits, tags
+from common.environments.worker_batch import WorkerBatch
+from common.portable import habits, registrations, tags
 from common.spaces import Spaces
 
 # Puts a last wrapper around an environment. It also gets the copy's place in its batch, unless
@@ -65,15 +65,17 @@ def make(settings: Env, worker_index: int = 0, *, rendered: bool = False) -> gym
 def _kwargs(settings: Env, family: families.Family) -> dict[str, Any]:
     if family.remote:
         return settings.kwargs
-    return {key: tags.decode(each, bundle.find_object) for key, each in settings.kwargs.items()}
+    return {
+        key: tags.decode(each, registrations.find_object) for key, each in settings.kwargs.items()
+    }
 
 
 def prepared(env: gymnasium.Env, spaces: Spaces, *, repeatable: bool = False) -> Any:
     """In the wrappers that a `Batch` needs."""
-    own = wrappers.with_own_generators(env) if repeatable else env
+    wrapped = wrappers.with_separate_generators(env) if repeatable else env
     # A mask that the run cannot take must reach the batch too, which stops at it.
     unforeseen = spaces.refuses_mask and wrappers.facts(env).has_mask_method
-    return wrappers.with_mask(own) if spaces.mask_in_info or unforeseen else own
+    return wrappers.with_mask(wrapped) if spaces.mask_in_info or unforeseen else wrapped
 
 
 def scoring_wrap(config: Config, spaces: Spaces) -> Wrap | None:
@@ -107,10 +109,18 @@ def make_batch(
         env = prepared(env, spaces, repeatable=repeatable)
         return wrap(env, None if repeatable else index) if wrap else env
 
-    def make_part(start: int, count: int, seed: int, around: Callable = lambda make: make) -> Batch:
-        make_own = around(lambda n: make_one(start + n))
+    def make_part(start: int, count: int, seed: int, progress: Progress) -> Batch:
         first = start == 0 and first_index <= 1  # Of a command's, or of the run's first actor's.
-        return Batch(make_own, spaces, count, seed, settings, fresh=fresh, warns=first)
+        return Batch(
+            lambda index: make_one(start + index),
+            spaces,
+            count,
+            seed,
+            settings,
+            fresh=fresh,
+            warns=first,
+            progress=progress,
+        )
 
     if settings.isolated or settings.workers or settings.step_timeout_seconds is not None:
         workers = size if settings.isolated else min(size, settings.workers or 1)
@@ -119,4 +129,4 @@ def make_batch(
         family, name = families.find(settings)
         if (vector := family.native(name, _kwargs(settings, family), size, seed)) is not None:
             return NativeBatch(vector, spaces, size)
-    return make_part(0, size, seed)
+    return make_part(0, size, seed, Progress())

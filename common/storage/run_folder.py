@@ -16,7 +16,7 @@ import msgspec
 from common.config import conditions
 from common.config.experiment import Experiment
 from common.config.stored import ExperimentRecord
-from common.portable import bundle
+from common.portable import registrations
 from common.process import imports
 from common.storage import atomic, records
 from common.storage.followed import Followed
@@ -89,7 +89,7 @@ class RunFolder:
     config: Path = _inside("config.toml")
     record_file: Path = _inside("run.json")
     spare_record: Path = _inside("checkpoints/experiment.json")
-    bundle_file: Path = _inside(bundle.NAME)
+    registrations_file: Path = _inside(registrations.NAME)
     summary: Path = _inside("summary.json")
     metrics: Path = _inside("metrics.jsonl")
     dropped_metrics: Path = _inside("metrics.dropped.jsonl")
@@ -257,7 +257,7 @@ class RunFolder:
         An argument may be a password, and a small file's digest may give one away. Where there
         are neither, others may read the records, and so use the run.
         """
-        atomic.make_private(self.bundle_file)
+        atomic.make_private(self.registrations_file)
         has_files = any(name.startswith(DATA_FILE) for name in fingerprints)
         if not (experiment.config.has_kwargs or has_files):
             return False

@@ -13,7 +13,7 @@ from absl import flags
 
 from common.assembly import command_line, memory, sizing
 from common.base.errors import Stopped
-from common.portable import bundle
+from common.portable import registrations
 from common.process import children, runtime, signals
 from common.storage import folder_checks, locks
 from common.storage.run_folder import RunFolder
@@ -90,9 +90,9 @@ def run(arguments: Sequence[str]) -> None:
 
 def _code_flags(f: flags.FlagValues, folder: RunFolder) -> list[str]:
     """What later commands on this run need to find its environment."""
-    names = [name for name in f.imports if not name.endswith(bundle.SUFFIX)]
-    if names != f.imports and (folder.root / bundle.NAME).exists():
-        names.append(str(folder.root / bundle.NAME))
+    names = [name for name in f.imports if not name.endswith(registrations.SUFFIX)]
+    if names != f.imports and (folder.root / registrations.NAME).exists():
+        names.append(str(folder.root / registrations.NAME))
     return command_line.code_flags(names, f.env_python)
 
 

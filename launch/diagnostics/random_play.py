@@ -92,7 +92,7 @@ class _Player:
 
     def play(self, seconds: float, brief: bool) -> None:
         outcome, end = self.outcome, time.monotonic() + seconds
-        if not any(map(self._repeats, (self._env, wrappers.with_own_generators(self._env)))):
+        if not any(map(self._repeats, (self._env, wrappers.with_separate_generators(self._env)))):
             outcome.notes["seed"] = "Two resets with one seed differ, so scores cannot be repeated."
         generators.seed(secrets.randbits(31))
         while not outcome.steps or (time.monotonic() < end and outcome.steps < _MOST_STEPS):

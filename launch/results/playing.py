@@ -15,7 +15,7 @@ from common.config.experiment import Experiment
 from common.config.sections import Env, Eval
 from common.environments import factory, families, probe
 from common.environments.inspection import Inspection
-from common.portable import bundle
+from common.portable import registrations
 from launch.results.stored_run import StoredRun
 
 _log = logging.getLogger(__name__)
@@ -117,7 +117,7 @@ def _check_known(run: StoredRun, env: Env) -> None:
     try:
         families.find(env)
     except UsageError:
-        kept = run.folder.root / bundle.NAME
+        kept = run.folder.root / registrations.NAME
         if not kept.exists() and not env.id.startswith(env_ids.FUNCTION_PREFIX):
             raise
         saved = (

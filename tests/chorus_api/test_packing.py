@@ -13,7 +13,7 @@ import chorus
 from chorus import arguments, packing, registering, running
 from common.config.sections import Env
 from common.environments import factory
-from common.portable import bundle, registries
+from common.portable import registrations, registries
 from common.process import needs
 
 PACKAGE = """
@@ -50,7 +50,7 @@ def test_an_id_that_the_caller_changed_survives_the_import_of_its_package(tmp_pa
     name, function = arguments.environment(env)
     packed = packing.registered(name, function)
     del gymnasium.registry["OwnShop-v0"]
-    bundle.register_environments(packed)
+    registrations.register_environments(packed)
     assert [factory.make(Env(name)).unwrapped.price for _ in range(2)] == [100, 100]
 
 
@@ -58,7 +58,9 @@ def test_calls_from_threads_each_send_their_own_function(monkeypatch, tmp_path):
     together, gather = threading.Barrier(4), packing.registered_environments
 
     def sent(words, *_):
-        packed = bundle.read(next(w for w in words if w.startswith("--imports=")).split("=")[1])
+        packed = registrations.read(
+            next(w for w in words if w.startswith("--imports=")).split("=")[1]
+        )
         raise LookupError(pickle.loads(packed.environments[packed.target]).args[1]())
 
     def train(number):
@@ -74,7 +76,7 @@ def test_calls_from_threads_each_send_their_own_function(monkeypatch, tmp_path):
 
 def test_only_what_the_code_imports_counts_as_a_clash(tmp_path):
     def clashes(make):
-        modules = packing.given("a", {}, {"a": make}).environment_modules
+        modules = packing.for_call("a", {}, {"a": make}).environment_modules
         return [each.name for each in needs.of_modules(modules, [tmp_path]).clashes]
 
     def importing():

@@ -61,12 +61,12 @@ def test_a_script_trains_and_scores_beside_modules_with_our_names(start, tmp_pat
 
 
 def test_every_command_steps_an_environment_that_needs_numpy_2(start, tmp_path):
-    file = f"--imports={SUPPORT / 'foreign_envs.py'}"
+    file = f"--imports={SUPPORT / 'numpy2_envs.py'}"
     code = [file, f"--env_python={other_packages.python()}"]
-    start("chorus", "check", "--env=Foreign-v0", file).refuses("strings", "--env_python")
-    start("chorus", "check", "--env=Foreign-v0", "--seconds=0.1", *code).ends_with(0, "ready")
+    start("chorus", "check", "--env=Numpy2-v0", file).refuses("strings", "--env_python")
+    start("chorus", "check", "--env=Numpy2-v0", "--seconds=0.1", *code).ends_with(0, "ready")
     own = [*SMALL, *sets("eval.episodes=20", "env.slow=false", "env.info_keys=odd.mood,odd.moo")]
-    train = start("chorus", "train", "--env=Foreign-v0", "--root_dir=run", *own, *code)
+    train = start("chorus", "train", "--env=Numpy2-v0", "--root_dir=run", *own, *code)
     train.ends_with(0, "Solved", code[1], "no number at odd.moo ")
     score = start("chorus", "eval", "--root_dir=run", "--json", "--video=a.gif", *code)
     score = json.loads(score.ends_with(0, "no number at odd.moo ").output.splitlines()[0])
@@ -74,6 +74,6 @@ def test_every_command_steps_an_environment_that_needs_numpy_2(start, tmp_path):
     assert (tmp_path / "a.gif").exists()
     collect = ["chorus", "collect", "--root_dir=run", "--episodes=2", "--output=episodes"]
     start(*collect, "--policy=random", *code).ends_with(0, "2 episodes")
-    sweep = ["chorus", "sweep", "--env=Foreign-v0", "--algorithm=random", "--root_dir=sweep"]
+    sweep = ["chorus", "sweep", "--env=Numpy2-v0", "--algorithm=random", "--root_dir=sweep"]
     start(*sweep, *sets("stop.env_steps=100"), *code).ends_with(0)
     assert not train.family()

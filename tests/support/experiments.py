@@ -41,7 +41,7 @@ def make(env, algorithm, *assignments, stepped=False):
     checked = reading.from_data(
         layers.gather(env=env, algorithm=algorithm, assignments=assignments)
     )
-    for found in inspector.findings(checked.env):
+    for found in inspector.stages(checked.env):
         if found.has_reset and not stepped:
             break
     return experiment.Experiment(checked, found.spaces, {})

@@ -13,7 +13,7 @@ from chorus import arguments, packing, registering
 from common.assembly import layers
 from common.base.errors import UsageError
 from common.config import reading
-from common.portable import bundle
+from common.portable import registrations
 from common.process import children, pickles
 from common.storage.run_folder import RunFolder
 from launch.local import data_files, python_code
@@ -102,7 +102,9 @@ def own_registries(monkeypatch, tmp_path):
 def packed(scope):
     name, function = arguments.environment(scope["make"])
     objects = {f"env.kwargs.{key}": value for key, value in scope["given"].items()}
-    return bundle.joined([packing.registered(name, {}), packing.given(name, function, objects)])
+    return registrations.joined(
+        [packing.registered(name, {}), packing.for_call(name, function, objects)]
+    )
 
 
 def run_script(folder, old="", new="", cells=False):
@@ -206,17 +208,17 @@ def test_new_processes_agree_whatever_their_order_of_sets(tmp_path):
     here = prints(run_script(tmp_path))
     ending = """
 from chorus import arguments, packing
-from common.portable import bundle
+from common.portable import registrations
 name, function = arguments.environment(make)
 objects = {"env.kwargs.table": range(9)}
-parts = [packing.registered(name, {}), packing.given(name, function, objects)]
-open("sent.pickle", "wb").write(bundle.joined(parts).to_bytes())
+parts = [packing.registered(name, {}), packing.for_call(name, function, objects)]
+open("sent.pickle", "wb").write(registrations.joined(parts).to_bytes())
 """
     (tmp_path / "script.py").write_text(SCRIPT + ending)
     for seed in "12":
         variables = os.environ | {"PYTHONHASHSEED": seed}
         subprocess.run([sys.executable, "script.py"], cwd=tmp_path, env=variables, check=True)
-        assert prints(bundle.read(str(tmp_path / "sent.pickle"))) == here
+        assert prints(registrations.read(str(tmp_path / "sent.pickle"))) == here
 
 
 def test_the_files_that_an_environment_only_reads_are_its_data(tmp_path, monkeypatch):
@@ -260,7 +262,7 @@ def test_a_folder_refuses_a_change_unless_it_is_allowed(tmp_path, release):
 
     folder.record(experiment, check(first) if release == "this" else None)
     if release == "earlier":
-        folder.bundle_file.write_bytes(first.to_bytes())
+        folder.registrations_file.write_bytes(first.to_bytes())
     folder.record(experiment)  # As the learner does.
     check(run_script(tmp_path))
     changed = run_script(tmp_path, "stock = 10", "stock = 11")

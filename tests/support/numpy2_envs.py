@@ -49,4 +49,4 @@ class Guess:
         return np.full((4, 4, 3), 100 * self._number, np.uint8)
 
 
-chorus.register_environment("Foreign-v0", Guess, max_episode_steps=4, reward_threshold=4)
+chorus.register_environment("Numpy2-v0", Guess, max_episode_steps=4, reward_threshold=4)
