@@ -1,4 +1,4 @@
-"""Names for the user's own environments, networks and agents, so that a config can pick them."""
+"""Names for the user's own environments, networks, agents and rules."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -10,7 +10,7 @@ from common.algorithms import _registered
 from common.base import registry
 from common.base.errors import UsageError
 from common.environments import adapters
-from common.portable import registries, stub
+from common.portable import registries, rules, stub
 
 # A user's agent may have had any later built-in's name first, and so takes its place.
 _RESERVED_ALGORITHMS = ("dqn", "ppo", "random", "sac")
@@ -73,6 +73,21 @@ def register_algorithm(
     key = name.casefold()
     registry.algorithms[key] = _registered.as_algorithm(key, make, defaults or {})
     calls["algorithm", key] = functools.partial(register_algorithm, name, make, defaults=defaults)
+
+
+def register_rule(name: str, act: Callable[..., Any]) -> None:
+    """Gives a hand-written policy a name, which `--policy` and `chorus compare` can pick.
+
+    A rule plays one episode at a time, so it may remember its earlier steps. If it has a `reset()`
+    method, that is called before each episode.
+
+    Args:
+        name: Any name without a slash, but `best`, `latest`, `random` or a number.
+        act: `act(observation)` returns the action, both as the environment has them. If it has a
+            parameter named `action_mask`, that gets the mask as one row of booleans. In a game,
+            one named `agent` gets the name of the agent that acts.
+    """
+    rules.register(name, act)
 
 
 def _check(name: Any, make: Any, kind: str, taken: Any) -> None:

@@ -19,7 +19,7 @@ _STOPPED = 128 + signal.SIGTERM
 # The second line has the kernel stop the command if the caller dies, as a notebook's may.
 _START = """import ctypes, json, signal, sys
 ctypes.CDLL(None).prctl(1, signal.SIGTERM)
-sys.argv += json.load(sys.stdin)
+sys.argv[2:2] = json.load(sys.stdin)
 from chorus import programs
 programs.launch()"""
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from chorus import arguments, evaluating, loading, namespace, packing, running
+from chorus import arguments, loading, namespace, packing, playing, running
 from common.assembly import command_line, layers
 from common.base.errors import ChorusError, UsageError
 from common.portable import bundle
@@ -129,7 +129,7 @@ def train(
 
         def show(line: str) -> None:
             if line.startswith(announcements.OPENINGS):
-                evaluating.trained_with[os.path.realpath(root_dir)] = packed
+                playing.trained_with[os.path.realpath(root_dir)] = packed
             if not quiet:
                 print(line, end="", flush=True)  # It is all that a notebook shows.
 
@@ -144,7 +144,7 @@ def train(
             error.args = (str(error).replace(_ACCEPT_FLAG, "accept_changes=True"),)
             raise
     if any(line.startswith(announcements.ALREADY_FINISHED) for line in command.last_lines):
-        evaluating.trained_with.setdefault(os.path.realpath(root_dir), packed)
+        playing.trained_with.setdefault(os.path.realpath(root_dir), packed)
         warnings.warn(
             f"The run in {root_dir} had already finished, so this is its old result. To train "
             "further, raise its stop settings.",

@@ -6,9 +6,10 @@ Usage: chorus COMMAND [FLAGS]
   sweep     Train over seeds, a grid or bsuite ids, or search for the best settings.
   check     Validate and time an environment, and suggest settings.
   status    Show how a live run is doing.
-  eval      Score a policy, film it, or follow a live run.
+  eval      Score a policy or a rule, film it, or follow a live run.
+  compare   Play runs, folders of seeds and rules on the same episodes, and say which is better.
   export    Write a policy that needs only TensorFlow, TFLite or ONNX Runtime.
-  collect   Record episodes of a saved or random policy in an archive.
+  collect   Record episodes of a saved policy, a rule or random play in an archive.
   episodes  Summarise, copy or import an archive.
   plot      Draw learning curves.
   k8s       Print a run's Kubernetes manifests.
@@ -34,6 +35,7 @@ _COMMANDS = (
     "check",
     "status",
     "eval",
+    "compare",
     "export",
     "collect",
     "episodes",
@@ -41,7 +43,7 @@ _COMMANDS = (
     "k8s",
     "presets",
 )
-_NEED_STACK = ("train", "sweep", "check", "eval", "export", "collect")
+_NEED_STACK = ("train", "sweep", "check", "eval", "compare", "export", "collect")
 _HELP = ("--help", "-h", "--helpfull", "--helpshort")
 
 

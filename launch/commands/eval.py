@@ -1,30 +1,36 @@
-"""Scores a run's greedy policy on seeded episodes.
+"""Scores a run's greedy policy, or a rule, on seeded episodes.
 
 Usage: chorus eval --root_dir=DIR [--policy=best|latest|STEP] [--episodes=N] [--follow]
                    [--env=ID] [--set env.kwargs.KEY=VALUE]
+       chorus eval --env=ID --policy=RULE [--episodes=N]
+
+RULE is `random`, or a name that the --imports give to chorus.register_rule.
 """
 
 import contextlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from absl import flags
 
 from actor import survey
+from common import spaces
 from common.assembly import command_line
 from common.base.errors import UsageError
 from common.config.experiment import Experiment
 from common.process import logs, runtime
-from launch.results import following, playing, stored_run, video
+from launch.results import following, players, playing, scoring, stored_run, video
 
 
 def run(arguments: Sequence[str]) -> None:
     defined = command_line.Flags(__doc__)
-    defined.add_root_dir("The run's folder.")
-    defined.add_policy()
-    doc = "An environment with the same spaces, in place of the run's or for an offline run."
+    defined.add_root_dir("The run's folder.", required=False)
+    doc = "best, latest, a train step or a rule. By default the best, if any has been scored."
+    defined.add(flags.DEFINE_string, "policy", None, doc)
+    doc = "The environment of a rule or an offline run, or one in place of the run's."
     defined.add(flags.DEFINE_string, "env", None, doc)
     doc = "KEY=VALUE: changes the environment, like env.kwargs.size=8. Repeatable."
     defined.add(flags.DEFINE_multi_string, "set", [], doc)
@@ -38,60 +44,68 @@ def run(arguments: Sequence[str]) -> None:
     defined.add_imports()
     defined.add_deadline()
     f = defined.parse(arguments)
+    if not (f.root_dir or (f.env and f.policy)):
+        raise UsageError("Give the --root_dir of a run, or --env=ID with --policy=random|RULE.")
     if f.follow and (f.policy or f.video):
         raise UsageError("--follow scores every checkpoint. Leave out --policy and --video.")
     film = command_line.output_file(f.video, "video") if f.video else None
     if film is not None:
         video.check_path(film)
 
-    with (
-        logs.results_only() as output,
-        stored_run.opened(command_line.run_folder(f.root_dir)) as stored,
-    ):
+    with logs.results_only() as output, contextlib.ExitStack() as stack:
         command_line.load_code(f)
-        if f.follow:
-            following.await_start(stored, f.deadline_seconds)
-        experiment = playing.for_scoring(stored, f.env, f.set, f.deadline_seconds)
-        runtime.load()
-        runtime.use_cpu(threads=1)
-        from launch.results import scoring
-
-        with contextlib.closing(scoring.Scorer(experiment, f.episodes, f.seed)) as scorer:
-            chosen = None if f.follow else stored.choose(f.policy)
-            scored = (
-                [chosen.weights] if chosen else following.checkpoints(stored, f.deadline_seconds)
-            )
-            if chosen is not None and film is not None:
-                _film(experiment, chosen, scorer.plan, f.seed, film)
-            for weights in scored:
-                score = {
-                    "policy": chosen.label if chosen else str(weights.train_step)
-                } | scorer.score(weights)
-                name = (
-                    f"The {chosen.label} policy, of" if chosen and chosen.label.isalpha() else "At"
-                )
-                print(
-                    json.dumps(score) if f.json else f"{name} {scoring.as_text(score)}.",
-                    file=output,
-                    flush=True,
-                )
+        experiment, policies = _policies(f, stack)
+        scorer = scoring.Scorer(experiment, f.episodes, f.seed)
+        stack.callback(scorer.close)
+        for label, policy in policies:
+            if film is not None:
+                _film(experiment, policy, scorer.plan, f.seed, film)
+            score = {"policy": label} | scorer.score(policy)
+            text = f"{_subject(label, score['train_steps'])}: {scoring.as_text(score)}."
+            print(json.dumps(score) if f.json else text, file=output, flush=True)
         if film is not None and not f.json:
             print(f"Its first episode is in {film}.", file=output)
 
 
+def _policies(
+    f: flags.FlagValues, stack: contextlib.ExitStack
+) -> tuple[Experiment, Iterable[tuple[str, players.Policy]]]:
+    """The experiment to play in, and each policy with its label."""
+    if not f.root_dir:
+        rule = players.rule(f.policy)
+        experiment = playing.without_run(f.env, f.set, f.deadline_seconds)
+        return players.fitted(experiment, rule), [(f.policy, rule)]
+    stored = stack.enter_context(stored_run.opened(command_line.run_folder(f.root_dir)))
+    if f.follow:
+        following.await_start(stored, f.deadline_seconds)
+    experiment = playing.for_scoring(stored, f.env, f.set, f.deadline_seconds)
+    if players.is_rule(f.policy):
+        rule = players.rule(f.policy)
+        return players.fitted(experiment, rule), [(f.policy, rule)]
+    runtime.load()
+    runtime.use_cpu(threads=1)
+    if f.follow:
+        checkpoints = following.checkpoints(stored, f.deadline_seconds)
+        return experiment, ((str(weights.train_step), weights) for weights in checkpoints)
+    # Reading weights may run TensorFlow, so it waits until the scorer has forked its workers.
+    return experiment, ((each.label, each.weights) for each in map(stored.choose, [f.policy]))
+
+
+def _subject(label: str, train_steps: int | None) -> str:
+    if train_steps is None:
+        return f"The rule {label}"
+    return f"{f'The {label} policy, of' if label.isalpha() else 'At'} update {train_steps:,}"
+
+
 def _film(
-    experiment: Experiment, chosen: stored_run.Chosen, plan: survey.Plan, seed: int, path: Path
+    experiment: Experiment, policy: players.Policy, plan: survey.Plan, seed: int, path: Path
 ) -> None:
-    """The policy has the scorer's batch size, and so draws the noise of its first episode."""
-    import tensorflow as tf
+    """The player has the scorer's batch size, and so draws the noise of its first episode."""
+    player = players.make(experiment, policy, plan.copies, seed)
 
-    from actor.policy import BatchPolicy
-
-    size = plan.copies
-    policy = BatchPolicy(experiment, "evaluation", size, seed)
-    policy.load(chosen.weights)
-
-    def act(*step: Any) -> Any:
-        return policy(*tf.nest.map_structure(lambda one: one.repeat(size, 0), step))[:1]
+    def act(observation: Any, step_type: np.ndarray) -> np.ndarray:
+        leaves = (each.repeat(plan.copies, 0) for each in spaces.flatten(observation))
+        repeated = spaces.pack(experiment.spaces.observation, leaves)
+        return player(repeated, step_type.repeat(plan.copies))[:1]
 
     video.record(experiment, act, seed, plan.limit.reach, path)

@@ -1,7 +1,7 @@
 """Plays seeded episodes and keeps their steps. The same policy and seed give the same id."""
 
 import hashlib
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,10 @@ from common.archive import cutter, episode
 from common.archive.episode import Episode, Layout
 from common.config.experiment import Experiment
 from common.environments import factory
-from common.specs import actions
 from common.specs.rows import Step
 from common.specs.step_types import FIRST
 from common.wire.weights import Weights
+from launch.results import players
 
 
 class Recording:
@@ -25,13 +25,12 @@ class Recording:
     def __init__(
         self,
         experiment: Experiment,
-        weights: Weights | None,
+        policy: players.Policy,
         count: int,
         seed: int,
         *,
         explore: bool,
     ) -> None:
-        """Without `weights`, it acts at random."""
         self._spaces, self._config = experiment.spaces, experiment.config
         env = self._config.env
         self.plan = survey.plan(experiment, env, factory.spare_size(env, self._config, count))
@@ -44,33 +43,36 @@ class Recording:
             repeatable=True,
             fresh=bool(self._config.eval.fresh_envs),
         )
-        self._train_step = weights.train_step if weights else episode.NO_TRAIN_STEP
-        self._random, self._policy = np.random.default_rng(seed), None
+        self._player = players.make(experiment, policy, self._size, seed, explore=explore)
+        self._train_step, self._by_steps = episode.NO_TRAIN_STEP, isinstance(policy, players.Rule)
         source: list[Any] = [env.id, sorted(env.kwargs.items())]
-        if weights is not None:
-            from actor.policy import BatchPolicy
-
-            self._policy = BatchPolicy(
-                experiment, "collect" if explore else "evaluation", self._size, seed
-            )
-            self._policy.load(weights)
-            source += [
-                explore,
-                *(hashlib.sha256(v.tobytes()).digest() for v in weights.to_columns()),
-            ]
+        if isinstance(policy, Weights):
+            self._train_step = policy.train_step
+            source += [explore, *_digests(policy.to_columns())]
+        elif self._by_steps:
+            source.append("rule")
         self._ids = {each: episode.identify(source, each) for each in range(seed, seed + count)}
 
     def play(self, present: Container[str]) -> Iterator[Episode]:
+        """Those that are not `present`.
+
+        Nothing short of playing tells whether a rule has changed, so its ids also hold its steps.
+        """
+        for each in self._play(present):
+            if self._by_steps:
+                each = Episode(episode.identify(each.id, _digests(each.steps.values())), each.steps)
+            if each.id not in present:
+                yield each
+
+    def _play(self, present: Container[str]) -> Iterator[Episode]:
         seeds, layout = [s for s in self._ids if self._ids[s] not in present], Layout(self._spaces)
         if seeds and self.plan.in_order:  # Those that are present lead up to the others.
             seeds = [seed for seed in self._ids if seed <= seeds[-1]]
         for start in range(0, len(seeds), self._size):
             own = seeds[start : start + self._size]
             self._seeds = (own * self._size)[: self._size]
-            self._random = np.random.default_rng(own[0])
-            if self._policy is not None:
-                self._policy.reseed(own[0])
-            played = play(self, self._act, len(own), self.plan.limit)
+            self._player.reseed(own[0])
+            played = play(self, self._player, len(own), self.plan.limit)
             assert played is not None
             if self._ids[own[0]] in present:
                 continue
@@ -96,7 +98,6 @@ class Recording:
     def close(self) -> None:
         self._envs.close()
 
-    def _act(self, observation: Any, step_type: np.ndarray) -> np.ndarray:
-        if self._policy is None:
-            return actions.sample(self._spaces, observation, self._size, self._random)
-        return self._policy(observation, step_type)
+
+def _digests(arrays: Iterable[np.ndarray]) -> list[bytes]:
+    return [hashlib.sha256(each.tobytes()).digest() for each in arrays]

@@ -1,15 +1,16 @@
-"""Draws learning curves above the time breakdown."""
+"""Draws learning curves above the time breakdown, and comparisons."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from common.storage import atomic
-from launch.results import curves
+from launch.results import comparing, curves
 from launch.results.curves import Run
 
 _X_LABELS = {"env_steps": "environment steps", "train_steps": "updates", "wall_seconds": "seconds"}
@@ -32,6 +33,7 @@ _STYLE: Any = {
     "font.size": 10,
 }
 _LABELLED_SHARE = 0.07
+_MOST_DOTS, _LONGEST_NAME = 1000, 26
 
 
 def save(groups: Mapping[str, Sequence[Run]], x: str, metrics: Sequence[str], path: Path) -> None:
@@ -62,6 +64,60 @@ def draw(groups: Mapping[str, Sequence[Run]], x: str, metrics: Sequence[str], pa
         for axes, role in zip(below.subplots(1, 2), _PHASES, strict=True):
             _breakdown(axes, groups, role)
         figure.savefig(path)
+
+
+def save_comparison(comparison: dict[str, Any], path: Path) -> None:
+    """The scores above their differences. The file appears whole."""
+    policies, pairs = comparison["policies"], comparing.shown_differences(comparison)
+    heights = [1.1 + 0.45 * len(policies), *[1.1 + 0.35 * len(pairs)] * bool(pairs)]
+    with matplotlib.style.context(["default", _STYLE]), atomic.scratch(path.parent) as scratch:
+        figure: Any = Figure((9, sum(heights)), dpi=110, layout="constrained")
+        axes = figure.subplots(len(heights), squeeze=False, height_ratios=heights)[:, 0]
+        _scores(axes[0], policies)
+        axes[0].set_title(comparing.heading(comparison))
+        if pairs:
+            _differences(axes[1], pairs)
+        figure.savefig(scratch / path.name)
+        (scratch / path.name).replace(path)
+
+
+def _scores(axes: Any, policies: Sequence[dict[str, Any]]) -> None:
+    for row, each in enumerate(policies):
+        seeds = each["kind"] == "seeds"
+        dots = np.mean(each["returns"], axis=1) if seeds else each["returns"][0][:_MOST_DOTS]
+        style = {"marker": "D", "alpha": 0.6} if seeds else {"marker": "o", "alpha": 0.25}
+        heights = row + np.linspace(0.18, 0.42, len(dots))
+        axes.scatter(dots, heights, s=12, color=f"C{row}", lw=0, **style)
+        _point(axes, row, each["score"], each["interval"], f"C{row}")
+    _label_rows(axes, [_short(each["name"]) for each in policies])
+    axes.set_xlabel("Mean return with its 95% interval. Dots are episodes, and diamonds are seeds.")
+
+
+def _differences(axes: Any, pairs: Sequence[dict[str, Any]]) -> None:
+    axes.axvline(0, color="black", lw=0.8)
+    for row, each in enumerate(pairs):
+        color = "#2f7d4f" if each["verdict"] == "better" else "#808080"
+        _point(axes, row, each["difference"], each["interval"], color)
+        place = {"transform": axes.get_yaxis_transform(), "va": "center"}
+        axes.text(1.01, row, each["verdict"], color=color, **place)
+    _label_rows(axes, [f"{_short(each['first'])} vs {_short(each['second'])}" for each in pairs])
+    axes.set(title="Paired differences", xlabel="The intervals hold together at 95%.")
+
+
+def _point(axes: Any, row: int, value: float, interval: list[float] | None, color: str) -> None:
+    axes.plot(interval or [value] * 2, [row] * 2, color=color, lw=2.5)
+    axes.plot(value, row, "o", color=color, ms=7)
+
+
+def _label_rows(axes: Any, labels: Sequence[str]) -> None:
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set_ylim(len(labels) - 0.4, -0.5)
+    axes.grid(axis="x", alpha=0.25)
+
+
+def _short(name: str) -> str:
+    """Folders differ at their ends."""
+    return name if len(name) <= _LONGEST_NAME else f"…{name[1 - _LONGEST_NAME :]}"
 
 
 def _line(index: int) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Finds a stored run an environment to play in."""
+"""Finds a stored run or a rule an environment to play in."""
 
 import dataclasses
 import logging
@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from common import settings
-from common.assembly import advice, datasets, layers
+from common.assembly import advice, datasets, layers, resolving
 from common.base.errors import UsageError
 from common.config import SECTIONS, Config, env_ids, reading, toml_text
 from common.config.experiment import Experiment
@@ -37,6 +37,20 @@ def playable(run: StoredRun, env_id: str | None, deadline_seconds: float) -> Exp
     if experiment.config.eval.fresh_envs:
         _log.warning("Each episode gets a new environment, whose wrappers' figures start anew.")
     return experiment
+
+
+def without_run(env_id: str, assignments: Sequence[str], deadline_seconds: float) -> Experiment:
+    """For a rule, or for random play."""
+    data = layers.gather(env=env_id, algorithm="random", assignments=assignments)
+    return resolving.resolve(data, {}, deadline_seconds)
+
+
+def alongside(run: StoredRun, other: Experiment, deadline_seconds: float) -> Experiment:
+    """A run that has no environment, in the one in which `other` is scored."""
+    experiment, env = run.experiment(), factory.for_evaluation(other.config)
+    config = dataclasses.replace(experiment.config, env=env, eval=other.config.eval)
+    experiment = dataclasses.replace(experiment, config=config)
+    return _for_offline(experiment, env.id, deadline_seconds, config.eval.fresh_envs)
 
 
 def with_limit(experiment: Experiment, assignments: Sequence[str]) -> Experiment:

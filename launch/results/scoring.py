@@ -1,19 +1,17 @@
-"""Scores weights on seeded episodes, so that two policies meet the very same ones."""
+"""Scores policies on seeded episodes, so that two policies meet the very same ones."""
 
 import functools
-import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from actor import survey
 from actor.episodes import play
-from actor.policy import BatchPolicy
 from common.config.experiment import Experiment
 from common.environments import factory
 from common.wire.weights import Weights
-
-_RESAMPLES = 2000
+from launch.results import estimates, players
 
 
 class Scorer:
@@ -34,19 +32,23 @@ class Scorer:
             wrap=wrap,
         )
         self._envs, self._used = self._make(), False
-        self._policy = BatchPolicy(experiment, "evaluation", self.plan.copies, seed)
+        self._experiment = experiment
+        self._player: Any = None
 
-    def score(self, weights: Weights) -> dict[str, Any]:
-        """Episode i is reset with the seed plus i."""
+    def score(self, policy: players.Policy) -> dict[str, Any]:
+        """Episode i is reset with the seed plus i. Call it again only with other weights."""
         if self._used and self.plan.in_order:  # Each policy begins with the first episode.
             self._envs.close()
             self._envs = self._make()
         self._used = True
-        self._policy.load(weights)
-        self._policy.reseed(self._seed)
+        if self._player is None:
+            self._player = players.make(self._experiment, policy, self.plan.copies, self._seed)
+        else:
+            self._player.load(policy)
+        self._player.reseed(self._seed)
         played = play(
             self._envs,
-            self._policy,
+            self._player,
             self._episodes,
             self.plan.limit,
             seeds=lambda first: [self._seed + first + n for n in range(self.plan.copies)],
@@ -54,11 +56,11 @@ class Scorer:
         assert played is not None
         returns = np.array(played.returns)
         return {
-            "train_steps": weights.train_step,
+            "train_steps": policy.train_step if isinstance(policy, Weights) else None,
             "episodes": len(returns),
             "mean_return": float(returns.mean()),
             "std_return": played.deviation,
-            "interval": _interval(returns),
+            "interval": estimates.of_returns(returns).interval(),
             "mean_length": float(np.mean(played.lengths)),
             "cut_episodes": played.cut,
             "cut_at": self.plan.limit.steps if played.cut else None,
@@ -72,23 +74,13 @@ class Scorer:
         self._envs.close()
 
 
-def _interval(returns: np.ndarray) -> list[float] | None:
-    """95%, of the mean. A bootstrap, since returns are often far from normal."""
-    if len(returns) < 2:
-        return None
-    random = np.random.default_rng(0)
-    means = [random.choice(returns, len(returns)).mean() for _ in range(_RESAMPLES)]
-    return np.percentile(means, [2.5, 97.5]).tolist()
-
-
 def as_text(score: dict[str, Any]) -> str:
-    largest = max(map(abs, score["returns"]))
-    digits = min(6, max(1, 2 - math.floor(math.log10(largest)))) if largest else 1
+    digits = estimates.digits(score["returns"])
 
     def show(number: float) -> str:
         return f"{number:,.{digits}f}"
 
-    text = f"update {score['train_steps']:,}: mean return {show(score['mean_return'])}"
+    text = f"mean return {show(score['mean_return'])}"
     if score["interval"] is None:
         text += " in 1 episode"
     else:
@@ -99,14 +91,17 @@ def as_text(score: dict[str, Any]) -> str:
             f"{show(max(score['returns']))})"
         )
     text += "".join(f", {key} {mean:.4g}" for key, mean in score["info"].items())
+    return ". ".join([text, *caveats(score)])
+
+
+def caveats(score: dict[str, Any]) -> Iterator[str]:
     if score["cut_episodes"]:
-        text += (
-            f". {score['cut_episodes']} had not ended after {score['cut_at']:,} steps, and were "
+        yield (
+            f"{score['cut_episodes']} had not ended after {score['cut_at']:,} steps, and were "
             "cut off there; eval.max_episode_steps sets that"
         )
     if score["failed_episodes"]:
-        text += (
-            f". The environment broke off {score['failed_episodes']} others, which were played "
+        yield (
+            f"The environment broke off {score['failed_episodes']} others, which were played "
             "again; that favours short episodes"
         )
-    return text

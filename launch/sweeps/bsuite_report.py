@@ -4,7 +4,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from launch.sweeps import bsuite_runs, tables
+from launch.results import tables
+from launch.sweeps import bsuite_runs
 from launch.sweeps.run import Run
 
 
@@ -45,7 +46,7 @@ def means(scores: Sequence[dict[str, Any]]) -> list[dict[str, str]]:
         {
             **labels(group[0]),
             "seeds": str(len(group)),
-            "bsuite's score": tables.spread([r["score"] for r in group]),
+            "bsuite's score": tables.across_seeds([r["score"] for r in group]),
         }
         for group in tables.groups(scores, lambda row: tuple(labels(row).items()))
     ]

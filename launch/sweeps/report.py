@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from launch.local.display import duration
-from launch.results import curves
-from launch.sweeps import bsuite_report, tables
+from launch.results import curves, tables
+from launch.sweeps import bsuite_report
 from launch.sweeps.run import Run
 
 _FIGURES = (
@@ -25,6 +25,8 @@ _MOST_CURVES = 30
 
 def write(root: Path, runs: Sequence[Run]) -> None:
     print(f"\n{tables.as_text(_returns(runs))}\n")
+    if len({run.seed for run in runs}) > 1:
+        print(f"{tables.ACROSS_SEEDS}\n")
     tables.write_csv(root / "results.csv", _each_run(runs))
     written = {"Each run": root / "results.csv"}
     if scored := [run for run in runs if run.bsuite_id and run.is_done()]:
@@ -50,6 +52,7 @@ def _each_run(runs: Sequence[Run]) -> list[dict[str, Any]]:
                 "seed": run.seed,
                 "status": status,
                 **figures,
+                **run.info(),
                 "folder": str(run.folder),
             }
         )
@@ -57,15 +60,16 @@ def _each_run(runs: Sequence[Run]) -> list[dict[str, Any]]:
 
 
 def _returns(runs: Sequence[Run]) -> list[dict[str, str]]:
-    """A row for each set of seeds, with means over those that finished."""
+    """A row for each set of seeds, summed up over those that finished."""
     rows = []
     for group in tables.groups(runs, lambda run: (run.variant, run.bsuite_id)):
         ended: list[Any] = [run.folder.read_summary() for run in group if run.is_done()]
         row = {**group[0].labels, "runs": f"{len(ended)} of {len(group)}"}
         if ended:
             row["solved"] = str(sum(each.status == "solved" for each in ended))
-            row["best evaluation"] = tables.spread([each.eval_return for each in ended])
-            row["last evaluation"] = tables.spread([each.last_eval_return for each in ended])
+            row["best evaluation"] = tables.across_seeds([each.eval_return for each in ended])
+            row["last evaluation"] = tables.across_seeds([each.last_eval_return for each in ended])
+            row |= info_columns([run for run in group if run.is_done()])
             row |= cut_column([each.eval_cut_at for each in ended])
             row["steps"] = f"{statistics.mean(each.env_steps for each in ended):,.0f}"
             row["time"] = duration(statistics.mean(each.wall_seconds for each in ended))
@@ -73,6 +77,13 @@ def _returns(runs: Sequence[Run]) -> list[dict[str, str]]:
     if all(row.get("solved", "0") == "0" for row in rows):
         return [{k: v for k, v in row.items() if k != "solved"} for row in rows]
     return rows
+
+
+def info_columns(runs: Sequence[Run]) -> dict[str, str]:
+    """Each of `env.info_keys`, across these seeds."""
+    infos = [run.info() for run in runs]
+    keys = dict.fromkeys(key for info in infos for key in info)
+    return {key: tables.across_seeds([info.get(key) for info in infos]) for key in keys}
 
 
 def cut_column(steps: Sequence[int | None]) -> dict[str, str]:

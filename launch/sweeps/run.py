@@ -12,7 +12,7 @@ import tomli_w
 
 from common.assembly.layers import Given
 from common.storage import atomic, records
-from common.storage.run_folder import RunFolder
+from common.storage.run_folder import EVALUATION, RunFolder
 
 SEARCH_FILE = "search.json"  # Only the folder of a search has one.
 _LONGEST_NAME = 100
@@ -24,6 +24,10 @@ class _Record(msgspec.Struct):
     settings: dict[str, str]
     own: dict[str, str] | None = None  # Without the preset's values. The first release lacks it.
     format: int = records.FORMAT
+
+
+class _Evaluation(msgspec.Struct):
+    info: dict[str, float] = {}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,6 +93,11 @@ class Run:
         """What sets it apart in a table, but for its seed."""
         axes = dict(each.split("=", 1) for each in self.variant)
         return axes | ({"bsuite_id": self.bsuite_id} if self.bsuite_id else {})
+
+    def info(self) -> dict[str, float]:
+        """The means of `env.info_keys` in the episodes that scored its best policy, by column."""
+        best = records.read_if_whole(self.folder.best_policy / EVALUATION, _Evaluation)
+        return {f"eval_info/{key}": mean for key, mean in (best or _Evaluation()).info.items()}
 
     def has_ended(self) -> bool:
         summary = self.folder.read_summary()

@@ -3,22 +3,17 @@
 The winner of many trials owes some of its score to luck, which does not come back on a new seed.
 """
 
-import itertools
-import math
-import random
-import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from common.assembly import layers
 from common.storage import atomic, run_folder
+from launch.results import estimates
 from launch.sweeps import pool
 from launch.sweeps.run import Run
 from launch.sweeps.search import scores
 from launch.sweeps.search.plan import Search
 from launch.sweeps.search.state import Record, Trial
-
-_SIGNIFICANT, _MOST_DEALS = 1 / 20, 20_000
 
 
 class Sides(NamedTuple):
@@ -65,30 +60,24 @@ def verdict(best: Sequence[float | None], start: Sequence[float | None]) -> str:
     new, old = ([each for each in side if each is not None] for side in (best, start))
     if len(new) < len(best) or len(old) < len(start):
         return "Some of these runs have no score, so they do not show which config is better."
-    means = statistics.mean(new), statistics.mean(old)
-    figures = " against ".join(map(scores.shown, means))
-    if means[0] <= means[1]:
+    tuned, untuned = estimates.of_seeds(new), estimates.of_seeds(old, stratum=1)
+    figures, lead = (
+        f"{scores.shown(tuned.value)} against {scores.shown(untuned.value)}",
+        tuned - untuned,
+    )
+    if lead.value <= 0:
         return (
             f"The best config is NOT better than the starting one on new seeds: {figures}. Keep "
             "the starting config, or search on with more --trials."
         )
-    if _chance(new, old) > _SIGNIFICANT:
+    if not lead.sign(
+        2 * estimates.RISK
+    ):  # Only a lead is claimed, so all the risk is on that side.
         return (
             f"The best config scores higher on new seeds: {figures}. But with so few seeds that "
             "may be luck. Raise --seeds to find out."
         )
     return (
         f"The best config beats the starting one on new seeds: {figures}. Luck alone gives such a "
-        "lead at most one time in twenty."
+        "lead about one time in twenty."
     )
-
-
-def _chance(new: Sequence[float], old: Sequence[float]) -> float:
-    """A permutation test: how often the scores, dealt to the sides anew, give `new` such a lead."""
-    both, count = [*new, *old], len(new)
-    deals: Iterable[Sequence[float]] = itertools.combinations(both, count)
-    if math.comb(len(both), count) > _MOST_DEALS:
-        dealer = random.Random(0)
-        deals = (dealer.sample(both, count) for _ in range(_MOST_DEALS))
-    total = math.fsum(new)
-    return statistics.fmean(math.fsum(deal) >= total for deal in deals)

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from common.base.errors import ChorusError
-from launch.results import curves
-from launch.sweeps import tables
-from launch.sweeps.report import cut_column
+from launch.results import curves, tables
+from launch.sweeps.report import cut_column, info_columns
 from launch.sweeps.run import Run
 from launch.sweeps.search import comparison, scores
 from launch.sweeps.search import space as spaces
@@ -65,6 +64,7 @@ def trials(search: Search, record: Record) -> Trial:
     outcomes = ", ".join(f"{count} {status}" for status, count in counts.most_common())
     rows = [
         {"trial": str(trial.number), "score": scores.shown(trial.score), **trial.values}
+        | info_columns([search.run_of(trial)])
         for trial in ranked[:_MOST_ROWS]
     ]
     print(f"\nTrials: {outcomes}. The best that finished:\n\n{tables.as_text(rows)}")
@@ -83,13 +83,17 @@ def closing(search: Search, best: Trial, sides: comparison.Sides, code: Sequence
             {
                 "on new seeds": name,
                 "score of each": each,
-                "best evaluation": tables.spread([row["eval_return"] for row in own]),
-                "last evaluation": tables.spread([row["last_eval_return"] for row in own]),
+                "best evaluation": tables.across_seeds([row["eval_return"] for row in own]),
+                "last evaluation": tables.across_seeds([row["last_eval_return"] for row in own]),
+                **info_columns([run for run in runs if run.has_ended()]),
                 **cut_column([row["eval_cut_at"] for row in own]),
             }
         )
     tables.write_csv(search.root / "comparison.csv", rows)
-    print(f"\n{tables.as_text(summed_up)}\n\n{comparison.verdict(*results)}\n")
+    print(f"\n{tables.as_text(summed_up)}\n")
+    if len(sides.best) > 1:
+        print(tables.ACROSS_SEEDS)
+    print(f"{comparison.verdict(*results)}\n")
 
     folder = search.root / f"best-{best.number}"  # More trials may bring another winner.
     again = [
@@ -126,6 +130,7 @@ def _row(search: Search, trial: Trial) -> dict[str, Any]:
         **trial.values,
         "status": trial.status,
         "score": trial.score if trial.status == "finished" else None,
+        **search.run_of(trial).info(),
         "pruned_at": _share(trial) if trial.status == "pruned" else None,
         "failure": trial.failure,
         "folder": str(search.run_of(trial).folder),
@@ -141,6 +146,7 @@ def _compared(name: str, run: Run, score: float | None) -> dict[str, Any]:
         "status": summary.status if summary else "failed",
         "score": score,
         **{figure: getattr(summary, figure, None) for figure in (*figures, "eval_cut_at")},
+        **run.info(),
         "folder": str(run.folder),
     }
 

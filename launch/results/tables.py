@@ -3,13 +3,15 @@
 import csv
 import io
 import re
-import statistics
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from common.config import is_kwargs
 from common.storage import atomic
+from launch.results import estimates
+
+ACROSS_SEEDS = "Across seeds, a score is the interquartile mean, with its 95% interval."
 
 
 def groups(items: Iterable[Any], key: Callable[[Any], Any]) -> list[list[Any]]:
@@ -19,12 +21,12 @@ def groups(items: Iterable[Any], key: Callable[[Any], Any]) -> list[list[Any]]:
     return list(found.values())
 
 
-def spread(values: Sequence[float | None]) -> str:
+def across_seeds(values: Sequence[float | None]) -> str:
+    """As `ACROSS_SEEDS` says."""
     if not (known := [value for value in values if value is not None]):
         return "-"
-    digits = 1 if max(map(abs, known)) >= 10 else 2
-    mean, low, high = (f"{x:,.{digits}f}" for x in (statistics.mean(known), min(known), max(known)))
-    return mean if low == high else f"{mean} ({low} to {high})"
+    estimate = estimates.of_seeds(known)
+    return estimates.as_text(estimate.value, estimate.interval(), estimates.digits(known))
 
 
 def _lines(rows: Sequence[dict[str, Any]], missing: str) -> list[list[Any]]:
