@@ -1,19 +1,20 @@
 """The user's hand-written policies, run in whichever process their code was loaded in."""
 
 import inspect
+import random
 import traceback
 from collections.abc import Callable
 from typing import Any
 
 from ..base.errors import UsageError
-from . import redaction, wrappers
+from . import generators, redaction
 
 RANDOM = "random"
 _RESERVED = ("best", "latest", RANDOM)
 
 # Like the registries of environments, these belong to the process.
 registered: dict[str, Callable[..., Any]] = {}
-_playing: Any = None
+_episode: Any = None
 
 
 def register(name: str, act: Callable[..., Any]) -> None:
@@ -32,41 +33,43 @@ def names() -> list[str]:
 
 
 def start_episode(name: str, seed: int) -> None:
-    """The rule draws from streams of its own, or its noise would repeat the environment's."""
-    global _playing
-    _playing = wrappers.OwnGenerators(_Rule(name))
-    _playing.reset(seed=seed)
+    global _episode
+    _episode = _Episode(name, seed)
 
 
 def act(observation: Any, extras: dict[str, Any]) -> Any:
     """The rule gets those `extras` that it has a parameter for."""
-    return _playing.step((observation, extras))
+    return _episode.act(observation, extras)
 
 
-class _Rule:
-    """It has an environment's methods, so that `OwnGenerators` can wrap it."""
-
-    def __init__(self, name: str) -> None:
-        self._name, self._act = name, registered[name]
+class _Episode:
+    def __init__(self, name: str, seed: int) -> None:
+        self._name, self._act, self._seeds = name, registered[name], random.Random(seed)
         try:
             self._parameters = set(list(inspect.signature(self._act).parameters)[1:])
         except ValueError:  # Some built-in functions have no signature.
             self._parameters = set()
-
-    def reset(self, *, seed: int | None = None) -> None:
+        self._reseed()
         if callable(reset := getattr(self._act, "reset", None)):
             try:
                 reset()
             except Exception as error:
                 raise self._failure(error, "Its reset() takes no arguments.") from None
 
-    def step(self, situation: tuple[Any, dict[str, Any]]) -> Any:
-        observation, extras = situation
+    def act(self, observation: Any, extras: dict[str, Any]) -> Any:
+        self._reseed()
         try:
             return self._act(observation, **{k: extras[k] for k in self._parameters & set(extras)})
         except (Exception, SystemExit) as error:
             usage = "A rule takes an observation, and may also take action_mask and agent."
             raise self._failure(error, usage, f" It was given {brief(observation)}.") from None
+
+    def _reseed(self) -> None:
+        """Each step puts the environment's own states back in the process's generators.
+
+        From those, a rule would draw the same numbers every time, or the environment's next.
+        """
+        generators.seed(self._seeds.getrandbits(32))
 
     def _failure(self, error: BaseException, usage: str, context: str = "") -> UsageError:
         """`usage` is for an error in the call itself."""

@@ -33,14 +33,16 @@ def compare(entries: Sequence[Scored]) -> dict[str, Any]:
     differences = []
     for (first, higher), (second, lower) in pairs:
         gap = higher - lower
+        better, same = gap.sign(risk) > 0, not np.any(gap.returns)
+        needs = "seeds" if gap.needs_seeds(risk) else "episodes"
         differences.append(
             {
                 "first": first.name,
                 "second": second.name,
                 "difference": gap.value,
                 "interval": gap.interval(risk),
-                "verdict": "better" if gap.sign(risk) > 0 else "cannot tell",
-                "needs": None if gap.sign(risk) else "seeds" if gap.needs_seeds else "episodes",
+                "verdict": "better" if better else "cannot tell",
+                "needs": None if better or same else needs,
             }
         )
     policies = [_policy(*each) for each in scored]
@@ -72,14 +74,13 @@ def _verdict(differences: Sequence[dict[str, Any]]) -> str:
         return "There is nothing to compare it with."
     leader = differences[0]["first"]
     led = [each for each in differences if each["first"] == leader]
-    beaten = [each["second"] for each in led if not each["needs"]]
+    beaten = [each["second"] for each in led if each["verdict"] == "better"]
     sentences = [f"{leader} is better than {_listed(beaten, 'and')}."] if beaten else []
-    if close := [each for each in led if each["needs"]]:
-        needs = " or ".join(sorted({each["needs"] for each in close}))
-        same = all(each["interval"] == [0, 0] for each in close)
+    if close := [each for each in led if each["second"] not in beaten]:
+        needs = " or ".join(sorted({each["needs"] for each in close} - {None}))
         sentences += [
             f"Cannot tell {leader} from {_listed([each['second'] for each in close], 'or')}.",
-            "Their returns were the same." if same else f"More {needs} may settle that.",
+            f"More {needs} may settle that." if needs else "Their returns were the same.",
         ]
     return " ".join(sentences)
 

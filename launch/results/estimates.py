@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 RISK = 0.05  # That an interval misses the truth, or that any verdict of a comparison is wrong.
-FEWEST_SEEDS = 3  # For a verdict.
+_FEWEST_SEEDS = 3  # For a verdict.
 _RESAMPLES = 2000
 _NORMAL_END = statistics.NormalDist().inv_cdf(1 - RISK / 2)
 
@@ -73,19 +73,29 @@ class Estimate:
     def sign(self, risk: float = RISK) -> int:
         """Of a difference: 1 or -1 if it is beyond luck, and otherwise 0."""
         interval = self.interval(risk)
-        if interval is None or any(each.count < FEWEST_SEEDS for each in self.of_seeds):
-            return 0
-        # Equal gaps give an interval of no width, but luck alone wins k episodes of k this often.
-        if self.returns is not None and 2 * 0.5 ** np.count_nonzero(self.returns) > risk:
+        if interval is None or self._has_few_seeds(risk) or self._has_few_episodes(risk):
             return 0
         return int(interval[0] > 0) - int(interval[1] < 0)
 
-    @property
-    def needs_seeds(self) -> bool:
-        """Whether more seeds would narrow it more than more episodes."""
+    def needs_seeds(self, risk: float = RISK) -> bool:
+        """Whether more seeds would settle a difference sooner than more episodes."""
+        if self._has_few_seeds(risk) or self._has_few_episodes(risk):
+            return self._has_few_seeds(risk)
         of_episodes = self.of_episodes.errors.var() if self.of_episodes else 0.0
-        few = any(each.count < FEWEST_SEEDS for each in self.of_seeds)
-        return few or sum(each.errors.var() for each in self.of_seeds) > of_episodes
+        return sum(each.errors.var() for each in self.of_seeds) > of_episodes
+
+    def _has_few_episodes(self, risk: float) -> bool:
+        return self.returns is not None and _could_be_tosses(np.count_nonzero(self.returns), risk)
+
+    def _has_few_seeds(self, risk: float) -> bool:
+        counts = [each.count for each in self.of_seeds]
+        on_both_sides = len(counts) > 1 and _could_be_tosses(sum(counts), risk)
+        return on_both_sides or any(count < _FEWEST_SEEDS for count in counts)
+
+
+def _could_be_tosses(count: int, risk: float) -> bool:
+    """Whether luck may give one side all of so many wins. The interval would then have no width."""
+    return 2 * 0.5**count > risk
 
 
 def of_returns(returns: ArrayLike, stratum: int = 0) -> Estimate:

@@ -90,7 +90,8 @@ def _scores(axes: Any, policies: Sequence[dict[str, Any]]) -> None:
         axes.scatter(dots, heights, s=12, color=f"C{row}", lw=0, **style)
         _point(axes, row, each["score"], each["interval"], f"C{row}")
     _label_rows(axes, [_short(each["name"]) for each in policies])
-    axes.set_xlabel("Mean return with its 95% interval. Dots are episodes, and diamonds are seeds.")
+    key = ", and diamonds are seeds" * any(each["kind"] == "seeds" for each in policies)
+    axes.set_xlabel(f"Mean return with its 95% interval. Dots are episodes{key}.")
 
 
 def _differences(axes: Any, pairs: Sequence[dict[str, Any]]) -> None:
@@ -105,8 +106,8 @@ def _differences(axes: Any, pairs: Sequence[dict[str, Any]]) -> None:
 
 
 def _point(axes: Any, row: int, value: float, interval: list[float] | None, color: str) -> None:
-    axes.plot(interval or [value] * 2, [row] * 2, color=color, lw=2.5)
-    axes.plot(value, row, "o", color=color, ms=7)
+    axes.plot(interval or [value] * 2, [row] * 2, "|-", color=color, lw=2, ms=10)
+    axes.plot(value, row, "o", color=color, ms=5)
 
 
 def _label_rows(axes: Any, labels: Sequence[str]) -> None:

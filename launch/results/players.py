@@ -149,7 +149,12 @@ class _RulePlayer:
             raise ChorusError(f"The rule {self._name} gave no action. {error}") from None
 
     def _as_stored(self, action: Any) -> np.ndarray:
-        _check_form(self._spaces.own_action, action)
+        space = self._spaces.own_action
+        if isinstance(space, Discrete) and isinstance(action, int | np.integer):
+            if not space.start <= action < (end := space.start + space.n):
+                raise ValueError(f"The action must be from {space.start} to {end - 1}.")
+            return np.array([int(action) - space.start])
+        _check_form(space, action)
         parts = []
         for path, leaf, name in self._parts:
             value = observations.pick(action, path, name)
@@ -166,10 +171,9 @@ class _RulePlayer:
         allowed = np.append(mask.ravel() != 0, [True, False])[self._flags]  # [parts, choices]
         choices = row.ravel()[: len(allowed)].astype(np.int64)
         if not (allowed[np.arange(len(allowed)), choices] | ~allowed.any(axis=1)).all():
-            advice = "To see it, give the rule a parameter named action_mask. "
+            flags = rules.brief(mask.ravel().astype(int).tolist())
             raise ValueError(
-                f"The {MASK} forbids that: it is {rules.brief(mask.ravel().astype(int).tolist())}. "
-                f"{advice * self._spaces.mask_in_info}".rstrip()
+                f"The mask {flags} forbids that. A rule's parameter named {MASK} gets it."
             )
 
 

@@ -96,8 +96,12 @@ class Run:
 
     def info(self) -> dict[str, float]:
         """The means of `env.info_keys` in the episodes that scored its best policy, by column."""
-        best = records.read_if_whole(self.folder.best_policy / EVALUATION, _Evaluation)
-        return {f"eval_info/{key}": mean for key, mean in (best or _Evaluation()).info.items()}
+        try:
+            text = (self.folder.best_policy / EVALUATION).read_bytes()
+            means = msgspec.json.decode(text, type=_Evaluation).info
+        except (FileNotFoundError, msgspec.DecodeError):
+            return {}
+        return {f"eval_info/{key}": mean for key, mean in means.items()}
 
     def has_ended(self) -> bool:
         summary = self.folder.read_summary()
