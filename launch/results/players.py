@@ -151,8 +151,9 @@ class _RulePlayer:
     def _as_stored(self, action: Any) -> np.ndarray:
         space = self._spaces.own_action
         if isinstance(space, Discrete) and isinstance(action, int | np.integer):
-            if not space.start <= action < (end := space.start + space.n):
-                raise ValueError(f"The action must be from {space.start} to {end - 1}.")
+            last = space.start + space.n - 1
+            if not space.start <= action <= last:
+                raise ValueError(f"The action must be from {space.start} to {last}.")
             return np.array([int(action) - space.start])
         _check_form(space, action)
         parts = []
