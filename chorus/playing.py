@@ -50,7 +50,7 @@ class Players:
 
     def add_only(self, source: Source, env: arguments.Env, policy: str | int | None) -> list[str]:
         """The flags of a command that plays one policy. `policy` picks among a run's."""
-        if not (callable(source) or _names_a_rule(source, env)):
+        if not (callable(source) or (policy is None and _names_a_rule(source, env))):
             return arguments.named(root_dir=self.add(source), policy=policy)
         if env is None or policy is not None:
             raise UsageError("A rule needs an `env` to play in, and takes no `policy`.")

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 
 from absl import flags
 
+from actor import players
 from common.archive.archive import Archive
 from common.assembly import command_line, datasets
 from common.base import uris
@@ -22,7 +23,7 @@ from common.config.experiment import Experiment
 from common.process import logs, runtime
 from launch.episode_tools import summary
 from launch.episode_tools.recording import Recording
-from launch.results import players, playing, stored_run
+from launch.results import playing, stored_run
 
 
 def run(arguments: Sequence[str]) -> None:

@@ -14,11 +14,12 @@ from typing import Any
 
 from absl import flags
 
+from actor import players
 from common.assembly import command_line
 from common.base.errors import UsageError
 from common.config.experiment import Experiment
 from common.process import children, logs, runtime, signals
-from launch.results import comparing, entrants, players, scoring
+from launch.results import comparing, entrants, scoring
 from launch.results.entrants import Entrant
 from launch.results.stored_run import StoredRun
 

@@ -16,13 +16,13 @@ from typing import Any
 import numpy as np
 from absl import flags
 
-from actor import survey
+from actor import players, survey
 from common import spaces
 from common.assembly import command_line
 from common.base.errors import UsageError
 from common.config.experiment import Experiment
 from common.process import logs, runtime
-from launch.results import following, players, playing, scoring, stored_run, video
+from launch.results import following, playing, scoring, stored_run, video
 
 
 def run(arguments: Sequence[str]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from actor import survey
+from actor import players, survey
 from actor.episodes import play
 from actor.recorder import as_columns
 from common.archive import cutter, episode
@@ -16,7 +16,6 @@ from common.environments import factory
 from common.specs.rows import Step
 from common.specs.step_types import FIRST
 from common.wire.weights import Weights
-from launch.results import players
 
 
 class Recording:

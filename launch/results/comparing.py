@@ -33,7 +33,7 @@ def compare(entries: Sequence[Scored]) -> dict[str, Any]:
     differences = []
     for (first, higher), (second, lower) in pairs:
         gap = higher - lower
-        better, same = gap.sign(risk) > 0, not np.any(gap.returns)
+        better, same = gap.sign(risk) > 0, not np.asarray(gap.returns).any()
         needs = "seeds" if gap.needs_seeds(risk) else "episodes"
         differences.append(
             {

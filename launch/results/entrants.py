@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from actor import players
 from common.assembly import command_line
 from common.base.errors import UsageError
 from common.config.experiment import Experiment
 from common.environments import factory
 from common.storage.run_folder import RunFolder
-from launch.results import players, playing, stored_run, tables
+from launch.results import playing, stored_run, tables
 from launch.results.stored_run import StoredRun
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from actor import survey
+from actor import players, survey
 from actor.episodes import play
 from common.config.experiment import Experiment
 from common.environments import factory
 from common.wire.weights import Weights
-from launch.results import estimates, players
+from launch.results import estimates
 
 
 class Scorer:

@@ -98,10 +98,10 @@ class Run:
         """The means of `env.info_keys` in the episodes that scored its best policy, by column."""
         try:
             text = (self.folder.best_policy / EVALUATION).read_bytes()
-            means = msgspec.json.decode(text, type=_Evaluation).info
+            best: _Evaluation = msgspec.json.decode(text, type=_Evaluation)
         except (FileNotFoundError, msgspec.DecodeError):
             return {}
-        return {f"eval_info/{key}": mean for key, mean in means.items()}
+        return {f"eval_info/{key}": mean for key, mean in best.info.items()}
 
     def has_ended(self) -> bool:
         summary = self.folder.read_summary()

@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 import chorus
+from actor import players
 from common.base.errors import UsageError
 from common.portable import rules
 from launch.episode_tools.recording import Recording
-from launch.results import players, playing, scoring
+from launch.results import playing, scoring
 from tests.launch.results import ruled_envs
 from tests.support import archives, task_envs  # noqa: F401
 from tests.support.processes import BIN
@@ -148,6 +149,13 @@ def test_rules_run_in_the_environments_python(start, tmp_path):
         assert docks.tolist() == each.steps["observation/action_mask"][:-1].argmax(1).tolist()
         assert loads.tolist() == each.steps["observation/observation/stock"][:-1, 0].tolist()
     start("chorus", "eval", *there, "--policy=broken").refuses("raised KeyError: 'stok'")
+
+
+@pytest.mark.slow
+def test_two_lambdas_are_compared_as_two_rules():
+    result = chorus.compare([with_load(0), with_load(2.5)], ruled_envs.Depot, episodes=30)
+    assert [each["name"] for each in result.policies] == ["lambda 2", "lambda"]
+    assert str(result).endswith("lambda 2 is better than lambda.")
 
 
 @pytest.mark.slow
