@@ -61,18 +61,14 @@ def verdict(best: Sequence[float | None], start: Sequence[float | None]) -> str:
     if len(new) < len(best) or len(old) < len(start):
         return "Some of these runs have no score, so they do not show which config is better."
     tuned, untuned = estimates.of_seeds(new), estimates.of_seeds(old, stratum=1)
-    figures, lead = (
-        f"{scores.shown(tuned.value)} against {scores.shown(untuned.value)}",
-        tuned - untuned,
-    )
+    figures = f"{scores.shown(tuned.value)} against {scores.shown(untuned.value)}"
+    lead = tuned - untuned
     if lead.value <= 0:
         return (
             f"The best config is NOT better than the starting one on new seeds: {figures}. Keep "
             "the starting config, or search on with more --trials."
         )
-    if not lead.sign(
-        2 * estimates.RISK
-    ):  # Only a lead is claimed, so all the risk is on that side.
+    if not lead.sign(2 * estimates.RISK):  # Only a lead is claimed, so the test is one-sided.
         return (
             f"The best config scores higher on new seeds: {figures}. But with so few seeds that "
             "may be luck. Raise --seeds to find out."
