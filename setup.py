@@ -33,6 +33,7 @@ setup(
         "psutil>=5.9",
         "pyyaml>=6",
         "rich>=13",
+        "scipy>=1.15",
         "setproctitle>=1.3",
         "setuptools<81",
         "tensorflow==2.15.1",

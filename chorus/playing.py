@@ -14,14 +14,14 @@ from chorus import arguments, namespace, packing, registering, running
 from common.assembly import command_line
 from common.base.errors import UsageError
 from common.config import env_ids
-from common.portable import bundle, rules
+from common.portable import registrations, rules
 from launch.results import stored_run
 
 # A run's folder, a rule's name, or a rule.
 Source = str | os.PathLike | Callable[..., Any]
 
 # By run folder: the code and the data that this process last trained it with, as they were then.
-trained_with: dict[str, bundle.Bundle] = {}
+trained_with: dict[str, registrations.Registrations] = {}
 
 
 class Players:
@@ -76,11 +76,11 @@ class Players:
             if not name.startswith(env_ids.FUNCTION_PREFIX)
         }
         now, saved = packing.registered(target, named), [*then, *held]
-        packed = bundle.joined(
+        packed = registrations.joined(
             [
                 *([*saved, now] if env_id else [now, *saved]),
                 self._packed_rules(target),
-                packing.given(target, function, changes.objects),
+                packing.for_call(target, function, changes.objects),
             ]
         )
         flags = ["--json", *(f"--set={each}" for each in changes.assignments)]
@@ -96,7 +96,7 @@ class Players:
             command.finish()
             return json.loads(command.results.new()[-1])
 
-    def _trained_with(self, *, agreeing: bool) -> list[bundle.Bundle]:
+    def _trained_with(self, *, agreeing: bool) -> list[registrations.Registrations]:
         """Of the runs in and below the folders. One id may have stood for several functions."""
         roots = list(map(os.path.realpath, self._folders))
         then = [
@@ -117,13 +117,13 @@ class Players:
                         return experiment.config.env.id
         return ""
 
-    def _packed_rules(self, target: str) -> bundle.Bundle:
+    def _packed_rules(self, target: str) -> registrations.Registrations:
         """As agents are, since those load in the caller's own Python whatever `env_python` is."""
         calls = {
             f"The rule {name}": functools.partial(registering.register_rule, name, act)
             for name, act in self._rules.items()
         }
-        packed = packing.given(target, {}, calls)
+        packed = packing.for_call(target, {}, calls)
         return dataclasses.replace(
             packed,
             objects={},

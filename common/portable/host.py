@@ -149,6 +149,9 @@ class Host:
         if root in self._envs:
             self._envs.pop(root).close()
 
+    def rules(self, function: str, *arguments: Any) -> Any:
+        return getattr(stub.rules, function)(*arguments)
+
     def hide_warnings(self) -> None:
         warnings.simplefilter("ignore")
 

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..base.errors import ChorusError, UsageError
+from . import rules
 
 __all__ = ["ChorusError", "register_algorithm", "register_environment", "register_network"]
+__all__ += ["register_rule"]
 
 
 class Registered(NamedTuple):
@@ -41,6 +43,7 @@ def register_network(*_: Any, **__: Any) -> None:
 
 
 register_algorithm = register_network
+register_rule = rules.register
 
 
 def __getattr__(name: str) -> Any:

@@ -59,6 +59,10 @@ def use(plan: Plan | None) -> dict[str, Any]:
     return _loaded
 
 
+def is_planned() -> bool:
+    return _plan is not None
+
+
 def is_chosen() -> bool:
     return _plan is not None and _plan.chosen
 

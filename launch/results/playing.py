@@ -41,8 +41,8 @@ def playable(run: StoredRun, env_id: str | None, deadline_seconds: float) -> Exp
 
 def without_run(env_id: str, assignments: Sequence[str], deadline_seconds: float) -> Experiment:
     """For a rule, or for random play."""
-    data = layers.gather(env=env_id, algorithm="random", assignments=assignments)
-    return resolving.resolve(data, {}, deadline_seconds)
+    layered = layers.read(env=env_id, algorithm="random", assignments=assignments)
+    return resolving.resolve(layered, {}, deadline_seconds)
 
 
 def alongside(run: StoredRun, other: Experiment, deadline_seconds: float) -> Experiment:
