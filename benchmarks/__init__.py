@@ -1,1 +1,1 @@
-"""Speed, memory and reliability measurements. docs/performance.md gives their figures."""
+"""Speed, memory and reliability measurements. docs/reference/benchmarks.md reports some."""

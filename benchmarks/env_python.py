@@ -6,39 +6,26 @@ from benchmarks import harness
 from benchmarks.archives import rate, train
 
 _PAIRS, _SECONDS = 3, 8
-RUNS = {
-    "cartpole_dqn": ["--preset=cartpole_dqn"],
-    "cartpole_ppo": ["--preset=cartpole_ppo"],
-    # Any argument keeps it from being stepped as one array, and so it is like a user's own task.
-    "cartpole_ppo, copy by copy": [
-        "--preset=cartpole_ppo",
-        "--set=env.kwargs.max_episode_steps=500",
-    ],
-    "CartPole-v1 with the defaults": ["--env=CartPole-v1", "--set=algorithm.recipe=classic"],
-}
+# Any argument keeps CartPole from being stepped as one array, and so it is like a user's own task.
+_FLAGS = ("--preset=cartpole_ppo", "--set=env.kwargs.max_episode_steps=500")
 
 
-def steps_per_second(flags: list[str]) -> int:
+def steps_per_second(*flags: str) -> int:
     endless = [f"--set={each}" for each in harness.ENDLESS]
     with harness.scratch() as folder:
-        harness.timed(*train(folder, _SECONDS, *flags, *endless))
+        harness.timed(*train(folder, _SECONDS, *_FLAGS, *flags, *endless))
         return round(rate(folder, "env_steps"))
 
 
 def main() -> None:
     other = f"--env_python={harness.ROOT / '.venv-other'}"
-    results, findings = {}, []
-    for name, flags in RUNS.items():
-        pairs = [
-            (steps_per_second(flags), steps_per_second([*flags, other])) for _ in range(_PAIRS)
-        ]
-        results[name], plain = pairs, statistics.median(own for own, _ in pairs)
-        kept = sorted(apart / own for own, apart in pairs)
-        findings.append(
-            f"{name}: {plain:,} steps/s, and {statistics.median(kept):.0%} of that with "
-            f"--env_python ({kept[0]:.0%} to {kept[-1]:.0%})"
-        )
-    harness.keep("env_python", results, findings)
+    pairs = [(steps_per_second(), steps_per_second(other)) for _ in range(_PAIRS)]
+    kept = sorted(apart / plain for plain, apart in pairs)
+    finding = (
+        f"{statistics.median(kept):.0%} of the steps a second are kept with --env_python "
+        f"({kept[0]:.0%} to {kept[-1]:.0%})"
+    )
+    harness.keep("env_python", {"steps_per_second": pairs}, [finding])
 
 
 if __name__ == "__main__":

@@ -46,8 +46,9 @@ def fastest_threads(library: str, config: dict[str, Any]) -> int:
     return 1 if library in ("sbx", "rltools") else max({1, machine.cores()}, key=updates)
 
 
-def measure(case: str) -> dict[str, Any]:
-    (name, *settings), ours, peers = CASES[case]
+def measure(case: str, asked_peers: list[str]) -> dict[str, Any]:
+    (name, *settings), ours, case_peers = CASES[case]
+    peers = [who for who in case_peers if who in asked_peers]
     config = harness.preset(name, *settings).to_data()
     threads = {who: fastest_threads(who, config) for who in peers}
     rounds: dict[str, list] = {who: [] for who in (*ours, *peers)}
@@ -65,8 +66,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     doc = "The others keep their stored results."
     parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES, help=doc)
+    parser.add_argument("--peers", nargs="+", choices=peer.NAMES, default=list(peer.NAMES))
+    asked = parser.parse_args()
     results = {case: own for case, own in harness.kept("like_for_like").items() if case in CASES}
-    results |= {case: measure(case) for case in parser.parse_args().cases}
+    results |= {case: measure(case, asked.peers) for case in asked.cases}
     findings = []
     for case, rounds in results.items():
         medians = {

@@ -1,14 +1,16 @@
 """Records expert and mixed datasets, trains each offline algorithm, and scores its last policy."""
 
 import argparse
+import csv
 import json
 import subprocess
 from pathlib import Path
 from typing import Any
 
-from benchmarks import algorithms, harness
+from benchmarks import harness
 from common.process import runtime
 
+SEEDS = "3-5"  # The settings were chosen on others.
 EPISODES = 100  # In an expert dataset. A mixed one has half as many, and as many random steps.
 TASKS = {  # The expert's preset, the algorithms, and the settings that they share.
     "Pendulum-v1": ("pendulum_sac", "bc,awr,bcq,cql,crr,fisher_brc", []),
@@ -58,10 +60,10 @@ def main() -> None:
             settings = [
                 f"--set={each}" for each in (*SHARED, *own, f"dataset.uri={runs / env / data}")
             ]
-            grid = [f"--grid=algorithm.name={trained}", f"--seeds={algorithms.SEEDS}"]
+            grid = [f"--grid=algorithm.name={trained}", f"--seeds={SEEDS}"]
             chorus("sweep", f"--env={env}", f"--root_dir={out}", *grid, *settings)
             scores = results[env][data] = {}
-            for row in algorithms.read_csv(out / "results.csv"):
+            for row in csv.DictReader((out / "results.csv").read_text().splitlines()):
                 scores.setdefault(row["algorithm.name"], []).append(
                     round(harness.score_stored(Path(row["folder"]), "latest"), 1)
                 )

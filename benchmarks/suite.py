@@ -4,7 +4,7 @@ Usage: python -m benchmarks.suite [--recipes R ...] [--tasks T ...] [--seeds N .
 
 Each score is that of the last policy, on new episodes. It is kept in results/suite.json as soon as
 it is known. An unfinished run resumes from runs/suite, so the same command goes on after a kill.
-At the end, it draws docs/suite.png.
+At the end, it draws docs/reference/suite.png.
 """
 
 import argparse
@@ -75,7 +75,7 @@ def main() -> None:
             runs = harness.kept("suite").get("runs", {})  # Another command may have added some.
             runs[started[done]] = done.result() | {"jobs": asked.jobs}
             harness.keep("suite", {"runs": dict(sorted(runs.items()))}, findings(runs))
-    suite_picture.draw(runs, harness.ROOT / "docs" / "suite.png")
+    suite_picture.draw(runs, harness.ROOT / "docs" / "reference" / "suite.png")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Time to a solved policy: each preset against each peer, in turns on the same cores."""
 
+import argparse
 import dataclasses
 import statistics
 from typing import Any
@@ -23,14 +24,14 @@ class Rival:
         return f"{peer.NAMES[self.library]}, {settings} settings"
 
 
-RIVALS = (
-    Rival("sbx", like_preset=False, seeds=5),
-    Rival("sbx", like_preset=True, seeds=5),
-    Rival("sb3", like_preset=False, seeds=3, threads=(1, 2)),
-    Rival("sb3", like_preset=True, seeds=3),
-    Rival("rllib", like_preset=False, seeds=3, longest=60),
-    Rival("rllib", like_preset=True, seeds=3, threads=(1, 2), longest=60),
-)
+RIVALS = {
+    "sbx-own": Rival("sbx", like_preset=False, seeds=5),
+    "sbx": Rival("sbx", like_preset=True, seeds=5),
+    "sb3-own": Rival("sb3", like_preset=False, seeds=3, threads=(1, 2)),
+    "sb3": Rival("sb3", like_preset=True, seeds=3),
+    "rllib-own": Rival("rllib", like_preset=False, seeds=3, longest=60),
+    "rllib": Rival("rllib", like_preset=True, seeds=3, threads=(1, 2), longest=60),
+}
 
 
 def solve(rival: Rival, name: str, seed: int) -> dict[str, Any]:
@@ -53,12 +54,17 @@ def summarise(runs: list[dict[str, Any]]) -> str:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peers", nargs="+", choices=RIVALS, default=RIVALS)
+    parser.add_argument("--seeds", type=int, choices=range(1, len(SEEDS) + 1), default=len(SEEDS))
+    asked = parser.parse_args()
+    rivals = [RIVALS[name] for name in asked.peers]
     results, findings = {}, []
     for name in harness.PRESETS:
-        runs: dict[str, list] = {str(who): [] for who in ("Chorus", *RIVALS)}
-        for index, seed in enumerate(SEEDS):
+        runs: dict[str, list] = {str(who): [] for who in ("Chorus", *rivals)}
+        for index, seed in enumerate(SEEDS[: asked.seeds]):
             runs["Chorus"].append(harness.solve(name, seed))
-            for rival in RIVALS:
+            for rival in rivals:
                 if index < rival.seeds:
                     runs[str(rival)].append(solve(rival, name, seed))
             print(name, {who: each[index:] for who, each in runs.items()}, flush=True)

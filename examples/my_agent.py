@@ -1,4 +1,4 @@
-"""The agent of TF-Agents' stock distributed SAC job, as an algorithm. See docs/extending.md.
+"""The agent of TF-Agents' stock distributed SAC job, as an algorithm.
 
 chorus train --imports=my_agent.py --env=Pendulum-v1 --algorithm=stock_sac --root_dir=run
 """

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+import chorus
 from common import config, settings
 from common.algorithms import built_in, get
 from common.assembly import command_line
@@ -15,17 +16,20 @@ from tests.support import doc_pages, other_packages
 from tests.support.processes import ROOT, sets, summary
 
 DOCS = ROOT / "docs"
-# What each page takes for granted. Its other examples run in their order.
-BEFORE = {
-    "offline.md": "chorus collect --env=Pendulum-v1 --policy=random --episodes=5 "
-    "--output=data/logs",
+# Added to each command on a page but the tutorial, by its subcommand. The last of a flag wins.
+BRIEF = sets("stop.seconds=1", "eval.episodes=1")
+SHORTER = {
+    "train": [*BRIEF, *sets("eval.max_episode_steps=50")],
+    "sweep": [*BRIEF, "--seeds=1"],
+    "search": ["--trials=1", "--seeds=1", *sets("stop.env_steps=1500", "eval.episodes=1")],
+    "check": ["--seconds=0.1"],
+    "eval": ["--episodes=2"],
 }
 # They need a cluster, other machines, a live run, a user's own files, or an edit to the source.
 ONLY_PARSED = ("chorus-", "chorus k8s", "chorus status", "highway", "episodes import", "soft_q")
 # Files, a method, the example algorithm's setting, and Kubernetes resources.
 NO_SETTINGS = {"metrics.jsonl", "metrics.dropped", "learner.lease", "env.step"}
-NO_SETTINGS |= {"algorithm.temperature", "actor.memory", "learner.gpus", "learner.storage"}
-NO_SETTINGS |= {"learner.tpus", "learner.cpu"}
+NO_SETTINGS |= {"algorithm.temperature", "learner.gpus", "learner.storage", "learner.tpus"}
 MAINS = {
     "chorus-actor": "actor",
     "chorus-learner": "learner",
@@ -53,7 +57,7 @@ class Reader:
         (folder / "examples").symlink_to(ROOT / "examples")
 
     def follow(self, page):
-        blocks = [("sh", BEFORE.get(page.name, "")), *doc_pages.blocks(page), ("end", "")]
+        blocks = [*doc_pages.blocks(page), ("end", "")]
         for language, text in sorted(blocks, key=lambda block: block[0] != "toml"):
             if language != "python":
                 self._run_script()
@@ -71,16 +75,15 @@ class Reader:
     def _run_commands(self, text):
         for words in doc_pages.commands(text):
             if can_run(words):
-                short = self._shortened and words[1] in ("train", "sweep")
-                own = sets("stop.seconds=3", "eval.episodes=1") if short else []
-                own = ["--trials=2", "--seeds=1"] if "--search" in " ".join(words) else own
-                self._output = self._start(*words, *own).ends_with(0).output
+                kind = "search" if "--search" in words else words[1]
+                shorter = SHORTER.get(kind, []) if self._shortened else []
+                self._output = self._start(*words, *shorter).ends_with(0).output
 
     def _run_script(self):
         if script := self._script:
             apart = "onnxruntime" in script and "tensorflow" not in script
-            python = other_packages.python() if apart else sys.executable
-            command = self._start(python, "-c", script, env={"ORT_DISABLE_TELEMETRY": "1"})
+            python = [other_packages.python(), "-c"] if apart else ["python"]
+            command = self._start(*python, script, env={"ORT_DISABLE_TELEMETRY": "1"})
             self._script, self._output = "", command.ends_with(0).output
 
     def _compare(self, shown):
@@ -134,6 +137,11 @@ def test_each_setting_that_a_page_names_exists(page):
     assert set(named) - known <= NO_SETTINGS
 
 
+@pytest.mark.parametrize("page", doc_pages.PAGES, ids=lambda page: page.name)
+def test_each_python_name_that_a_page_uses_is_public(page):
+    assert set(re.findall(r"(?<![\w\"/.])chorus\.(\w+)", page.read_text())) <= set(chorus.__all__)
+
+
 @pytest.mark.learning
 def test_the_trackers_examples_log_each_evaluation(start, tmp_path):
     python = ROOT / ".venv-trackers" / "bin" / "python"
@@ -150,7 +158,8 @@ def test_the_trackers_examples_log_each_evaluation(start, tmp_path):
     assert b"best_eval_return" in log.read_bytes()
 
 
-KINDS = [("goal", "Rover"), ("memory", "Echo"), ("mixed", "Climate"), ("agents", "Chores")]
+KINDS = [("my", "MyEnv"), ("goal", "Rover"), ("memory", "Echo"), ("mixed", "Climate")]
+KINDS += [("agents", "Chores")]
 
 
 def example(file, env):

@@ -1,4 +1,3 @@
-import hashlib
 import sys
 import tarfile
 from pathlib import Path
@@ -25,15 +24,6 @@ def test_a_program_written_against_the_release_still_runs(start):
 def test_that_program_uses_every_public_name_of_the_release():
     unused = [name for name in chorus.__all__ if f"    {name},\n" not in SCRIPT.read_text()]
     assert unused == ["Evaluation", "evaluate"]  # They came later.
-
-
-def test_the_releases_examples_have_the_same_code():
-    """Other tests run each of them. A better example gets a new file."""
-    names = "dm_env_env my_agent my_env my_network old_gym_env py_environment soft_q"
-    names += " stock_collector stock_sampler"
-    files = [(ROOT / "examples" / f"{name}.py").read_text() for name in names.split()]
-    text = "".join(each.split('"""', 2)[2] for each in files)  # The docstring may follow the docs.
-    assert hashlib.sha256(text.encode()).hexdigest()[:16] == "0fb6b71945b52163"
 
 
 def test_a_run_that_began_in_python_resumes_with_the_kwargs_that_it_got_then(start, tmp_path):

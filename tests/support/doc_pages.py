@@ -5,12 +5,18 @@ import shlex
 
 from tests.support.processes import ROOT
 
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 
 
 def blocks(page):
     """Each fenced block's language and text."""
     return re.findall(r"(?ms)^ *```(\w*)\n(.*?)^ *```", page.read_text())
+
+
+def links(page):
+    """The file and the anchor that each link within the project leads to."""
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        yield (page.parent / name).resolve() if name else page, anchor
 
 
 def commands(text):

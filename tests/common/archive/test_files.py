@@ -29,10 +29,8 @@ def test_the_manuals_tf_data_pipeline_reads_the_shards(tmp_path, monkeypatch):
     archives.write(tmp_path / "data" / "expert", NESTED, episodes)
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec(
-        re.search("```python\n(.*?)```", (ROOT / "docs" / "archives.md").read_text(), re.S)[1],
-        names,
-    )
+    page = (ROOT / "docs" / "reference" / "files.md").read_text()
+    exec(re.search("```python\n(.*?)```", page, re.S)[1], names)
     for read, written in zip(names["episodes"].as_numpy_iterator(), episodes, strict=True):
         assert {k: v.tobytes() for k, v in read.items()} == {
             k: v.tobytes() for k, v in written.steps.items()
