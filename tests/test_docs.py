@@ -45,8 +45,8 @@ def test_a_page_shows_each_example():
 
 
 def test_each_page_that_the_source_names_exists():
-    folders = "actor benchmarks chorus common examples launch learner replay_server".split()
-    files = [file for folder in folders for file in (ROOT / folder).rglob("*.py")]
+    packages = [each.parent for each in ROOT.glob("*/__init__.py")]
+    files = [file for package in packages for file in package.rglob("*.py")]
     named = {name for file in files for name in re.findall(r"docs/[\w/]+\.md", file.read_text())}
     assert named and [name for name in named if not (ROOT / name).exists()] == []
 
