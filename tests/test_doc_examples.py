@@ -19,6 +19,7 @@ DOCS = ROOT / "docs"
 # Added to each command on a page but the tutorial, by its subcommand. The last of a flag wins.
 BRIEF = sets("stop.seconds=1", "eval.episodes=1")
 SHORTER = {
+    # An untrained policy may never serve a ball in Breakout.
     "train": [*BRIEF, *sets("eval.max_episode_steps=50")],
     "sweep": [*BRIEF, "--seeds=1"],
     "search": ["--trials=1", "--seeds=1", *sets("stop.env_steps=1500", "eval.episodes=1")],

@@ -15,7 +15,8 @@ def blocks(page):
 
 def links(page):
     """The file and the anchor that each link within the project leads to."""
-    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+    prose = re.sub(r"(?s)```.*?```", "", page.read_text())
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         yield (page.parent / name).resolve() if name else page, anchor
 
 
