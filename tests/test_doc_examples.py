@@ -60,7 +60,8 @@ class Reader:
     def follow(self, page):
         blocks = [*doc_pages.blocks(page), ("end", "")]
         for language, text in sorted(blocks, key=lambda block: block[0] != "toml"):
-            if language != "python":
+            # Python that imports nothing goes on from the block before it.
+            if language != "python" or text.startswith(("import ", "from ")):
                 self._run_script()
             if name := re.match(r"# (\w+\.py)\n", text):
                 (self._folder / name[1]).write_text(text)
