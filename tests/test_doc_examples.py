@@ -84,8 +84,8 @@ class Reader:
     def _run_script(self):
         if script := self._script:
             apart = "onnxruntime" in script and "tensorflow" not in script
-            python = [other_packages.python(), "-c"] if apart else ["python"]
-            command = self._start(*python, script, env={"ORT_DISABLE_TELEMETRY": "1"})
+            python = other_packages.python() if apart else sys.executable
+            command = self._start(python, "-c", script, env={"ORT_DISABLE_TELEMETRY": "1"})
             self._script, self._output = "", command.ends_with(0).output
 
     def _compare(self, shown):
