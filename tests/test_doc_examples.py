@@ -16,7 +16,7 @@ from tests.support import doc_pages, other_packages
 from tests.support.processes import ROOT, sets, summary
 
 DOCS = ROOT / "docs"
-# Added to each command on a page but the tutorial, by its subcommand. The last of a flag wins.
+# Added to each command by its subcommand, unless the page shows output. The last of a flag wins.
 BRIEF = sets("stop.seconds=1", "eval.episodes=1")
 SHORTER = {
     # An untrained policy may never serve a ball in Breakout.
@@ -110,7 +110,7 @@ def test_the_tutorial_prints_what_it_shows(start, tmp_path):
     ids=lambda p: p.name,
 )
 def test_each_pages_examples_run(start, tmp_path, page):
-    Reader(start, tmp_path, shortened=True).follow(page)
+    Reader(start, tmp_path, shortened="```text" not in page.read_text()).follow(page)
 
 
 @pytest.mark.parametrize(
