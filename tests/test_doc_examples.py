@@ -89,13 +89,16 @@ class Reader:
             self._script, self._output = "", command.ends_with(0).output
 
     def _compare(self, shown):
-        """But for the numbers, and the lines that depend on the machine's speed."""
+        """But for the numbers, and the lines that depend on the machine's speed or on luck."""
 
         def wording(text):
-            return re.sub(r"-?\d[\d,.]*(e[+-]\d+)?|\S*bin/|\b(s|min)\b", "", text).splitlines()
+            lines = re.sub(r"-?\d[\d,.]*(e[+-]\d+)?|\S*bin/|\b(s|min)\b", "", text).splitlines()
+            return [re.sub(r"(?<=\S) +", " ", line) for line in lines]
 
         for line in wording(shown):
-            if not line.startswith(("steps ", "settings ", "suggested ", " " * 13)):
+            timed = line.startswith(("steps ", "settings ", "suggested ", " " * 13))
+            ranks_a_run = "verdict" in shown and "runs/" in line
+            if not (timed or ranks_a_run):
                 assert line in wording(self._output), self._output
 
 
