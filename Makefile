@@ -64,21 +64,17 @@ compare: .venv/everything $(PEERS:%=.venv-peers/%/ready)
 	$(BIN)/python -m benchmarks.overheads
 
 benchmark: compare .venv-other/ready .venv-tasks/ready
-	$(BIN)/python -m benchmarks.reliability
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.recovery
 	$(BIN)/python -m benchmarks.chaos
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.sampling
 	$(BIN)/python -m benchmarks.presets
-	$(BIN)/python -m benchmarks.algorithms
-	$(BIN)/python -m benchmarks.bsuite_scores
 	$(BIN)/python -m benchmarks.offline
 	$(BIN)/python -m benchmarks.archives
 	$(BIN)/python -m benchmarks.atari_memory
 	$(BIN)/python -m benchmarks.pixels
 	$(BIN)/python -m benchmarks.suite
-	$(BIN)/python -m benchmarks.search
 	$(BIN)/python -m benchmarks.env_python
 
 tools:
@@ -95,8 +91,8 @@ image:
 	.ci/check_image $(ENGINE) $(ACCELERATOR) $(BUILD_FLAGS)
 
 docs: .venv/core
-	$(BIN)/python docs/update_config_page.py
-	$(BIN)/python docs/update_api_page.py
+	$(BIN)/python docs/reference/update_config_page.py
+	$(BIN)/python docs/reference/update_api_page.py
 
 manifests: .venv/core
 	$(BIN)/python -m launch.kubernetes.ready

@@ -9,7 +9,7 @@ import pytest
 
 import chorus
 from common import config, settings
-from common.algorithms import built_in, get
+from common.algorithms import catalogue
 from common.assembly import command_line
 from common.process import children
 from tests.support import doc_pages, other_packages
@@ -136,7 +136,7 @@ def test_each_command_has_only_flags_that_exist(monkeypatch, page):
 
 @pytest.mark.parametrize("page", doc_pages.PAGES, ids=lambda page: page.name)
 def test_each_setting_that_a_page_names_exists(page):
-    kinds = [*config.SECTIONS.items(), *(("algorithm", get(name).settings) for name in built_in())]
+    kinds = [*config.SECTIONS.items(), *(("algorithm", a.settings) for a in catalogue.built_in())]
     known = {f"{section}.{key}" for section, kind in kinds for key in settings.fields(kind)}
     named = re.findall(rf"(?:`|--set |\")((?:{'|'.join(config.SECTIONS)})\.\w+)", page.read_text())
     assert set(named) - known <= NO_SETTINGS

@@ -127,8 +127,8 @@ def _decode(
             return None if tag == NONE else (tuple if tag == TUPLE else dict)(plain(payload, key))
         except (TypeError, ValueError, OverflowError):
             raise UsageError(
-                f"The {tag} value in {key[:100]} cannot be read. docs/environments.md shows its "
-                "form."
+                f"The {tag} value in {key[:100]} cannot be read. docs/guides/environments.md "
+                "shows its form."
             ) from None
 
     return plain(value, name)

@@ -11,7 +11,8 @@ import chorus
 PAGE = Path(__file__).with_name("api.md")
 MARK = "<!-- Generated below this line: edit the docstrings, then run `make docs`. -->\n"
 _HEADINGS = {"Args": "Argument", "Attributes": "Attribute"}
-_FIRST = ("train", "Result", "evaluate", "Evaluation", "load_policy", "Policy")
+_FIRST = ("train", "Result", "evaluate", "Evaluation", "collect", "Collection")
+_FIRST += ("compare", "Comparison", "load_policy", "Policy")
 
 
 def _signature(name: str, function: Any) -> list[str]:

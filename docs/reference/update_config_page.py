@@ -2,21 +2,29 @@
 
 import json
 import typing
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from common import algorithms, config, settings
-from common.algorithms import _offline, _q_learning, ddpg
+from common import config, settings
+from common.algorithms import catalogue
+from common.algorithms.declaration import Algorithm, AlgorithmSettings, RolloutSettings
+from common.algorithms.shared.deterministic_settings import DeterministicSettings
+from common.algorithms.shared.offline_settings import CriticSettings, ValueSettings
+from common.algorithms.shared.q_settings import QSettings
+from common.algorithms.shared.sac_settings import SacSettings
 from common.environments.atari_protocol import Protocol
 
 PAGE = Path(__file__).with_name("config.md")
 PIXELS_PAGE = PAGE.parents[1] / "guides" / "pixels.md"
 END = "<!-- End of what is generated. -->\n"
 MARK = "<!-- Generated below this line: edit the settings, then run `make docs`. -->\n"
-_SHARED = {
-    _q_learning.QSettings: "Q-learners",
-    algorithms.RolloutSettings: "on-policy learners",
-    _offline.CriticSettings: "offline learners with a critic",
-    ddpg.Settings: "`ddpg`",
+_FAMILIES: dict[type, str] = {
+    QSettings: "Q-learners",
+    SacSettings: "soft actor-critics",
+    DeterministicSettings: "deterministic actor-critics",
+    RolloutSettings: "on-policy learners",
+    ValueSettings: "offline learners of values",
+    CriticSettings: "offline learners with a critic",
 }
 
 
@@ -28,42 +36,37 @@ def _table(prefix: str, kind: type, skip: typing.Container[str] = ()) -> list[st
             continue
         doc = field.metadata["doc"]
         if typing.get_origin(hints[name]) is typing.Literal:
-            doc += f" One of {', '.join(f'`{each}`' for each in typing.get_args(hints[name]))}."
+            doc += f" One of {_listed(typing.get_args(hints[name]))}."
         doc += " *Fixed.*" if field.metadata["fixed"] else ""
         lines.append(f"| `{prefix}.{name}` | `{json.dumps(defaults[name])}` | {doc} |")
-    return lines if len(lines) > 2 else ["It has no settings of its own."]
+    return lines if len(lines) > 2 else []
 
 
-def _algorithm(name: str) -> list[str]:
-    algorithm = algorithms.get(name)
-    changed = [
-        f"`{section}.{key} = {json.dumps(value)}`"
-        for section, values in algorithm.defaults.items()
-        for key, value in values.items()
-    ]
-    parent = algorithm.settings.__mro__[1]
-    heading = _SHARED.get(parent)
-    own = _table(
-        "algorithm", algorithm.settings, settings.fields(parent if heading else algorithms.Settings)
-    )
-    if heading:
-        own = [f"It has the settings of {heading}, and:", "", *own]
-    others = f"Its other defaults: {', '.join(changed)}."
-    if "recipe" in settings.fields(algorithm.settings):
-        others += " The normalized recipe [replaces several](#defaults)."
-    if name == "dqn":
-        others += " So does [the quantile recipe](algorithms.md#the-quantile-recipe)."
-    return ["", f"#### {name}", "", *own, "", others]
+def _listed(words: Iterable[str]) -> str:
+    return ", ".join(f"`{each}`" for each in words)
 
 
-def _families() -> list[str]:
-    general = settings.fields(algorithms.Settings)
-    tables = {
-        heading: _table("algorithm", kind, general)
-        for kind, heading in _SHARED.items()
-        if not heading.startswith("`")
+def _beside(parent: type, kind: type, title: str, others: Mapping[str, object]) -> list[str]:
+    """What `kind` adds to the settings of `parent`, takes away, and gives another default."""
+    inherited, values = settings.to_data(parent()), settings.to_data(kind())
+    changed = {
+        f"algorithm.{name}": values[name]
+        for name, value in inherited.items()
+        if values.get(name, value) != value
     }
-    return [line for name, table in tables.items() for line in ["", f"#### All {name}", "", *table]]
+    text = f"It has the settings of {_FAMILIES[parent]}" if parent in _FAMILIES else ""
+    text = text or "It has the general settings"
+    if lacking := [name for name in inherited if name not in values]:
+        text += f", without {_listed(lacking)}"
+    if defaults := [f"{key} = {json.dumps(value)}" for key, value in (changed | others).items()]:
+        text += f". It changes these defaults: {_listed(defaults)}"
+    table = _table("algorithm", kind, inherited)
+    return ["", f"#### {title}", "", f"{text}.", *[""] * bool(table), *table]
+
+
+def _algorithm(algorithm: Algorithm) -> list[str]:
+    parent = next((k for k in algorithm.settings.__mro__ if k in _FAMILIES), AlgorithmSettings)
+    return _beside(parent, algorithm.settings, algorithm.title, algorithm.defaults)
 
 
 def render() -> str:
@@ -71,8 +74,9 @@ def render() -> str:
     for section, kind in config.SECTIONS.items():
         lines += ["", f"### {section}", "", *_table(section, kind)]
         if section == "algorithm":
-            lines += _families()
-            lines += [line for name in algorithms.built_in() for line in _algorithm(name)]
+            for family, name in _FAMILIES.items():
+                lines += _beside(family.__mro__[1], family, f"Each of the {name}", {})
+            lines += [line for each in catalogue.built_in() for line in _algorithm(each)]
     return PAGE.read_text().partition(MARK)[0] + MARK + "\n".join(lines) + "\n"
 
 

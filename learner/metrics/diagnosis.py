@@ -58,7 +58,7 @@ class Diagnosis:
             kind, text = problem
             if kind not in self._said:
                 self._said.add(kind)
-                _log.warning("%s docs/not_learning.md says what to try.", text)
+                _log.warning("%s docs/guides/training.md says what to try.", text)
 
     def _take_in(self, row: Row) -> None:
         if (exploring := row.get("episode_return")) is not None:

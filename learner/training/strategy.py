@@ -153,7 +153,7 @@ def _tpu(name: str) -> Devices:
     if not tf.config.list_physical_devices("TPU"):
         raise Unavailable(
             "--tpu: TensorFlow finds no TPU here. It needs a TPU VM whose chips no other process "
-            "holds, and the TPU build of TensorFlow (see docs/accelerators.md). "
+            "holds, and the TPU build of TensorFlow (see docs/guides/accelerators.md). "
             "To train on the CPU, leave the flag out."
         )
     try:

@@ -69,7 +69,7 @@ spec:
         prometheus.io/port: "9090"
         cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
         karpenter.sh/do-not-disrupt: "true"
-        chorus/config-digest: cb51523fa45b59f5
+        chorus/config-digest: "0ee10a9ce00c4c0e"
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false

@@ -27,7 +27,7 @@ def warnings(caplog):
 def test_equal_returns_are_reported_once_after_a_quarter_of_the_budget(warnings):
     (said,) = warnings(-200, -200, 0)
     assert said.startswith("No reward met yet: for 10,000 steps, every episode has returned -200,")
-    assert "docs/not_learning.md" in said
+    assert "docs/guides/training.md" in said
 
 
 def test_a_run_that_had_learnt_before_a_resume_is_not_warned(warnings):
