@@ -87,8 +87,8 @@ def export(name: str, *settings: str) -> dict[str, Any]:
     from learner.training.trainer import Trainer
 
     def trainer_with(*more: str) -> Any:
-        data = layers.gather(name or None, assignments=[*settings, *more])
-        chosen = resolving.resolve(data, {}, 60)
+        given = layers.read(name or None, assignments=[*settings, *more])
+        chosen = resolving.resolve(given, {}, 60)
         return chosen, Trainer(chosen)
 
     chosen, on_cpu = trainer_with()

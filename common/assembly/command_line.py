@@ -174,7 +174,7 @@ def address(text: str) -> str:
     return match[0]
 
 
-def given(parsed: flags.FlagValues, *more: str) -> layers.Given:
+def given(parsed: flags.FlagValues, *more: str) -> layers.Layers:
     """The settings that the flags of `add_experiment` give, and `more` assignments."""
     f = parsed
     own = RunFolder(Path(f.config or "").expanduser().parent)
@@ -208,7 +208,7 @@ def init_source(parsed: flags.FlagValues) -> RunFolder | None:
     return run_folder(parsed.init_from, "init_from") if parsed.init_from else None
 
 
-def resolve(settings: layers.Given, parsed: flags.FlagValues, folder: RunFolder) -> Experiment:
+def resolve(settings: layers.Layers, parsed: flags.FlagValues, folder: RunFolder) -> Experiment:
     """The experiment that the settings and the `--imports` make, if it may run in `folder`."""
     digests, deadline = load_code(parsed), parsed.deadline_seconds
     if (stored := folder.stored_experiment()) is not None:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,39 +25,48 @@ def preset_path(name: str) -> Path:
 
 
 @dataclasses.dataclass(frozen=True)
-class Given:
+class Layers:
     """The settings that a command gives, unchecked. A preset is Chorus's, and may change."""
 
     preset: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    own: Sequence[Mapping[str, Any]] = ()  # The user's layers.
+    user: Sequence[Mapping[str, Any]] = ()  # The file and each flag, in order.
 
     @property
     def data(self) -> dict[str, Any]:
-        return combine(self.preset, *self.own)
+        return combine(self.preset, *self.user)
 
     @property
-    def own_data(self) -> dict[str, Any]:
-        return _merged(_for_last_run([self.preset, *self.own])[1:])
+    def user_data(self) -> dict[str, Any]:
+        return _merged(_for_last_run([self.preset, *self.user])[1:])
 
     @property
     def preset_data(self) -> Mapping[str, Any]:
-        return _for_last_run([self.preset, *self.own])[0]
+        return _for_last_run([self.preset, *self.user])[0]
 
-    def with_defaults(self, layer: Mapping[str, Any]) -> "Given":
+    def with_defaults(self, layer: Mapping[str, Any]) -> "Layers":
         """As a preset would give them, so that they change no stored run."""
-        return Given(toml_text.merge(self.preset, layer), self.own)
+        return Layers(toml_text.merge(self.preset, layer), self.user)
 
-    def accelerated(self) -> "Given":
+    def accelerated(self) -> "Layers":
         """A preset has its sizes already."""
         return self if self.preset else self.with_defaults({"learner": {"accelerated": True}})
 
-    def accepting(self, stored: Mapping[str, Any]) -> "Given":
+    def accepting(self, stored: Mapping[str, Any]) -> "Layers":
         """For a run that has begun: a near miss that its `stored` config holds is no error."""
-        return Given(self.preset, [near_misses.accepted(layer, stored) for layer in self.own])
+        return Layers(self.preset, [near_misses.accepted(layer, stored) for layer in self.user])
 
-    def with_repeats_as_defaults(self, defaults: Mapping[str, Any]) -> "Given":
+    def idle_keys(self) -> set[str]:
+        """Those of the user's settings that would have no effect."""
+        unused = reading.without_effect(settings.flattened(self.data))
+        return unused & settings.flattened(self.user_data).keys()
+
+    def without(self, keys: Collection[str]) -> "Layers":
+        kept = {k: v for k, v in settings.flattened(self.user_data).items() if k not in keys}
+        return Layers(self.preset, [settings.nested(kept)]) if keys else self
+
+    def with_repeats_as_defaults(self, defaults: Mapping[str, Any]) -> "Layers":
         """Where the user's settings only repeat these `defaults`, they count as defaults too."""
-        return Given(self.preset, [_beyond(self.own_data, defaults)]).with_defaults(defaults)
+        return Layers(self.preset, [_beyond(self.user_data, defaults)]).with_defaults(defaults)
 
 
 def _beyond(given: Mapping[str, Any], usual: Mapping[str, Any]) -> dict[str, Any]:
@@ -75,7 +84,7 @@ def read(
     algorithm: str | None = None,
     seed: str | None = None,
     assignments: Sequence[str] = (),
-) -> Given:
+) -> Layers:
     """Each argument overrides those before it. `config_file` is a path, or what one held."""
     if preset is None and config_file is None and env is None and not assignments:
         raise UsageError(
@@ -95,7 +104,7 @@ def read(
         layers.append({"seed": seed})
     layers += map(toml_text.parse_assignment, assignments)
     layers = list(map(near_misses.with_split_keys_marked, layers))
-    return Given(_without_other_games_goal([ready, *layers]) if ready else {}, layers)
+    return Layers(_without_other_games_goal([ready, *layers]) if ready else {}, layers)
 
 
 def gather(*arguments: Any, **named: Any) -> dict[str, Any]:

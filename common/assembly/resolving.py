@@ -10,7 +10,7 @@ import msgspec
 
 from common.algorithms.declaration import RolloutSettings, Task
 from common.assembly import advice, datasets
-from common.assembly.layers import Given
+from common.assembly.layers import Layers
 from common.base import registry, uris
 from common.base.errors import UsageError
 from common.config import Config, reading
@@ -28,21 +28,27 @@ SLOW_STEP_SECONDS = 0.002  # From here on, a step costs more than a round trip t
 
 
 def resolve(
-    given: Given, digests: Mapping[str, str], deadline_seconds: float, earlier: Spaces | None = None
+    stated: Layers,
+    digests: Mapping[str, str],
+    deadline_seconds: float,
+    earlier: Spaces | None = None,
 ) -> Experiment:
     """Checks the settings, inspects the environment once, and fills in what depends on it.
 
     `earlier` are the spaces of a run whose weights this one takes.
     """
-    return explained(given, digests, deadline_seconds, earlier)[0]
+    return explained(stated, digests, deadline_seconds, earlier)[0]
 
 
 def explained(
-    given: Given, digests: Mapping[str, str], deadline_seconds: float, earlier: Spaces | None = None
+    stated: Layers,
+    digests: Mapping[str, str],
+    deadline_seconds: float,
+    earlier: Spaces | None = None,
 ) -> tuple[Experiment, Mapping[str, str]]:
     """With the source of each setting."""
-    inspection = inspect(given.data, deadline_seconds, earlier)
-    resolution = fit(given, inspection)
+    inspection = inspect(stated.data, deadline_seconds, earlier)
+    resolution = fit(stated, inspection)
     if resolution.remark:
         _log.info("%s", resolution.remark)
     return finish(resolution.config, inspection, digests, deadline_seconds), resolution.sources
@@ -102,8 +108,8 @@ def _with_earlier(inspection: Inspection, earlier: Spaces, *, resumes: bool) -> 
     return dataclasses.replace(inspection, spaces=kept)
 
 
-def fit(given: Given, inspection: Inspection) -> Resolution:
-    return resolver.resolve(task_of(inspection), given.preset_data, given.own_data)
+def fit(stated: Layers, inspection: Inspection) -> Resolution:
+    return resolver.resolve(task_of(inspection), stated.preset_data, stated.user_data)
 
 
 def task_of(inspection: Inspection) -> Task:

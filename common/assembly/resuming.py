@@ -8,7 +8,7 @@ from typing import Any
 from common import config as configs
 from common import settings
 from common.assembly import layers, resolving
-from common.assembly.layers import Given
+from common.assembly.layers import Layers
 from common.base.errors import UsageError
 from common.config import Config, migrations, reading, rules, toml_text
 from common.config.experiment import Experiment
@@ -22,7 +22,7 @@ _MOST_LISTED = 8
 
 
 def resolve(
-    given: Given,
+    stated: Layers,
     stored: Experiment,
     digests: Mapping[str, str],
     deadline_seconds: float,
@@ -32,48 +32,45 @@ def resolve(
 
     `ended_by` is the stop condition at which the run last ended.
     """
-    given = given.accepting(stored.config.to_data())
-    if not _is_same_task(given, stored.config):
-        return resolving.resolve(given, digests, deadline_seconds)
-    given = _without_unused(given, stored.config)
-    data = over_stored(given, stored.config, ended_by)
+    stated = stated.accepting(stored.config.to_data())
+    if not _is_same_task(stated, stored.config):
+        return resolving.resolve(stated, digests, deadline_seconds)
+    stated = _without_unused(stated, stored.config)
+    data = over_stored(stated, stored.config, ended_by)
     inspection = resolving.inspect(data, deadline_seconds, stored.spaces, resumes=True)
     if stored.config.replay.hindsight_goals and inspection.complete and not inspection.has_goals:
         data = toml_text.merge(data, {"replay": {"hindsight_goals": 0}})  # Its warnings say why.
     try:
-        config = resolving.fit(Given(own=[data]), inspection).config
+        config = resolving.fit(Layers(user=[data]), inspection).config
     except UsageError:
         # If only the stored pack size is in the way, the caller's refusal gives better advice.
         picked = {"replay": {"sequences_per_item": 0}}
-        config = resolving.fit(Given(own=[data, picked, given.own_data]), inspection).config
-    _say_what_is_kept(config, given, inspection)
+        config = resolving.fit(Layers(user=[data, picked, stated.user_data]), inspection).config
+    _say_what_is_kept(config, stated, inspection)
     return resolving.finish(config, inspection, digests, deadline_seconds)
 
 
-def _without_unused(given: Given, stored: Config) -> Given:
+def _without_unused(stated: Layers, stored: Config) -> Layers:
     """A run resumes by the command that began it, though a new run may be refused part of that."""
-    asked = settings.flattened(given.own_data)
-    unused = migrations.unused_in({**settings.flattened(stored.to_data()), **asked})
-    if not (ignored := sorted(unused & asked.keys())):
-        return given
-    _log.warning("%s cannot affect this run. Leave that out.", " and ".join(ignored))
-    return Given(
-        given.preset, [settings.nested({k: v for k, v in asked.items() if k not in unused})]
-    )
+    asked = settings.flattened(stated.user_data)
+    unused = reading.without_effect({**settings.flattened(stored.to_data()), **asked})
+    if ignored := sorted(unused & asked.keys()):
+        _log.warning("%s cannot affect this run. Leave that out.", " and ".join(ignored))
+    return stated.without(ignored)
 
 
-def over_stored(given: Given, stored: Config, ended_by: str = "") -> dict[str, Any]:
+def over_stored(stated: Layers, stored: Config, ended_by: str = "") -> dict[str, Any]:
     """The user's settings over the stored ones. The preset has had its say."""
-    given = given.accepting(stored.to_data())
-    base, own = rules.unresolved(stored), given.own_data
+    stated = stated.accepting(stored.to_data())
+    base, by_user = rules.unresolved(stored), stated.user_data
     for section, key in configs.KWARGS:
         # A table that the user alone gives is whole: a key that it lacks was taken out.
-        from_preset = key in reading.section_data(given.preset, section)
-        if key in reading.section_data(own, section) and not from_preset:
+        from_preset = key in reading.section_data(stated.preset, section)
+        if key in reading.section_data(by_user, section) and not from_preset:
             base[section][key] = {}
-    if reading.section_data(own, "stop"):
-        base["stop"] = _stops_kept(given, stored, ended_by)
-    data = layers.combine(base, *given.own)
+    if reading.section_data(by_user, "stop"):
+        base["stop"] = _stops_kept(stated, stored, ended_by)
+    data = layers.combine(base, *stated.user)
     for section, key in configs.KWARGS:
         if isinstance(table := data[section][key], dict):
             data[section][key] = table | migrations.kwargs_as_stored(
@@ -82,28 +79,30 @@ def over_stored(given: Given, stored: Config, ended_by: str = "") -> dict[str, A
     return data
 
 
-def seeded(given: Given, source: Config) -> Given:
+def seeded(stated: Layers, source: Config) -> Layers:
     """The settings of a new run that takes `source`'s weights, and so the shape of its networks."""
-    name = reading.section_data(given.data, "algorithm").get("name") or source.algorithm.name
+    name = reading.section_data(stated.data, "algorithm").get("name") or source.algorithm.name
     if str(name).casefold() != source.algorithm.name:
-        return given
+        return stated
     fields, values = settings.fields(source.algorithm), settings.to_data(source.algorithm)
     shape = {
         key: values[key]
         for key, field in fields.items()
         if field.metadata["fixed"] and field.metadata["in_weights"]
     }
-    return Given(given.preset, [{"algorithm": shape}, *given.own])
+    return Layers(stated.preset, [{"algorithm": shape}, *stated.user])
 
 
-def _stops_kept(given: Given, stored: Config, ended_by: str) -> dict[str, Any]:
+def _stops_kept(stated: Layers, stored: Config, ended_by: str) -> dict[str, Any]:
     """The user's stop keys replace the stored ones, except those that were not the user's.
 
     Those keep their stored values, but a limit that the run has reached is no use any more.
     """
-    preset, own = (reading.section_data(each, "stop") for each in (given.preset, given.own_data))
+    preset, by_user = (
+        reading.section_data(each, "stop") for each in (stated.preset, stated.user_data)
+    )
     keys = set(preset)
-    if stored.dataset.offline and "seconds" not in own:
+    if stored.dataset.offline and "seconds" not in by_user:
         keys.add("train_steps")
     return {
         key: value if key in keys and f"stop.{key}" != ended_by else preset.get(key, settings.NONE)
@@ -111,9 +110,9 @@ def _stops_kept(given: Given, stored: Config, ended_by: str) -> dict[str, Any]:
     }
 
 
-def _is_same_task(given: Given, stored: Config) -> bool:
+def _is_same_task(stated: Layers, stored: Config) -> bool:
     """Whether the environment and the algorithm that the command names, if any, are the run's."""
-    data = given.data
+    data = stated.data
     name = reading.section_data(data, "algorithm").get("name") or stored.algorithm.name
     env_id = reading.section_data(data, "env").get("id", stored.env.id)
     if str(name).strip().casefold() != stored.algorithm.name:
@@ -126,11 +125,11 @@ def _is_same_task(given: Given, stored: Config) -> bool:
     return exact == stored.env.id
 
 
-def _say_what_is_kept(config: Config, given: Given, inspection: Inspection) -> None:
+def _say_what_is_kept(config: Config, stated: Layers, inspection: Inspection) -> None:
     """The user may have meant a preset's value, or the default of a setting that they took out."""
     with contextlib.suppress(UsageError):  # The command may make sense only with the stored run.
         measured = {"env": {"slow": config.env.slow, "competitive": config.env.competitive}}
-        fresh = resolving.fit(Given(given.preset, [measured, *given.own]), inspection).config
+        fresh = resolving.fit(Layers(stated.preset, [measured, *stated.user]), inspection).config
         differing = configs.differences(config, fresh)
         if recipes := differing.get("algorithm.recipe"):  # The other differences follow from it.
             _log.info("The run keeps its algorithm.recipe=%r. A new run would get %r.", *recipes)

@@ -9,9 +9,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from common import settings
-from common.algorithms import catalogue
 from common.base.errors import UsageError
-from common.config import FORMAT, env_ids, reading, unused_keys
+from common.config import FORMAT, env_ids, reading
 from common.portable import registrations, tags
 
 # By format: what an older config means if it lacks these. Never change a value.
@@ -51,7 +50,7 @@ def of_run(data: Mapping[str, Any]) -> Mapping[str, Any]:
         values = _ADDED_TO_PPO | values
     if env_ids.atari_game(str(values.get("env.id"))):
         values = {"env.raw": True} | values  # Before this setting, games were taken as they come.
-    unused = unused_in(values)  # Before format 4, a config held those too.
+    unused = reading.without_effect(values)  # Before format 4, a config held those too.
     return settings.nested(
         {k: v for k, v in values.items() if k not in unused} | {"format": FORMAT}
     )
@@ -64,22 +63,6 @@ def of_file(data: Mapping[str, Any]) -> Mapping[str, Any]:
         return data
     # env.isolated is newer than env.raw, so that was taken out.
     return of_run({**data, "env": {"raw": False, **env}} if "isolated" in env else data)
-
-
-def unused_in(values: Mapping[str, Any]) -> set[str]:
-    """The keys that earlier releases took for the run with these `values`, and made no use of."""
-    name = str(values.get("algorithm.name")).strip().casefold()
-    offline = reading.read_dataset(settings.nested(values)).offline
-    known = name in catalogue.names()  # The --imports may not have run yet.
-    recipes = catalogue.recipes(name) if known else {}
-    kinds = {recipe: each.settings for recipe, each in recipes.items()}
-    kinds = kinds or {"": catalogue.RegisteredSettings}
-    kind = kinds.get("") or kinds.get(str(values.get("algorithm.recipe")).casefold())
-    if kind is None:  # Reading the config explains that.
-        return set()
-    others = {field for each in kinds.values() for field in settings.fields(each)}
-    unused = {f"algorithm.{field}" for field in others - settings.fields(kind).keys()}
-    return unused | unused_keys(kind, offline=offline).keys()
 
 
 def kwargs_as_stored(kwargs: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -80,6 +80,23 @@ def types(kind: type[AlgorithmSettings], *, offline: bool) -> dict[str, Any]:
     return {key: hint for key, hint in every.items() if key not in unused}
 
 
+def without_effect(values: Mapping[str, Any]) -> set[str]:
+    """The keys that other runs have, but that do nothing for one with these dotted `values`."""
+    if not (name := str(values.get("algorithm.name", "")).strip().casefold()):
+        return set()
+    offline = read_dataset(settings.nested(values)).offline
+    known = name in catalogue.names()  # The --imports may not have run yet.
+    recipes = catalogue.recipes(name) if known else {}
+    kinds = {recipe: each.settings for recipe, each in recipes.items()}
+    kinds = kinds or {"": catalogue.RegisteredSettings}
+    kind = kinds.get("") or kinds.get(str(values.get("algorithm.recipe")).casefold())
+    if kind is None:  # Reading the config explains that.
+        return set()
+    others = {field for each in kinds.values() for field in settings.fields(each)}
+    unused = {f"algorithm.{field}" for field in others - settings.fields(kind).keys()}
+    return unused | unused_keys(kind, offline=offline).keys()
+
+
 def read_format(data: Mapping[str, Any]) -> int:
     version = settings.read_value("format", data.get("format", FORMAT), int, {"at_least": 1})
     if version > FORMAT:

@@ -92,10 +92,10 @@ class FunctionPolicy(TFPolicy):
         self, time_step: trajectories.TimeStep, policy_state: Any = (), seed: Any = None
     ) -> trajectories.PolicyStep:
         """It also takes the environment's own observation alone, and then allows every action."""
-        own, whole = time_step.observation, self.time_step_spec.observation
-        if len(tf.nest.flatten(own)) < len(tf.nest.flatten(whole)):
-            allowed = tf.ones([batch_size(own), *whole[MASK].shape], whole[MASK].dtype)
-            time_step = time_step._replace(observation={MASK: allowed, "observation": own})
+        seen, whole = time_step.observation, self.time_step_spec.observation
+        if len(tf.nest.flatten(seen)) < len(tf.nest.flatten(whole)):
+            allowed = tf.ones([batch_size(seen), *whole[MASK].shape], whole[MASK].dtype)
+            time_step = time_step._replace(observation={MASK: allowed, "observation": seen})
         return super().action(time_step, policy_state, seed)
 
     def _action(

@@ -31,28 +31,36 @@ def run(arguments: Sequence[str]) -> None:
     defined.add_imports()
     defined.add_deadline()
     f = defined.parse(arguments)
-    chosen = resolving.resolve(command_line.given(f), command_line.load_code(f), f.deadline_seconds)
-    if not chosen.config.env.id:
+    experiment = resolving.resolve(
+        command_line.given(f), command_line.load_code(f), f.deadline_seconds
+    )
+    if not experiment.config.env.id:
         raise UsageError("There is no environment to check. `chorus episodes` checks a dataset.")
 
-    wait = Wait(f"{chosen.config.env.id} to step", f.deadline_seconds, quiet_seconds=f.seconds + 10)
-    found = call_in_child("chorus-check", lambda: random_play.play(chosen, f.seconds), wait.tick)
+    wait = Wait(
+        f"{experiment.config.env.id} to step", f.deadline_seconds, quiet_seconds=f.seconds + 10
+    )
+    outcome = call_in_child(
+        "chorus-check", lambda: random_play.play(experiment, f.seconds), wait.tick
+    )
     sections = {
-        **_facts(chosen, found),
-        "problems": found.problems,
-        "notes": list(found.notes.values()),
-        "suggested": [] if found.problems else _suggestions(chosen, found),
+        **_facts(experiment, outcome),
+        "problems": outcome.problems,
+        "notes": list(outcome.notes.values()),
+        "suggested": [] if outcome.problems else _suggestions(experiment, outcome),
     }
     for name, lines in sections.items():
         for index, line in enumerate(lines):
             print(f"{'' if index else name:13}{line}")
-    if found.problems:
-        raise ChorusError(f"{chosen.config.env.id} is not ready to train. Mend the problems above.")
-    print(f"{chosen.config.env.id} is ready to train.")
+    if outcome.problems:
+        raise ChorusError(
+            f"{experiment.config.env.id} is not ready to train. Mend the problems above."
+        )
+    print(f"{experiment.config.env.id} is ready to train.")
 
 
-def _facts(chosen: Experiment, found: random_play.Outcome) -> dict[str, list[str]]:
-    config, spaces = chosen.config, chosen.spaces
+def _facts(experiment: Experiment, outcome: random_play.Outcome) -> dict[str, list[str]]:
+    config, spaces = experiment.config, experiment.spaces
     mask = (
         ""
         if spaces.mask is None
@@ -64,52 +72,55 @@ def _facts(chosen: Experiment, found: random_play.Outcome) -> dict[str, list[str
     }
     if spaces.agents:
         facts["agents"] = [", ".join(spaces.agents.names)]
-    if found.steps:
+    if outcome.steps:
         facts["speed"] = [
-            f"{1 / found.step_seconds:,.0f} steps/s; "
-            f"a reset takes {1000 * found.reset_seconds:.2g} ms"
+            f"{1 / outcome.step_seconds:,.0f} steps/s; "
+            f"a reset takes {1000 * outcome.reset_seconds:.2g} ms"
         ]
-    if count := len(found.returns):
-        length, mean = sum(found.lengths) / count, sum(found.returns) / count
+    if count := len(outcome.returns):
+        length, mean = sum(outcome.lengths) / count, sum(outcome.returns) / count
         facts["at random"] = [
             f"mean return {mean:,.4g} and length {length:,.0f}, over {count} episodes"
         ]
-    size = memory.estimate_bytes(chosen) / 2**30
+    size = memory.estimate_bytes(experiment) / 2**30
     used = [
-        f"{chosen.algorithm.title}, {config.actor.num_envs} environments an actor, "
+        f"{experiment.algorithm.title}, {config.actor.num_envs} environments an actor, "
         f"up to {size:.1f} GiB for the server"
     ]
     used += [f"those for a slow simulator, with {config.env.workers} workers"] * bool(
         config.env.slow
     )
     used += ["normalised observations"] * config.algorithm.normalize_observations
-    return facts | {"settings": [*used, *filter(None, [flows.of(chosen).remark])]}
+    return facts | {"settings": [*used, *filter(None, [flows.of(experiment).remark])]}
 
 
-def _suggestions(chosen: Experiment, found: random_play.Outcome) -> list[str]:
-    config, own = chosen.config, chosen.config.algorithm
+def _suggestions(experiment: Experiment, outcome: random_play.Outcome) -> list[str]:
+    config, algorithm = experiment.config, experiment.config.algorithm
     lines = []
     spare = machine.cores() - 2
-    if found.step_seconds > 5 * _POLICY_SECONDS and spare > 1 and not config.env.workers:
+    if outcome.step_seconds > 5 * _POLICY_SECONDS and spare > 1 and not config.env.workers:
         lines.append(f"--num_actors={min(spare, 8)}, since stepping will be the bottleneck")
-    if found.step_seconds >= resolving.SLOW_STEP_SECONDS and not config.env.slow:
+    if outcome.step_seconds >= resolving.SLOW_STEP_SECONDS and not config.env.slow:
         lines.append("--set env.slow=true, for workers and more learning from each step")
     if config.env.slow and config.env.step_timeout_seconds is None:
-        limit = max(10, round(20 * max(found.step_seconds, found.reset_seconds)))
+        limit = max(10, round(20 * max(outcome.step_seconds, outcome.reset_seconds)))
         lines.append(f"--set env.step_timeout_seconds={limit}, to replace a simulator that hangs")
-    unscaled = "normalize_observations" in settings.fields(own) and not own.normalize_observations
-    if found.largest_observation > scales.LARGE_VALUE and unscaled:
+    unscaled = (
+        "normalize_observations" in settings.fields(algorithm)
+        and not algorithm.normalize_observations
+    )
+    if outcome.largest_observation > scales.LARGE_VALUE and unscaled:
         lines.append(
             f"--set algorithm.normalize_observations=true, "
-            f"since values reach {found.largest_observation:.3g}"
+            f"since values reach {outcome.largest_observation:.3g}"
         )
-    reward = found.largest_reward * getattr(own, "reward_scale", 1)
-    if "reward_scale" in settings.fields(own) and reward and not 0.01 <= reward <= 100:
+    reward = outcome.largest_reward * getattr(algorithm, "reward_scale", 1)
+    if "reward_scale" in settings.fields(algorithm) and reward and not 0.01 <= reward <= 100:
         lines.append(
-            f"--set algorithm.reward_scale={1 / found.largest_reward:.1g}, "
-            f"since rewards reach {found.largest_reward:.3g}"
+            f"--set algorithm.reward_scale={1 / outcome.largest_reward:.1g}, "
+            f"since rewards reach {outcome.largest_reward:.3g}"
         )
-    if keys := sorted(found.info_scalars - set(config.env.info_keys)):
+    if keys := sorted(outcome.info_scalars - set(config.env.info_keys)):
         lines.append(f"{shlex.join(['--set', 'env.info_keys=' + json.dumps(keys)])}, to log those")
     if config.stop.eval_return is None:
         lines.append("--set stop.eval_return=GOAL, to stop once it is solved")

@@ -28,8 +28,8 @@ def run(arguments: Sequence[str]) -> None:
     defined.add_deadline()
     f = defined.parse(arguments)
     with logs.results_only() as output:
-        given, digests = command_line.given(f), command_line.load_code(f)
-        experiment, sources = resolving.explained(given, digests, f.deadline_seconds)
+        stated, digests = command_line.given(f), command_line.load_code(f)
+        experiment, sources = resolving.explained(stated, digests, f.deadline_seconds)
         print(annotated(experiment.config.to_data(), sources), file=output)
 
 

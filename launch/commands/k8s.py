@@ -64,7 +64,7 @@ def _manifests(f: flags.FlagValues) -> str:
         service_account=f.service_account,
         secret=f.secret,
         key_secret=f.key_secret,
-        defaults=plan.changeable_defaults(config, given.own_data),
+        defaults=plan.changeable_defaults(config, given.user_data),
         learner_image=f.learner_image,
         cloud=f.cloud,
         node_labels=node_labels,

@@ -87,21 +87,21 @@ def _references(value: Any) -> Iterator[str]:
             yield from _references(part)
 
 
-def changeable_defaults(config: Config, given: Mapping[str, Any]) -> dict[str, Any]:
+def changeable_defaults(config: Config, user_settings: Mapping[str, Any]) -> dict[str, Any]:
     """They follow the budget, the device and the release, each of which a resume may change."""
     data = config.to_data()
-    found = {
+    defaults = {
         section: {
             key: value
             for key, value in data[section].items()
-            if key != "name" and key not in reading.section_data(given, section)
+            if key != "name" and key not in reading.section_data(user_settings, section)
         }
         for section in ("algorithm", "actor", "replay", "learner", "eval")
     }
-    own = reading.section_data(given, "env").get("kwargs", {})
-    added = {key: value for key, value in data["env"]["kwargs"].items() if key not in own}
-    found["env"] = {"kwargs": added} if added else {}
-    return {section: values for section, values in found.items() if values}
+    users_kwargs = reading.section_data(user_settings, "env").get("kwargs", {})
+    added = {key: value for key, value in data["env"]["kwargs"].items() if key not in users_kwargs}
+    defaults["env"] = {"kwargs": added} if added else {}
+    return {section: values for section, values in defaults.items() if values}
 
 
 def object_name(title: str) -> str:

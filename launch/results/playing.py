@@ -72,25 +72,25 @@ def for_scoring(
     """In the environment of the run's own evaluations, or in one that the user changes."""
     if env_id is None and not assignments:
         return playable(run, None, deadline_seconds)
-    own = run.experiment()
+    stored = run.experiment()
     changes = layers.gather(env=env_id, assignments=assignments)
-    experiment = dataclasses.replace(own, config=_changed(own.config, changes))
+    experiment = dataclasses.replace(stored, config=_changed(stored.config, changes))
     env = experiment.config.env
     asked = "fresh_envs" in reading.section_data(changes, "eval")
-    kept = env.id == own.config.env.id and own.config.eval.fresh_envs
+    kept = env.id == stored.config.env.id and stored.config.eval.fresh_envs
     fresh = experiment.config.eval.fresh_envs if asked or kept else None
-    if not own.config.env.id:
+    if not stored.config.env.id:
         return _for_offline(experiment, env.id, deadline_seconds, fresh)
-    if env.id == own.config.env.id:
+    if env.id == stored.config.env.id:
         _check_known(run, env)
-    found = probe.probe(env, deadline_seconds)
-    ours, theirs = own.spaces.declared(), found.spaces.declared()
+    inspection = probe.probe(env, deadline_seconds)
+    ours, theirs = stored.spaces.declared(), inspection.spaces.declared()
     try:
         ours.check_same(theirs, "the policy's")
     except UsageError as error:
         cause = str(error).rpartition(" Use the same")[0]
         raise UsageError(f"{cause} A policy can play only in the spaces that it knows.") from None
-    return _adapted(experiment, found, fresh)
+    return _adapted(experiment, inspection, fresh)
 
 
 def _changed(config: Config, changes: Mapping[str, Any]) -> Config:
@@ -116,9 +116,9 @@ def _changed(config: Config, changes: Mapping[str, Any]) -> Config:
         env |= {"kwargs": {}, "worker_index_kwarg": settings.NONE}
     elif asked.get("kwargs") == {}:
         env["kwargs"] = {}
-    own = settings.to_data(config.eval) | {"env_kwargs": {}}
+    stored = settings.to_data(config.eval) | {"env_kwargs": {}}
     data = toml_text.merge(
-        {"env": env, "eval": own, "dataset": settings.to_data(config.dataset)}, changes
+        {"env": env, "eval": stored, "dataset": settings.to_data(config.dataset)}, changes
     )
     config = dataclasses.replace(
         config, env=reading.read_env(data), eval=settings.read_section(Eval, "eval", data["eval"])
@@ -149,29 +149,32 @@ def _for_offline(
     if not env_id:
         raise UsageError("The run learnt from a dataset alone. Name an environment with --env.")
     env = reading.read_env({"env": {**settings.to_data(experiment.config.env), "id": env_id}})
-    found = probe.probe(env, deadline_seconds)
-    if found.spaces.mask_optional and not experiment.spaces.mask_in_info:
-        found = dataclasses.replace(found, spaces=found.spaces.without_mask())
-    datasets.check_fits(experiment.spaces, found.spaces, str(experiment.config.dataset.uri))
-    if found.spaces.declared() != experiment.spaces.declared():
+    inspection = probe.probe(env, deadline_seconds)
+    if inspection.spaces.mask_optional and not experiment.spaces.mask_in_info:
+        inspection = dataclasses.replace(inspection, spaces=inspection.spaces.without_mask())
+    datasets.check_fits(experiment.spaces, inspection.spaces, str(experiment.config.dataset.uri))
+    if inspection.spaces.declared() != experiment.spaces.declared():
         raise UsageError(
-            f"{found.id} has other bounds or types than the run's dataset. Import that with "
-            f"--env={found.id} and train again, or play the exported policy in a loop of your own."
+            f"{inspection.id} has other bounds or types than the run's dataset. Import that with "
+            f"--env={inspection.id} and train again, or play the exported policy in a loop of "
+            "your own."
         )
-    return _adapted(experiment, found, fresh)
+    return _adapted(experiment, inspection, fresh)
 
 
-def _adapted(experiment: Experiment, found: Inspection, fresh: bool | None = None) -> Experiment:
-    """To what was `found`, which also decides `eval.fresh_envs` unless `fresh` does."""
-    config, fresh = experiment.config, bool(found.running_figures) if fresh is None else fresh
+def _adapted(
+    experiment: Experiment, inspection: Inspection, fresh: bool | None = None
+) -> Experiment:
+    """To the `inspection`, which also decides `eval.fresh_envs` unless `fresh` does."""
+    config, fresh = experiment.config, bool(inspection.running_figures) if fresh is None else fresh
     config = dataclasses.replace(
         config,
         env=dataclasses.replace(
-            config.env, id=found.id, isolated=config.env.isolated or found.disturbed
+            config.env, id=inspection.id, isolated=config.env.isolated or inspection.disturbed
         ),
         eval=dataclasses.replace(config.eval, fresh_envs=fresh),
     )
-    for each in advice.about_copies(config, found):
+    for each in advice.about_copies(config, inspection):
         _log.warning("%s", each)
-    renamed = msgspec.structs.replace(experiment.spaces, agents=found.spaces.agents)
+    renamed = msgspec.structs.replace(experiment.spaces, agents=inspection.spaces.agents)
     return dataclasses.replace(experiment, config=config, spaces=renamed)

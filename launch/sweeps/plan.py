@@ -11,7 +11,7 @@ from absl import flags
 
 from common import config
 from common.assembly import command_line, layers, memory, resolving, resuming
-from common.assembly.layers import Given
+from common.assembly.layers import Layers
 from common.base.errors import UsageError
 from common.config import reading, toml_text
 from common.config.experiment import Experiment
@@ -36,8 +36,13 @@ def make(root: Path, f: flags.FlagValues) -> tuple[list[Run], int]:
         raise UsageError("--bsuite names the environments. Leave out --env.")
     digests = command_line.load_code(f)
     runs: dict[Path, Run] = {}
-    kinds: dict[tuple, list[tuple[str | None, Given]]] = {}
-    for variant, task, given in _variants(f):
+    kinds: dict[tuple, list[tuple[str | None, Layers]]] = {}
+    variants = list(_variants(f))
+    # A setting that only some of the algorithms use is for those. One that none uses is refused.
+    idle_in_all = set.intersection(*(given.idle_keys() for *_, given in variants))
+    for variant, task, shared in variants:
+        varied = {each.partition("=")[0] for each in variant}
+        given = shared.without(shared.idle_keys() - idle_in_all - varied)
         kind = variant, task and bsuite_runs.experiment_of(task)
         kinds.setdefault(kind, []).append((task, given))
     room, others = machine.cores(), passed_on(f)
@@ -64,8 +69,8 @@ def make(root: Path, f: flags.FlagValues) -> tuple[list[Run], int]:
         first, env = reading.read_seed(given.data), chosen.config.env
         measured = measured_settings(env.slow, env.competitive)
         named = "recipe" in reading.section_data(given.data, "algorithm")
-        own = chosen.config.algorithm
-        recipe = "" if named else recipes.get((own.name, own.recipe), "")
+        algorithm = chosen.config.algorithm
+        recipe = "" if named else recipes.get((algorithm.name, algorithm.recipe), "")
         for (task, given), seed in itertools.product(members, seeds(asked, first)):
             # A new seed joins the others with their settings, whatever the defaults are by now.
             start = resuming.over_stored(given, old.config) if (old := begun[task]) else None
@@ -98,16 +103,18 @@ def in_order(assignments: Sequence[str]) -> list[str]:
     return sorted(assignments, key=lambda each: not each.startswith("algorithm.name="))
 
 
-def _variants(f: flags.FlagValues) -> Iterator[tuple[tuple[str, ...], str | None, Given]]:
+def _variants(f: flags.FlagValues) -> Iterator[tuple[tuple[str, ...], str | None, Layers]]:
     """Each point of the grid on each task, with its settings."""
     envs = [f"bsuite:{each}" for each in bsuite_runs.expand(f.bsuite)] if f.bsuite else [f.env]
     stored = toml_text.read_file(Path(f.config).expanduser()) if f.config else None
     for variant, env in itertools.product(itertools.product(*axes(f.grid)), envs):
-        own = in_order([*f.set, *variant])
+        assignments = in_order([*f.set, *variant])
         read = functools.partial(layers.read, f.preset, stored, env, f.algorithm, f.seed)
-        given = read(own)
+        given = read(assignments)
         if task := bsuite_runs.id_in(given.data):
-            given = read([*bsuite_runs.budget(task), *own, *bsuite_runs.logging(task, given.data)])
+            given = read(
+                [*bsuite_runs.budget(task), *assignments, *bsuite_runs.logging(task, given.data)]
+            )
         yield variant, task, given
 
 
@@ -118,7 +125,7 @@ def _begun(folder: Path) -> Experiment | None:
 
 
 def _kept_recipes(
-    begun: Iterable[tuple[Given, Experiment]], seconds: float
+    begun: Iterable[tuple[Layers, Experiment]], seconds: float
 ) -> dict[tuple[str, str], str]:
     """For an algorithm and a recipe that is its default now, the one that the sweep began with."""
     kept = {}
@@ -131,7 +138,7 @@ def _kept_recipes(
 
 
 def _resolve(
-    given: Given,
+    given: Layers,
     begun: Experiment | None,
     digests: Mapping[str, str],
     seconds: float,
@@ -142,7 +149,7 @@ def _resolve(
             chosen = resolving.resolve(given, digests, seconds)
         else:
             seed = {"seed": begun.config.seed}
-            same_seed = dataclasses.replace(given, own=[*given.own, seed])
+            same_seed = dataclasses.replace(given, user=[*given.user, seed])
             chosen = resuming.resolve(same_seed, begun, digests, seconds)
             if changes := config.fixed_changes(begun.config, chosen.config):
                 raise UsageError(

@@ -10,7 +10,9 @@ from typing import Any
 import msgspec
 import tomli_w
 
-from common.assembly.layers import Given
+from common import settings
+from common.assembly.layers import Layers
+from common.config import reading
 from common.storage import atomic, records
 from common.storage.run_folder import EVALUATION, RunFolder
 
@@ -37,7 +39,7 @@ class Run:
     bsuite_id: str | None
     seed: int
     preset: str | None
-    given: Given
+    given: Layers
     start: Mapping[str, Any] | None  # The whole config to begin with, if another seed has begun.
     measured: Sequence[str]  # As KEY=VALUE, from `measured_settings`.
     flags: Sequence[str]  # The others, for `chorus train`.
@@ -50,7 +52,7 @@ class Run:
         if self.start is not None and not begun:
             data, flags = self.start, []
         else:
-            data, flags = self.given.own_data, [f"--preset={self.preset}"] * bool(self.preset)
+            data, flags = self.given.user_data, [f"--preset={self.preset}"] * bool(self.preset)
             flags += [] if begun else [f"--set={each}" for each in self.measured]
             flags += [f"--set=algorithm.recipe={self.recipe}"] * bool(self.recipe and not begun)
         atomic.write_file(file, tomli_w.dumps({**data, "seed": self.seed}).encode(), private=True)
@@ -58,7 +60,7 @@ class Run:
 
     def _as_record(self) -> _Record:
         seed = {"seed": self.seed}
-        own = self.given.own_data | seed | ({"preset": self.preset} if self.preset else {})
+        own = self.given.user_data | seed | ({"preset": self.preset} if self.preset else {})
         return _Record(dict(_by_key(self.given.data | seed)), dict(_by_key(own)))
 
     @property
@@ -86,7 +88,8 @@ class Run:
             # Which values were the preset's is not known, but its task never changes.
             new |= {k: v for k, v in now.settings.items() if k in ("env.id", "algorithm.name")}
             old = {key: value for key, value in old.items() if key in new}
-        return sorted(key for key in {*old, *new} if old.get(key) != new.get(key))
+        keys = {*old, *new} - reading.without_effect(settings.flattened(self.given.data))
+        return sorted(key for key in keys if old.get(key) != new.get(key))
 
     @property
     def labels(self) -> dict[str, str]:

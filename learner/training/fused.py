@@ -63,10 +63,12 @@ class Parts:
 
     def examples(self, sequences: Trajectory) -> tuple[Any, tf.Tensor]:
         """What an agent that reads replay trains on, and a weight for each sequence."""
-        own, single_steps = self.config.algorithm, self.agent.single_steps
+        algorithm, single_steps = self.config.algorithm, self.agent.single_steps
         if self.agent.unrolls:
-            return transitions.unroll(sequences, own.n_step, own.gamma)
-        return transitions.n_step(sequences, own.gamma, single_steps() if single_steps else False)
+            return transitions.unroll(sequences, algorithm.n_step, algorithm.gamma)
+        return transitions.n_step(
+            sequences, algorithm.gamma, single_steps() if single_steps else False
+        )
 
     def importance(self, items: Columns) -> tuple[tf.Tensor, ...]:
         return (items[-1],) if self.weighted else ()
@@ -138,8 +140,8 @@ class _Replicated:
         layout = (parts.row, *parts.importance(staged))
         slices = tf.nest.pack_sequence_as([layout] * len(self._names), staged)
 
-        def on_device(index: tf.Tensor, own: tuple) -> tf.Tensor:
-            sequences, *importance = _pick(own, index)
+        def on_device(index: tf.Tensor, share: tuple) -> tf.Tensor:
+            sequences, *importance = _pick(share, index)
             return _train(parts, index, *parts.examples(sequences), *importance)
 
         if parts.normalizer is not None and parts.normalizer.variables:
@@ -166,8 +168,8 @@ class _OnRollouts:
         steps = parts.agent.prepare(rollouts)
         orders = tf.split(self._order(steps[1].shape[0]), len(parts.devices.names), axis=1)
 
-        def on_device(index: tf.Tensor, own: tuple) -> tf.Tensor:
-            order, all_steps = own
+        def on_device(index: tf.Tensor, share: tuple) -> tf.Tensor:
+            order, all_steps = share
             return _train(parts, index, *_pick(all_steps, _pick(order, index)))
 
         shares = [(order, steps) for order in orders]
@@ -193,11 +195,11 @@ def _on_each_device(
     """The loop stays outside: devices cannot meet to sum gradients inside one of their own."""
     if (spread := parts.devices.strategy) is None:
         return lambda index: update(index, shares[0])
-    own = spread.experimental_distribute_values_from_function(
+    shares = spread.experimental_distribute_values_from_function(
         lambda context: shares[context.replica_id_in_sync_group]
     )
     plain = tf.autograph.experimental.do_not_convert(update)
-    return lambda index: spread.reduce("SUM", spread.run(plain, (index, own)), axis=None)
+    return lambda index: spread.reduce("SUM", spread.run(plain, (index, shares)), axis=None)
 
 
 def _observe(parts: Parts, observation: Any) -> None:

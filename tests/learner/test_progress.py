@@ -30,7 +30,7 @@ def test_steps_are_inserts_less_resets_across_restarts_of_the_server():
     assert counts == [36, 36, 70, 89]
 
 
-def test_resets_that_are_reported_late_leave_the_settled_count_and_do_not_pile_up():
+def test_resets_that_are_reported_late_leave_the_corrected_count_and_do_not_pile_up():
     progress, counts = Progress(), []
     for server, inserted, rows, resets in [
         ("x", 100, 60, 10),

@@ -11,7 +11,7 @@ from absl import flags
 
 from common import settings
 from common.assembly import command_line, layers, memory, resolving
-from common.assembly.layers import Given
+from common.assembly.layers import Layers
 from common.base import extras
 from common.base.errors import UsageError
 from common.config import Config, is_kwargs, migrations, near_misses, reading, toml_text
@@ -37,7 +37,7 @@ class Search:
     new_seeds: Sequence[int]
     parallel: int
     preset: str | None
-    given: Callable[[Sequence[str]], Given]  # The starting settings, changed by assignments.
+    given: Callable[[Sequence[str]], Layers]  # The starting settings, changed by assignments.
     flags: Sequence[str]  # The others, for `chorus train`.
     blank: Record  # As it would be before the first trial.
     allow_changed_imports: bool
@@ -59,7 +59,7 @@ class Search:
         if not self.allow_changed_imports:
             state.check_code(record, run.folder)
 
-    def run(self, place: str, seed: int, given: Given, title: str = "") -> Run:
+    def run(self, place: str, seed: int, given: Layers, title: str = "") -> Run:
         preset = self.preset if given.preset else None
         root, measured = (
             self.root / place,
@@ -142,7 +142,7 @@ def _needs_classic(space: spaces.Space, start: Config, data: Mapping[str, Any]) 
     return bool(start.algorithm.recipe and lacking and not chosen)
 
 
-def _earlier_defaults(old: Record, given: Given, start: Config) -> list[str]:
+def _earlier_defaults(old: Record, given: Layers, start: Config) -> list[str]:
     """Assignments with which a stored search goes on as it began, where defaults have changed."""
     values = {key: json.loads(text) for key, text in old.settings.items() if not is_kwargs(key)}
     stored = settings.flattened(migrations.of_run(settings.nested(values | {"format": 1})))
@@ -150,7 +150,7 @@ def _earlier_defaults(old: Record, given: Given, start: Config) -> list[str]:
     if stored["algorithm.name"] != today["algorithm.name"]:
         return []  # It is refused as another search.
     same_recipe = stored.get("algorithm.recipe") == today.get("algorithm.recipe")
-    asked = {"format", "env.id", *settings.flattened(given.own_data)}
+    asked = {"format", "env.id", *settings.flattened(given.user_data)}
     return [
         f"{key}={json.dumps(settings.NONE if value is None else value)}"
         for key, value in stored.items()
@@ -158,13 +158,16 @@ def _earlier_defaults(old: Record, given: Given, start: Config) -> list[str]:
     ]
 
 
-def _given(read: Callable[..., Given], own: Sequence[str], more: Sequence[str]) -> Given:
-    return read(sweep_plan.in_order([*own, *more]))
+def _given(read: Callable[..., Layers], own: Sequence[str], more: Sequence[str]) -> Layers:
+    """A starting setting that a trial's algorithm has no use for is for the other trials."""
+    given = read(sweep_plan.in_order([*own, *more]))
+    varied = {each.partition("=")[0] for each in more}
+    return given.without(given.idle_keys() - varied if "algorithm.name" in varied else ())
 
 
-def _with_near_misses(read: Callable[..., Given], assignments: Sequence[str]) -> Given:
+def _with_near_misses(read: Callable[..., Layers], assignments: Sequence[str]) -> Layers:
     given = read(assignments)
-    return Given(given.preset, near_misses.unmarked(list(given.own)))
+    return Layers(given.preset, near_misses.unmarked(list(given.user)))
 
 
 def _check_folder(root: Path) -> None:

@@ -8,14 +8,14 @@ from launch.sweeps.search import report, scores, state, study
 from launch.sweeps.search.plan import Search
 from launch.sweeps.search.state import Record, Trial
 
-_LOOK_SECONDS = 0.5
+_CHECK_SECONDS = 0.5
 
 
 def train(command: pools.Command, search: Search, record: Record) -> None:
     """Each decision is stored before it is acted on, so that a kill at any moment loses none."""
     interrupted = [trial for trial in record.trials if trial.status == "running"]
     active: list[tuple[Trial, Run]] = []
-    look = Every(_LOOK_SECONDS)
+    check = Every(_CHECK_SECONDS)
 
     def more() -> bool:
         return bool(interrupted) or len(record.trials) < search.trials
@@ -32,7 +32,7 @@ def train(command: pools.Command, search: Search, record: Record) -> None:
                     if run is ended.run:
                         search.check_code(record, run)
                         _settle(search, trial, ended)
-            if look.due():
+            if check.due():
                 for trial, run in active:
                     if trial.status == "running":
                         _judge(search, record, trial, run)

@@ -118,7 +118,7 @@ def test_the_same_kwargs_resume_a_run_of_either_recipe(pong, first):
     kwargs = ["env.kwargs.noop_max=5"]
     stored = fitted(pong, *kwargs, *first)
     again = resuming.over_stored(layers.read(env=PONG, assignments=kwargs), stored)
-    assert resolving.fit(layers.Given(own=[again]), pong).config == stored
+    assert resolving.fit(layers.Layers(user=[again]), pong).config == stored
 
 
 def test_the_presets_warm_up_follows_its_budget(pong):
@@ -140,7 +140,7 @@ def test_new_manifests_resume_a_run_of_either_recipe(pong, first, kwargs):
     stored, shipped = fitted(pong, *kwargs, *first), fitted(pong, *kwargs)
     given = experiments.as_a_pod_reads(shipped, layers.gather(env=PONG, assignments=kwargs))
     assert resolving.fit(given, pong).config == shipped
-    resumed = layers.Given(own=[resuming.over_stored(given, stored)])
+    resumed = layers.Layers(user=[resuming.over_stored(given, stored)])
     assert resolving.fit(resumed, pong).config == stored
 
 

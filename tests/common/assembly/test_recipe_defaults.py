@@ -53,7 +53,7 @@ def test_its_defaults_fit_the_settings_that_are_given_beside_them():
 
 
 def resumed_from(stored, given):
-    return resolving.fit(layers.Given(own=[resuming.over_stored(given, stored)]), found()).config
+    return resolving.fit(layers.Layers(user=[resuming.over_stored(given, stored)]), found()).config
 
 
 @pytest.mark.parametrize("first", ["algorithm.recipe=classic", "stop.env_steps=8000"])
@@ -128,7 +128,7 @@ def test_use_gpu_is_a_default_for_a_new_run_and_no_change_to_a_stored_one():
     defined.add_learning()
     given = command_line.given(defined.parse(["--env=A-v0", "--use_gpu"]))
     assert given.data["learner"] == {"accelerated": True}
-    assert "learner" not in given.own_data
+    assert "learner" not in given.user_data
 
 
 def test_its_defaults_give_way_to_the_size_of_the_table_and_of_its_items():

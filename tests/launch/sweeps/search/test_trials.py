@@ -93,7 +93,7 @@ def test_a_trial_that_ran_edited_code_gets_no_score(planned, tmp_path):
     def edited(arguments):
         scripted(arguments)
         folder = RunFolder(tmp_path / "trials" / "1" / "seed-0")
-        folder.record(resolving.resolve(search.given([]).data, {"toy_envs": "another"}, PATIENCE))
+        folder.record(resolving.resolve(search.given([]), {"toy_envs": "another"}, PATIENCE))
 
     with pytest.raises(UsageError, match=r"\(toy_envs\) had changed"):
         trials.train(edited, search, search.open_record())
@@ -150,3 +150,12 @@ def test_a_folder_that_holds_no_whole_search_is_refused(planned, tmp_path, name,
     (tmp_path / name).write_text(content)
     with pytest.raises(UsageError, match=advice):
         planned(GAMMA)
+
+
+def test_a_stored_search_goes_on_with_the_defaults_that_it_began_with(planned, tmp_path):
+    record = planned(GAMMA).open_record()
+    record.settings["actor.pull_interval_seconds"] = "0.75"
+    state.write(tmp_path, record)
+    search = planned(GAMMA)
+    assert search.open_record() == record
+    assert search.given([]).data["actor"]["pull_interval_seconds"] == 0.75
