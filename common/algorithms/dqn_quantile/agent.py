@@ -1,5 +1,6 @@
 """The policies and the update of DQN's `quantile` recipe."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -17,25 +18,9 @@ QUANTILES = 16
 _LARGEST_GAP = 1.0  # Or the values of actions that end a game would fall without a bound.
 
 
-def make_network(
-    settings: Settings,
-    spaces: Spaces,
-    seed: int,
-    name: str,
-    normalizer: Any,
-    *,
-    trained: bool = True,
-) -> Any:
-    return q_learning.make_network(
-        settings,
-        spaces,
-        seed,
-        name,
-        normalizer,
-        (QUANTILES,),
-        layers=dense.layer_normed,
-        trained=trained,
-    )
+make_network = functools.partial(
+    q_learning.make_network, each=(QUANTILES,), layers=dense.layer_normed
+)
 
 
 def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
