@@ -14,6 +14,7 @@ import pytest
 
 from common.portable import generators
 from common.process import interpreter, logs, runtime
+from tests.support import tracing
 from tests.support.processes import Command
 
 _status = []
@@ -35,6 +36,7 @@ def _exit_as_chorus_does():
 with generators.noted():  # As --imports does.
     importlib.import_module("tests.support.homemade_envs")
 runtime.load()
+tracing.skip_stack_traces()
 
 import tensorflow as tf  # noqa: E402
 
@@ -152,7 +154,7 @@ def said():
 @pytest.fixture
 def unhurried(monkeypatch):
     """A look at an environment goes through all its stages, however slow the machine is."""
-    from common.environments import competition, inspector, random_steps, probe
+    from common.environments import competition, inspector, probe, random_steps
 
     monkeypatch.setattr(probe, "_LONGEST_STAGE_SECONDS", 600)
     monkeypatch.setattr(random_steps, "_STEPS_SECONDS", 600)

@@ -31,6 +31,7 @@ class Stocks(gym.Env):
 gym.register("stocks-v0", Stocks)
 frame, rows = np.arange(4.0), []
 own = {"algorithm.hidden_sizes": [8], "learner.xla": False, "stop.env_steps": None}
+own["algorithm.recipe"] = "classic"
 
 def train(**more):
     more |= {"root_dir": "run", "settings": own}

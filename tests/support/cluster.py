@@ -1,10 +1,11 @@
 """A run started by hand, each role in a folder of its own."""
 
 import json
+import re
 
 from common.wire.connection import Connection, ServerLost
 from replay_server import port
-from tests.support.processes import SMALL, TOYS, until
+from tests.support.processes import CHEAP, SMALL, TOYS, until
 
 
 class Cluster:
@@ -17,7 +18,8 @@ class Cluster:
 
     def server(self, *flags, env="Paced-v0", **options):
         own = [f"--root_dir={self.server_dir}", f"--port={self.port}", "--linger_seconds=15"]
-        experiment = [f"--env={env}", TOYS, *SMALL]
+        chooses = any(re.match("--algorithm|--preset|algorithm.name", str(each)) for each in flags)
+        experiment = [f"--env={env}", TOYS, *(SMALL if chooses else CHEAP)]
         return self._start(
             "chorus-replay-server", *own, "--interface=lo", *experiment, *flags, **options
         )

@@ -1,6 +1,7 @@
 """Another host on this machine: a network namespace at the far end of a virtual cable."""
 
 import contextlib
+import ctypes
 import dataclasses
 import os
 import shutil
@@ -18,6 +19,12 @@ class Host:
     def prefix(self):
         """Put before a command to run it on this host."""
         return ["ip", "netns", "exec", self.name]
+
+    def enter(self):
+        """Moves this thread to the host. As a command's `first`, it saves a cold start."""
+        with open(f"/run/netns/{self.name}") as namespace:
+            if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), 0):
+                raise OSError(ctypes.get_errno(), f"Could not enter {self.name}")
 
     def run(self, *command):
         subprocess.run([*self.prefix, *command], check=True)

@@ -6,7 +6,6 @@ The router is a thread, because many kernels have no netem.
 import collections
 import concurrent.futures
 import contextlib
-import ctypes
 import fcntl
 import http.client
 import os
@@ -20,7 +19,7 @@ import pytest
 
 from tests.support import namespaces
 
-_CLONE_NEWNET, _TUNSETIFF, _TUN_WITHOUT_HEADER = 0x40000000, 0x400454CA, 0x1001
+_TUNSETIFF, _TUN_WITHOUT_HEADER = 0x400454CA, 0x1001
 _MTU = 65000
 
 
@@ -28,8 +27,7 @@ def inside(host, function):
     """Calls `function` in a thread that lives on `host`."""
 
     def call():
-        with open(f"/run/netns/{host.name}") as namespace:
-            assert not ctypes.CDLL(None).setns(namespace.fileno(), _CLONE_NEWNET)
+        host.enter()
         return function()
 
     with concurrent.futures.ThreadPoolExecutor(1) as pool:

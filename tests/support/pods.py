@@ -83,7 +83,7 @@ class Pod:
 
     def passes(self, probe):
         assert self.command.status is None, self.command.output
-        return self.get(self._container[f"{probe}Inspection"]["httpGet"]["path"])[0] == 200
+        return self.get(self._container[f"{probe}Probe"]["httpGet"]["path"])[0] == 200
 
     def get(self, path):
         name = self._container["livenessProbe"]["httpGet"]["port"]

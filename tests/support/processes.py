@@ -52,10 +52,14 @@ SMALL = sets(
     "eval.max_episode_steps=60",
     "metrics.interval_seconds=0.2",
 )
+# For dqn and sac, where the subject is not what a run learns. It costs half as much to start.
+CHEAP = [*SMALL, *sets("algorithm.recipe=classic")]
 ENDLESS = sets("stop.env_steps=none", "stop.eval_return=none")
 
 
 def _become(argv, output, cwd, cold, env, first):
+    if cold:
+        del os.environ["TF_ENABLE_ONEDNN_OPTS"]  # The fork server's choice, and not a user's.
     os.environ.update(env)
     os.setsid()
     os.chdir(cwd)
@@ -132,12 +136,13 @@ class Command:
 
     def family(self):
         """Every live process in the command's session, orphans included."""
-        found = []
-        for process in psutil.process_iter():
+        members = []
+        for pid in psutil.pids():
             with contextlib.suppress(psutil.Error, OSError):
-                if os.getsid(process.pid) == self.pid and process.status() != psutil.STATUS_ZOMBIE:
-                    found.append(process)
-        return found
+                if os.getsid(pid) == self.pid:
+                    process = psutil.Process(pid)
+                    members += [process] * (process.status() != psutil.STATUS_ZOMBIE)
+        return members
 
     def child(self, title):
         def find():

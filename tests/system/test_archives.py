@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import archives
 from tests.support.manifests import by_name, parsed
-from tests.support.processes import ENDLESS, SMALL, TOYS, rows, sets, summary, until
+from tests.support.processes import CHEAP, ENDLESS, SMALL, TOYS, rows, sets, summary, until
 from tests.support.s3 import S3
 
 NUMBERED = ["chorus", "train", "--env=Numbered-v0", TOYS, "--root_dir=run", *SMALL]
@@ -19,7 +19,7 @@ def shards(folder):
 
 
 def test_an_actor_archives_every_episode_with_its_policys_train_step(start, tmp_path):
-    start(*NUMBERED, *ARCHIVED, *sets("stop.episodes=500")).ends_with(0)
+    start(*NUMBERED, *CHEAP, *ARCHIVED, *sets("stop.episodes=500")).ends_with(0)
     episodes, ended = archives.read(tmp_path / "data"), summary(tmp_path / "run")
     archives.assert_numbered_whole(episodes)
     assert len(episodes) == ended["episodes"]
@@ -95,7 +95,7 @@ def test_an_offline_run_with_an_environment_is_evaluated_as_it_trains(start, tmp
 
 
 def test_a_prefill_is_in_replay_before_the_first_step_and_is_no_step(start, tmp_path, log):
-    train = ["chorus", "train", "--env=Match-v0", TOYS, "--root_dir=run", *SMALL]
+    train = ["chorus", "train", "--env=Match-v0", TOYS, "--root_dir=run", *CHEAP]
     train += sets(f"dataset={{uri = '{log}', prefill = true}}", "eval.episodes=0")
     train += sets("actor.num_envs=2")  # An episode counts while its rows still wait in the writer.
     for steps in (200, 600):

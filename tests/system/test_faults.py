@@ -51,27 +51,24 @@ def pushed_step(connection):
     return connection.sample(tables.VARIABLES)[0][-1].item()
 
 
-@pytest.mark.parametrize("victim", ROLES)
-def test_the_run_goes_on_after_a_freeze_and_after_a_kill(cluster, victim):
+def test_the_run_goes_on_after_each_role_is_frozen_and_after_it_is_killed(cluster):
     commands, starters = running(cluster, *OFTEN)
-    witness = commands["actor" if victim == "learner" else "learner"]
-    witness.skip_output()
-    commands[victim].send(signal.SIGSTOP)
-    witness.says(
-        {
-            "server": "Lost the replay server",
-            "learner": "Waiting for the learner to sample",
-            "actor": "Waiting for experience",
-        }[victim]
-    )
-    commands[victim].send(signal.SIGCONT)
-    trains_on(cluster.learner_dir, 200)
+    for victim, witness, notice in [
+        ("server", "learner", "Lost the replay server"),
+        ("learner", "actor", "Waiting for the learner to sample"),
+        ("actor", "learner", "Waiting for experience"),
+    ]:
+        commands[witness].skip_output()
+        commands[victim].send(signal.SIGSTOP)
+        commands[witness].says(notice)
+        commands[victim].send(signal.SIGCONT)
+        trains_on(cluster.learner_dir, 200)
 
-    commands[victim].kill()
-    until(lambda: not commands[victim].family(), lambda: "a helper outlived it")
-    commands[victim] = starters[victim]()
-    trains_on(cluster.learner_dir, 200)
-    assert [command.status for command in commands.values()] == [None] * 3
+        commands[victim].kill()
+        until(lambda dead=commands[victim]: not dead.family(), lambda: "a helper outlived it")
+        commands[victim] = starters[victim]()
+        trains_on(cluster.learner_dir, 200)
+        assert [command.status for command in commands.values()] == [None] * 3, victim
     assert_rows_go_forward(cluster.learner_dir)
 
 

@@ -11,8 +11,8 @@ import pytest
 from common.storage.run_folder import RunFolder
 from learner import checkpoints
 from tests.support.processes import (
+    CHEAP,
     ENDLESS,
-    SMALL,
     assert_rows_go_forward,
     rows,
     sets,
@@ -23,37 +23,35 @@ from tests.support.processes import (
     until,
 )
 
-TRAIN = ["chorus", "train", "--env=CartPole-v1", "--root_dir=run", *SMALL]
+TRAIN = ["chorus", "train", "--env=CartPole-v1", "--root_dir=run", *CHEAP]
 OFTEN = sets("checkpoint.interval_seconds=0.5", "checkpoint.replay_interval_seconds=0.5")
 DAMAGE = {
     "removed": lambda path: path.unlink(),
     "emptied": lambda path: path.write_bytes(b""),
     "cut": lambda path: path.write_bytes(path.read_bytes()[: path.stat().st_size // 2]),
 }
-# A resume reads these. `make test-learning` also damages every other kind of file.
-READ = [
-    "run.json",
-    "config.toml",
-    "metrics.jsonl",
-    "checkpoints/learner/identity.json",
-    "checkpoints/learner/learner_*/*",
-    "checkpoints/replay/starts.json",
-    "checkpoints/replay/replay_*/*",
-    "policies/best_policy/*.*",
+# Each group is damaged at once, which saves runs. No file in it is the other's spare copy.
+GROUPS = [
+    ["run.json", "checkpoints/learner/learner_*/*", "policies/checkpoints/*/*.*", "logs/*"],
+    ["config.toml", "checkpoints/learner/identity.json", "checkpoints/replay/starts.json"],
+    [
+        "metrics.jsonl",
+        "checkpoints/replay/replay_*/*",
+        "summary.json",
+        "checkpoints/experiment.json",
+    ],
+    [
+        "policies/best_policy/*.*",
+        "policies/*y_policy/*.*",
+        "checkpoints/learner/checkpointed.json",
+        "server_address",
+        "events.*",
+    ],
 ]
-OTHERS = [
-    "summary.json",
-    "server_address",
-    "events.*",
-    "logs/*",
-    "checkpoints/experiment.json",
-    "checkpoints/learner/checkpointed.json",
-    "policies/*y_policy/*.*",
-    "policies/checkpoints/*/*.*",
-]
-CASES = [(pattern, seed) for seed, pattern in enumerate(READ)] + [
-    pytest.param(pattern, seed, marks=pytest.mark.learning)
-    for pattern in READ + OTHERS
+# Six seeds in a row give each file every kind of damage, in a stopped run and in a killed one.
+CASES = [(group, group) for group in range(len(GROUPS))] + [
+    pytest.param(group, seed, marks=pytest.mark.learning)
+    for group in range(len(GROUPS))
     for seed in range(12, 18)
 ]
 
@@ -92,23 +90,26 @@ def policy_steps(run):
     return {path.name[-10:] for path in run.glob("policies/checkpoints/*policy_checkpoint_*")}
 
 
-@pytest.mark.parametrize(("pattern", "seed"), CASES)
-def test_a_resume_goes_on_from_the_newest_good_state(start, ended, tmp_path, pattern, seed):
-    run = copied(ended, ("stopped", "killed")[seed % 2], tmp_path)
-    files = sorted(path for path in run.glob(pattern) if path.is_file())
-    if not files:
-        pytest.skip("A killed run has no summary.")
-    newest = [path for path in files if path.parent == files[-1].parent]
-    list(DAMAGE.values())[seed % 3](random.Random(seed).choice(newest))
-    good = checkpoints.load(RunFolder(run), read_only=True).progress.train_steps
+@pytest.mark.parametrize(("group", "seed"), CASES)
+def test_a_resume_goes_on_from_the_newest_good_state(start, ended, tmp_path, group, seed):
+    name = ("stopped", "killed")[seed % 2]
+    run, damaged = copied(ended, name, tmp_path), set()
+    for number, pattern in enumerate(GROUPS[group], seed):
+        files = sorted(path for path in run.glob(pattern) if path.is_file())
+        if not files and (name, pattern) == ("killed", "summary.json"):
+            continue
+        victim = random.Random(seed).choice([f for f in files if f.parent == files[-1].parent])
+        list(DAMAGE.values())[number % 3](victim)
+        damaged.add(victim.parent)
+    whole = sorted(set(run.glob("checkpoints/learner/learner_*")) - damaged)
+    good = json.loads((whole[-1] / "progress.json").read_text())["train_steps"]
     identity = json.loads((ended / "stopped/checkpoints/learner/identity.json").read_text())
     history, policies = lines(run), policy_steps(run)
 
     goal = sets(f"stop.train_steps={good + 8}", "publish.keep=1000")
     start(*TRAIN, *ENDLESS, *goal).ends_with(0, "Resuming")
-    assert re.findall(r"Resuming at update (\d+)", (run / "logs/learner.log").read_text())[
-        -1
-    ] == str(good)
+    log = (run / "logs/learner.log").read_text()
+    assert re.findall(r"Resuming at update (\d+)", log)[-1] == str(good)
     assert RunFolder(run).identity().run_id == identity["run_id"]
     assert history <= lines(run) and policies <= policy_steps(run)
     assert summary(run)["train_steps"] == good + 8

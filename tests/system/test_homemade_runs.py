@@ -7,17 +7,17 @@ import pytest
 
 from tests.support.homemade_envs import STEPS
 from tests.support.processes import (
+    CHEAP,
     DEADLINE,
     ENDLESS,
     HOMEMADE,
-    SMALL,
     sets,
     summary,
     trains_on,
     until,
 )
 
-TRAIN = ["chorus", "train", "--root_dir=run", HOMEMADE, *SMALL]
+TRAIN = ["chorus", "train", "--root_dir=run", HOMEMADE, *CHEAP]
 SHORT = sets("stop.train_steps=64")
 CALLS = """
 import chorus, numpy as np, tensorflow as tf

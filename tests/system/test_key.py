@@ -11,7 +11,7 @@ import pytest
 from common.wire import key
 from replay_server import port
 from tests.support.network import get
-from tests.support.processes import BIN, ENDLESS, SMALL, TOYS, trains_on, until
+from tests.support.processes import BIN, CHEAP, ENDLESS, TOYS, trains_on, until
 
 NOBODY = 65534
 
@@ -44,7 +44,7 @@ def test_a_server_without_a_usable_key_does_not_start(cluster, start, tmp_path):
 def test_another_user_of_the_machine_is_kept_out_of_a_launchers_run(start, tmp_path):
     if os.geteuid():
         pytest.skip("becoming another user needs root")
-    launcher = start("chorus", "train", "--env=Paced-v0", TOYS, *SMALL, *ENDLESS, "--root_dir=run")
+    launcher = start("chorus", "train", "--env=Paced-v0", TOYS, *CHEAP, *ENDLESS, "--root_dir=run")
     trains_on(tmp_path / "run")
     ((host, port),) = listening(launcher)
     assert host == "127.0.0.1"
@@ -100,7 +100,7 @@ def test_a_server_and_an_actor_may_both_be_process_1_on_loopback(cluster, start)
     alone = ["unshare", "--pid", "--fork", "--mount-proc"]
     if not shutil.which("unshare") or subprocess.run([*alone, "true"]).returncode:
         pytest.skip("giving a process its own ids needs root")
-    flags = ["--env=Paced-v0", TOYS, *SMALL, "--root_dir=server", f"--port={cluster.port}"]
+    flags = ["--env=Paced-v0", TOYS, *CHEAP, "--root_dir=server", f"--port={cluster.port}"]
     start(*alone, BIN / "chorus-replay-server", *flags, "--interface=lo")
     start(*alone, BIN / "chorus-actor", cluster.flag, TOYS).says("Waiting for the learner's first")
 

@@ -5,9 +5,9 @@ import pytest
 
 from common.wire import key
 from tests.support import namespaces
-from tests.support.processes import BIN, ENDLESS, SMALL, TOYS, assert_rows_go_forward, trains_on
+from tests.support.processes import CHEAP, ENDLESS, TOYS, assert_rows_go_forward, trains_on
 
-EXPERIMENT = ["--env=Paced-v0", TOYS, *SMALL, *ENDLESS]
+EXPERIMENT = ["--env=Paced-v0", TOYS, *CHEAP, *ENDLESS]
 
 
 @pytest.fixture
@@ -18,17 +18,17 @@ def hosts():
 
 def test_another_host_needs_the_key_and_cannot_reach_a_launcher_at_all(start, tmp_path, hosts):
     here, there = hosts
-    command = start(*here.prefix, BIN / "chorus", "train", *EXPERIMENT, "--root_dir=run")
+    command = start("chorus", "train", *EXPERIMENT, "--root_dir=run", first=here.enter)
     flags = [*EXPERIMENT, "--root_dir=server", "--port=8008", "--metrics_port=9090"]
-    by_hand = start(*here.prefix, BIN / "chorus-replay-server", *flags)
+    by_hand = start("chorus-replay-server", *flags, first=here.enter)
     by_hand.says("Serving")
     assert there.reaches(here, 8008) and not there.reaches(here, 9090)
     address = f"--replay_buffer_server_address={here.address}:8008"
-    status = [*there.prefix, BIN / "chorus", "status", address]
+    status = ["chorus", "status", address]
     copy = {key.VARIABLE: str(tmp_path / "copy")}
-    start(*status, env=copy).refuses("has a different key")
+    start(*status, env=copy, first=there.enter).refuses("has a different key")
     shutil.copy(key.path(), tmp_path / "copy")
-    start(*status, env=copy).ends_with(0, "dqn on Paced-v0")
+    start(*status, env=copy, first=there.enter).ends_with(0, "dqn on Paced-v0")
     trains_on(tmp_path / "run")
     port = (tmp_path / "run" / "server_address").read_text().split()[0].split(":")[1]
     assert not there.reaches(here, port)
@@ -38,10 +38,10 @@ def test_another_host_needs_the_key_and_cannot_reach_a_launcher_at_all(start, tm
 def test_a_run_goes_on_after_the_server_was_cut_off(start, tmp_path, hosts):
     here, there = hosts
     flags = [*EXPERIMENT, "--root_dir=server", "--port=8008", "--interface=eth0"]
-    server = start(*there.prefix, BIN / "chorus-replay-server", *flags)
+    server = start("chorus-replay-server", *flags, first=there.enter)
     address = f"--replay_buffer_server_address={there.address}:8008"
-    learner = start(*here.prefix, BIN / "chorus-learner", address, "--root_dir=run", "--threads=1")
-    actor = start(*here.prefix, BIN / "chorus-actor", address, TOYS)
+    learner = start("chorus-learner", address, "--root_dir=run", "--threads=1", first=here.enter)
+    actor = start("chorus-actor", address, TOYS, first=here.enter)
     trains_on(tmp_path / "run")
     assert not there.reaches(namespaces.Host(there.name, "127.0.0.1"), 8008)
     for command in (learner, actor):

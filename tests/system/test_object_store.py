@@ -14,8 +14,8 @@ from common.storage.object_store import ObjectStore
 from common.storage.run_folder import RunFolder
 from learner.uploading import lease
 from tests.support.processes import (
+    CHEAP,
     ENDLESS,
-    SMALL,
     TOYS,
     assert_rows_go_forward,
     rows,
@@ -43,7 +43,7 @@ def node(s3, tmp_path):
 @pytest.fixture
 def train(start, node):
     def train(on, *flags, uri=URI):
-        experiment = ["--env=Paced-v0", TOYS, *SMALL, *OFTEN]
+        experiment = ["--env=Paced-v0", TOYS, *CHEAP, *OFTEN]
         return start("chorus", "train", *experiment, f"--root_dir={uri}", *flags, env=node(on))
 
     return train

@@ -5,7 +5,7 @@ import sysconfig
 
 import pytest
 
-from tests.support.processes import ROOT, SMALL, sets, summary
+from tests.support.processes import CHEAP, ROOT, sets, summary
 
 
 def run(*command, cwd=None):
@@ -64,7 +64,7 @@ def test_an_installed_chorus_works_outside_the_checkout(start, tmp_path, source)
     if source == "git":
         return  # pip has built the same wheel from it.
     command = [venv / "bin/chorus", "train", "--preset=cartpole_dqn", "--root_dir=run"]
-    start(*command, *SMALL, *sets("stop.train_steps=50"), cwd=work).ends_with(0)
+    start(*command, *CHEAP, *sets("stop.train_steps=50"), cwd=work).ends_with(0)
     assert summary(work / "run")["train_steps"] == 50
 
 

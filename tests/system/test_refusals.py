@@ -16,7 +16,7 @@ import tensorflow as tf
 from common.wire import key, messages, private_socket, tables, tunnel
 from replay_server import confinement, port
 from tests.support import toy_envs
-from tests.support.processes import ENDLESS, SMALL, TOYS, sets, summary, trains_on
+from tests.support.processes import CHEAP, ENDLESS, TOYS, sets, summary, trains_on
 
 
 def test_a_busy_port_is_refused(cluster, tmp_path):
@@ -67,7 +67,7 @@ def test_a_server_of_another_run_is_named_as_such(cluster, tmp_path):
 
 
 def test_a_second_run_on_the_same_folder_is_refused(start, tmp_path, cluster):
-    command = ["chorus", "train", "--env=Paced-v0", "--root_dir=run", TOYS, *SMALL, *ENDLESS]
+    command = ["chorus", "train", "--env=Paced-v0", "--root_dir=run", TOYS, *CHEAP, *ENDLESS]
     start(*command)
     trains_on(tmp_path / "run")
     cluster.server_dir = tmp_path / "run"

@@ -10,7 +10,7 @@ import zlib
 import psutil
 
 import chorus
-from tests.support.processes import PATIENCE, SMALL
+from tests.support.processes import CHEAP, PATIENCE
 
 PASSWORD, HELD_OUT, TOKEN = "marker-in-kwargs", "marker-in-eval", "marker-in-variable"
 VARIABLES = {"CHORUS_ENV_TOKEN": TOKEN}
@@ -19,7 +19,7 @@ KWARGS = {
     "login": {"tokens": [{"chorus.env": "CHORUS_ENV_TOKEN"}]},
     "digest": hashlib.sha256(TOKEN.encode()).hexdigest(),
 }
-SETTINGS = dict(each.split("=") for each in SMALL[1::2]) | {
+SETTINGS = dict(each.split("=") for each in CHEAP[1::2]) | {
     "env.kwargs": KWARGS,
     "eval.env_kwargs.password": HELD_OUT,
     "env.slow": False,

@@ -20,7 +20,7 @@ from launch.diagnostics import random_play
 from launch.results import curves, playing, scoring
 from learner.training.trainer import Trainer
 from tests.support import experiments
-from tests.support.processes import CUES, SMALL, TOYS, sets, summary, train_steps, until
+from tests.support.processes import CHEAP, CUES, TOYS, sets, summary, train_steps, until
 
 MASKED = ["--env=Cue-v0", CUES, *sets("env.kwargs={sees = 'dict', mask = 'info'}")]
 
@@ -116,7 +116,7 @@ def test_an_export_needs_only_tensorflow_and_tflite_agrees(start, run, tmp_path)
 def test_follow_scores_every_checkpoint_and_ends_with_the_run(start, tmp_path):
     follower = start("chorus", "eval", "--root_dir=run", "--follow", "--json", "--episodes=2", TOYS)
     often = sets("publish.interval_seconds=0.5", "publish.keep=999", "stop.eval_return=none")
-    train = ["chorus", "train", "--env=Paced-v0", TOYS, "--root_dir=run", *SMALL, *often]
+    train = ["chorus", "train", "--env=Paced-v0", TOYS, "--root_dir=run", *CHEAP, *often]
     command = start(*train)
     until(lambda: follower.output.count("returns") >= 2, lambda: follower.output)
     command.kill()

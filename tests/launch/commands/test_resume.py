@@ -15,6 +15,7 @@ from learner import checkpoints
 from learner.publishing import process
 from tests.support import toy_envs
 from tests.support.processes import (
+    CHEAP,
     ENDLESS,
     SMALL,
     assert_rows_go_forward,
@@ -251,6 +252,7 @@ def test_a_full_disk_keeps_the_last_good_checkpoints(small_disk, start):
     run = small_disk / "run"
     argv = [
         *TRAIN,
+        *CHEAP,
         "--imports=",
         f"--root_dir={run}",
         *sets("checkpoint={interval_seconds = 0.2, replay_interval_seconds = 0.5}"),
@@ -294,7 +296,7 @@ def test_a_full_disk_keeps_the_last_good_checkpoints(small_disk, start):
 
 
 def test_a_last_checkpoint_that_cannot_be_written_is_an_error(start, tmp_path):
-    command = start(*TRAIN, "--imports=", *ENDLESS)
+    command = start(*TRAIN, *CHEAP, "--imports=", *ENDLESS)
     trains_on(tmp_path / "run")
     (tmp_path / "run/checkpoints/learner/learner_0000000001").write_text("a file in the way")
     command.send(signal.SIGINT)

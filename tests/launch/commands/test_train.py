@@ -1,7 +1,6 @@
 import os
 import re
 import signal
-import sys
 import tomllib
 
 import numpy as np
@@ -11,7 +10,7 @@ from tf_agents.policies.py_tf_eager_policy import SavedModelPyTFEagerPolicy
 from tf_agents.trajectories import restart
 
 from tests.support.processes import (
-    BIN,
+    CHEAP,
     ENDLESS,
     SMALL,
     TOYS,
@@ -24,6 +23,7 @@ from tests.support.processes import (
 )
 
 TRAIN = ["chorus", "train", "--root_dir=run", *SMALL]
+CLASSIC = ["chorus", "train", "--root_dir=run", *CHEAP]
 POLICIES = ["policy", "greedy_policy", "collect_policy", "best_policy"]
 
 
@@ -129,7 +129,7 @@ def test_debug_logs_gradients_and_weights(start, tmp_path, env, algorithm):
 
 
 def test_stop_seconds_ends_a_run_without_evaluation(start, tmp_path):
-    start(*TRAIN, "--env=CartPole-v1", *sets("stop.seconds=4", "eval.episodes=0")).ends_with(
+    start(*CLASSIC, "--env=CartPole-v1", *sets("stop.seconds=4", "eval.episodes=0")).ends_with(
         0, "greedy_policy"
     )
     result = summary(tmp_path / "run")
@@ -137,10 +137,22 @@ def test_stop_seconds_ends_a_run_without_evaluation(start, tmp_path):
     assert result["wall_seconds"] >= 4
 
 
+IN_A_TERMINAL = """
+import contextlib, os, pty
+from launch import main
+pid, terminal = pty.fork()
+if pid == 0:
+    main.main()
+with contextlib.suppress(OSError):  # That is how a terminal ends.
+    while shown := os.read(terminal, 4096):
+        os.write(1, shown)
+"""
+
+
 def test_a_terminal_gets_one_live_panel(start):
-    argv = [str(BIN / "chorus"), *TRAIN[1:], "--env=CartPole-v1", *sets("stop.train_steps=1000")]
-    script = f"import os, pty; os.environ['TERM'] = 'xterm'; pty.spawn({argv!r})"
-    output = start(sys.executable, "-c", script).ends_with(0, "Reached stop.train_steps").output
+    flags = [*CLASSIC[1:], "--env=Paced-v0", TOYS, *sets("stop.train_steps=600")]
+    command = start("python", IN_A_TERMINAL, *flags, env={"TERM": "xterm"})
+    output = command.ends_with(0, "Reached stop.train_steps").output
     assert output.count("\x1b[1A") > 5 and " | " not in output  # It redraws in place.
     assert output.rindex("\x1b[?25h") > output.rindex("\x1b[?25l")  # The cursor is back.
 
@@ -148,7 +160,7 @@ def test_a_terminal_gets_one_live_panel(start):
 def test_ctrl_c_saves_and_leaves_no_process(start, tmp_path):
     # Calls so long that the server has left before the learner sees the signal.
     slow = sets("algorithm.hidden_sizes=[512,512]", "learner.updates_per_call=64")
-    command = start(*TRAIN, "--env=CartPole-v1", *ENDLESS, *slow)
+    command = start(*CLASSIC, "--env=CartPole-v1", *ENDLESS, *slow)
     trains_on(tmp_path / "run", 1)
     assert len(command.family()) == 6
     os.killpg(command.pid, signal.SIGINT)
@@ -167,7 +179,7 @@ def test_ctrl_c_during_start_up_is_quiet(start):
 
 
 def test_an_environment_that_always_fails_ends_the_run_with_its_traceback(start):
-    command = start(*TRAIN, "--env=Numbered-v0", TOYS, *sets("env.kwargs.fault=raise"))
+    command = start(*CLASSIC, "--env=Numbered-v0", TOYS, *sets("env.kwargs.fault=raise"))
     command.ends_with(1)
     cause = command.output.partition("\nError: ")[2]
     assert "toy_envs.py" in cause and command.output.rstrip().endswith("the simulator fell over")

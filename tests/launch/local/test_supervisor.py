@@ -5,8 +5,8 @@ import time
 from common.storage.run_folder import RunFolder
 from learner import checkpoints
 from tests.support.processes import (
+    CHEAP,
     ENDLESS,
-    SMALL,
     TOYS,
     assert_rows_go_forward,
     sets,
@@ -16,7 +16,7 @@ from tests.support.processes import (
     until,
 )
 
-TRAIN = ["chorus", "train", "--root_dir=run", *SMALL, *ENDLESS]
+TRAIN = ["chorus", "train", "--root_dir=run", *CHEAP, *ENDLESS]
 
 
 def test_every_killed_child_is_restarted(start, tmp_path):

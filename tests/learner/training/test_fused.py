@@ -1,5 +1,6 @@
 """What must hold of every registered algorithm, on any devices."""
 
+import contextlib
 import functools
 import hashlib
 import json
@@ -15,11 +16,10 @@ from common.base import registry
 from common.base.errors import UsageError
 from common.config.experiment import Experiment
 from common.models.policies import Behaviour, Situation
-from common.process import runtime
 from common.spaces import Box, Discrete, Spaces, Stack
 from learner.training import strategy
 from learner.training.trainer import Trainer, uses_xla
-from tests.support import experiments, mock_tpu
+from tests.support import experiments, mock_tpu, tracing
 from tests.support.processes import ROOT
 
 K = 3
@@ -40,6 +40,7 @@ TELLING = {
 
 NAMES = [*algorithms.names(), "dqn+lstm", "actor_critic+lstm", "bcq+box", "cql+box"]
 NAMES += ["dqn+normalized", "sac+normalized", "dqn+quantile"]
+KINDS_OF_UPDATE = ("dqn", "ppo")  # From replay, and from rollouts.
 # A checkpoint may lack these, which the data then fills in.
 FILLED_IN = [
     f"agent/reward_scale/{n}" for n in ("reserve", "single", "anchor", "samples", "counts")
@@ -75,8 +76,8 @@ def experiment(name, *assignments):
     )
 
 
-def compiled(chosen, devices=None):
-    with runtime.paused_gc():
+def compiled(chosen, devices=None, optimized=True):
+    with contextlib.nullcontext() if optimized else tracing.without_grappler():
         trainer = Trainer(chosen, devices or strategy.Devices())
         trainer.compile()
     return trainer
@@ -110,7 +111,7 @@ def assert_same_state(first, second, tolerance=1e-5):
 @every_algorithm
 def test_two_devices_and_mixed_precision_update_as_one_device_does(name):
     chosen = experiment(name)
-    one, two = compiled(chosen), compiled(chosen, two_devices())
+    one, two = compiled(chosen), compiled(chosen, two_devices(), optimized=name in KINDS_OF_UPDATE)
     fresh, figures = one.state(), train(chosen, one)
     assert train(chosen, two) == pytest.approx(figures, rel=1e-4)
     assert_same_state(one, two)
@@ -126,9 +127,9 @@ def test_two_devices_and_mixed_precision_update_as_one_device_does(name):
         assert first.device != second.device
         np.testing.assert_array_equal(first.numpy(), second.numpy())
 
-    # Precision belongs to the layers, so one algorithm for each kind of update has it on two.
-    devices = two_devices() if name in ("dqn", "ppo") else None
-    mixed = compiled(experiment(name, "learner.mixed_precision=true"), devices)
+    # Precision belongs to the layers, so most algorithms show it eagerly, and on one device.
+    halved = experiment(name, "learner.mixed_precision=true")
+    mixed = compiled(halved, two_devices()) if name in KINDS_OF_UPDATE else Trainer(halved)
     assert train(chosen, mixed) == pytest.approx(figures, rel=0.02, abs=0.01)
     assert {k: v.dtype for k, v in mixed.state().items()} == {k: v.dtype for k, v in fresh.items()}
 
@@ -150,8 +151,7 @@ def test_the_train_step_lowers_to_xla_with_static_shapes(name, mixed):
     chosen = experiment(name, "learner.xla=true", f"learner.mixed_precision={mixed}")
     trainer = Trainer(chosen)
     arguments = tf.constant(K), *some_items(chosen, trainer)
-    with runtime.paused_gc():
-        program = trainer.function.experimental_get_compiler_ir(*arguments)(stage="hlo")
+    program = trainer.function.experimental_get_compiler_ir(*arguments)(stage="hlo")
     assert " while(" in program
     assert not re.search(r"\[[\d,]*(<=|\?)|dimension-size|custom-call", program)
     assert ("bf16[" in program) == (mixed and bool(trainer.policies.variables))
@@ -243,7 +243,7 @@ def test_stacks_priorities_and_shifts_are_the_same_on_two_devices(name, own):
     plain = experiment(name, own, "replay={frames_once = true, sequences_per_item = 1}")
     screen = Box((2, 8, 8), "uint8", peak=2)
     chosen = Experiment(plain.config, Spaces(screen, plain.spaces.action, stack=Stack(0, 2)), {})
-    one, two, errors = compiled(chosen), compiled(chosen, two_devices()), []
+    one, two, errors = Trainer(chosen), compiled(chosen, two_devices(), optimized=False), []
     weights = tf.linspace(0.1, 1.0, chosen.config.items_per_call)
     for trainer in (one, two):
         staged = trainer.stage(some_items(chosen, trainer), weights)
