@@ -35,15 +35,17 @@ endef
 demo: .venv/core
 	@$(BIN)/chorus train --preset=cartpole_dqn --root_dir=runs/demo-$$(date +%Y%m%d-%H%M%S)
 
-# Six at a time even on two cores, since many tests wait on timeouts.
+# More at a time than two cores need, since many tests wait on timeouts. Each worker costs two
+# imports of TensorFlow, and makes the runs of the others poll for longer.
+WORKERS ?= 4
 test: .venv/everything .venv-other/ready
-	$(BIN)/pytest -n 6 --dist worksteal
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal
 
 test-quick: .venv/everything
 	$(BIN)/pytest -n 2 --dist worksteal -m 'not slow and not learning'
 
 test-learning: .venv/everything .venv-other/ready .venv-trackers/ready .venv-tpu-twin/ready
-	$(BIN)/pytest -m learning
+	$(BIN)/pytest -n 2 --dist worksteal -m learning
 
 lint: .venv/everything
 	$(BIN)/ruff check .

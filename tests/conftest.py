@@ -15,7 +15,7 @@ import pytest
 from common.portable import generators
 from common.process import interpreter, logs, runtime
 from tests.support import tracing
-from tests.support.processes import Command
+from tests.support.processes import SHORTCUTS, Command
 
 _status = []
 # Before any process starts, so that no test reads or makes the key in the real home folder.
@@ -116,6 +116,13 @@ def shared(tmp_path_factory, worker_id):
         return folder
 
     return shared
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _shortcuts(request, shared):
+    """Beside learning tests, commands run just as a user's do."""
+    if not any(item.get_closest_marker("learning") for item in request.session.items):
+        os.environ[SHORTCUTS] = str(shared("graphs", lambda _: None))
 
 
 @pytest.fixture

@@ -1,44 +1,83 @@
 """Each example, and the Python API."""
 
+import numpy as np
 import pytest
+import tensorflow as tf
+from tf_agents.trajectories import restart
 
-from tests.support.processes import ROOT, SMALL, TOYS, sets, summary
+import chorus
+from common.storage.run_folder import RunFolder
+from learner import checkpoints
+from tests.support.processes import CHEAP, ROOT, SMALL, TOYS, sets, summary
 
 EXAMPLES = ROOT / "examples"
 TRAIN = ["chorus", "train", "--root_dir=run"]
-
-
-@pytest.mark.parametrize(
-    ("file", "env"),
-    [("old_gym_env", "Guess-v0"), ("dm_env_env", "Aim-v0"), ("py_environment", "Countdown-v0")],
-)
-def test_each_kind_of_environment_is_solved_with_no_other_setting(start, file, env):
-    start(*TRAIN, f"--imports={EXAMPLES / file}.py", f"--env={env}").ends_with(0, "Solved")
-
-
-@pytest.mark.parametrize(
-    ("file", "flags"),
+every_kind_of_environment = pytest.mark.parametrize(
+    "flags",
     [
-        ("my_network", ["--env=Reach-v0", *sets("algorithm.network=layer_norm")]),
-        ("my_agent", ["--env=Reach-v0", "--algorithm=stock_sac", *sets("learner.xla=true")]),
+        [f"--imports={EXAMPLES / 'old_gym_env.py'}", "--env=Guess-v0"],
+        [f"--imports={EXAMPLES / 'dm_env_env.py'}", "--env=Aim-v0"],
+        [f"--imports={EXAMPLES / 'py_environment.py'}", "--env=Countdown-v0"],
     ],
+    ids=lambda flags: flags[1].removeprefix("--env="),
 )
+USERS_CODE = {
+    "my_network": sets("algorithm.network=layer_norm"),
+    "my_agent": ["--algorithm=stock_sac", *sets("learner.xla=true")],
+}
+
+
+@every_kind_of_environment
+def test_each_kind_of_environment_is_solved(start, flags):
+    quick = sets("algorithm.learning_rate=0.01", "eval.episodes=32")
+    start(*TRAIN, *flags, *CHEAP, *quick).ends_with(0, "Solved")
+
+
+@pytest.mark.learning
+@every_kind_of_environment
+def test_each_kind_of_environment_is_solved_with_no_other_setting(start, flags):
+    start(*TRAIN, *flags).ends_with(0, "Solved")
+
+
+def imports_for(file):
+    return f"{TOYS},{EXAMPLES / file}.py"
+
+
+def training_with(file):
+    quick = sets("algorithm.learning_rate=0.01", "algorithm.normalize_observations=true")
+    return [*TRAIN, imports_for(file), "--env=Reach-v0", *SMALL, *USERS_CODE[file], *quick]
+
+
 @pytest.mark.parametrize(
-    ("steps", "end"), [(32, ""), pytest.param(3e4, "Solved", marks=pytest.mark.learning)]
+    ("file", "layer"), [("my_network", "layer_normalization"), ("my_agent", "ActorDistribution")]
 )
-def test_a_users_network_or_agent_learns_resumes_and_exports(
-    start, tmp_path, file, flags, steps, end
-):
-    imports = f"{TOYS},{EXAMPLES / file}.py"
-    own = [imports, *SMALL, *flags, *sets("algorithm.learning_rate=0.01", "eval.episodes=16")]
-    own += sets("algorithm.normalize_observations=true")
-    start(*TRAIN, *own, *sets("stop.train_steps=16", "eval.episodes=0")).ends_with(0)
-    start(*TRAIN, *own, *sets("stop.eval_return=-0.2", f"stop.train_steps={steps}")).ends_with(
-        0, "Resuming", end
-    )
-    assert "will not compile" not in (tmp_path / "run" / "logs" / "learner.log").read_text()
-    start("chorus", "export", "--root_dir=run", "--output=out", imports).ends_with(0)
+def test_a_users_network_or_agent_trains_resumes_and_exports(start, tmp_path, file, layer):
+    run, train = tmp_path / "run", training_with(file)
+    start(*train, *sets("stop.train_steps=16", "eval.episodes=0")).ends_with(0)
+    before = checkpoints.load(RunFolder(run)).variables
+    start(*train, *sets("stop.train_steps=17")).ends_with(0, "Resuming", "17 updates")
+    after = checkpoints.load(RunFolder(run)).variables
+    assert "will not compile" not in (run / "logs" / "learner.log").read_text()
+    weights = [name for name in before if name.startswith("agent/") and layer in name]
+    assert weights, list(before)
+    # One more of Adam's steps moves the user's weights, and a fresh start would move them further.
+    assert 0 < max(np.abs(after[name] - before[name]).max() for name in weights) < 0.04
+
+    start("chorus", "export", "--root_dir=run", "--output=out", imports_for(file)).ends_with(0)
+    best = tf.saved_model.load(str(run / "policies" / "best_policy"))
+    seen = np.float32([[-0.5], [0.5]])
+    expected = best.action(restart(seen, 2)).action
+    np.testing.assert_allclose(chorus.load_policy(tmp_path / "out").batch(seen), expected, 1e-5)
     assert "--imports" in start("chorus", "eval", "--root_dir=run", TOYS).ends_with(1).output
+
+
+@pytest.mark.learning
+@pytest.mark.parametrize("file", USERS_CODE)
+def test_a_users_network_or_agent_learns_through_a_resume(start, file):
+    train = training_with(file)
+    start(*train, *sets("stop.train_steps=16", "eval.episodes=0")).ends_with(0)
+    goal = sets("stop.eval_return=-0.2", "stop.train_steps=30000", "eval.episodes=16")
+    start(*train, *goal).ends_with(0, "Resuming", "Solved")
 
 
 EAGER_AGENT = """

@@ -5,21 +5,18 @@ import os
 import pkgutil
 
 from common.process import runtime
-from tests.support import tracing
+from tests.support import processes, tracing
 
-# oneDNN spends a sixth of a short run on finding its kernels, anew in each process. It stays on in
-# pytest's own process, in cold commands, and for the learning tests.
-os.environ["TF_ENABLE_ONEDNN_OPTS"] = os.environ.get("CHORUS_TEST_ONEDNN", "0")
+_graphs = os.environ.get(processes.SHORTCUTS)
+if _graphs:  # oneDNN spends a sixth of a short run on finding its kernels, anew in each process.
+    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
 runtime.load()
 tracing.skip_stack_traces()
 with runtime.paused_gc():
     for name in ("actor", "common", "launch", "learner", "replay_server"):
         for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):
             importlib.import_module(module.name)
-    for name in (
-        "gymnasium.envs.classic_control",
-        "keras.src.engine.base_layer_v1",
-        "tests.support.processes",
-        "threadpoolctl",
-    ):
+    for name in ("gymnasium.envs.classic_control", "keras.src.engine.base_layer_v1"):
         importlib.import_module(name)
+    if _graphs:
+        importlib.import_module("tests.support.published_graphs").share(_graphs)

@@ -22,6 +22,8 @@ TASKS = f"--imports={Path(__file__).with_name('task_envs.py')}"
 PATIENCE = 600  # Only a failing test waits this long.
 # For a wait that is meant to run out. No other wait of such a process comes near it.
 DEADLINE = "--deadline_seconds=20"
+# Names a folder for `published_graphs`. If it is set, forked commands also go without oneDNN.
+SHORTCUTS = "CHORUS_TEST_SHORTCUTS"
 
 _MAINS = {
     "chorus": "launch.main",

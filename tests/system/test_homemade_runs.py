@@ -11,6 +11,7 @@ from tests.support.processes import (
     DEADLINE,
     ENDLESS,
     HOMEMADE,
+    SMALL,
     sets,
     summary,
     trains_on,
@@ -44,7 +45,8 @@ def unsteady(fault, after, within):
 
 
 def test_a_newly_found_mask_holds_and_is_optional_for_callers(start, tmp_path):
-    start(*TRAIN, "--env=Doors-v0", *SHORT).ends_with(0, "Random play earned no reward")
+    train = ["chorus", "train", "--root_dir=run", HOMEMADE, *SMALL, "--env=Doors-v0", *SHORT]
+    start(*train).ends_with(0, "Random play earned no reward")
     assert summary(tmp_path / "run")["eval_return"] == 0
     start("chorus", "export", "--root_dir=run", HOMEMADE, "--output=out", "--tflite").ends_with(
         0, "signature masked"

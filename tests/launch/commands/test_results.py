@@ -20,7 +20,7 @@ from launch.diagnostics import random_play
 from launch.results import curves, playing, scoring
 from learner.training.trainer import Trainer
 from tests.support import experiments
-from tests.support.processes import CHEAP, CUES, TOYS, sets, summary, train_steps, until
+from tests.support.processes import CHEAP, CUES, SMALL, TOYS, sets, summary, train_steps, until
 
 MASKED = ["--env=Cue-v0", CUES, *sets("env.kwargs={sees = 'dict', mask = 'info'}")]
 
@@ -28,7 +28,7 @@ MASKED = ["--env=Cue-v0", CUES, *sets("env.kwargs={sees = 'dict', mask = 'info'}
 @pytest.fixture(scope="module")
 def run(start_for_module, shared):
     own = sets("stop.eval_return=2", "eval.episodes=40", "algorithm.normalize_observations=true")
-    train = ["chorus", "train", *MASKED, *own]
+    train = ["chorus", "train", *MASKED, *SMALL, *sets("algorithm.learning_rate=0.01"), *own]
     return shared("a $run$", lambda to: start_for_module(*train, f"--root_dir={to}").ends_with(0))
 
 
