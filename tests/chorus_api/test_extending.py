@@ -65,7 +65,7 @@ def test_a_users_network_or_agent_trains_resumes_and_exports(start, tmp_path, fi
 
     start("chorus", "export", "--root_dir=run", "--output=out", imports_for(file)).ends_with(0)
     best = tf.saved_model.load(str(run / "policies" / "best_policy"))
-    seen = np.float32([[-0.5], [0.5]])
+    seen = np.array([[-0.5], [0.5]])
     expected = best.action(restart(seen, 2)).action
     np.testing.assert_allclose(chorus.load_policy(tmp_path / "out").batch(seen), expected, 1e-5)
     assert "--imports" in start("chorus", "eval", "--root_dir=run", TOYS).ends_with(1).output

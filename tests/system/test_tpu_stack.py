@@ -42,7 +42,8 @@ def test_a_run_moves_between_that_learner_and_the_usual_one(cluster, env):
         {"program": str(TWIN / "bin" / "chorus-learner"), "cold": True},
         cluster.learner_dir,
     )
-    server = cluster.server(*sets("learner.xla=true", "stop.env_steps=none"), env=env)
+    usual = sets("algorithm.recipe=normalized", "learner.xla=true", "stop.env_steps=none")
+    server = cluster.server(*usual, env=env)
     actor = cluster.actor()
     for turn, options in enumerate([other, {}, other]):
         learner = cluster.learner(**options)
