@@ -16,7 +16,7 @@ with runtime.paused_gc():
     for name in ("actor", "common", "launch", "learner", "replay_server"):
         for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):
             importlib.import_module(module.name)
-    for name in ("gymnasium.envs.classic_control", "keras.src.engine.base_layer_v1"):
+    for name in ("gymnasium.envs.classic_control", "keras.src.engine.base_layer_v1", "s3fs"):
         importlib.import_module(name)
     if _graphs:
         importlib.import_module("tests.support.published_graphs").share(_graphs)

@@ -28,6 +28,7 @@ from tests.support.s3 import S3
 RUN = "bucket/my runs/first"
 URI = f"s3://{RUN}"
 OFTEN = sets("checkpoint.interval_seconds=2", "publish.interval_seconds=2", "publish.keep=2")
+SELDOM = sets("checkpoint.interval_seconds=1e6", "publish.interval_seconds=1e6")
 
 
 @pytest.fixture
@@ -73,16 +74,16 @@ def checkpointed_steps(s3):
 def test_a_run_is_published_whole_and_goes_on_from_another_machine(
     s3, train, download, tmp_path, start, node
 ):
-    train("a", "--set=stop.train_steps=100").ends_with(0, f"{URI}/policies/best_policy")
+    train("a", "--set=stop.train_steps=100", *SELDOM).ends_with(0, f"{URI}/policies/best_policy")
     mine = f"{RUN}/policies/best_policy/notes.txt"
     s3.files.pipe_file(mine, b"mine")
     first = download("first")
-    train("b", "--set=stop.train_steps=100").ends_with(0, "already finished")
-    train("b", "--set=stop.train_steps=200").ends_with(0, "Resuming")
+    train("b", "--set=stop.train_steps=100", *SELDOM).ends_with(0, "already finished")
+    train("b", "--set=stop.train_steps=200", *SELDOM).ends_with(0, "Resuming")
     # The first machine's copy is now stale.
-    train("a", "--set=stop.train_steps=210").ends_with(0, "Resuming")
+    train("a", "--set=stop.train_steps=210", *SELDOM).ends_with(0, "Resuming")
     shutil.rmtree(next(tmp_path.glob("a/chorus/*/checkpoints/learner/learner_*")).parent)
-    train("a", "--set=stop.train_steps=210").ends_with(0, "already finished")
+    train("a", "--set=stop.train_steps=210", *SELDOM).ends_with(0, "already finished")
     train("c", "--set=algorithm.hidden_sizes=[8]").refuses(URI, "hidden_sizes")
 
     last = download("last")
@@ -133,13 +134,12 @@ def test_a_killed_learner_resumes_on_a_new_node_past_a_damaged_upload(s3, cluste
 
 def test_a_learner_that_was_replaced_while_frozen_writes_no_more(s3, train):
     # A request that has begun cannot be called back, so it freezes with none under way.
-    seldom = sets("checkpoint.interval_seconds=1e6", "publish.interval_seconds=1e6")
-    first = train("a", *ENDLESS, *seldom, *sets("eval.episodes=0"))
+    first = train("a", *ENDLESS, *SELDOM, *sets("eval.episodes=0"))
     until(lambda: len(s3.files.glob(f"{RUN}/policies/**/{atomic.MANIFEST}")) == 3 + 1)
     frozen, before = first.child("chorus-learner"), s3.files.cat_file(f"{RUN}/{lease.NAME}")
     until(lambda: s3.files.cat_file(f"{RUN}/{lease.NAME}") != before)
     frozen.send_signal(signal.SIGSTOP)
-    second = train("b", *ENDLESS)
+    second = train("b", *ENDLESS, *SELDOM)
     second.says("updates")
     second.send(signal.SIGTERM)
     second.ends_with(143)

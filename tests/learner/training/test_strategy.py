@@ -4,7 +4,7 @@ import pytest
 
 from common.base.errors import UsageError
 from learner.training import strategy
-from tests.support.processes import SMALL, sets, summary
+from tests.support.processes import CHEAP, sets, summary
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": "-1"}
 
@@ -77,7 +77,7 @@ def test_a_two_device_dqn_run_solves_cartpole(start, tmp_path):
 
 
 def test_a_run_moves_between_device_counts_and_precisions(start, tmp_path):
-    train = ["chorus", "train", "--env=Pendulum-v1", "--root_dir=run", *SMALL]
+    train = ["chorus", "train", "--env=Pendulum-v1", "--root_dir=run", *CHEAP]
     mixed = sets("learner.mixed_precision=true")
     start(*train, "--cpu_devices=2", *mixed, *sets("stop.train_steps=40")).ends_with(0)
     start(*train, *sets("stop.train_steps=80")).ends_with(0, "Resuming")
