@@ -1,6 +1,5 @@
-"""Ways to spend less on TensorFlow's graphs, which are most of what the tests cost."""
+"""Tracing is much of what the tests cost, so it goes without what only helps a debugger."""
 
-import contextlib
 import functools
 
 
@@ -9,15 +8,3 @@ def skip_stack_traces():
     from tensorflow.python.framework import ops
 
     ops._create_c_op = functools.partial(ops._create_c_op, extract_traceback=False)
-
-
-@contextlib.contextmanager
-def without_grappler():
-    """Optimising a graph takes as long as tracing it, which a few calls never earn back."""
-    import tensorflow as tf
-
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
-    try:
-        yield
-    finally:
-        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})

@@ -1,6 +1,5 @@
 """What must hold of every registered algorithm, on any devices."""
 
-import contextlib
 import functools
 import hashlib
 import json
@@ -19,7 +18,7 @@ from common.models.policies import Behaviour, Situation
 from common.spaces import Box, Discrete, Spaces, Stack
 from learner.training import strategy
 from learner.training.trainer import Trainer, uses_xla
-from tests.support import experiments, mock_tpu, tracing
+from tests.support import experiments, mock_tpu
 from tests.support.processes import ROOT
 
 K = 3
@@ -76,11 +75,20 @@ def experiment(name, *assignments):
     )
 
 
-def compiled(chosen, devices=None, optimized=True):
-    with contextlib.nullcontext() if optimized else tracing.without_grappler():
-        trainer = Trainer(chosen, devices or strategy.Devices())
-        trainer.compile()
+def compiled(chosen, devices=None):
+    trainer = Trainer(chosen, devices or strategy.Devices())
+    trainer.compile()
     return trainer
+
+
+@pytest.fixture
+def mostly_unoptimized(name):
+    """Grappler takes as long as tracing. Other tests train each algorithm with it."""
+    tf.config.optimizer.set_experimental_options(
+        {"disable_meta_optimizer": name not in KINDS_OF_UPDATE}
+    )
+    yield
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
 
 
 def some_items(chosen, trainer):
@@ -109,9 +117,10 @@ def assert_same_state(first, second, tolerance=1e-5):
 
 
 @every_algorithm
+@pytest.mark.usefixtures("mostly_unoptimized")
 def test_two_devices_and_mixed_precision_update_as_one_device_does(name):
     chosen = experiment(name)
-    one, two = compiled(chosen), compiled(chosen, two_devices(), optimized=name in KINDS_OF_UPDATE)
+    one, two = compiled(chosen), compiled(chosen, two_devices())
     fresh, figures = one.state(), train(chosen, one)
     assert train(chosen, two) == pytest.approx(figures, rel=1e-4)
     assert_same_state(one, two)
@@ -239,11 +248,12 @@ def test_images_reach_the_devices_as_bytes(several):
         ("sac", "algorithm={shared_encoder=true,random_shift=2}"),
     ],
 )
+@pytest.mark.usefixtures("mostly_unoptimized")
 def test_stacks_priorities_and_shifts_are_the_same_on_two_devices(name, own):
     plain = experiment(name, own, "replay={frames_once = true, sequences_per_item = 1}")
     screen = Box((2, 8, 8), "uint8", peak=2)
     chosen = Experiment(plain.config, Spaces(screen, plain.spaces.action, stack=Stack(0, 2)), {})
-    one, two, errors = Trainer(chosen), compiled(chosen, two_devices(), optimized=False), []
+    one, two, errors = Trainer(chosen), compiled(chosen, two_devices()), []
     weights = tf.linspace(0.1, 1.0, chosen.config.items_per_call)
     for trainer in (one, two):
         staged = trainer.stage(some_items(chosen, trainer), weights)
