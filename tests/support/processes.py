@@ -22,6 +22,8 @@ TASKS = f"--imports={Path(__file__).with_name('task_envs.py')}"
 PATIENCE = 600  # Only a failing test waits this long.
 # For a wait that is meant to run out. No other wait of such a process comes near it.
 DEADLINE = "--deadline_seconds=20"
+# Names a folder for `published_graphs`. If it is set, forked commands also go without oneDNN.
+SHORTCUTS = "CHORUS_TEST_SHORTCUTS"
 
 _MAINS = {
     "chorus": "launch.main",
@@ -52,10 +54,14 @@ SMALL = sets(
     "eval.max_episode_steps=60",
     "metrics.interval_seconds=0.2",
 )
+# For dqn and sac, where the subject is not what a run learns. It costs half as much to start.
+CHEAP = [*SMALL, *sets("algorithm.recipe=classic")]
 ENDLESS = sets("stop.env_steps=none", "stop.eval_return=none")
 
 
 def _become(argv, output, cwd, cold, env, first):
+    if cold:
+        del os.environ["TF_ENABLE_ONEDNN_OPTS"]  # The fork server's choice, and not a user's.
     os.environ.update(env)
     os.setsid()
     os.chdir(cwd)
@@ -132,12 +138,13 @@ class Command:
 
     def family(self):
         """Every live process in the command's session, orphans included."""
-        found = []
-        for process in psutil.process_iter():
+        members = []
+        for pid in psutil.pids():
             with contextlib.suppress(psutil.Error, OSError):
-                if os.getsid(process.pid) == self.pid and process.status() != psutil.STATUS_ZOMBIE:
-                    found.append(process)
-        return found
+                if os.getsid(pid) == self.pid:
+                    process = psutil.Process(pid)
+                    members += [process] * (process.status() != psutil.STATUS_ZOMBIE)
+        return members
 
     def child(self, title):
         def find():

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.homemade_envs import STEPS
 from tests.support.processes import (
+    CHEAP,
     DEADLINE,
     ENDLESS,
     HOMEMADE,
@@ -17,7 +18,7 @@ from tests.support.processes import (
     until,
 )
 
-TRAIN = ["chorus", "train", "--root_dir=run", HOMEMADE, *SMALL]
+TRAIN = ["chorus", "train", "--root_dir=run", HOMEMADE, *CHEAP]
 SHORT = sets("stop.train_steps=64")
 CALLS = """
 import chorus, numpy as np, tensorflow as tf
@@ -44,7 +45,8 @@ def unsteady(fault, after, within):
 
 
 def test_a_newly_found_mask_holds_and_is_optional_for_callers(start, tmp_path):
-    start(*TRAIN, "--env=Doors-v0", *SHORT).ends_with(0, "Random play earned no reward")
+    train = ["chorus", "train", "--root_dir=run", HOMEMADE, *SMALL, "--env=Doors-v0", *SHORT]
+    start(*train).ends_with(0, "Random play earned no reward")
     assert summary(tmp_path / "run")["eval_return"] == 0
     start("chorus", "export", "--root_dir=run", HOMEMADE, "--output=out", "--tflite").ends_with(
         0, "signature unmasked"

@@ -17,7 +17,6 @@ from common.base.errors import UsageError
 from common.config import reading
 from common.config.experiment import Experiment
 from common.models.policies import Behaviour, Situation
-from common.process import runtime
 from common.spaces import Box, Discrete, Spaces, Stack
 from learner.training import strategy
 from learner.training.trainer import Trainer, uses_xla
@@ -42,6 +41,7 @@ TELLING = {
 
 NAMES = [*catalogue.names(), "dqn+lstm", "actor_critic+lstm", "bcq+box", "cql+box"]
 NAMES += ["dqn+normalized", "sac+normalized", "dqn+quantile"]
+KINDS_OF_UPDATE = ("dqn", "ppo")  # From replay, and from rollouts.
 # A checkpoint may lack these, which the data then fills in.
 FILLED_IN = [
     f"agent/reward_scale/{n}" for n in ("reserve", "single", "anchor", "samples", "counts")
@@ -79,10 +79,19 @@ def experiment(name, *assignments):
 
 
 def compiled(chosen, devices=None):
-    with runtime.paused_gc():
-        trainer = Trainer(chosen, devices or strategy.Devices())
-        trainer.compile()
+    trainer = Trainer(chosen, devices or strategy.Devices())
+    trainer.compile()
     return trainer
+
+
+@pytest.fixture
+def mostly_unoptimized(name):
+    """Grappler takes as long as tracing. Other tests train each algorithm with it."""
+    tf.config.optimizer.set_experimental_options(
+        {"disable_meta_optimizer": name not in KINDS_OF_UPDATE}
+    )
+    yield
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
 
 
 def some_items(chosen, trainer):
@@ -111,6 +120,7 @@ def assert_same_state(first, second, tolerance=1e-5):
 
 
 @every_algorithm
+@pytest.mark.usefixtures("mostly_unoptimized")
 def test_two_devices_and_mixed_precision_update_as_one_device_does(name):
     chosen = experiment(name)
     one, two = compiled(chosen), compiled(chosen, two_devices())
@@ -129,9 +139,9 @@ def test_two_devices_and_mixed_precision_update_as_one_device_does(name):
         assert first.device != second.device
         np.testing.assert_array_equal(first.numpy(), second.numpy())
 
-    # Precision belongs to the layers, so one algorithm for each kind of update has it on two.
-    devices = two_devices() if name in ("dqn", "ppo") else None
-    mixed = compiled(experiment(name, "learner.mixed_precision=true"), devices)
+    # Precision belongs to the layers, so most algorithms show it eagerly, and on one device.
+    halved = experiment(name, "learner.mixed_precision=true")
+    mixed = compiled(halved, two_devices()) if name in KINDS_OF_UPDATE else Trainer(halved)
     assert train(chosen, mixed) == pytest.approx(figures, rel=0.02, abs=0.01)
     assert {k: v.dtype for k, v in mixed.state().items()} == {k: v.dtype for k, v in fresh.items()}
 
@@ -153,8 +163,7 @@ def test_the_train_step_lowers_to_xla_with_static_shapes(name, mixed):
     chosen = experiment(name, "learner.xla=true", f"learner.mixed_precision={mixed}")
     trainer = Trainer(chosen)
     arguments = tf.constant(K), *some_items(chosen, trainer)
-    with runtime.paused_gc():
-        program = trainer.function.experimental_get_compiler_ir(*arguments)(stage="hlo")
+    program = trainer.function.experimental_get_compiler_ir(*arguments)(stage="hlo")
     assert " while(" in program
     assert not re.search(r"\[[\d,]*(<=|\?)|dimension-size|custom-call", program)
     assert ("bf16[" in program) == (mixed and bool(trainer.policies.variables))
@@ -242,11 +251,12 @@ def test_images_reach_the_devices_as_bytes(several):
         ("sac", "algorithm={shared_encoder=true,random_shift=2}"),
     ],
 )
+@pytest.mark.usefixtures("mostly_unoptimized")
 def test_stacks_priorities_and_shifts_are_the_same_on_two_devices(name, own):
     plain = experiment(name, own, "replay={frames_once = true, sequences_per_item = 1}")
     screen = Box((2, 8, 8), "uint8", peak=2)
     chosen = Experiment(plain.config, Spaces(screen, plain.spaces.action, stack=Stack(0, 2)), {})
-    one, two, errors = compiled(chosen), compiled(chosen, two_devices()), []
+    one, two, errors = Trainer(chosen), compiled(chosen, two_devices()), []
     weights = tf.linspace(0.1, 1.0, chosen.config.items_per_call)
     for trainer in (one, two):
         staged = trainer.stage(some_items(chosen, trainer), weights)
