@@ -13,6 +13,8 @@ from pathlib import Path
 
 import psutil
 
+from common.config import reading
+
 BIN = Path(sys.executable).parent
 ROOT = Path(__file__).parents[2]
 TOYS = f"--imports={Path(__file__).with_name('toy_envs.py')}"
@@ -57,6 +59,13 @@ SMALL = sets(
 # For dqn and sac, where the subject is not what a run learns. It costs half as much to start.
 CHEAP = [*SMALL, *sets("algorithm.recipe=classic")]
 ENDLESS = sets("stop.env_steps=none", "stop.eval_return=none")
+
+
+def small(algorithm, *, offline=False):
+    """`SMALL`, without what that algorithm would refuse as having no effect."""
+    values = {"algorithm.name": algorithm} | ({"dataset.uri": "logs"} if offline else {})
+    unused = reading.without_effect(values | {"algorithm.recipe": "classic"})
+    return sets(*(each for each in SMALL[1::2] if each.partition("=")[0] not in unused))
 
 
 def _become(argv, output, cwd, cold, env, first):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import archives
 from tests.support.manifests import by_name, parsed
-from tests.support.processes import CHEAP, ENDLESS, SMALL, TOYS, rows, sets, summary, until
+from tests.support.processes import CHEAP, ENDLESS, SMALL, TOYS, rows, sets, small, summary, until
 from tests.support.s3 import S3
 
 NUMBERED = ["chorus", "train", "--env=Numbered-v0", TOYS, "--root_dir=run", *SMALL]
@@ -67,7 +67,13 @@ def log(start_for_module, shared):
 
 
 def test_an_offline_run_needs_no_actor_and_no_environment(start, tmp_path, log):
-    train = ["chorus", "train", "--root_dir=run", *SMALL, *sets(f"dataset.uri={log}")]
+    train = [
+        "chorus",
+        "train",
+        "--root_dir=run",
+        *small("crr", offline=True),
+        *sets(f"dataset.uri={log}"),
+    ]
     train += sets("algorithm.learning_rate=0.01", "replay.capacity=400")  # So it streams.
     start(*train, *sets("stop.train_steps=200")).ends_with(0, f"Training crr on {log}")
     start(*train, *sets("stop.train_steps=400")).ends_with(
@@ -84,7 +90,14 @@ def test_an_offline_run_needs_no_actor_and_no_environment(start, tmp_path, log):
 
 
 def test_an_offline_run_with_an_environment_is_evaluated_as_it_trains(start, tmp_path, log):
-    train = ["chorus", "train", "--algorithm=cql", TOYS, "--root_dir=run", *SMALL]
+    train = [
+        "chorus",
+        "train",
+        "--algorithm=cql",
+        TOYS,
+        "--root_dir=run",
+        *small("cql", offline=True),
+    ]
     train += sets(
         f"dataset.uri={log}",
         "stop.eval_return=1",

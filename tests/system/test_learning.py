@@ -4,7 +4,7 @@ import tensorflow as tf
 from tf_agents import trajectories
 
 import chorus
-from tests.support.processes import SMALL, TOYS, sets, summary
+from tests.support.processes import TOYS, sets, small, summary
 
 OWN = {
     "c51": ["replay.prioritized=true"],
@@ -38,7 +38,15 @@ def test_each_algorithm_solves_a_toy_task(start, tmp_path, env, algorithm, goal)
         "eval.episodes=32",
         "algorithm.learning_rate=0.01",
     )
-    command = ["chorus", "train", f"--env={env}", TOYS, "--root_dir=run", *SMALL, *settings]
+    command = [
+        "chorus",
+        "train",
+        f"--env={env}",
+        TOYS,
+        "--root_dir=run",
+        *small(algorithm),
+        *settings,
+    ]
     command += [f"--algorithm={algorithm}"] * (algorithm not in ("dqn", "sac"))  # The defaults.
     command += sets(*OWN.get(algorithm, []))
     start(*command).ends_with(0, f"Training {algorithm}", "Solved")
@@ -50,7 +58,14 @@ def test_an_lstm_recalls_a_cue_through_a_resume_and_an_export(start, tmp_path, a
     own = {"dqn": ["algorithm.burn_in=2", "algorithm.unroll_steps=5"]} | OWN
     settings = sets("algorithm.lstm_size=8", "algorithm.learning_rate=0.01", *own[algorithm])
     settings += sets("eval.episodes=64", "stop.eval_return=1", "stop.train_steps=30000")
-    command = ["chorus", "train", "--env=Recall-v0", f"--algorithm={algorithm}", TOYS, *SMALL]
+    command = [
+        "chorus",
+        "train",
+        "--env=Recall-v0",
+        f"--algorithm={algorithm}",
+        TOYS,
+        *small(algorithm),
+    ]
     start(*command, *settings, *sets("stop.train_steps=2"), "--root_dir=run").ends_with(0)
     start(*command, *settings, "--root_dir=run").ends_with(0, "Resuming", "Solved")
     export = start("chorus", "export", "--root_dir=run", "--output=out", "--tflite")
@@ -75,7 +90,7 @@ def test_an_lstm_recalls_a_cue_through_a_resume_and_an_export(start, tmp_path, a
 def test_random_scores_what_chance_does(start, tmp_path, env, mean):
     settings = sets("stop.env_steps=1000", "eval.episodes=2000", "learner.xla=true")
     command = ["chorus", "train", f"--env={env}", "--algorithm=random", TOYS, "--root_dir=run"]
-    start(*command, *SMALL, *settings).ends_with(0)
+    start(*command, *small("random"), *settings).ends_with(0)
     assert summary(tmp_path / "run")["last_eval_return"] == pytest.approx(mean, abs=0.08)
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import chorus
 from tests.support import other_packages
-from tests.support.processes import SMALL, TASKS, rows, sets, summary
+from tests.support.processes import TASKS, rows, sets, small, summary
 from tests.support.task_envs import Parts
 
 QUICK = sets("algorithm.learning_rate=0.01", "stop.train_steps=40000", "eval.episodes=32")
@@ -17,9 +17,9 @@ QUICK = sets("algorithm.learning_rate=0.01", "stop.train_steps=40000", "eval.epi
 def learn(start, tmp_path):
     """Returns the best policy's score and its export."""
 
-    def learn(env, goal, phrase, *assignments):
+    def learn(env, goal, phrase, *assignments, algorithm="ppo"):
         code = [TASKS, f"--env_python={other_packages.python()}"]
-        own = [f"--env={env}", *code, *SMALL, *QUICK, *sets(*assignments)]
+        own = [f"--env={env}", *code, *small(algorithm), *QUICK, *sets(*assignments)]
         start("chorus", "check", *own, "--seconds=0.2").ends_with(0, phrase, "is ready to train")
         train = ["chorus", "train", *own, "--num_actors=2", "--root_dir=run"]
         start(*train, *sets("stop.train_steps=8")).ends_with(0, phrase)
@@ -34,7 +34,7 @@ def learn(start, tmp_path):
 
 def test_goals_that_chance_seldom_meets(learn, tmp_path):
     own = ["algorithm.hidden_sizes=[64]", "replay.samples_per_insert=16", "env.kwargs.bits=8"]
-    score, _ = learn("BitFlip-v0", -4, "relabelled in hindsight", *own)
+    score, _ = learn("BitFlip-v0", -4, "relabelled in hindsight", *own, algorithm="dqn")
     assert score["info"]["is_success"] >= 0.7
     last = rows(tmp_path / "run")[-1]
     assert last["replay_size"] > 4 * last["env_steps"]

@@ -134,7 +134,7 @@ def test_a_run_from_before_a_mask_was_found_keeps_its_inputs_and_seeds_no_new_on
     resumed = resolving.inspect(data, 600, old, resumes=True)
     assert resumed.spaces == old and "cannot be applied" in resumed.faults[0]
     with pytest.raises(UsageError, match="mask that cannot be applied"):
-        resolving.resolve(data, {}, 600, old)
+        resolving.resolve(layers.Layers(user=[data]), {}, 600, old)
 
 
 def test_only_whole_episodes_are_scored():

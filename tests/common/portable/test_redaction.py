@@ -153,7 +153,7 @@ def test_the_process_that_makes_the_environment_reads_the_variable(python, monke
             "CHORUS_ENV_TOKEN"
         )
         with pytest.raises(UsageError, match=words) as refusal:
-            resolving.resolve(chosen.config.to_data(), {}, 600)
+            resolving.resolve(layers.Layers(user=[chosen.config.to_data()]), {}, 600)
         assert "CHORUS_ENV_TOKEN" in str(refusal.value) and "marker" not in str(refusal.value)
     assert "marker" not in str(capfd.readouterr())
     reading.from_data(chosen.config.to_data())  # As a learner does, which needs no variable.

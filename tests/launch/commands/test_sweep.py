@@ -10,9 +10,17 @@ from common.config import toml_text
 from common.storage import episode_log
 from common.storage.run_folder import RunFolder
 from launch.sweeps.search import state
-from tests.support.processes import SMALL, TOYS, sets, snapshot, summary, train_steps, until
+from tests.support.processes import SMALL, TOYS, sets, small, snapshot, summary, train_steps, until
 
-RING = ["chorus", "sweep", "--env=Ring-v0", "--algorithm=random", TOYS, "--root_dir=out", *SMALL]
+RING = [
+    "chorus",
+    "sweep",
+    "--env=Ring-v0",
+    "--algorithm=random",
+    TOYS,
+    "--root_dir=out",
+    *small("random"),
+]
 GAMMA = "--search=algorithm.gamma=0..1"
 
 
@@ -64,7 +72,14 @@ def test_a_failed_run_stops_no_other_and_text_stays_text(start, tmp_path):
 
 
 def test_a_bsuite_run_keeps_to_its_budget_through_a_kill_and_bsuite_scores_it(start, tmp_path):
-    sweep = ["chorus", "sweep", "--bsuite=bandit/3", "--algorithm=random", "--root_dir=out", *SMALL]
+    sweep = [
+        "chorus",
+        "sweep",
+        "--bsuite=bandit/3",
+        "--algorithm=random",
+        "--root_dir=out",
+        *small("random"),
+    ]
     sweep += sets("actor.num_envs=50", "replay.samples_per_insert=0", "env.info_keys=[]")
     run = RunFolder(tmp_path / "out" / "bandit-3" / "seed-0")
     start(*sweep, *sets("stop.episodes=1000")).ends_with(0, "0 of 20")

@@ -172,8 +172,8 @@ def test_a_stack_is_not_taken_on_trust_from_another_run_or_a_dataset(tmp_path):
         for how in ("reset", "zero")
     )
     assert stacked.config.replay.frames_once and not padded.config.replay.frames_once
-    data = layers.gather(env="Stacked-v0", assignments=["env.kwargs.padding=zero"])
-    assert resolving.resolve(data, {}, 600, stacked.spaces).spaces.stack is None
+    stated = layers.read(env="Stacked-v0", assignments=["env.kwargs.padding=zero"])
+    assert resolving.resolve(stated, {}, 600, stacked.spaces).spaces.stack is None
     for name, source in {"stacked": stacked, "padded": padded}.items():
         archives.write(tmp_path / name, source.spaces, archives.noise(source.spaces, 1))
         own = [f"dataset.uri={tmp_path / name}", "dataset.prefill=true"]

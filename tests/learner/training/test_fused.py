@@ -173,7 +173,9 @@ def test_the_train_step_lowers_to_xla_with_static_shapes(name, mixed):
 def test_variables_keep_the_names_and_order_that_stored_runs_have(name):
     """Add a new algorithm to the file. Never change what is there."""
     stored = json.loads((ROOT / "tests" / "data" / "variables.json").read_text())
-    found = layout(Trainer(experiment(name, "algorithm.clip_observations=true")), FILLED_IN)
+    as_stored = ["algorithm={clip_observations = true}"] * (name != "random")
+    as_stored += ["algorithm={dueling = false}"] * ("quantile" in name)
+    found = layout(Trainer(experiment(name, *as_stored)), FILLED_IN)
     assert found == stored.get(name), json.dumps({name: found})
 
 
