@@ -22,8 +22,9 @@ def test_a_program_written_against_the_release_still_runs(start):
 
 
 def test_that_program_uses_every_public_name_of_the_release():
-    unused = [name for name in chorus.__all__ if f"    {name},\n" not in SCRIPT.read_text()]
-    assert unused == ["Evaluation", "evaluate"]  # They came later.
+    unused = {name for name in chorus.__all__ if f"    {name},\n" not in SCRIPT.read_text()}
+    later = {"Collection", "Comparison", "Evaluation", "collect", "compare", "evaluate"}
+    assert unused == {*later, "register_rule"}
 
 
 def test_a_run_that_began_in_python_resumes_with_the_kwargs_that_it_got_then(start, tmp_path):

@@ -43,6 +43,7 @@ def sets(*assignments):
 
 # A run that starts quickly and reports often.
 SMALL = sets(
+    "env.slow=false",
     "algorithm.hidden_sizes=[16]",
     "algorithm.batch_size=32",
     "actor.num_envs=8",

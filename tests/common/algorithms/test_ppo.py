@@ -34,20 +34,20 @@ def test_the_objective_is_clipped_only_where_that_lowers_it():
     )
 
 
-@pytest.mark.parametrize("shared", [False, True])
-def test_the_loss_of_a_rollout_matches_the_one_worked_by_hand(shared):
+@pytest.mark.parametrize("one_network", [False, True])
+def test_the_loss_of_a_rollout_matches_the_one_worked_by_hand(one_network):
     own = "algorithm={hidden_sizes = [], gamma = 0.5, gae_lambda = 1, rollout_steps = 2}"
     chosen = experiments.make(
         "Ring-v0",
         "ppo",
         own,
         "algorithm.batch_size=2",
-        f"algorithm.shared_network={shared}",
+        f"algorithm.shared_network={one_network}",
         "actor.num_envs=1",
     )
     table = np.array([[0, 0, 1], [0, math.log(3), 4], [0, 0, 2]])  # Two logits, and the value.
     apart = {"actor/dense_0/kernel": table[:, :2], "critic/dense_0/kernel": table[:, 2:]}
-    weights = {"actor/dense_0/kernel": table} if shared else apart
+    weights = {"actor/dense_0/kernel": table} if one_network else apart
     trainer = experiments.trainer_with(chosen, weights | {"returns/variance": 1})
     # The second action had a chance of 0.5, and now has one of 0.75.
     columns = experiments.columns(trainer, 1, [0, 1, 2], 1, math.log(0.5), 0, 1, 2, 1)

@@ -87,11 +87,8 @@ def test_a_larger_one_streams_through_at_the_learners_pace(tmp_path):
 
 def test_a_prefill_does_not_wait_for_samples_and_earns_none(tmp_path):
     record(tmp_path / "data", 200)
-    with fed(tmp_path, "dataset.prefill=true", "replay.samples_per_insert=1") as (
-        _,
-        made,
-        connection,
-    ):
+    prefill = "dataset.prefill=true", "replay={samples_per_insert = 1, min_size = 1}"
+    with fed(tmp_path, *prefill) as (_, made, connection):
         limiter = connection.info()[tables.EXPERIENCE].rate_limiter_info
     assert limiter.insert_stats.completed == made.fill.items > 200
     assert made.fill.items - limiter.min_diff == 8  # The slack of any run.

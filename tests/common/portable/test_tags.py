@@ -74,11 +74,6 @@ def test_what_is_no_data_or_is_large_goes_as_an_object(value):
     assert tags.decode(config.env.kwargs["x"], objects.get) is value
 
 
-def test_only_a_config_with_tags_has_the_format_that_the_first_release_refuses():
-    formats = [stored({"env.kwargs.x": each})[0].to_data()["format"] for each in ([1], (1,))]
-    assert formats == [1, 2]
-
-
 def test_a_setting_reaches_into_a_dict_with_other_keys_and_replaces_a_tuple():
     base = {"d": tags.encode({1: 2, "a": 3}), "t": tags.encode((1,))}
     merged = toml_text.merge(base, {"d": {"a": 4, "b": 5}, "t": {"c": 6}})

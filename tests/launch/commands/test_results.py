@@ -173,7 +173,7 @@ def test_a_band_spans_the_seeds_and_time_is_weighted_by_its_length():
 
 def test_check_notes_what_is_loose_and_fails_on_what_is_broken(start):
     check = ["chorus", "check", "--env=Numbered-v0", TOYS, "--seconds=0.3"]
-    slow = sets("env.kwargs.delay=0.01", "actor.num_envs=4")
+    slow = sets("env.kwargs.delay=0.01", "env.slow=false")
     start(*check, *slow).ends_with(0, "reuses its", "env.slow=true", "normalised", "is ready")
     start("chorus", "check", *MASKED, "--seconds=0.1").ends_with(0, "masked by info", '["right"]')
     for fault, words in [

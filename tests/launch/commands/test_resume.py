@@ -126,7 +126,7 @@ def test_a_resume_takes_a_new_capacity_and_ratio(start, run):
         ("env.id=Acrobot-v1", "env.id is 'Acrobot-v1', but was 'CartPole-v1'"),
         ("env.kwargs.max_episode_steps=5", "env.kwargs"),
         ("algorithm.hidden_sizes=[8]", "algorithm.hidden_sizes"),
-        ("algorithm.name=random", "algorithm.name"),
+        ("algorithm.name=c51", "algorithm.name"),
     ],
 )
 def test_another_environment_or_network_is_refused_and_nothing_is_touched(

@@ -12,15 +12,8 @@ from common.storage.run_folder import RunFolder
 from launch.sweeps.search import state
 from tests.support.processes import SMALL, TOYS, sets, small, snapshot, summary, train_steps, until
 
-RING = [
-    "chorus",
-    "sweep",
-    "--env=Ring-v0",
-    "--algorithm=random",
-    TOYS,
-    "--root_dir=out",
-    *small("random"),
-]
+SWEEP = ["chorus", "sweep", "--env=Ring-v0", TOYS, "--root_dir=out"]
+RING = [*SWEEP, "--algorithm=random", *small("random")]
 GAMMA = "--search=algorithm.gamma=0..1"
 
 
@@ -53,7 +46,7 @@ def test_a_sweep_stops_goes_on_grows_and_keeps_what_is_done(start, tmp_path):
     ]
     assert found == [("2", "finished", "3.0"), ("3", "finished", "6.0"), ("4", "finished", "7.0")]
     assert len(Image.open(out / "plot.png").getcolors(1 << 24)) > 100
-    start(*sweep, grid, *sets("algorithm.gamma=0.5")).refuses("another algorithm.gamma")
+    start(*sweep, grid, *sets("actor.num_envs=16")).refuses("another actor.num_envs")
     (tmp_path / "toy_envs.py").write_text(Path(TOYS.partition("=")[2]).read_text() + "# Edited.")
     start(*sweep, grid, "--imports=toy_envs.py").refuses("(toy_envs) has changed")
 
@@ -112,7 +105,7 @@ def test_a_bsuite_run_keeps_to_its_budget_through_a_kill_and_bsuite_scores_it(st
     ],
 )
 def test_a_wrong_sweep_is_refused_before_any_run_starts(refused, tmp_path, flags, advice):
-    refused([*RING, *flags], advice)
+    refused([*SWEEP, "--algorithm=dqn", *flags], advice)
     assert not (tmp_path / "out").exists()
 
 
@@ -169,7 +162,8 @@ def test_a_search_resumes_after_a_kill_and_its_best_config_wins_on_a_new_seed(st
         (["--search=algorithm.name=1..2"], "must be text"),
         (["--search=algorithm.name=dqn,td3"], "td3 cannot act"),
         (["--search=algorithm.name=dqn,ppo", "--search=algorithm.double=on,off"], "double for ppo"),
-        (["--algorithm=ppo", "--search=replay.samples_per_insert=1..8"], "the same config"),
+        (["--algorithm=ppo", "--search=replay.samples_per_insert=1..8"], "would have no effect"),
+        (["--search=replay.samples_per_insert=0,none"], "the same config"),
         (["--search=seed=1..9"], "lucky seed"),
         (["--search=stop.env_steps=100..200"], "changes the budget"),
         (["--search=eval.max_episode_steps=1,2"], "could not be compared"),
@@ -177,10 +171,10 @@ def test_a_search_resumes_after_a_kill_and_its_best_config_wins_on_a_new_seed(st
     ],
 )
 def test_a_wrong_search_is_refused_before_any_trial_starts(refused, tmp_path, flags, advice):
-    refused([*RING, *flags], advice)
+    refused([*SWEEP, "--algorithm=dqn", *flags], advice)
     assert not (tmp_path / "out").exists()
 
 
 def test_a_search_without_optuna_names_the_extra(refused, monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
-    refused([*RING, GAMMA], "pip install -c requirements.lock -e '.[search]'")
+    refused([*SWEEP, "--algorithm=dqn", GAMMA], "pip install -c requirements.lock -e '.[search]'")

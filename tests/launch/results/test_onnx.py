@@ -45,9 +45,8 @@ class LateMask(space_envs.Cue):
 def untrained(algorithm, *assignments, env="Cue-v0", seed=0, **kwargs):
     """With weights large enough for the action to depend on the observation."""
     own = [f"env.kwargs.{key}={value}" for key, value in kwargs.items()]
-    chosen = experiments.make(
-        env, algorithm, "algorithm.hidden_sizes=[16]", *own, *assignments, stepped=env != "Cue-v0"
-    )
+    own += ["algorithm.hidden_sizes=[16]"] * (algorithm != "random")
+    chosen = experiments.make(env, algorithm, *own, *assignments, stepped=env != "Cue-v0")
     random, values = np.random.default_rng(seed), []
     for variable in chosen.make_policies().variables:
         value = random.normal(0, 0.5, variable.shape)

@@ -112,7 +112,7 @@ def test_a_range_takes_the_type_of_its_setting_and_a_small_space_limits_the_tria
 
 
 def test_a_search_of_a_classic_setting_starts_from_the_classic_recipe(planned):
-    search = planned("--search=algorithm.target_update_period=8..512")
+    search = planned("--search=algorithm.reward_scale=0.1..10")
     assert search.given([]).data["algorithm"]["recipe"] == "classic"
 
 
