@@ -7,10 +7,10 @@ import pytest
 
 from tests.support import archives
 from tests.support.manifests import by_name, parsed
-from tests.support.processes import CHEAP, ENDLESS, SMALL, TOYS, rows, sets, small, summary, until
+from tests.support.processes import CHEAP, ENDLESS, TOYS, rows, sets, small, summary, until
 from tests.support.s3 import S3
 
-NUMBERED = ["chorus", "train", "--env=Numbered-v0", TOYS, "--root_dir=run", *SMALL]
+NUMBERED = ["chorus", "train", "--env=Numbered-v0", TOYS, "--root_dir=run"]
 ARCHIVED = sets("archive.uri=data", "archive.flush_seconds=0.2", "eval.episodes=0")
 
 
@@ -29,7 +29,7 @@ def test_an_actor_archives_every_episode_with_its_policys_train_step(start, tmp_
 
 def test_episodes_stay_whole_and_single_through_kills_and_an_outage(start, tmp_path):
     data, own = tmp_path / "data", sets("replay.samples_per_insert=0", "actor.num_envs=64")
-    command = start(*NUMBERED, "--algorithm=random", *ARCHIVED, *ENDLESS, *own)
+    command = start(*NUMBERED, "--algorithm=random", *small("random"), *ARCHIVED, *ENDLESS, *own)
     for title in ("chorus-archiver", "chorus-actor"):
         count = shards(data)
         until(lambda count=count: shards(data) > count + 1, lambda: command.output)
@@ -74,7 +74,9 @@ def test_an_offline_run_needs_no_actor_and_no_environment(start, tmp_path, log):
         *small("crr", offline=True),
         *sets(f"dataset.uri={log}"),
     ]
-    train += sets("algorithm.learning_rate=0.01", "replay.capacity=400")  # So it streams.
+    train += sets(
+        "algorithm.learning_rate=0.01", "replay.capacity=400", "eval.episodes=0"
+    )  # So it streams.
     start(*train, *sets("stop.train_steps=200")).ends_with(0, f"Training crr on {log}")
     start(*train, *sets("stop.train_steps=400")).ends_with(
         0, "Resuming", ": 400 updates", "eval --root_dir=run --env=YOUR_ENV"

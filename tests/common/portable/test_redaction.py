@@ -25,8 +25,8 @@ from common.portable import redaction, registrations, tags
 from common.process import imports
 from common.storage.run_folder import RunFolder
 from launch.commands import sweep
-from launch.results import curves
-from launch.sweeps import plan, tables
+from launch.results import curves, tables
+from launch.sweeps import plan
 from tests.support import experiments, vault_env
 
 REFERENCE = {tags.ENV: "CHORUS_ENV_TOKEN"}

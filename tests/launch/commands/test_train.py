@@ -17,6 +17,7 @@ from tests.support.processes import (
     assert_rows_go_forward,
     rows,
     sets,
+    small,
     summary,
     trains_on,
     until,
@@ -121,7 +122,8 @@ def test_best_policy_is_the_very_weights_that_earned_the_score(start, tmp_path):
 )
 def test_debug_logs_gradients_and_weights(start, tmp_path, env, algorithm):
     flags = [f"--env={env}", f"--algorithm={algorithm}", "--debug"]
-    start(*TRAIN, *flags, *sets("stop.train_steps=16")).ends_with(0)
+    flags += [*small(algorithm), *sets("stop.train_steps=16")]
+    start("chorus", "train", "--root_dir=run", *flags).ends_with(0)
     tags = EventAccumulator(str(tmp_path / "run")).Reload().Tags()["tensors"]
     assert any("summarize_grads" in tag for tag in tags) and any(
         "summarize_vars" in tag for tag in tags
