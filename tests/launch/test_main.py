@@ -13,6 +13,7 @@ from tests.support.processes import BIN
         ("chorus train --help", 0, "--num_actors"),
         ("chorus presets", 0, "pendulum_sac               SAC"),
         ("chorus presets --show=cartpole_dqn", 0, 'id = "CartPole-v1"'),
+        ("chorus config --env=Pendulum-v1", 0, 'recipe = "normalized"'),
         ("chorus trian", 2, "Did you mean train?"),
         ("chorus train --prest=cartpole_dqn", 2, "Did you mean --preset?"),
         ("chorus train --preset=cartpole_dqn", 2, "--root_dir is required"),
