@@ -136,7 +136,7 @@ def test_a_reference_from_python_resolves_at_any_depth_and_is_stored_as_it_is(be
         "a": {1: [("marker-2", beside)]}
     }
     assert b"marker" not in stored.to_toml().encode() + sent.to_bytes()
-    assert stored.to_data()["format"] == (2 if beside else 3)
+    assert tags.any_in(stored.env.kwargs, [tags.ENV]) == (beside is None)  # Or it is pickled.
 
 
 @pytest.mark.parametrize("python", [None, sys.executable])
