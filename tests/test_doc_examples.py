@@ -79,6 +79,8 @@ class Reader:
             if can_run(words):
                 kind = "search" if "--search" in words else words[1]
                 shorter = SHORTER.get(kind, []) if self._shortened else []
+                if "dataset.uri" in str(words) and not re.search("--env|--preset", str(words)):
+                    shorter = sets("stop.seconds=1") * bool(shorter)  # It cannot be evaluated.
                 self._output = self._start(*words, *shorter).ends_with(0).output
 
     def _run_script(self):

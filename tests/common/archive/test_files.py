@@ -26,7 +26,7 @@ def test_what_is_read_is_what_was_written_byte_for_byte_and_once(tmp_path, descr
 
 def test_the_manuals_tf_data_pipeline_reads_the_shards(tmp_path, monkeypatch):
     episodes = archives.noise(NESTED, 3)
-    archives.write(tmp_path / "data" / "expert", NESTED, episodes)
+    archives.write(tmp_path / "data" / "episodes", NESTED, episodes)
     monkeypatch.chdir(tmp_path)
     names = {}
     page = (ROOT / "docs" / "reference" / "files.md").read_text()
