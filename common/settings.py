@@ -6,7 +6,7 @@ import math
 import re
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any, Literal, TypeVar
 
 from common.base.errors import UsageError, suggest
@@ -89,6 +89,11 @@ def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
         section, dot, name = key.partition(".")
         data[section] = {**data.get(section, {}), name: value} if dot else value
     return data
+
+
+def without(data: Mapping[str, Any], keys: Container[str]) -> dict[str, Any]:
+    """Values by section, less those with these dotted `keys`."""
+    return nested({key: value for key, value in flattened(data).items() if key not in keys})
 
 
 def read_section(kind: type[T], prefix: str, data: Mapping[str, Any]) -> T:

@@ -64,6 +64,13 @@ def recipes(name: str) -> dict[str, Algorithm]:
     return {each.recipe: each for each in built_in() if each.name == key}
 
 
+def settings_by_recipe(name: str) -> dict[str, type[AlgorithmSettings]]:
+    """The --imports may not have run yet. An agent that they register has the general settings."""
+    if name.strip().casefold() not in names():
+        return {"": RegisteredSettings}
+    return {recipe: each.settings for recipe, each in recipes(name).items()}
+
+
 def of(settings: AlgorithmSettings) -> Algorithm:
     return recipes(settings.name)[settings.recipe]
 

@@ -61,8 +61,7 @@ class Layers:
         return unused & settings.flattened(self.user_data).keys()
 
     def without(self, keys: Collection[str]) -> "Layers":
-        kept = {k: v for k, v in settings.flattened(self.user_data).items() if k not in keys}
-        return Layers(self.preset, [settings.nested(kept)]) if keys else self
+        return Layers(self.preset, [settings.without(self.user_data, keys)]) if keys else self
 
     def with_repeats_as_defaults(self, defaults: Mapping[str, Any]) -> "Layers":
         """Where the user's settings only repeat these `defaults`, they count as defaults too."""
@@ -143,19 +142,12 @@ def _for_last_run(layers: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]
             continue
         # One that names no recipe was meant for whichever it gets.
         gone = {key for key, _ in _keys({**last, **first}, layer) - _keys(last, whole)}
-        if str(first.get("recipe")) in _recipes(first).keys() - _recipes(last).keys():
+        before, after = (catalogue.settings_by_recipe(each["name"]) for each in (first, last))
+        if str(first.get("recipe")) in before.keys() - after.keys():
             gone.add("algorithm.recipe")
         if gone:
-            kept = {k: v for k, v in settings.flattened(layer).items() if k not in gone}
-            fitted[index] = settings.nested(kept)
+            fitted[index] = settings.without(layer, gone)
     return fitted
-
-
-def _recipes(section: Mapping[str, Any]) -> dict[str, type]:
-    """The --imports may not have run yet. An agent that they register has the general settings."""
-    if section["name"].strip().casefold() not in catalogue.names():
-        return {"": catalogue.RegisteredSettings}
-    return {key: each.settings for key, each in catalogue.recipes(section["name"]).items()}
 
 
 def _keys(section: Mapping[str, Any], data: Mapping[str, Any]) -> set[tuple[str, Any]]:
@@ -163,7 +155,8 @@ def _keys(section: Mapping[str, Any], data: Mapping[str, Any]) -> set[tuple[str,
 
     Each has its type, since two algorithms may mean different things by one name.
     """
-    recipes, offline = _recipes(section), reading.read_dataset(data).offline
+    recipes = catalogue.settings_by_recipe(section["name"])
+    offline = reading.read_dataset(data).offline
     named = recipes.get(str(section.get("recipe")).strip().casefold())
     kinds = [named] if named else recipes.values()
     return {each for kind in kinds for each in reading.types(kind, offline=offline).items()}

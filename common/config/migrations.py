@@ -51,9 +51,7 @@ def of_run(data: Mapping[str, Any]) -> Mapping[str, Any]:
     if env_ids.atari_game(str(values.get("env.id"))):
         values = {"env.raw": True} | values  # Before this setting, games were taken as they come.
     unused = reading.without_effect(values)  # Before format 4, a config held those too.
-    return settings.nested(
-        {k: v for k, v in values.items() if k not in unused} | {"format": FORMAT}
-    )
+    return settings.without(settings.nested(values), unused) | {"format": FORMAT}
 
 
 def of_file(data: Mapping[str, Any]) -> Mapping[str, Any]:

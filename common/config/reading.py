@@ -85,10 +85,7 @@ def without_effect(values: Mapping[str, Any]) -> set[str]:
     if not (name := str(values.get("algorithm.name", "")).strip().casefold()):
         return set()
     offline = read_dataset(settings.nested(values)).offline
-    known = name in catalogue.names()  # The --imports may not have run yet.
-    recipes = catalogue.recipes(name) if known else {}
-    kinds = {recipe: each.settings for recipe, each in recipes.items()}
-    kinds = kinds or {"": catalogue.RegisteredSettings}
+    kinds = catalogue.settings_by_recipe(name)
     kind = kinds.get("") or kinds.get(str(values.get("algorithm.recipe")).casefold())
     if kind is None:  # Reading the config explains that.
         return set()

@@ -22,6 +22,7 @@ IMAGES: Defaults = {
     "replay.samples_per_insert": 8,
     "learner.updates_per_call": 4,
 }
+BOX_CONTROL: Defaults = {"replay.samples_per_insert": 256, "eval.interval_env_steps": 2000}
 _CRITIC_SIZES = (128, 128)
 
 

@@ -34,5 +34,5 @@ ALGORITHM = Algorithm(
     settings=Settings,
     action_spaces=(Box,),
     task_defaults=usual_defaults.for_box_control,
-    defaults={"replay.samples_per_insert": 256, "eval.interval_env_steps": 2000},
+    defaults=usual_defaults.BOX_CONTROL,
 )
