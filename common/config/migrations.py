@@ -28,7 +28,8 @@ _ADDED: dict[int, dict[str, Any]] = {
         "learner.accelerated": False,
         "eval.fresh_envs": "none",
         "eval.tolerance": 0.0,
-    }
+    },
+    5: {},
 }
 _ADDED_TO_PPO = {
     "algorithm.clip_globally": False,
