@@ -2,17 +2,15 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.core.protobuf import config_pb2
 
 from actor.link import ActorLink
 from common.base.errors import MalformedMessage
 from common.config.experiment import Experiment
-from common.models import specs
+from common.models import sessions, specs
 from common.models.policies import Behaviour, Situation
 from common.process import health, runtime
 from common.spaces import flatten
@@ -24,12 +22,6 @@ _log = logging.getLogger(__name__)
 
 
 class BatchPolicy:
-    """Runs its graph in a session, on the calling thread.
-
-    For a small network that takes a seventh of the time of a `tf.function` call, nearly all of
-    which is dispatch. XLA would add half a second at the start and gain nothing.
-    """
-
     def __init__(
         self,
         experiment: Experiment,
@@ -65,21 +57,12 @@ class BatchPolicy:
             self._variables = policies.variables
             values = [v1.placeholder(each.dtype, each.shape) for each in self._variables]
             assign = tf.group(*map(v1.assign, self._variables, values))
-            options = v1.ConfigProto(
-                device_count={"GPU": 0},
-                inter_op_parallelism_threads=-1,
-                intra_op_parallelism_threads=1,
-            )
-            self._session = v1.Session(config=options)
+            session = sessions.start()
             if experiment.algorithm.registered:  # It may act on variables of its own.
-                self._session.run(v1.global_variables_initializer())
-        self._act = self._callable([*tf.nest.flatten(observation), noise, *state], fetch=outputs)
-        self._assign = self._callable(values, target=[assign.name])
-
-    def _callable(self, inputs: Sequence[tf.Tensor], **outputs: list[str]) -> Callable[..., Any]:
-        # The public make_callable falls back to Session.run as soon as there are inputs.
-        options = config_pb2.CallableOptions(feed=[each.name for each in inputs], **outputs)
-        return self._session._make_callable_from_options(options)
+                session.run(v1.global_variables_initializer())
+        inputs = [*tf.nest.flatten(observation), noise, *state]
+        self._act = sessions.function(session, inputs, fetch=outputs)
+        self._assign = sessions.function(session, values, target=[assign.name])
 
     def __call__(self, observations: Any, step_type: np.ndarray | None = None) -> np.ndarray:
         """`[size, ...]` observations to `[size, ...]` actions. A FIRST step clears its state."""

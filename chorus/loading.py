@@ -37,6 +37,7 @@ def _load(path: str | os.PathLike, policy: str | int | None) -> Policy:
     runtime.load(tpu=True)  # The caller's process is theirs to keep off a TPU, or not.
     import tensorflow as tf
 
+    from common.models import sessions
     from launch.results import exported, serving
 
     folder = command_line.run_folder(str(path))
@@ -44,7 +45,7 @@ def _load(path: str | os.PathLike, policy: str | int | None) -> Policy:
         model = tf.saved_model.load(str(folder.root))
         name = serving.MASKED if description.spaces.mask_optional else serving.DEFAULT
         return Policy(
-            lambda **inputs: model.signatures[name](**inputs),
+            sessions.frozen(model.signatures[name]),
             description.spaces,
             description.train_steps,
             description.outputs.get(serving.STATE, {"shape": [0]})["shape"][-1],
@@ -56,7 +57,7 @@ def _load(path: str | os.PathLike, policy: str | int | None) -> Policy:
     def make(*, sampling: bool = True) -> tuple[Serve, int]:
         with _building():
             module = serving.build(experiment, weights, sampling=sampling)
-        return lambda **inputs: module.serve(*inputs.values()), module.state_size
+            return sessions.frozen(module.serve), module.state_size
 
     greedy, state_size = make(sampling=False)
     return Policy(greedy, experiment.spaces, weights.train_step, state_size, make)

@@ -150,8 +150,6 @@ class Policy:
         self, rows: list, action_masks: list, starts: Any, deterministic: bool, use: str
     ) -> list[np.ndarray]:
         """The leaves of the actions."""
-        import tensorflow as tf
-
         serve, size = self._way(bool(deterministic))
         inputs = self._inputs(rows, action_masks, use)
         if size:  # Sampling shares the greedy policy's memory, unless it needs another.
@@ -165,10 +163,10 @@ class Policy:
             inputs[self._state_name] = memory.recall(list(inputs.values()), starts)
         if not deterministic:
             inputs[self._seed_name] = self._random.integers(2**31, size=2, dtype=np.int32)
-        outputs = serve(**{name: tf.constant(each) for name, each in inputs.items()})
+        outputs = serve(**inputs)
         if size:
-            memory.keep(outputs[self._state_name].numpy())
-        return [outputs[name].numpy() for name in self._actions]
+            memory.keep(outputs[self._state_name])
+        return [outputs[name] for name in self._actions]
 
     def _way(self, deterministic: bool) -> tuple[Serve, int]:
         if deterministic not in self._ways:

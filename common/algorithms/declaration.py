@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Literal
 
 from common.settings import setting, unused
 from common.spaces import Spaces
+from common.specs.joining import MOST_PARTS_APART
 
 Defaults = dict[str, Any]  # Values by dotted key, like "replay.capacity".
 Convolutions = Literal["nature", "small", "motion", "board"]
@@ -74,6 +75,14 @@ class AlgorithmSettings:
         "Standardise observations in float32 and clip them at 10 deviations, which loses small "
         "changes in large values and the sizes of rare ones. Runs that were stored without this "
         "setting have it on.",
+        fixed=True,
+    )
+    join_observations: bool = setting(
+        False,
+        "Replay and the networks hold an observation's parts of one type as one vector, which is "
+        "far cheaper if there are many. Policies still take the parts. A new run turns this on for "
+        f"more than {MOST_PARTS_APART} parts, unless it has your own network or agent, or is for "
+        "stock clients.",
         fixed=True,
     )
     critic_hidden_sizes: tuple[int, ...] = unused(())
@@ -152,6 +161,7 @@ class Task:
     episode_steps: int | None = None  # Of each agent, if there is a limit.
     goal: float | None = None  # The return at which it counts as solved.
     slow: bool = False
+    step_seconds: float | None = None  # Of the simulator, if it was timed.
     atari: bool = False
     users_own: bool = False  # It is no family's task as that comes.
     large_values: bool = False  # Some observations are far from the size that networks like.
@@ -163,10 +173,11 @@ class Task:
     game_moves: float | None = None  # Of each agent, in a competitive game between random players.
     info_keys: tuple[str, ...] = ()  # Those that any user would want logged.
     family_defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    # The resolver takes these three from the settings.
+    # The resolver takes these from the settings.
     offline: bool = False
     accelerated: bool = False
     budget: int = 0  # About how many environment steps the stop conditions allow.
+    counts_steps: bool = True  # The budget is one of steps or episodes, and not one of time.
 
     @property
     def large_images(self) -> bool:

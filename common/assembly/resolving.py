@@ -122,6 +122,7 @@ def task_of(inspection: Inspection) -> Task:
         episode_steps=turns and math.ceil(turns / inspection.spaces.agent_count),
         goal=inspection.reward_threshold,
         slow=slow,
+        step_seconds=inspection.step_seconds,
         atari=inspection.atari,
         users_own=inspection.users_own,
         large_values=inspection.large_values,

@@ -1,6 +1,7 @@
 """What every role needs to know of a run: its checked config and the environment's spaces."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,8 @@ import msgspec
 from common.algorithms import catalogue
 from common.algorithms.declaration import Algorithm
 from common.config import Config
-from common.spaces import Space, Spaces, Stack, stored_bytes
+from common.spaces import Space, Spaces, Stack, leaves, stored_bytes
+from common.specs.joining import Joining
 
 if TYPE_CHECKING:
     from common.models.policies import Policies
@@ -22,6 +24,16 @@ class Experiment:
     config: Config
     spaces: Spaces
     imports: Mapping[str, str]  # A digest of each module that --imports ran.
+
+    @functools.cached_property
+    def joining(self) -> Joining | None:
+        joins = self.config.algorithm.join_observations and len(leaves(self.spaces.observation)) > 1
+        return Joining(self.spaces) if joins else None
+
+    @property
+    def network_spaces(self) -> Spaces:
+        """As the algorithm sees them."""
+        return self.joining.spaces if self.joining else self.spaces
 
     @property
     def convolves(self) -> bool:
@@ -37,7 +49,7 @@ class Experiment:
     def stored_observation(self) -> Space:
         """What a row of experience holds of one."""
         frame = self.spaces.frame if self.stored_stack else None
-        return frame or self.spaces.observation
+        return frame or self.network_spaces.observation
 
     def with_frames_of(self, old: "Experiment") -> "Experiment":
         """Itself, storing frames as `old` did."""
@@ -81,5 +93,8 @@ class Experiment:
         return self.config.sequences_per_call * self.item_rows * self.row_bytes
 
     def make_policies(self, seed: int = 0) -> "Policies":
-        """Only the learner's `seed` matters: everyone else loads its weights."""
-        return self.algorithm.agent.make_policies(self.config.algorithm, self.spaces, seed)
+        """They take the environment's observations."""
+        policies = self.algorithm.agent.make_policies(
+            self.config.algorithm, self.network_spaces, seed
+        )
+        return policies.behind(self.joining) if self.joining else policies

@@ -29,7 +29,10 @@ _ADDED: dict[int, dict[str, Any]] = {
         "eval.fresh_envs": "none",
         "eval.tolerance": 0.0,
     },
-    5: {},
+    5: {
+        "algorithm.join_observations": False,
+        "algorithm.shared_distribution": False,
+    },
 }
 _ADDED_TO_PPO = {
     "algorithm.clip_globally": False,

@@ -133,6 +133,7 @@ def _with_defaults(task: Task, stated: Data, sizes: Defaults) -> tuple[Config, d
         competitive=config.env.competitive,
         accelerated=config.learner.accelerated,
         budget=config.stop.likely_steps(task.episode_steps, slow=bool(config.env.slow)),
+        counts_steps=config.stop.counts_steps,
     )
     previous: Defaults | None = None
     for _ in range(_MOST_ROUNDS):

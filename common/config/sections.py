@@ -295,6 +295,12 @@ class Stop:
     def only_eval_return(self) -> bool:
         return self.eval_return is not None and self == Stop(eval_return=self.eval_return)
 
+    @property
+    def counts_steps(self) -> bool:
+        """Whether the run is to make the most of its steps, and not of its time."""
+        timed = self.seconds is not None or self.only_eval_return
+        return bool(self.env_steps or self.episodes) or not timed
+
     def share_used(
         self, *, env_steps: int, train_steps: int, episodes: int, seconds: float
     ) -> float:

@@ -9,6 +9,8 @@ from common.algorithms.declaration import Defaults, Task
 from common.base import registry
 from common.config import Config
 from common.config.sections import Replay
+from common.spaces import leaves
+from common.specs.joining import MOST_PARTS_APART
 
 _REPLAY_BYTES = 2 << 30
 _WORKERS = 8  # Processes, for a slow simulator or for copies that must be kept apart.
@@ -19,7 +21,11 @@ def layers(task: Task, config: Config) -> Iterator[tuple[str, Defaults]]:
     """Each with its reason, for the user. A later one wins."""
     algorithm = catalogue.of(config.algorithm)
     scalable = not algorithm.registered
-    if task.users_own and scalable and config.algorithm.network in registry.BUILT_IN_NETWORKS:
+    built_in = scalable and config.algorithm.network in registry.BUILT_IN_NETWORKS
+    many_parts = len(leaves(task.spaces.observation)) > MOST_PARTS_APART
+    if many_parts and built_in and not config.for_stock_clients:
+        yield "many parts", {"algorithm.join_observations": True}
+    if task.users_own and built_in:
         # No short inspection can tell the size of a value that is rare.
         yield "your own environment", {"algorithm.normalize_observations": True}
     row_bytes = task.spaces.step_bytes + algorithm.info_bytes(config.algorithm, task.spaces)

@@ -123,6 +123,10 @@ class Network(networks.Network):
             )
         self._build_on_zeros()
 
+    @property
+    def output_layer(self) -> tf.keras.layers.Layer:
+        return self.dense[-1]
+
     def _build_on_zeros(self) -> None:
         """As `create_variables`, whose random sample takes longer than the rest of a build."""
         spec = self.input_tensor_spec

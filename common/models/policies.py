@@ -1,6 +1,7 @@
 """An algorithm's policies, and the noise that they and its updates draw."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from tf_agents.policies import TFPolicy
 
 from common.models import specs
 from common.spaces import MASK, Spaces, pack
+from common.specs.joining import Joining
 
 # (`[batch, ...]` observations, a stateless seed of shape `[2]`) -> `[batch, ...]` actions
 Act = Callable[[Any, tf.Tensor], tf.Tensor]
@@ -68,6 +70,22 @@ class Policies:
     # Variables that follow the run's progress: each with its value at a number of steps and a
     # share of the budget.
     schedules: Sequence[tuple[tf.Variable, Callable[[int, float], float]]] = ()
+
+    def behind(self, joining: Joining) -> "Policies":
+        """The same, for observations that have yet to be joined."""
+
+        @functools.cache  # A way that serves twice is still saved once.
+        def wrapped(way: Act | Behaviour) -> Behaviour:
+            def decide(now: Situation) -> Decision:
+                joined = joining(now.observation, tf.reshape, tf.concat)
+                return inner(now._replace(observation=joined))
+
+            inner = Behaviour.of(way)
+            return Behaviour(decide, inner.state_size)
+
+        names = ("policy", "greedy", "collect", "evaluation", "held")
+        ways: dict[str, Any] = {n: wrapped(way) for n in names if (way := getattr(self, n))}
+        return dataclasses.replace(self, **ways)
 
 
 class FunctionPolicy(TFPolicy):

@@ -61,7 +61,7 @@ class SequenceNetwork(tf.keras.layers.Layer):
 
     @property
     def output_layer(self) -> tf.keras.layers.Dense:
-        return self.last if self.state_size else self.torso.dense[-1]
+        return self.last if self.state_size else self.torso.output_layer
 
     def step(self, observation: Any, state: Any) -> tuple[tf.Tensor, Any]:
         """`[batch, ...]` observations to `[batch, outputs]`, and the next state."""

@@ -58,7 +58,7 @@ class Trainer:
         self._config = config = experiment.config
         self.devices, self._debug = devices, debug
         devices.check_batch(config.algorithm.batch_size)
-        algorithm, spaces = experiment.algorithm, experiment.spaces
+        algorithm, spaces = experiment.algorithm, experiment.network_spaces
         self._registered = algorithm.registered
         runtime.keep_reads_before_updates()
         tf.keras.backend.reset_uids()  # A user's layers get the same names at each build.
@@ -74,7 +74,7 @@ class Trainer:
                 budget_used=self._budget_used,
                 debug=debug,
             )
-            self.policies = experiment.make_policies(training.seed)
+            self.policies = algorithm.agent.make_policies(config.algorithm, spaces, training.seed)
             self.agent = algorithm.agent.make_agent(
                 config.algorithm, spaces, self.policies, training
             )

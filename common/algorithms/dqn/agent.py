@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from common.algorithms.dqn import heads
 from common.algorithms.dqn.config import Settings
 from common.algorithms.shared import q_learning
 from common.algorithms.shared.options import FINAL_RATE
@@ -29,14 +30,15 @@ def make_network(
     *,
     trained: bool = True,
 ) -> Any:
-    layers = normalized.layers(tracks=trained)
-    return q_learning.make_network(
+    head, layers = heads.make(settings, spaces), normalized.layers(tracks=trained)
+    return networks.Network(
         settings,
         spaces,
+        normalizer,
+        head.width,
+        head.shaped,
         seed,
         name,
-        normalizer,
-        (categorical.ATOMS,),
         layers=layers,
         trained=trained,
     )
@@ -46,9 +48,8 @@ def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
     """Until the learner has seen rewards differ, its values mean nothing, and epsilon stays up."""
     normalizer = networks.make_normalizer(settings, spaces)
     network = make_network(settings, spaces, seed, "q", normalizer)
-    greedy = q_learning.greedy_in(
-        spaces, lambda seen: categorical.mean(network(seen)[0], categorical.support())
-    )
+    ranks = heads.make(settings, spaces).ranks
+    greedy = q_learning.greedy_in(spaces, lambda seen: ranks(network(seen)[0]))
     plain = q_learning.epsilon_greedy_policies(settings, spaces, network, normalizer, greedy)
     ((epsilon, _),) = plain.schedules
     first = tf.VariableAggregation.ONLY_FIRST_REPLICA
@@ -102,24 +103,29 @@ def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training:
         settings, spaces, training.seed, "target_q", policies.normalizer, trained=False
     )
     scale = RewardScale(settings.gamma, settings.n_step, training.replay_steps)
+    head = heads.make(settings, spaces)
+
+    def best(outputs: tf.Tensor, observation: Any) -> tf.Tensor:
+        return q_learning.best_action(spaces, head.ranks(outputs), observation)
 
     def loss(batch: Any) -> tuple[tf.Tensor, tf.Tensor]:
         """Z(o_tm1, a_tm1) <- r_t - k * gap_tm1 + discount_t * Z'(o_t, the best a_t)"""
         (_, _, _, o_tm1), (a_tm1, _, _), (_, r_t, discount_t, o_t) = batch
         z, both = categorical.support(), normalized.together(o_tm1, o_t)
-        logits_tm1, logits_t = tf.split(online(both, training=True)[0], 2)
+        online_tm1, online_t = tf.split(online(both, training=True)[0], 2)
         if settings.advantage_learning:
             target_tm1, target_t = tf.split(target(both, training=True)[0], 2)
-            gap_tm1 = q_learning.gap(spaces, categorical.mean(target_tm1, z), o_tm1, a_tm1)
+            highest, as_taken = (
+                heads.value(head.logits(target_tm1, a)) for a in (best(target_tm1, o_tm1), a_tm1)
+            )
+            gap_tm1 = tf.nn.relu(highest - as_taken)
         else:
             target_t, gap_tm1 = target(both, training=True, half=1)[0], 0.0
-        q_t = categorical.mean(logits_t if settings.double else target_t, z)
-        p_t = tf.nn.softmax(
-            categorical.of_action(target_t, q_learning.best_action(spaces, q_t, o_t))
-        )
+        a_t = best(online_t if settings.double else target_t, o_t)
+        p_t = tf.nn.softmax(head.logits(target_t, a_t))
         shift, factor = r_t - settings.advantage_learning * gap_tm1, settings.gamma * discount_t
         wanted = categorical.moved(p_t, shift, factor, on_cpu=training.on_cpu)
-        taken = categorical.of_action(logits_tm1, a_tm1)
+        taken = head.logits(online_tm1, a_tm1)
         q_tm1, projected = categorical.mean(taken, z), tf.reduce_sum(wanted * z, 1)
         weights = scale.weights(q_tm1, shift, factor * tf.reduce_sum(p_t * z, 1), projected)
         return weights * categorical.loss(wanted, taken)[0], tf.abs(projected - q_tm1)

@@ -5,8 +5,11 @@ import dataclasses
 from common.algorithms.declaration import Algorithm, Defaults, Task
 from common.algorithms.shared import normalized_defaults, options
 from common.algorithms.shared.q_settings import QSettings
-from common.settings import unused
+from common.base.errors import UsageError
+from common.settings import setting, unused
 from common.spaces import MASK, Box, Discrete, leaves
+
+_FEW_ACTIONS = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,6 +22,20 @@ class Settings(QSettings):
     hold_steps: int = options.hold_steps(128)
     decay_updates: int = options.decay_updates()
     advantage_learning: float = options.advantage_learning(0.0)
+    shared_distribution: bool = setting(
+        False,
+        "All actions share the state's distribution of returns, and each only tilts it. An action "
+        f"then costs one output and not 51. A new run turns this on for over {_FEW_ACTIONS} "
+        "actions.",
+        fixed=True,
+    )
+
+    def check(self) -> None:
+        if self.shared_distribution and self.dueling:
+            raise UsageError(
+                "algorithm.shared_distribution already keeps a state's value apart from its "
+                "actions'. Set it or algorithm.dueling to false."
+            )
 
 
 def task_defaults(task: Task, settings: Settings) -> Defaults:
@@ -29,6 +46,9 @@ def task_defaults(task: Task, settings: Settings) -> Defaults:
         # As in a grid, where a wasted step costs little, and later actions would blur that.
         defaults |= {"algorithm.n_step": 1, "algorithm.advantage_learning": 0.8}
         defaults |= {} if task.episode_steps else {"algorithm.gamma": 0.95}
+    assert isinstance(task.spaces.action, Discrete)
+    if task.spaces.action.n > _FEW_ACTIONS and not settings.dueling:
+        defaults["algorithm.shared_distribution"] = True
     # The target moves a little at each update, or all the way now and then.
     if settings.target_update_period > 1:
         defaults["algorithm.target_update_tau"] = 1.0

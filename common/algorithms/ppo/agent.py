@@ -18,6 +18,7 @@ from common.specs.rows import STATE
 
 _LARGEST_CORRECTION = 2.0
 _FINAL_RATE = 0.1  # Of the first.
+_FIRST_OUTPUT_SIZE = 0.02  # Of the usual, so that the first policy favours no action anywhere.
 
 
 def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
@@ -29,6 +30,9 @@ def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
     else:
         outputs = kind.outputs + settings.shared_network
         actor = networks.Network(settings, spaces, normalizer, outputs, lambda x: x, seed, "actor")
+    last = actor.output_layer
+    last.kernel.assign(_FIRST_OUTPUT_SIZE * last.kernel)
+    last.bias.assign(0 * last.bias)
 
     def step(observation: Any, state: Any) -> tuple[tf.Tensor, Any]:
         outputs, state = (

@@ -49,7 +49,7 @@ class Settings(RolloutSettings):
         at_most=4096,
     )
     decay_updates: int | None = setting(
-        None,
+        0,
         "The updates over which the learning rate falls to a tenth of its first value. With 0, "
         "it falls as the run uses up its budget. With `none`, it stays as it is.",
         at_least=0,
@@ -70,8 +70,6 @@ class Settings(RolloutSettings):
 def task_defaults(task: Task, settings: Settings) -> Defaults:
     special = _for_a_game(task, settings) if task.spaces.agents else {}
     special |= _for_an_lstm(task, settings) if settings.lstm_size else {}
-    if special:  # At a steady rate, neither kind converges.
-        special["decay_updates"] = 0
     defaults = usual_defaults.by_kind(task, slow=_SLOW, images=_IMAGES)
     return defaults | {f"algorithm.{name}": value for name, value in special.items()}
 

@@ -42,6 +42,7 @@ class SequenceWriter:
         With `apart`, a row has that many lanes, and the sequences of one lane do not overlap.
         """
         config, self._stack = experiment.config, experiment.stored_stack
+        self._joining = experiment.joining
         self._item_rows, self.priority = experiment.item_rows, 1.0
         self._length = config.algorithm.sequence_length
         self._stride = self._length if apart else config.algorithm.stride
@@ -89,6 +90,9 @@ class SequenceWriter:
     def _put(self, row: Row, age: int = 0) -> None:
         if self._stack is not None:
             row = row._replace(observation=self._stack.frame(row.observation, age))
+        elif self._joining is not None:
+            joined = self._joining(row.observation, np.reshape, np.concatenate)
+            row = row._replace(observation=joined)
         fields = spaces.flatten(row)
         for stream in self._streams:
             stream.append(fields)

@@ -11,7 +11,7 @@ from common.models import specs
 
 def row_spec(experiment: Experiment, counters: Sequence[str] = ()) -> trajectories.Trajectory:
     """`counters` name the integers that the flow adds to the algorithm's policy_info."""
-    spaces, shapes = experiment.spaces, experiment.policy_info
+    spaces, shapes = experiment.network_spaces, experiment.policy_info
     info = {name: tf.TensorSpec(shape, tf.float32, name) for name, shape in shapes.items()}
     info |= {name: tf.TensorSpec((), tf.int64, name) for name in counters}
     step = specs.time_step_spec(spaces)
