@@ -77,6 +77,11 @@ class AlgorithmSettings:
         "setting have it on.",
         fixed=True,
     )
+    gate_inputs: bool = setting(
+        False,
+        "Each input of the hidden layers has a learnt factor, so that useless or noisy ones fade.",
+        fixed=True,
+    )
     join_observations: bool = setting(
         False,
         "Replay and the networks hold an observation's parts of one type as one vector, which is "
@@ -160,6 +165,7 @@ class Task:
     id: str = ""
     episode_steps: int | None = None  # Of each agent, if there is a limit.
     goal: float | None = None  # The return at which it counts as solved.
+    terminates: bool = True  # Episodes may end before their time is up.
     slow: bool = False
     step_seconds: float | None = None  # Of the simulator, if it was timed.
     atari: bool = False

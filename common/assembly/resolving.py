@@ -121,6 +121,7 @@ def task_of(inspection: Inspection) -> Task:
         inspection.id,
         episode_steps=turns and math.ceil(turns / inspection.spaces.agent_count),
         goal=inspection.reward_threshold,
+        terminates=inspection.terminates,
         slow=slow,
         step_seconds=inspection.step_seconds,
         atari=inspection.atari,

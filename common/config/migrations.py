@@ -30,6 +30,8 @@ _ADDED: dict[int, dict[str, Any]] = {
         "eval.tolerance": 0.0,
     },
     5: {
+        "algorithm.critics": 2,
+        "algorithm.gate_inputs": False,
         "algorithm.join_observations": False,
         "algorithm.shared_distribution": False,
     },

@@ -1,5 +1,6 @@
 """The defaults that follow the task: those of the algorithm, and those that hold for any."""
 
+import dataclasses
 import math
 from collections.abc import Iterator
 
@@ -31,7 +32,11 @@ def layers(task: Task, config: Config) -> Iterator[tuple[str, Defaults]]:
     row_bytes = task.spaces.step_bytes + algorithm.info_bytes(config.algorithm, task.spaces)
     if (fits := max(2000, _REPLAY_BYTES // row_bytes)) < Replay().capacity:
         yield "large observations", {"replay.capacity": int(float(f"{fits:.1g}"))}
-    yield "", algorithm.task_defaults(task, config.algorithm)
+    usual = algorithm.task_defaults(dataclasses.replace(task, counts_steps=True), config.algorithm)
+    yield "", usual
+    if not task.counts_steps:
+        timed = algorithm.task_defaults(task, config.algorithm)
+        yield "time is the budget", {k: v for k, v in timed.items() if usual.get(k) != v}
     if task.slow:
         yield "a slow simulator", {"env.workers": min(_WORKERS, config.actor.num_envs)}
     if task.has_goals and not (task.offline or config.algorithm.on_policy):

@@ -16,6 +16,7 @@ class Inspection:
     defaults: Mapping[str, Mapping[str, Any]]  # Its family's.
     max_episode_steps: int | None = None
     truncated_after: int | None = None  # Steps, if episodes were seen to be cut off at one length.
+    terminates: bool = True  # Episodes may end before their time is up, for all that is known.
     has_reset: bool = False
     step_seconds: float | None = None
     disturbed: bool = False  # By another copy in the same process.

@@ -17,6 +17,7 @@ from common.config.sections import Env
 from common.environments import (
     competition,
     describe,
+    endings,
     factory,
     families,
     goals,
@@ -68,6 +69,7 @@ def _inspect(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterat
         running_figures=" and ".join(facts.running_figures),
         has_opponent=facts.has_opponent,
         atari=family.atari,
+        terminates=family.terminates,
         users_own=(users_own := family.users_own or facts.wrapped),
         info_keys=tuple(f"{games.RETURNS}.{name}" for name in (agents.names if agents else ())),
     )
@@ -92,6 +94,9 @@ def _inspect(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterat
         inspection, has_goals=facts.has_reward_method and goals.fit(inspection.spaces)
     )
     yield (inspection := _with_kind(env, inspection, settings))
+    if timed and family.terminates and isinstance(described.action, Box) and not agents:
+        terminates = endings.may_terminate(env, inspection.spaces, inspection.step_seconds or 0)
+        yield (inspection := dataclasses.replace(inspection, terminates=terminates))
     if not users_own or factory.worker_index_kwarg(settings):
         return
     with contextlib.suppress(Exception):  # The actors report an environment that fails.

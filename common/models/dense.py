@@ -142,6 +142,18 @@ def column_sums(rows: tf.Tensor) -> tf.Tensor:
     return tf.matmul(ones, _widened(rows))[0, : rows.shape[1]]
 
 
+def spread(row: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+    """A row for each of `like`'s. Its gradient is `column_sums`."""
+    if like.shape[0] is None:  # An exported policy, which needs no gradient.
+        return tf.convert_to_tensor(row)
+
+    @tf.custom_gradient
+    def repeated(row: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+        return tf.broadcast_to(row, like.shape), column_sums
+
+    return repeated(tf.convert_to_tensor(row))
+
+
 def under_xla() -> bool:
     return tf.__internal__.get_enclosing_xla_context() is not None
 

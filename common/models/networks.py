@@ -12,7 +12,7 @@ from tf_agents import networks
 
 from common.base import registry, seeds
 from common.base.errors import UsageError
-from common.models import boards, dense, images, specs
+from common.models import boards, dense, gates, images, specs
 from common.models.normalizer import Normalizer
 from common.spaces import Box, Leaf, Spaces, leaves
 
@@ -40,6 +40,9 @@ class Architecture(Protocol):
 
     @property
     def clip_observations(self) -> bool: ...
+
+    @property
+    def gate_inputs(self) -> bool: ...
 
 
 @contextlib.contextmanager
@@ -114,6 +117,7 @@ class Network(networks.Network):
         # Beside the faint features of a dark screen, random biases would hold each unit on or off.
         self.starts_from_he = any(map(images.is_nature, self.encoders))
         hidden = dense.he(seeded) if self.starts_from_he else seeded
+        self.gates = gates.Gates() if settings.gate_inputs else None
         self.dense = []
         for index, size in enumerate([*sizes, outputs]):
             first, last = index == 0, index == len(sizes)
@@ -163,6 +167,7 @@ class Network(networks.Network):
             assert isinstance(self._spaces.action, Box)
             parts.append(_rows(to_unit(self._spaces.action, inputs[1])))
         hidden = tf.concat(parts, axis=1)
+        hidden = hidden if self.gates is None else self.gates(hidden)
         *inner, last = self.dense
         for layer in inner:
             hidden = layer(hidden, training=training)

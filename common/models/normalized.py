@@ -50,10 +50,10 @@ class Layer(tf.keras.layers.Layer):
         cast = (tf.cast(each, self.compute_dtype) for each in (inputs, self.kernel))
         x = tf.cast(dense.product(*cast), tf.float32)
         if self._last:
-            return x + _spread(self.bias, x)
+            return x + dense.spread(self.bias, x)
         mean, variance = self._figures(x) if training else (self.mean, self.variance)
         scale = self.gain * tf.math.rsqrt(variance + _EPSILON)
-        return tf.nn.relu(x * _spread(scale, x) + _spread(self.bias - mean * scale, x))
+        return tf.nn.relu(x * dense.spread(scale, x) + dense.spread(self.bias - mean * scale, x))
 
     def _figures(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Of the whole batch, over all devices."""
@@ -73,21 +73,10 @@ def _unit(kernel: tf.Tensor) -> tf.Tensor:
     return kernel * tf.math.rsqrt(_column_sums(kernel * kernel) + 1e-12)
 
 
-# XLA's CPU back end sums over a first axis slowly. Each of these two is the other's gradient.
+# XLA's CPU back end sums over a first axis slowly. Its gradient is `dense.spread`.
 @tf.custom_gradient
 def _column_sums(rows: tf.Tensor) -> tuple[tf.Tensor, Callable]:
     return dense.column_sums(rows), lambda upstream: tf.broadcast_to(upstream, tf.shape(rows))
-
-
-def _spread(row: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
-    if like.shape[0] is None:  # An exported policy, which needs no gradient.
-        return tf.convert_to_tensor(row)
-
-    @tf.custom_gradient
-    def spread(row: tf.Tensor) -> tuple[tf.Tensor, Callable]:
-        return tf.broadcast_to(row, like.shape), dense.column_sums
-
-    return spread(tf.convert_to_tensor(row))
 
 
 def together(first: Any, second: Any) -> Any:

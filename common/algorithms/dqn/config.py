@@ -9,13 +9,14 @@ from common.base.errors import UsageError
 from common.settings import setting, unused
 from common.spaces import MASK, Box, Discrete, leaves
 
-_FEW_ACTIONS = 16
+_FEW_ACTIONS = 32
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings(QSettings):
     recipe: str = options.recipe("normalized")
     normalize_observations: bool = True
+    gate_inputs: bool = True
     target_update_period: int = 1
     target_update_tau: float = 0.02
     reward_scale: float = unused(1.0)
@@ -39,7 +40,7 @@ class Settings(QSettings):
 
 
 def task_defaults(task: Task, settings: Settings) -> Defaults:
-    defaults = normalized_defaults.for_task(task, settings, updates_a_step=0.5)
+    defaults = normalized_defaults.for_task(task, settings, updates_a_step=0.5, rate=1e-3)
     seen = [leaf for path, leaf in leaves(task.spaces.observation) if path != (MASK,)]
     measured = any(isinstance(leaf, Box) and leaf.dtype.startswith("float") for leaf in seen)
     if not (measured or task.large_images):
@@ -62,6 +63,6 @@ ALGORITHM = Algorithm(
     settings=Settings,
     action_spaces=(Discrete,),
     task_defaults=task_defaults,
-    defaults={"learner.updates_per_call": 16},
+    defaults={"replay.samples_per_insert": 64, "learner.updates_per_call": 16},
     gives_errors=True,
 )

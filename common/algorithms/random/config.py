@@ -20,6 +20,7 @@ class Settings(AlgorithmSettings):
     reward_clipping: float | None = unused(None)
     normalize_observations: bool = unused(False)
     clip_observations: bool = unused(False)
+    gate_inputs: bool = unused(False)
 
 
 ALGORITHM = Algorithm(

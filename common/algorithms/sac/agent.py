@@ -74,8 +74,9 @@ def _make_categorical_agent(
             trained=trained,
         )
 
-    critics = [make_critic(f"critic_{n}", trained=True) for n in (1, 2)]
-    targets = [make_critic(f"target_critic_{n}", trained=False) for n in (1, 2)]
+    numbers = range(1, settings.critics + 1)
+    critics = [make_critic(f"critic_{n}", trained=True) for n in numbers]
+    targets = [make_critic(f"target_critic_{n}", trained=False) for n in numbers]
     log_alpha = tf.Variable(math.log(settings.initial_alpha), name="log_alpha")
     entropy = (
         -spaces.action.size / 2 if settings.target_entropy is None else settings.target_entropy
@@ -101,9 +102,8 @@ def _make_categorical_agent(
             tf.stop_gradient, pi(o_t, training.update_seed(2 * step), training=False)
         )
         both = normalized.together((o_tm1, a_tm1), (o_t, a_t))
-        first, second = (each(both, training=True, half=1)[0] for each in targets)
-        lower = categorical.mean(first, z) < categorical.mean(second, z)
-        p_t = tf.nn.softmax(tf.where(lower[:, None], first, second))
+        each_p_t = (tf.nn.softmax(each(both, training=True, half=1)[0]) for each in targets)
+        p_t = functools.reduce(_lower, each_p_t)
         soft_r_t = r_t - discount_t * tf.exp(log_alpha) * log_pi_t
         wanted = categorical.moved(p_t, soft_r_t, discount_t, on_cpu=training.on_cpu)
         logits = [each(both, training=True, half=0)[0] for each in critics]
@@ -111,7 +111,8 @@ def _make_categorical_agent(
         weights *= scale.weights(categorical.mean(logits[0], z), soft_r_t, later, projected)
         losses, errors = zip(*(categorical.loss(wanted, each) for each in logits), strict=True)
         penalties = sum(map(networks.penalty, critics))
-        return tf.nn.compute_average_loss(sum(losses) * weights) + penalties, sum(errors) / 2
+        loss = tf.nn.compute_average_loss(sum(losses) * weights) + penalties
+        return loss, sum(errors) / len(critics)
 
     def improve_actor(o: Any, weights: tf.Tensor) -> tf.Tensor:
         """Lowers alpha * log pi(a | o) - Q(o, a), and moves alpha towards the wanted entropy."""
@@ -119,7 +120,8 @@ def _make_categorical_agent(
             tape.watch(trained[1:])
             a, log_pi = pi(o, training.update_seed(2 * step + 1), training=True)
             z, alpha = categorical.support(), tf.stop_gradient(tf.exp(log_alpha))
-            q = tf.minimum(*(categorical.mean(each((o, a))[0], z) for each in critics))
+            each_q = (categorical.mean(each((o, a))[0], z) for each in critics)
+            q = functools.reduce(tf.minimum, each_q)
             loss = tf.nn.compute_average_loss((alpha * log_pi - q) * weights)
             excess = tf.stop_gradient(-log_pi - entropy)
             alpha_loss = tf.nn.compute_average_loss(log_alpha * excess * weights)
@@ -153,6 +155,12 @@ def _make_categorical_agent(
         single_steps=scale.single_steps,
         unit_variables=scale.variables,
     )
+
+
+def _lower(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+    """Of two `[batch, atoms]` distributions, the one with the lower mean."""
+    difference = tf.reduce_sum((first - second) * categorical.support(), 1, keepdims=True)
+    return tf.where(difference < 0, first, second)
 
 
 class _Parts(NamedTuple):

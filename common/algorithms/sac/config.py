@@ -5,6 +5,7 @@ import dataclasses
 from common.algorithms.declaration import Algorithm, Defaults, Task
 from common.algorithms.shared import normalized_defaults, options, usual_defaults
 from common.algorithms.shared.sac_settings import SacSettings
+from common.settings import setting
 from common.spaces import Box
 
 _EPISODES_BETWEEN_SCORES, _USUAL_INTERVAL = 8, 2000
@@ -14,19 +15,30 @@ _EPISODES_BETWEEN_SCORES, _USUAL_INTERVAL = 8, 2000
 class Settings(SacSettings):
     recipe: str = options.recipe("normalized")
     normalize_observations: bool = True
-    target_update_tau: float = 0.01
+    gate_inputs: bool = True
+    critics: int = setting(
+        2,
+        "How many critics there are. The lowest value counts, which guards against overrating an "
+        "action that ends the episode. A new run has one if its episodes never terminate.",
+        at_least=1,
+        at_most=10,
+        fixed=True,
+    )
+    target_update_tau: float = 0.03
     initial_alpha: float = 0.01
     hold_steps: int = options.hold_steps(16)
     decay_updates: int = options.decay_updates()
 
 
 def task_defaults(task: Task, settings: Settings) -> Defaults:
-    defaults = normalized_defaults.for_task(task, settings, updates_a_step=1)
+    defaults = normalized_defaults.for_task(task, settings, updates_a_step=1, rate=2e-3)
+    defaults["algorithm.critics"] = 2 if task.terminates else 1
     # A sum of several rewards includes the noise in later actions, which grows with their size.
     if normalized_defaults.action_size(task) <= 4:
         defaults["algorithm.n_step"] = 3
     # With long episodes, frequent evaluations would take a third of the run's CPU time.
-    interval = min(_EPISODES_BETWEEN_SCORES * (task.episode_steps or 0), task.budget // 10, 50_000)
+    episodes = _EPISODES_BETWEEN_SCORES * normalized_defaults.haste(task)
+    interval = min(episodes * (task.episode_steps or 0), task.budget // 10, 50_000)
     if interval > _USUAL_INTERVAL and not task.slow:
         defaults["eval.interval_env_steps"] = interval
     return defaults | usual_defaults.for_critics(task, settings)
@@ -37,6 +49,10 @@ ALGORITHM = Algorithm(
     settings=Settings,
     action_spaces=(Box,),
     task_defaults=task_defaults,
-    defaults={"learner.updates_per_call": 16, "eval.interval_env_steps": _USUAL_INTERVAL},
+    defaults={
+        "replay.samples_per_insert": 128,
+        "learner.updates_per_call": 16,
+        "eval.interval_env_steps": _USUAL_INTERVAL,
+    },
     gives_errors=True,
 )

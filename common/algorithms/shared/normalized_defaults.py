@@ -11,11 +11,14 @@ _FEW_INPUTS, _MANY_INPUTS = 6, 64
 _WARM_UP_ACTIONS = 40  # The fewest that it tries, however long it holds each.
 _FEW_TO_HOLD = 2  # With more joints, a long push throws a body over, and it learns to move so.
 _MOST_COPIES = 16
+_HASTES, _UPDATE_SECONDS = (4, 2), 0.001
 _STEPS_UNDER_WAY = 4000  # In one episode of each copy.
 
 
-def for_task(task: Task, settings: AlgorithmSettings, updates_a_step: float) -> Defaults:
-    """`updates_a_step` is the recipe's rate for a quick task on a CPU."""
+def for_task(
+    task: Task, settings: AlgorithmSettings, *, updates_a_step: float, rate: float
+) -> Defaults:
+    """The recipe's `updates_a_step` and learning `rate` are for a quick task on a CPU."""
     defaults = usual_defaults.by_kind(task) | {"algorithm.gamma": _discount(task)}
     if task.large_images:
         return defaults
@@ -26,15 +29,25 @@ def for_task(task: Task, settings: AlgorithmSettings, updates_a_step: float) -> 
         "algorithm.batch_size": 256 if task.accelerated else 128,
         "algorithm.hidden_sizes": (_width(task),) * 2,
         # Adam moves each weight by the rate, and so turns a wider unit further.
-        "algorithm.learning_rate": min(1e-3, 0.256 / max(settings.hidden_sizes, default=1)),
+        "algorithm.learning_rate": min(rate, 0.256 / max(settings.hidden_sizes, default=1)),
         "actor.warm_up_hold_steps": hold if action_size(task) <= _FEW_TO_HOLD else 1,
-        "replay.samples_per_insert": settings.batch_size * updates_a_step,
+        "replay.samples_per_insert": settings.batch_size * updates_a_step / haste(task),
     }
     if not task.slow:
         defaults["actor.num_envs"] = copies = _copies(task)
         if isinstance(task.spaces.action, Box):  # An item has one sequence from each copy.
             defaults["replay.reuse"] = _MOST_COPIES // copies
     return defaults
+
+
+def haste(task: Task) -> int:
+    """How many times as many steps go with an update, where time is the budget and they are cheap.
+
+    The actor then has a core's worth of work, as the learner does.
+    """
+    if task.counts_steps or task.slow or task.offline or task.step_seconds is None:
+        return 1
+    return next((n for n in _HASTES if n * task.step_seconds <= _UPDATE_SECONDS), 1)
 
 
 def action_size(task: Task) -> int:
@@ -52,7 +65,7 @@ def _discount(task: Task) -> float:
 
 def _copies(task: Task) -> int:
     """More make replay cheaper, but leave each fewer episodes in which to try a better policy."""
-    under_way = min(_STEPS_UNDER_WAY, task.budget // 4)
+    under_way = min(_STEPS_UNDER_WAY, task.budget // 4) * haste(task)
     return 2 ** int(math.log2(min(max(under_way // _episode_steps(task), 4), _MOST_COPIES)))
 
 

@@ -41,6 +41,7 @@ class Family:
     users_own: bool = False  # It may be anyone's code, and so is inspected closely before a run.
     remote: bool = False  # A worker in another Python makes it, and decodes its kwargs.
     atari: bool = False  # It plays by the protocol, and takes that one's kwargs.
+    terminates: bool = True  # False if only a time limit ends the episodes of its tasks.
     # Where its defaults differ from the general ones, by config section.
     defaults: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
 

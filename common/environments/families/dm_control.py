@@ -122,4 +122,6 @@ def preprocessing(kwargs: Mapping[str, Any]) -> list[str]:
     return [step.format(**bound.arguments) for step in steps]
 
 
-FAMILY = Family(resolve, make, "dm-control", ("dm_control",), preprocessing=preprocessing)
+FAMILY = Family(
+    resolve, make, "dm-control", ("dm_control",), preprocessing=preprocessing, terminates=False
+)
