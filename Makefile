@@ -64,10 +64,12 @@ compare: .venv/everything $(PEERS:%=.venv-peers/%/ready)
 	$(BIN)/python -m benchmarks.atari_speed
 	$(BIN)/python -m benchmarks.throughput
 	$(BIN)/python -m benchmarks.overheads
+	$(BIN)/python -m benchmarks.commands
 
 benchmark: compare .venv-other/ready .venv-tasks/ready
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.recovery
+	$(BIN)/python -m benchmarks.demonstrations
 	$(BIN)/python -m benchmarks.chaos
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.sampling

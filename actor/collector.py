@@ -185,10 +185,17 @@ class _Collector:
             policy.refresh(self._link)
             return policy.weights is not None
 
+        def has_imitated() -> bool:
+            time.sleep(_POLL_SECONDS)
+            return has_weights() and policy.weights.train_step >= least  # type: ignore[union-attr]
+
         if not has_weights():
             self._writer.flush(_BLOCK_SECONDS)
             self._wait_for("the learner's first weights", has_weights)
         assert policy.weights is not None
+        if policy.weights.train_step < (least := self._flow.updates_before_acting):
+            wait = Wait("the learner to imitate", self._link.deadline_seconds, CHECK_LEARNER)
+            self._hold_until(has_imitated, wait)
         self._link.report.weights_train_step = policy.weights.train_step
         self._link.report.weights_age_seconds = policy.age_seconds()
         return policy.weights.train_step

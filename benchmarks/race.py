@@ -1,62 +1,70 @@
-"""The wall time to a good policy with no tuning, beside the classic recipe and SBX.
+"""The wall time to a good policy with no tuning, beside other libraries and an earlier release.
 
-Usage: python -m benchmarks.race [--tasks T ...] [--seeds N ...]
+Usage: python -m benchmarks.race [--tasks T ...] [--seeds N ...] [--rivals R ...] [--release CHORUS]
 
-It needs an idle machine. A rival is cut off at twice our time. Each finished run is kept in
-results/race.json, and is not run again.
+It needs an idle machine. A rival runs on one seed, and is cut off at a multiple of our median time.
+Each finished run is kept in results/race.json, and is not run again.
 """
 
 import argparse
 import json
+import statistics
+from pathlib import Path
 from typing import Any
 
 from benchmarks import harness, peer
 from benchmarks.peers.job import Job
 
-GOALS = {"Hopper-v5": 3200, "Walker2d-v5": 3600, "Ant-v5": 3000}
-_LONGEST_SECONDS = 1200
-_OURS, _CLASSIC = "Chorus", "Chorus, classic"
-_RUNNERS = (_OURS, _CLASSIC, "SBX SAC", "SBX TQC", "SBX CrossQ")
-_EVAL = {"episodes": 10, "interval_env_steps": 5000}
+GOALS = {"Hopper-v5": 3000, "Walker2d-v5": 3500, "HalfCheetah-v5": 7000, "Ant-v5": 3000}
+_OURS, _RELEASE = "Chorus", "Release"
+# Each with its script, its algorithm, and the steps between its evaluations.
+_PEERS = {
+    "SBX TQC": ("sbx_defaults", "TQC", 5000),
+    "SBX CrossQ": ("sbx_defaults", "CrossQ", 5000),
+    "SB3 PPO": ("zoo_ppo", "PPO", 25_000),
+}
+_PEER_TIMES, _RELEASE_TIMES = 2, 4
+
+Runs = dict[str, dict[str, Any]]  # By who ran, and the seed.
 
 
-def _chorus(env: str, seed: int, seconds: float, *settings: str) -> dict[str, Any]:
-    own = [f"stop.eval_return={GOALS[env]}", f"stop.seconds={seconds}", *settings]
-    own += [f"eval.{key}={value}" for key, value in _EVAL.items()]
+def _chorus(command: Path, env: str, seed: int, seconds: float) -> dict[str, Any]:
+    stop = f"--set=stop={{eval_return = {GOALS[env]}, seconds = {seconds}}}"
     with harness.scratch() as folder:
-        flags = [f"--env={env}", f"--seed={seed}", f"--root_dir={folder}"]
-        took = harness.timed(harness.BIN / "chorus", "train", *flags, *(f"--set={s}" for s in own))
+        flags = [f"--env={env}", f"--seed={seed}", f"--root_dir={folder}", stop]
+        took = harness.timed(command, "train", *flags)
         summary = json.loads((folder / "summary.json").read_text())
-        best = -1e9 if summary["eval_return"] is None else summary["eval_return"]
     return {
         "seconds": round(took, 1),
         "solved": summary["status"] == "solved",
         "env_steps": summary["env_steps"],
-        "best_return": round(best, 1),
+        "best_return": summary["eval_return"] and round(summary["eval_return"], 1),
     }
 
 
-def _sbx(env: str, seed: int, seconds: float, name: str) -> dict[str, Any]:
-    config = {"env": {"id": env}, "algorithm": {"name": name}, "seed": seed, "eval": _EVAL}
+def _peer(who: str, env: str, seed: int, seconds: float) -> dict[str, Any]:
+    script, name, interval = _PEERS[who]
+    config = {"env": {"id": env}, "algorithm": {"name": name}, "seed": seed}
+    config["eval"] = {"episodes": 10, "interval_env_steps": interval}
     config["stop"] = {"eval_return": GOALS[env]}
-    with harness.scratch() as folder:
-        return peer.ask(Job("sbx", "solve", config, False, 0, seconds, str(folder)), "sbx_defaults")
+    with harness.scratch() as folder:  # SBX's environment has Stable-Baselines3 too.
+        return peer.ask(Job("sbx", "solve", config, False, 0, seconds, str(folder)), script)
 
 
-def _run(who: str, env: str, seed: int, runs: dict[str, dict[str, Any]]) -> dict[str, Any]:
+def _run(who: str, env: str, seed: int, runs: Runs, asked: argparse.Namespace) -> dict[str, Any]:
     if who == _OURS:
-        return _chorus(env, seed, _LONGEST_SECONDS)
-    allowed = 2 * runs[_OURS]["seconds"]
-    if who == _CLASSIC:
-        return _chorus(env, seed, allowed, "algorithm.recipe=classic")
-    return _sbx(env, seed, allowed, who.removeprefix("SBX "))
+        return _chorus(harness.BIN / "chorus", env, seed, asked.seconds)
+    ours = statistics.median(run["seconds"] for key, run in runs.items() if key.startswith(_OURS))
+    if who == _RELEASE:
+        return _chorus(asked.release, env, seed, _RELEASE_TIMES * ours)
+    return _peer(who, env, seed, _PEER_TIMES * ours)
 
 
-def findings(races: dict[str, dict[str, dict[str, Any]]]) -> list[str]:
+def findings(races: dict[str, Runs]) -> list[str]:
     return [
-        f"{key}, {who}: {'solved in' if run['solved'] else 'unsolved after'} {run['seconds']:.0f} "
+        f"{env}, {who}: {'solved in' if run['solved'] else 'unsolved after'} {run['seconds']:.0f} "
         f"s and {run['env_steps']:,} steps, best score {run['best_return']}"
-        for key, runs in races.items()
+        for env, runs in races.items()
         for who, run in runs.items()
     ]
 
@@ -64,14 +72,19 @@ def findings(races: dict[str, dict[str, dict[str, Any]]]) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", nargs="+", default=list(GOALS), choices=GOALS)
-    parser.add_argument("--seeds", nargs="+", default=[4], type=int)
+    parser.add_argument("--seeds", nargs="+", default=[20, 21, 22], type=int)
+    parser.add_argument("--rivals", nargs="*", default=list(_PEERS), choices=_PEERS)
+    parser.add_argument("--release", type=Path, help="The `chorus` command of an earlier release.")
+    parser.add_argument("--seconds", default=600, type=float, help="Our own limit.")
     asked = parser.parse_args()
+    rivals = [*asked.rivals, *[_RELEASE] * bool(asked.release)]
+    entries = [(_OURS, seed) for seed in asked.seeds] + [(who, asked.seeds[0]) for who in rivals]
     races = harness.kept("race").get("races", {})
     for env in asked.tasks:
-        for seed in asked.seeds:
-            runs = races.setdefault(f"{env} seed {seed}", {})
-            for who in (each for each in _RUNNERS if each not in runs):
-                runs[who] = _run(who, env, seed, runs)
+        runs = races.setdefault(env, {})
+        for who, seed in entries:
+            if (key := f"{who}, seed {seed}") not in runs:
+                runs[key] = _run(who, env, seed, runs, asked)
                 harness.keep("race", {"races": races}, findings(races))
 
 

@@ -74,6 +74,7 @@ _PLAIN = [
     _mujoco("Humanoid-v5", 3300, 600),
     _dm_control("cheetah-run", 802, 311),
     _dm_control("quadruped-run", 844, 129),
+    Task("NoisyHopper-v0", 100_000, has_classic=False),
     Task("BipedalWalker-v3", 100_000, {"Zoo, 500k": 330}),
     Task("MountainCarContinuous-v0", 30_000, {"Zoo, 50k": 94.7}),
     _PENDULUM,

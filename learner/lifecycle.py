@@ -84,8 +84,8 @@ def run(
         seed = None
         if saved is None and options.init_from is not None:
             with fetched(options.init_from) as source:
-                folder_checks.check_can_seed(source, link.experiment)
-                seed = checkpoints.load(source, read_only=True)
+                if folder_checks.check_can_seed(source, link.experiment):
+                    seed = checkpoints.load(source, read_only=True)
         identity = checkpoints.next_identity(folder)
         uploader.start()
         progress = saved.progress if saved else Progress()

@@ -41,6 +41,7 @@ def make_tables(experiment: Experiment, instance: str, fill: Fill = NO_FILL) -> 
         _slot(tables.FAREWELLS),
         _mailbox(tables.REPORTS, _QUEUED_REPORTS),
         _mailbox(tables.EVALUATIONS, _QUEUED_EVALUATIONS),
+        *([_slot(tables.DEMONSTRATIONS)] if flow.demonstrations else []),
     ]
 
 

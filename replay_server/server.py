@@ -65,13 +65,15 @@ def run(
         # A folder that knows the run has already answered for changes to the environment's code.
         vouched = options.allow_changed_imports or folder.stored_experiment() is not None
         with health.excused():
-            restored, loader = Restored(), None
+            restored, loader, demonstrations = Restored(), None, None
             if flows.of(experiment).checkpointed:
                 restored = checkpoints.stage_newest(allow_changed_imports=vouched)
             experiment = checkpoints.experiment
             flow = flows.of(experiment)
             if flow.loader and not (restored.items or options.variables_only):
                 loader = flow.loader(options.deadline_seconds, _starts(checkpoint_dir))
+            if flow.demonstrations and not options.variables_only:
+                demonstrations = flow.demonstrations(options.deadline_seconds)
         fill = loader.fill if loader else NO_FILL
         folder.record(experiment)
         on_start()
@@ -95,6 +97,8 @@ def run(
             connection = Connection(address)
             _open(options, port)
             checkpoints.clear_scratch()
+            if demonstrations is not None:
+                connection.insert(tables.DEMONSTRATIONS, demonstrations)
             if loader is not None:  # Before any actor can join, and take its room.
                 with health.excused():
                     loader.load(connection.client, signals.check)

@@ -204,6 +204,7 @@ class Algorithm:
     # random warm-up hold zeros.
     policy_info: Callable[[Any, Spaces], Mapping[str, tuple[int, ...]]] = lambda *_: {}
     gives_errors: bool = False  # Its agent has `errors`, and so can use prioritised replay.
+    imitates: bool = False  # Its agent copies demonstrations, as dataset.imitation_updates asks.
     needs_dataset: bool = False
     build: Callable[..., Any] | None = None  # Of a TF-Agents agent that a user registered.
     agent_module: str = ""  # The catalogue fills it in.

@@ -28,6 +28,7 @@ class Training:
     replay_steps: tf.Variable  # About how many steps replay holds.
     budget_used: tf.Variable  # The largest share of any stop condition, from 0 to 1.
     debug: bool = False
+    imitation_updates: int = 0  # The run's first, which train on demonstrations alone.
 
     @property
     def on_cpu(self) -> bool:

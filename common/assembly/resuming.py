@@ -7,6 +7,7 @@ from typing import Any
 
 from common import config as configs
 from common import settings
+from common.algorithms import catalogue
 from common.assembly import layers, resolving
 from common.assembly.layers import Layers
 from common.base.errors import UsageError
@@ -80,9 +81,18 @@ def over_stored(stated: Layers, stored: Config, ended_by: str = "") -> dict[str,
 
 
 def seeded(stated: Layers, source: Config) -> Layers:
-    """The settings of a new run that takes `source`'s weights, and so the shape of its networks."""
-    name = reading.section_data(stated.data, "algorithm").get("name") or source.algorithm.name
-    if str(name).casefold() != source.algorithm.name:
+    """The settings of a new run that takes `source`'s weights, and so the shape of its networks.
+
+    Those of an offline run fit no other algorithm, which starts from the same logs instead.
+    """
+    named = reading.section_data(stated.data, "algorithm").get("name")
+    another = bool(named) and str(named).casefold() != source.algorithm.name
+    goes_online = another or (not named and catalogue.of(source.algorithm).needs_dataset)
+    has_logs = "uri" in reading.section_data(stated.data, "dataset")
+    if source.dataset.offline and goes_online and not has_logs:
+        logs = {"dataset": {"uri": source.dataset.uri, "prefill": True}}
+        return Layers(stated.preset, [logs, *stated.user])
+    if another:
         return stated
     fields, values = settings.fields(source.algorithm), settings.to_data(source.algorithm)
     shape = {

@@ -15,6 +15,7 @@ REPORT_BYTES = 1 << 16
 DESCRIPTION_BYTES = 1 << 24
 STATUS_BYTES = 1 << 22
 ENDLESS_EPISODE_STEPS = 30_000  # That are scored of an episode which never ends.
+DEMONSTRATION_BYTES = 128 << 20  # Of the logs that a learner keeps, to imitate them.
 POOL_BYTES = 64 << 20  # Of the items that a learner keeps, to use them again.
 
 

@@ -34,6 +34,7 @@ _ADDED: dict[int, dict[str, Any]] = {
         "algorithm.gate_inputs": False,
         "algorithm.join_observations": False,
         "algorithm.shared_distribution": False,
+        "dataset.imitation_updates": 0,
     },
 }
 _ADDED_TO_PPO = {

@@ -19,6 +19,7 @@ def apply(config: Config) -> Config:
     config = _resolve_archives(_resolve_replay(_resolve_rollouts(_resolve_info(config))))
     _check_consistency(config)
     _check_priorities(config)
+    _check_imitation(config)
     if len(config.to_toml().encode()) > limits.CONFIG_BYTES:
         raise UsageError(f"The config is over the limit of {limits.CONFIG_BYTES} bytes.")
     return config
@@ -35,9 +36,14 @@ def unresolved(config: Config) -> dict[str, Any]:
 
 def check_early(config: Config) -> None:
     """What no default of the environment can mend, and so needs nothing to be opened."""
-    if config.dataset.uri is not None and config.algorithm.on_policy:
+    imitates = catalogue.of(config.algorithm).imitates
+    starts_from_logs = imitates and config.dataset.prefill
+    if config.dataset.uri is not None and config.algorithm.on_policy and not starts_from_logs:
+        way_out = (
+            "Set dataset.prefill=true to start from the logs" if imitates else "Unset dataset.uri"
+        )
         raise UsageError(
-            f"{config.algorithm.name} learns only from its own fresh rollouts. Unset dataset.uri, "
+            f"{config.algorithm.name} learns only from its own fresh rollouts. {way_out}, "
             "or pick an algorithm that uses replay."
         )
     if config.replay.hindsight_goals and (config.algorithm.on_policy or config.dataset.offline):
@@ -154,6 +160,25 @@ def _check_consistency(config: Config) -> None:
             "stop.eval_return is the only stop condition, but eval.episodes=0 turns evaluation "
             "off. Turn it on, or set stop.env_steps."
         )
+
+
+def _check_imitation(config: Config) -> None:
+    algorithm, dataset = catalogue.of(config.algorithm), config.dataset
+    if not dataset.imitation_updates:
+        if dataset.prefill and config.algorithm.on_policy:
+            raise UsageError(
+                f"{algorithm.title} has no replay to fill, and can only imitate the logs. Raise "
+                "dataset.imitation_updates above 0, or unset dataset.uri and dataset.prefill."
+            )
+        return
+    able = ", ".join(each.title for each in catalogue.built_in() if each.imitates)
+    for unmet, need in [
+        (not dataset.prefill, "dataset.uri and dataset.prefill=true"),
+        (not algorithm.imitates, f"one of {able}"),
+        (config.replay.prioritized, "replay.prioritized=false"),
+    ]:
+        if unmet:
+            raise UsageError(f"dataset.imitation_updates needs {need}. Or set it to 0.")
 
 
 def _check_priorities(config: Config) -> None:

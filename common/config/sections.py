@@ -261,7 +261,14 @@ class Archiving:
 class Dataset:
     uri: str | None = setting(None, "An archive to learn from, instead of collecting experience.")
     prefill: bool = setting(
-        False, "Use the archive only to fill replay at the start, and then collect as usual."
+        False, "Start from the archive, which fills replay, and then collect as usual."
+    )
+    imitation_updates: int = setting(
+        0,
+        "With `prefill`, the run first imitates the archive for this many updates. With replay, "
+        "half of each later batch is from the archive too, and imitation halves in each further "
+        "stretch of this length. A new run of `ppo`, or of normalized `sac` or `dqn`, gets 2,000.",
+        at_least=0,
     )
 
     @property

@@ -14,6 +14,7 @@ from common.spaces import leaves
 from common.specs.joining import MOST_PARTS_APART
 
 _REPLAY_BYTES = 2 << 30
+_IMITATION_UPDATES, _EPSILON_AFTER_IMITATION = 2000, 0.05
 _WORKERS = 8  # Processes, for a slow simulator or for copies that must be kept apart.
 _GAMES_FOR_A_TOLERANCE = 200  # With fewer, a poor score is within a few errors of any.
 
@@ -41,6 +42,8 @@ def layers(task: Task, config: Config) -> Iterator[tuple[str, Defaults]]:
         yield "a slow simulator", {"env.workers": min(_WORKERS, config.actor.num_envs)}
     if task.has_goals and not (task.offline or config.algorithm.on_policy):
         yield "goals", _for_goals(task, config, registered=algorithm.registered)
+    if config.dataset.prefill and algorithm.imitates and not config.replay.prioritized:
+        yield "demonstrations", _for_demonstrations(config)
     if task.spaces.agents:
         yield "several agents", _for_a_game(task, config)
     if task.large_values and scalable:
@@ -75,6 +78,16 @@ def _for_goals(task: Task, config: Config, *, registered: bool) -> Defaults:
     if config.replay.hindsight_goals and not (task.episode_steps or registered):
         # With a long horizon, a crash looks better than a slow way to the goal.
         defaults["algorithm.gamma"] = 0.95
+    return defaults
+
+
+def _for_demonstrations(config: Config) -> Defaults:
+    """The policy is worth following from its first step."""
+    defaults: Defaults = {"dataset.imitation_updates": _IMITATION_UPDATES}
+    if config.dataset.imitation_updates:
+        defaults |= {"actor.initial_collect_steps": 0, "replay.min_size": 1}
+        if hasattr(config.algorithm, "epsilon_start"):
+            defaults["algorithm.epsilon_start"] = _EPSILON_AFTER_IMITATION
     return defaults
 
 

@@ -5,7 +5,7 @@ TensorFlow and Reverb only when a part is built, so that a command can ask about
 """
 
 from common.config.experiment import Experiment
-from common.flows import dataset, hindsight, prioritized, replay, rollouts, turns
+from common.flows import dataset, demonstrations, hindsight, prioritized, replay, rollouts, turns
 from common.flows.flow import Flow
 
 
@@ -18,6 +18,8 @@ def of(experiment: Experiment) -> Flow:
         flow = prioritized.apply(flow, experiment)
     if config.replay.hindsight_goals:
         flow = hindsight.apply(flow, experiment)
-    if config.dataset.uri is not None:
+    if config.dataset.uri is not None and not config.algorithm.on_policy:
         flow = dataset.apply(flow, experiment)
+    if config.dataset.imitation_updates:
+        flow = demonstrations.apply(flow, experiment)
     return flow

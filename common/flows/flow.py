@@ -120,12 +120,14 @@ class Flow:
     paced: bool  # The limiter makes the faster side wait.
     checkpointed: bool
     loader: Callable[[float, int], Loader] | None = None  # (deadline, the server's earlier starts)
+    demonstrations: Callable[[float], list[np.ndarray]] | None = None  # (deadline) -> their columns
 
     # The actors' part.
     writer: Callable[[ActorSide], Writer] | None  # None if they only evaluate.
     wrap: Wrap | None = None  # For environments whose `notes` the writer needs.
     steps_per_item: int | Fraction  # Of the run's environments.
     warms_up: bool  # It can learn from random actions.
+    updates_before_acting: int = 0  # They wait for weights that have had so many.
     weight_megabytes_per_second: float  # That all actors may pull, and the learner push.
 
     # The learner's part.

@@ -24,6 +24,9 @@ class Categorical:
     def action(self, draw: tf.Tensor) -> tf.Tensor:
         return draw
 
+    def draw(self, action: tf.Tensor) -> tf.Tensor:
+        return action
+
 
 class Gaussian:
     """Over actions scaled to [-1, 1]. A draw is clipped only on its way to the environment."""
@@ -52,6 +55,10 @@ class Gaussian:
 
     def action(self, draw: tf.Tensor) -> tf.Tensor:
         return networks.from_unit(self._space, draw)
+
+    def draw(self, action: tf.Tensor) -> tf.Tensor:
+        """One that gives this action."""
+        return tf.reshape(networks.to_unit(self._space, action), [-1, self.outputs])
 
 
 class Both:
@@ -89,6 +96,10 @@ class Both:
     def action(self, draw: tf.Tensor) -> tf.Tensor:
         chosen, values = self._split(draw)
         return self._joined(chosen, self._gaussian.action(values))
+
+    def draw(self, action: tf.Tensor) -> tf.Tensor:
+        chosen, values = self._split(action)
+        return self._joined(chosen, self._gaussian.draw(values))
 
     def _split(self, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return rows[:, : -self._size], rows[:, -self._size :]

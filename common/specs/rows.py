@@ -10,6 +10,7 @@ from common.specs.step_types import FIRST, LAST
 
 EXTREME = 1e19  # From here on a square overflows float32, so no network can learn from the value.
 STATE = "state"  # In a row's policy_info: a recurrent network's, before it saw that row.
+LOGGED = "logged"  # The learner adds it to policy_info: 1 in a demonstration, and else 0.
 
 
 class Step(NamedTuple):

@@ -90,11 +90,17 @@ def _from_config(folder: RunFolder, new: Experiment) -> Experiment:
     return Experiment(old, new.spaces, new.imports)
 
 
-def check_can_seed(folder: RunFolder, new: Experiment) -> None:
-    """Refuses to be the `--init_from` of an experiment that its weights do not fit."""
+def check_can_seed(folder: RunFolder, new: Experiment) -> bool:
+    """Refuses to be the `--init_from` of an experiment that its weights do not fit.
+
+    It returns False if that one imitates this offline run's logs, and so needs no weights.
+    """
     old = folder.stored_experiment()
     if old is None or not folder.learner_checkpoints.numbers():
         raise UsageError(f"--init_from: {folder} holds no checkpoint. Give a learner's --root_dir.")
+    imitated = old.config.dataset.offline and new.config.dataset.imitation_updates
+    if imitated and old.algorithm.title != new.algorithm.title:
+        return False
     fields = settings.fields(new.config.algorithm).items()
     unseen = [f"algorithm.{key} " for key, field in fields if not field.metadata["in_weights"]]
     free = ("seed", "env.", "replay.", *unseen)
@@ -105,3 +111,4 @@ def check_can_seed(folder: RunFolder, new: Experiment) -> None:
             "A server that is started by hand takes the same --init_from to do so."
         )
     old.spaces.check_same(new.spaces, f"that of the run in {folder}")
+    return True

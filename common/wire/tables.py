@@ -9,6 +9,7 @@ REPORTS = "reports"
 EVALUATIONS = "evaluations"
 FAREWELLS = "farewells"
 ALL = (EXPERIENCE, VARIABLES, DESCRIPTION, STATE, STATUS, REPORTS, EVALUATIONS, FAREWELLS)
+DEMONSTRATIONS = "demonstrations"  # Only in a run that has some.
 
 # The name in the description table's signature. Unlike an item it comes with every `server_info`,
 # the one read that takes a timeout, so a client sees at once that the server has restarted.

@@ -15,6 +15,7 @@ from common.models import networks
 from common.models.normalizer import Normalizer
 from common.process import runtime
 from common.spaces import Stack
+from common.specs.rows import LOGGED
 from learner.input import stacks, transitions
 from learner.training import strategy
 
@@ -51,6 +52,10 @@ class Parts:
         rows = tf.nest.pack_sequence_as(self.row, items[: len(tf.nest.flatten(self.row))])
         if (most := self.config.algorithm.reward_clipping) is not None:
             rows = rows._replace(reward=tf.clip_by_value(rows.reward, -most, most))
+        if self.training.imitation_updates and not self.config.algorithm.on_policy:
+            logged = np.zeros(rows.reward.shape, np.float32)
+            logged[::2] = 1  # The items that a `LoggedReader` fills.
+            rows = rows._replace(policy_info={LOGGED: tf.constant(logged)})
         pack = self.config.replay.sequences_per_item
         if (stack := self.stack) is None:
             return transitions.unpack(rows, pack), lambda observation: observation

@@ -73,6 +73,7 @@ class Trainer:
                 replay_steps=self._replay_steps,
                 budget_used=self._budget_used,
                 debug=debug,
+                imitation_updates=config.dataset.imitation_updates,
             )
             self.policies = algorithm.agent.make_policies(config.algorithm, spaces, training.seed)
             self.agent = algorithm.agent.make_agent(

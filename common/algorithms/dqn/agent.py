@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from common.algorithms.dqn import heads
 from common.algorithms.dqn.config import Settings
-from common.algorithms.shared import q_learning
+from common.algorithms.shared import imitation, q_learning
 from common.algorithms.shared.options import FINAL_RATE
 from common.algorithms.training import Agent, Training
 from common.base import schedules
@@ -19,6 +19,7 @@ from common.models.reward_scale import RewardScale, of_all_devices
 from common.spaces import Spaces
 
 _UNREWARDED = "unrewarded"
+_MARGIN = 0.05  # By about this much, a logged action's value is raised above the others'.
 
 
 def make_network(
@@ -128,7 +129,12 @@ def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training:
         taken = head.logits(online_tm1, a_tm1)
         q_tm1, projected = categorical.mean(taken, z), tf.reduce_sum(wanted * z, 1)
         weights = scale.weights(q_tm1, shift, factor * tf.reduce_sum(p_t * z, 1), projected)
-        return weights * categorical.loss(wanted, taken)[0], tf.abs(projected - q_tm1)
+        losses = weights * categorical.loss(wanted, taken)[0]
+        if training.imitation_updates:
+            preferences = q_learning.allowed_values(spaces, head.ranks(online_tm1) / _MARGIN, o_tm1)
+            log_pi = q_learning.value_of(tf.nn.log_softmax(preferences), a_tm1)
+            losses -= _MARGIN * imitation.weights(batch, training) * tf.maximum(log_pi, -1e3)
+        return losses, tf.abs(projected - q_tm1)
 
     rate = training.falling_rate(settings.learning_rate, FINAL_RATE, settings.decay_updates)
     agent = q_learning.descend(loss, "td_error", settings, online, target, training, rate)

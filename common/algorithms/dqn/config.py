@@ -65,4 +65,5 @@ ALGORITHM = Algorithm(
     task_defaults=task_defaults,
     defaults={"replay.samples_per_insert": 64, "learner.updates_per_call": 16},
     gives_errors=True,
+    imitates=True,
 )

@@ -14,10 +14,13 @@ from common.models import distributions, networks, optimizers, returns
 from common.models.policies import Policies
 from common.models.recurrent import SequenceNetwork
 from common.spaces import Spaces
-from common.specs.rows import STATE
+from common.specs.rows import LOGGED, STATE
 
 _LARGEST_CORRECTION = 2.0
 _FINAL_RATE = 0.1  # Of the first.
+# A copy of a rule would hardly explore. These keep a few percent of its choices random, and some
+# spread in its Box actions.
+_IMITATION_ENTROPY, _IMITATION_LOG_STD = 0.3, math.log(0.1)
 _FIRST_OUTPUT_SIZE = 0.02  # Of the usual, so that the first policy favours no action anywhere.
 
 
@@ -108,6 +111,9 @@ def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training:
         returns.follow(scale, target)
         mean, variance = tf.nn.weighted_moments(advantage, [0], weights)
         draw = taken.policy_info.get("draw", taken.action)
+        if training.imitation_updates:  # A whole call is of demonstrations, or none of it.
+            imitates = training.train_step < training.imitation_updates
+            draw = tf.where(imitates, kind.draw(taken.action), draw)
         log_prob = kind.log_prob(steps(parameters[:, :-1]), draw)
         # The clip is around the present policy. A rollout from older weights is reweighted to it,
         # which changes nothing for one that has no lag.
@@ -119,6 +125,8 @@ def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training:
             "advantage": tf.exp(lag) * (advantage - mean) / tf.sqrt(variance + 1e-30),
             "target": scale.standardize(target),
         }
+        if training.imitation_updates:
+            batch[LOGGED] = tf.fill(weights.shape, tf.cast(imitates, tf.float32))
         return examples((batch, weights))
 
     def train(batch: dict[str, Any], weights: tf.Tensor) -> LossInfo:
@@ -131,11 +139,18 @@ def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training:
 
         with tf.GradientTape() as tape:
             parameters, value = assess(rows, training=True)
-            log_ratio = kind.log_prob(parameters, batch["draw"]) - batch["log_prob"]
+            log_prob, entropies = kind.log_prob(parameters, batch["draw"]), kind.entropy(parameters)
+            log_ratio = log_prob - batch["log_prob"]
             ratio = tf.exp(tf.minimum(log_ratio, 20.0))
-            policy_loss = -mean(clipped_objective(ratio, batch["advantage"], settings.clip_range))
+            objective = clipped_objective(ratio, batch["advantage"], settings.clip_range)
+            if training.imitation_updates:
+                copying = tf.maximum(log_prob, -1e3) + _IMITATION_ENTROPY * entropies
+                for log_std in kind.variables:
+                    copying -= 2 * tf.reduce_sum(tf.nn.relu(_IMITATION_LOG_STD - log_std))
+                objective = tf.where(batch[LOGGED] > 0, copying, objective)
+            policy_loss = -mean(objective)
             value_loss = mean(0.5 * (value - batch["target"]) ** 2)
-            entropy = mean(kind.entropy(parameters))
+            entropy = mean(entropies)
             loss = policy_loss + value_loss - settings.entropy_cost * entropy
             loss += networks.penalty(actor) + (networks.penalty(critic) if critic else 0)
         optimizers.apply(optimizer, tape.gradient(loss, trained), trained, debug=training.debug)

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tf_agents.agents.tf_agent import LossInfo
 
 from common.algorithms.sac.config import Settings
-from common.algorithms.shared import soft_actor
+from common.algorithms.shared import imitation, soft_actor
 from common.algorithms.shared.options import FINAL_RATE
 from common.algorithms.training import Agent, Training, named_losses
 from common.base import seeds
@@ -20,6 +20,7 @@ from common.models.reward_scale import RewardScale
 from common.spaces import Box, Spaces
 
 _ACTOR_PERIOD = 2  # Updates of the critics for each of the actor's.
+_IMITATION = 1000.0  # The first weight of a squared distance to a logged action, in units of alpha.
 
 
 def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
@@ -56,9 +57,7 @@ def _make_categorical_agent(
     settings: Settings, spaces: Spaces, policies: Policies, training: Training
 ) -> Agent:
     assert isinstance(spaces.action, Box)
-    actor, step = policies.network, training.train_step
-
-    pi = functools.partial(soft_actor.sample, spaces.action, actor)
+    space, actor, step = spaces.action, policies.network, training.train_step
 
     def make_critic(name: str, *, trained: bool) -> Any:
         return networks.Network(
@@ -98,9 +97,8 @@ def _make_categorical_agent(
         (_, _, _, o_tm1), (a_tm1, _, _), (_, r_t, discount_t, o_t) = batch
         r_t, discount_t = scale(r_t, discount_t, weights), settings.gamma * discount_t
         z = categorical.support()
-        a_t, log_pi_t = map(
-            tf.stop_gradient, pi(o_t, training.update_seed(2 * step), training=False)
-        )
+        drawn = soft_actor.sample(space, actor, o_t, training.update_seed(2 * step))
+        a_t, log_pi_t = map(tf.stop_gradient, drawn)
         both = normalized.together((o_tm1, a_tm1), (o_t, a_t))
         each_p_t = (tf.nn.softmax(each(both, training=True, half=1)[0]) for each in targets)
         p_t = functools.reduce(_lower, each_p_t)
@@ -114,15 +112,20 @@ def _make_categorical_agent(
         loss = tf.nn.compute_average_loss(sum(losses) * weights) + penalties
         return loss, sum(errors) / len(critics)
 
-    def improve_actor(o: Any, weights: tf.Tensor) -> tf.Tensor:
-        """Lowers alpha * log pi(a | o) - Q(o, a), and moves alpha towards the wanted entropy."""
+    def improve_actor(o: Any, weights: tf.Tensor, *logged: tf.Tensor) -> tf.Tensor:
+        """Lowers alpha * log pi(a | o) - Q(o, a), and moves alpha towards the wanted entropy.
+
+        Any `logged` are the actions that were taken, and how strongly to copy each.
+        """
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(trained[1:])
-            a, log_pi = pi(o, training.update_seed(2 * step + 1), training=True)
+            gaussian, _ = actor(o, training=True)
+            a, log_pi = soft_actor.draw(space, gaussian, training.update_seed(2 * step + 1))
             z, alpha = categorical.support(), tf.stop_gradient(tf.exp(log_alpha))
             each_q = (categorical.mean(each((o, a))[0], z) for each in critics)
             q = functools.reduce(tf.minimum, each_q)
-            loss = tf.nn.compute_average_loss((alpha * log_pi - q) * weights)
+            distance = _distance(space, gaussian[0], *logged) if logged else 0.0
+            loss = tf.nn.compute_average_loss((alpha * (log_pi + distance) - q) * weights)
             excess = tf.stop_gradient(-log_pi - entropy)
             alpha_loss = tf.nn.compute_average_loss(log_alpha * excess * weights)
             total = loss + networks.penalty(actor) + alpha_loss
@@ -138,8 +141,11 @@ def _make_categorical_agent(
         gradients = tape.gradient(loss, trained[0])
         optimizers.apply(adams[0], gradients, trained[0], debug=training.debug)
         seen = tf.nest.map_structure(tf.stop_gradient, batch.time_step.observation)
+        logged = []
+        if training.imitation_updates:
+            logged = [batch.action_step.action, _IMITATION * imitation.weights(batch, training)]
         actor_loss = _ACTOR_PERIOD * optimizers.every(
-            _ACTOR_PERIOD, step, improve_actor, seen, weights
+            _ACTOR_PERIOD, step, improve_actor, seen, weights, *logged
         )
         step.assign_add(1)
         follow()
@@ -155,6 +161,12 @@ def _make_categorical_agent(
         single_steps=scale.single_steps,
         unit_variables=scale.variables,
     )
+
+
+def _distance(space: Box, mean: tf.Tensor, action: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    """`[batch]`: from the greedy action to a logged one, squared and weighted."""
+    unit = tf.reshape(networks.to_unit(space, action), [-1, space.size])
+    return weights * tf.reduce_sum((tf.tanh(mean) - unit) ** 2, 1)
 
 
 def _lower(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:

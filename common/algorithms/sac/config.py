@@ -55,4 +55,5 @@ ALGORITHM = Algorithm(
         "eval.interval_env_steps": _USUAL_INTERVAL,
     },
     gives_errors=True,
+    imitates=True,
 )

@@ -25,8 +25,12 @@ def to_action(space: Box, pre_tanh: tf.Tensor) -> tf.Tensor:
 def sample(
     space: Box, actor: Any, observation: Any, seed: Any, **mode: bool
 ) -> tuple[tf.Tensor, tf.Tensor]:
+    return draw(space, actor(observation, **mode)[0], seed)
+
+
+def draw(space: Box, gaussian: tuple, seed: Any) -> tuple[tf.Tensor, tf.Tensor]:
     """Actions, and their `[batch]` log-densities in the space scaled to [-1, 1]."""
-    (mean, log_std), _ = actor(observation, **mode)
+    mean, log_std = gaussian
     noise = normal(tf.shape(mean), seed)
     u = mean + tf.exp(log_std) * noise
     return to_action(space, u), squashed_log_density(noise, log_std, u)

@@ -92,7 +92,7 @@ class DatasetLoader:
         """
         overlap = self._experiment.config.algorithm.sequence_length - 1
         for group in groups:
-            rows, turns = self._rows(group), self._turns(group)
+            rows, turns = rows_of(group, self._archive, self._experiment), self._turns(group)
             starts, used = np.arange(self._lanes) * turns, int(min(turns, most_turns))
             with contextlib.closing(SequenceWriter(client, self._experiment)) as writer:
                 for turn in range(used + overlap):
@@ -107,27 +107,26 @@ class DatasetLoader:
                 return
         raise ChorusError(f"{self._archive.uri} changed while it was being read. Start again.")
 
-    def _rows(self, group: Sequence[Episode]) -> Row:
-        """The episodes end to end, as `[rows, ...]` in the types that this run stores."""
-        described = self._experiment.spaces
-        lacks_mask = described.mask_in_info and not self._archive.spec.spaces.mask_in_info
-        lacks_mask &= described.mask_optional
-        recorded = Layout(described.without_mask() if lacks_mask else described)
 
-        def joined(name: str) -> np.ndarray:
-            return np.concatenate([e.steps[name] for e in group], dtype=recorded.fields[name].dtype)
+def rows_of(group: Sequence[Episode], archive: Archive, experiment: Experiment) -> Row:
+    """The episodes end to end, as `[rows, ...]` in the types that this run stores."""
+    described = experiment.spaces
+    lacks_mask = described.mask_in_info and not archive.spec.spaces.mask_in_info
+    lacks_mask &= described.mask_optional
+    recorded = Layout(described.without_mask() if lacks_mask else described)
 
-        last = joined("is_last")
-        step_type = np.select([last, joined("is_first")], [LAST, FIRST], MID).astype(np.int32)
-        info = {
-            name: np.broadcast_to(np.float32(0), (len(last), *shape))
-            for name, shape in self._experiment.policy_info.items()
-        }
-        leaves = list(map(joined, recorded.observation_names))
-        if lacks_mask:  # It comes first.
-            leaves.insert(
-                0, np.ones((len(last), *described.mask.shape), described.mask.stored_dtype)
-            )
-        observation = spaces.pack(described.observation, leaves)
-        after = np.roll(step_type, -1), joined("reward"), joined("discount") + last
-        return Row(step_type, observation, joined("action"), info, *after)
+    def joined(name: str) -> np.ndarray:
+        return np.concatenate([e.steps[name] for e in group], dtype=recorded.fields[name].dtype)
+
+    last = joined("is_last")
+    step_type = np.select([last, joined("is_first")], [LAST, FIRST], MID).astype(np.int32)
+    info = {
+        name: np.broadcast_to(np.float32(0), (len(last), *shape))
+        for name, shape in experiment.policy_info.items()
+    }
+    leaves = list(map(joined, recorded.observation_names))
+    if lacks_mask:  # It comes first.
+        leaves.insert(0, np.ones((len(last), *described.mask.shape), described.mask.stored_dtype))
+    observation = spaces.pack(described.observation, leaves)
+    after = np.roll(step_type, -1), joined("reward"), joined("discount") + last
+    return Row(step_type, observation, joined("action"), info, *after)

@@ -21,6 +21,15 @@ _PACKS_IN_A_STREAM = 49 // (tables.CHUNK_ROWS + 1)
 _MOST_STREAMS = 16
 
 
+def as_stored(row: Row, experiment: Experiment, age: int = 0) -> Row:
+    """With the observation that replay holds: joined, or only a stack's frame of that `age`."""
+    if (stack := experiment.stored_stack) is not None:
+        return row._replace(observation=stack.frame(row.observation, age))
+    if (joining := experiment.joining) is not None:
+        return row._replace(observation=joining(row.observation, np.reshape, np.concatenate))
+    return row
+
+
 class SequenceWriter:
     """Every `stride` rows complete one sequence for each environment, packed P to an item.
 
@@ -41,8 +50,7 @@ class SequenceWriter:
 
         With `apart`, a row has that many lanes, and the sequences of one lane do not overlap.
         """
-        config, self._stack = experiment.config, experiment.stored_stack
-        self._joining = experiment.joining
+        self._experiment, config = experiment, experiment.config
         self._item_rows, self.priority = experiment.item_rows, 1.0
         self._length = config.algorithm.sequence_length
         self._stride = self._length if apart else config.algorithm.stride
@@ -88,12 +96,7 @@ class SequenceWriter:
             self._put(row._replace(step_type=middle, next_step_type=middle), age)
 
     def _put(self, row: Row, age: int = 0) -> None:
-        if self._stack is not None:
-            row = row._replace(observation=self._stack.frame(row.observation, age))
-        elif self._joining is not None:
-            joined = self._joining(row.observation, np.reshape, np.concatenate)
-            row = row._replace(observation=joined)
-        fields = spaces.flatten(row)
+        fields = spaces.flatten(as_stored(row, self._experiment, age))
         for stream in self._streams:
             stream.append(fields)
 

@@ -1,5 +1,7 @@
 """The `normalized` recipes of sac and dqn."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -7,6 +9,7 @@ import tensorflow as tf
 from actor.policy import BatchPolicy
 from actor.warm_up import WarmUp
 from common import flows
+from common.algorithms.dqn import heads
 from common.base.errors import UsageError
 from common.models import categorical, normalized
 from common.models.reward_scale import RewardScale
@@ -192,3 +195,25 @@ def test_advantage_learning_widens_a_gap_by_1_over_1_minus_its_share(share):
 def test_it_refuses_an_lstm():
     with pytest.raises(UsageError, match=r"no algorithm\.lstm_size.*recipe=classic"):
         experiments.make("CartPole-v1", "dqn", RECIPE, "algorithm.lstm_size=4")
+
+
+@pytest.mark.slow
+def test_actions_that_share_a_distribution_each_get_the_mean_of_their_own_returns():
+    """Of 40 actions, number k pays 1 with a chance of k / 40, and the episode ends."""
+    own = [RECIPE, "algorithm={shared_distribution = true, n_step = 1, hidden_sizes = [16]}"]
+    chosen = experiments.make("CartPole-v1", "dqn", *own, "algorithm.learning_rate=0.005")
+    chosen = dataclasses.replace(chosen, spaces=Spaces(Discrete(2), Discrete(40)))
+    trainer, random = compiled(chosen), np.random.default_rng(0)
+    shape = trainer.item_specs[0].shape
+    for call in range(150):
+        action = random.integers(40, size=shape)
+        paid = random.random(shape) < action / 40
+        seen, none = random.integers(2, size=shape), np.zeros(shape)
+        trainer.follow_schedules(10**6, call / 100)
+        figures = trainer.train(
+            experiments.columns(trainer, none, seen, action, none, paid, none), 16
+        )
+    outputs, _ = trainer.policies.network(tf.zeros(40, tf.int64))
+    logits = heads.make(chosen.config.algorithm, chosen.spaces).logits(outputs, tf.range(40))
+    values = heads.value(logits) * figures["reward_unit"]
+    np.testing.assert_allclose(values, np.arange(40) / 40, atol=0.08)

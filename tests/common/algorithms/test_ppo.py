@@ -99,3 +99,9 @@ def test_with_an_lstm_the_rate_falls_as_the_budget_is_used(lstm_size, share):
     trainer = experiments.trainer_with(chosen, {})
     trainer.follow_schedules(env_steps=7, budget_used=0.5)
     assert float(trainer.agent.optimizers[0].learning_rate) == pytest.approx(1e-3 * share)
+
+
+def test_the_first_policy_favours_no_action():
+    network, _ = experiments.make("CartPole-v1", "ppo").make_policies().network
+    logits, _ = network(np.random.default_rng(0).normal(size=(100, 4)).astype(np.float32))
+    np.testing.assert_allclose(tf.nn.softmax(logits), 0.5, atol=0.01)

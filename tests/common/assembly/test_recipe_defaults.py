@@ -1,5 +1,6 @@
 """How the defaults of sac and dqn follow the task."""
 
+import dataclasses
 import functools
 
 import pytest
@@ -158,3 +159,38 @@ def test_sac_scores_long_episodes_less_often():
     for (limit, budget), interval in cases.items():
         config = fitted(f"stop.env_steps={budget}", action=PUSH, episode_steps=limit)
         assert config.eval.interval_env_steps == interval
+
+
+def timed(stop, action=PUSH, **facts):
+    inspection = dataclasses.replace(found(action=action), **facts)
+    return resolving.fit(layers.read(env="A-v0", assignments=[f"stop={{{stop}}}"]), inspection)
+
+
+@pytest.mark.parametrize(
+    ("stop", "step_seconds", "steps_an_update"),
+    [
+        ("seconds=600", 1e-4, 4),
+        ("eval_return=5", 1e-4, 4),
+        ("seconds=600", 4e-4, 2),
+        ("seconds=600", 1.5e-3, 1),
+        ("env_steps=1000000", 1e-4, 1),
+        ("env_steps=1000000, seconds=600", 1e-4, 1),
+        ("episodes=1000, eval_return=5", 1e-4, 1),
+    ],
+)
+def test_cheap_steps_are_spent_freely_where_time_is_the_budget(stop, step_seconds, steps_an_update):
+    resolution = timed(stop, step_seconds=step_seconds)
+    config, source = resolution.config, resolution.sources["replay.samples_per_insert"]
+    assert config.algorithm.batch_size / config.replay.samples_per_insert == steps_an_update
+    assert ("time is the budget" in source) == (steps_an_update > 1)
+
+
+def test_sac_has_one_critic_where_nothing_terminates():
+    configs = [timed("seconds=60", terminates=each).config for each in (False, True)]
+    assert [each.algorithm.critics for each in configs] == [1, 2]
+
+
+def test_many_actions_share_a_distribution_unless_the_head_is_dueling():
+    assert not fitted(action=Discrete(32)).algorithm.shared_distribution
+    assert fitted(action=Discrete(33)).algorithm.shared_distribution
+    assert not fitted("algorithm.dueling=true", action=Discrete(33)).algorithm.shared_distribution
