@@ -21,8 +21,8 @@ from common.process import runtime
 
 ROUNDS, SECONDS = 3, 8
 CASES = {  # The preset, if any, and the settings.
-    "classic sac, width 64": (*like_for_like.sac_of_width(64), *like_for_like.FEWER_CALLS),
-    "classic sac, width 128": (*like_for_like.sac_of_width(128), *like_for_like.FEWER_CALLS),
+    "classic sac, width 64": like_for_like.sac_of_width(64),
+    "classic sac, width 128": like_for_like.sac_of_width(128),
     "the default on Hopper": ("", "env.id=Hopper-v5", "env.slow=false"),
 }
 _UPDATES = 2  # The default recipe trains its actor at every second one.

@@ -11,8 +11,6 @@ ROUNDS, SECONDS = 3, 8
 PEERS = ("sbx", "sb3", "rllib")
 # Chorus steps CartPole as one array, and the peers one by one. Asking for info makes Chorus do so.
 UNVECTORISED = ("env.info_keys=[unused]",)
-# For an update at every step. They change how samples and calls are batched, and not the updates.
-FEWER_CALLS = ("replay.reuse=4", "learner.updates_per_call=128")
 
 
 def sac_of_width(width: int) -> tuple[str, ...]:
@@ -27,11 +25,7 @@ CASES: dict[str, tuple[tuple[str, ...], dict[str, tuple[str, ...]], tuple[str, .
     "cartpole_dqn": (("cartpole_dqn",), {"chorus": (), "chorus_unvectorised": UNVECTORISED}, PEERS),
     "pendulum_sac": (("pendulum_sac",), {"chorus": ()}, PEERS),
     **{
-        f"sac_{width}": (
-            sac_of_width(width),
-            {"chorus": FEWER_CALLS, "chorus_as_in_the_preset": ()},
-            ("rltools", "sbx", "sb3"),
-        )
+        f"sac_{width}": (sac_of_width(width), {"chorus": ()}, ("rltools", "sbx", "sb3"))
         for width in (64, 128)
     },
 }

@@ -1,4 +1,4 @@
-"""The suite's own tasks: a stock of goods, sparse rewards, and classics with noise or other units."""
+"""The suite's own tasks: a stock of goods, sparse rewards, and classics in disguise."""
 
 from typing import Any
 

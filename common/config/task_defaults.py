@@ -15,6 +15,7 @@ from common.specs.joining import MOST_PARTS_APART
 
 _REPLAY_BYTES = 2 << 30
 _IMITATION_UPDATES, _EPSILON_AFTER_IMITATION = 2000, 0.05
+_SMALL_WIDTH, _LONG_BUDGET, _LONGEST_CALL = 128, 32_000, 128
 _WORKERS = 8  # Processes, for a slow simulator or for copies that must be kept apart.
 _GAMES_FOR_A_TOLERANCE = 200  # With fewer, a poor score is within a few errors of any.
 
@@ -38,6 +39,8 @@ def layers(task: Task, config: Config) -> Iterator[tuple[str, Defaults]]:
     if not task.counts_steps:
         timed = algorithm.task_defaults(task, config.algorithm)
         yield "time is the budget", {k: v for k, v in timed.items() if usual.get(k) != v}
+    if _is_mostly_overhead(task, config):
+        yield "many small updates", _with_fewer_calls(task)
     if task.slow:
         yield "a slow simulator", {"env.workers": min(_WORKERS, config.actor.num_envs)}
     if task.has_goals and not (task.offline or config.algorithm.on_policy):
@@ -68,6 +71,20 @@ def within_replay(defaults: Defaults, config: Config) -> Defaults:
         else defaults["replay.reuse"],
         "actor.num_envs": math.lcm(defaults["actor.num_envs"], replay.sequences_per_item or 1),
     }
+
+
+def _is_mostly_overhead(task: Task, config: Config) -> bool:
+    """With a small network and an update a step, fetching and calling cost as much as training."""
+    algorithm = config.algorithm
+    small = max(algorithm.hidden_sizes, default=0) <= _SMALL_WIDTH and not task.spaces.images
+    often = (config.replay.samples_per_insert or 0) >= algorithm.batch_size
+    return small and often and task.budget >= _LONG_BUDGET and not (task.slow or task.offline)
+
+
+def _with_fewer_calls(task: Task) -> Defaults:
+    """The policy then lags by a few calls, which must stay a small part of the run."""
+    updates = min(2 ** int(math.log2(task.budget / 1000)), _LONGEST_CALL)
+    return {"replay.reuse": 4, "learner.updates_per_call": updates}
 
 
 def _for_goals(task: Task, config: Config, *, registered: bool) -> Defaults:

@@ -201,7 +201,7 @@ def test_it_refuses_an_lstm():
 def test_actions_that_share_a_distribution_each_get_the_mean_of_their_own_returns():
     """Of 40 actions, number k pays 1 with a chance of k / 40, and the episode ends."""
     own = [RECIPE, "algorithm={shared_distribution = true, n_step = 1, hidden_sizes = [16]}"]
-    chosen = experiments.make("CartPole-v1", "dqn", *own, "algorithm.learning_rate=0.005")
+    chosen = experiments.make("CartPole-v1", "dqn", *own, "algorithm.batch_size=1024")
     chosen = dataclasses.replace(chosen, spaces=Spaces(Discrete(2), Discrete(40)))
     trainer, random = compiled(chosen), np.random.default_rng(0)
     shape = trainer.item_specs[0].shape

@@ -81,7 +81,8 @@ def test_replay_holds_the_vectors_and_policies_take_the_parts(tmp_path):
     actor = BatchPolicy(chosen, "evaluation", 200, 0)
     actor.load(trainer.weights())
     np.testing.assert_array_equal(actor(seen), expected)
-    serve = sessions.frozen(serving.build(chosen, trainer.weights()).serve)
+    module = serving.build(chosen, trainer.weights())
+    serve = sessions.frozen(module.serve)
     seen[MASK] = seen[MASK] > 0
     named = dict(zip(specs.observation_names(MANY), spaces.flatten(seen), strict=True))
     np.testing.assert_array_equal(serve(**named)["action"], expected)
