@@ -1,5 +1,6 @@
 """A trained policy as a function from observations to actions."""
 
+import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -44,7 +45,12 @@ class Policy:
             from launch.results import serving
 
         self.train_steps = train_steps
-        self._spaces, self._specs = described, serving.input_specs(described)
+        self._spaces, leaves = described, spaces.leaves(described.observation)
+        inputs = zip(serving.input_specs(described).items(), leaves, strict=True)
+        self._parts = [
+            (name, spec.dtype.as_numpy_dtype, path, leaf, describe.source(described, path))
+            for (name, spec), (path, leaf) in inputs
+        ]
         self._actions = {name: leaf for name, (_, leaf) in specs.named_actions(described).items()}
         self._state_name, self._seed_name = serving.STATE, serving.SEED
         self._ways, self._make_sampler = {True: (serve, state_size)}, make_sampler
@@ -184,20 +190,14 @@ class Policy:
             ]
         elif described.mask is None and any(map(_forbids, action_masks)):
             raise UsageError(_UNMASKED)
-        leaves = spaces.leaves(described.observation)
-        for (name, spec), (path, leaf) in zip(self._specs.items(), leaves, strict=True):
+        for name, dtype, path, leaf, source in self._parts:
             try:
-                values = np.stack(
-                    [
-                        observations.shaped(observations.pick(row, path, name), leaf, name)
-                        for row in rows
-                    ]
-                )
-                _check_values(values, leaf, describe.source(described, path))
+                values = _stacked(rows, path, leaf, name)
+                _check_values(values, leaf, source)
             except observations.NotInSpace as error:
                 advice = "one observation" if use == "one" else "a list of observations, each"
                 raise UsageError(f"{error} Pass {advice} as the environment gives it.") from None
-            inputs[name] = values.astype(spec.dtype.as_numpy_dtype)
+            inputs[name] = values.astype(dtype)
         checked = described.mask_checked and described.mask is not None
         if checked and (why := masks.misread(described, inputs[MASK])):
             raise UsageError(why)
@@ -216,12 +216,26 @@ def _forbids(mask: Any) -> bool:
     return flags is not None and not flags.all()
 
 
+def _stacked(rows: list, path: spaces.Path, leaf: spaces.Leaf, name: str) -> np.ndarray:
+    """One leaf of all the rows. Only if they do not stack as they are is each looked at."""
+    with contextlib.suppress(KeyError, IndexError, TypeError, ValueError):
+        parts = rows
+        for key in path:
+            parts = [each[key] for each in parts]
+        values = np.asarray(parts)
+        if values.dtype.kind in "biuf" and values.shape[1:] == leaf.shape:
+            return values
+    each_row = (observations.pick(row, path, name) for row in rows)
+    return np.stack([observations.shaped(each, leaf, name) for each in each_row])
+
+
 def _check_values(values: np.ndarray, leaf: spaces.Leaf, name: str) -> None:
     """The network would answer these too, with an action that means nothing."""
-    if not (np.abs(values, dtype=np.float64) < EXTREME).all():
+    if not np.abs(values, dtype=np.float64).max() < EXTREME:
         raise UsageError(f"The {name} holds a NaN, or 1e19 or more, so no action fits it.")
-    for value in values:
-        observations.stored(value, leaf, name)
+    if leaf.stored_dtype.kind != "f":
+        for value in values:
+            observations.stored(value, leaf, name)
 
 
 def _unstacked(value: Any, space: spaces.Space | None) -> list:
