@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import time
 from collections.abc import Callable
 
@@ -17,6 +18,8 @@ from common import flows
 from common.archive.episode import NO_TRAIN_STEP
 from common.base.errors import Stopped
 from common.environments import factory
+from common.environments.batch import Environments
+from common.flows.parts.lane_writer import LaneWriter
 from common.process import signals
 from common.process.clocks import CHECK_LEARNER, Every, Stopwatch, Wait
 from common.specs.rows import Step
@@ -29,6 +32,11 @@ _POLL_SECONDS = 0.01
 _FLUSH_SECONDS = 1.0
 _ARCHIVE_NOTICE_SECONDS = 60.0
 _LAST_STEP_SECONDS = 1.0  # After a signal.
+_NO_METRICS: dict[str, float] = {
+    **dict.fromkeys(["env_steps", "train_steps", "episodes", "wall_seconds"], 0),
+    **dict.fromkeys(["episode_return", "episode_length", "reward_per_step"], math.nan),
+    **dict.fromkeys(["eval_return", "best_eval_return"], math.nan),
+}
 
 
 class _Interrupted(Exception):
@@ -83,6 +91,8 @@ class _Collector:
         self._flow = flow = flows.of(self._experiment)
         assert flow.writer is not None
         self._writer = flow.writer(link)
+        if self._experiment.spaces.copies is not None and flow.wrap is None:
+            self._writer = LaneWriter(self._writer, self._experiment)
         asked = config.actor.initial_collect_steps if initial_steps is None else initial_steps
         self._random_until = asked * flow.warms_up
         self._stopwatch, self._budget = Stopwatch(), StepBudget(link)
@@ -90,6 +100,8 @@ class _Collector:
             name: np.zeros((config.actor.num_envs, *shape), np.float32)
             for name, shape in self._experiment.policy_info.items()
         }
+        self._state: object = ()
+        self._metrics: dict[str, float] | None = None
         self._flushed_at, self._archive_notice = 0.0, Every(_ARCHIVE_NOTICE_SECONDS, at_once=True)
         self._room = Wait("the learner to sample", link.deadline_seconds, CHECK_LEARNER)
         self._share = Wait("a share of the last steps", link.deadline_seconds, CHECK_LEARNER)
@@ -110,6 +122,7 @@ class _Collector:
         )
         _log.info("Collecting from %d x %s, with seed %d.", size, self._config.env.id, seed)
         with contextlib.closing(envs):
+            self._pass_on_metrics(envs)
             step, action, info = envs.reset(), None, self._no_info
             nothing = np.zeros((size, *spaces.action.shape), spaces.action.stored_dtype)
             self._record(step, nothing, NO_TRAIN_STEP)
@@ -123,6 +136,7 @@ class _Collector:
                     if not self._budget.allows_step():
                         self._await_share()
                         continue  # The server may have changed meanwhile.
+                    self._pass_on_metrics(envs)
                     if self._warming_up():
                         action = warm_up(step)
                         version = NO_TRAIN_STEP
@@ -137,7 +151,7 @@ class _Collector:
                         self._budget.add(step, after)
                         self._episodes.add(step, after)
                         self._record(after, action, version)
-                        step = after
+                        step = after.ahead
                     self._stopwatch.lap("write")
             except Stopped:
                 if self._recorder is not None:
@@ -164,6 +178,14 @@ class _Collector:
             checked, Wait(what, self._link.deadline_seconds, CHECK_LEARNER), **options
         )
         self._stopwatch.lap("wait")
+
+    def _pass_on_metrics(self, envs: Environments) -> None:
+        """Each row once, so that a curriculum never moves on twice for the same returns."""
+        if (state := self._link.state) is not self._state:
+            self._state, metrics = state, state.metrics if state else {}
+            if metrics != self._metrics:
+                self._metrics = metrics
+                envs.set_metrics(_NO_METRICS | metrics)
 
     def _warming_up(self) -> bool:
         """Warm-up is the run's: every actor's steps count towards it, and it happens once."""

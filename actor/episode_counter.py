@@ -26,8 +26,10 @@ class EpisodeCounter:
     def add(self, step: Step, after: Step) -> None:
         self._returns += after.reward
         self._lengths += step.moves
+        self._link.report.reward_sum += float(after.reward.sum(dtype=np.float64))
         if (ended := after.step_type == LAST).any():
             self._finish(self._returns[ended], self._lengths[ended], after.info[ended])
+            self._returns[ended] = self._lengths[ended] = 0
         if (began := after.step_type == FIRST).any():
             self._link.report.lost_episodes += int((step.step_type[began] != LAST).sum())
             self._returns[began] = self._lengths[began] = 0

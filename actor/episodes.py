@@ -19,6 +19,7 @@ _log = logging.getLogger(__name__)
 # are followed to find that out. A year of quarter hours is 35,040 steps, and of 5 minutes 105,120.
 _UNDECLARED, _UNDECLARED_AND_SLOW = (limits.ENDLESS_EPISODE_STEPS, 120_000), (5000, 40_000)
 _ROOM = 4  # Times the length of a long episode that did end.
+_UNREMARKABLE_STEPS = 5000
 _FAILURES = 20  # An episode that fails starts again. This many for each episode end the attempt.
 
 
@@ -32,6 +33,9 @@ class Limit:
 
     steps: int
     reach: int  # If this is larger, whether long episodes end is still to be found out.
+    # Then that is far more than an evaluation's steps, so only one episode goes on to find it out.
+    follows_one: bool = False
+    gives_up: Callable[[int], bool] = lambda _: False  # On one that has gone on for so many steps.
 
     @classmethod
     def of(cls, config: Config, declared: object = None) -> "Limit":
@@ -40,6 +44,8 @@ class Limit:
         steps, reach = _UNDECLARED_AND_SLOW if config.env.slow else _UNDECLARED
         if isinstance(declared, int) and declared > 0:
             steps = reach = max(reach, _ROOM * declared)
+        elif sized := config.eval.endless_steps:
+            return cls(sized, max(reach, _ROOM * sized), follows_one=True)
         return cls(steps, reach)
 
     def note_ending(self, length: int) -> None:
@@ -92,11 +98,13 @@ def play(
         active, ended, info = counted.copy(), ~counted, step.info.copy()
         at_limit: dict[int, tuple[float, np.ndarray]] = {}
         steps, following = limit.steps, limit.steps < limit.reach
+        paused = np.zeros(len(totals), bool)
         while active.any():
             if not go_on():
                 return None
             lengths += active & step.moves
-            step = envs.step(act(step.observation, step.step_type), active)
+            ahead = step.ahead
+            step = envs.step(act(ahead.observation, ahead.step_type), active)
             totals[active] += step.reward[active]
             info[active] = step.info[active]
             failed = active & (step.step_type == FIRST)  # It starts again, and is not scored.
@@ -106,9 +114,13 @@ def play(
             if following and lengths.max() >= steps:
                 limit.note_ending(int(lengths[ending].max(initial=0)))
                 for index in np.flatnonzero(active & ~ending & (lengths == steps)):
-                    if not at_limit:
-                        _say_following(limit)
+                    paused[index] = limit.follows_one and bool(at_limit)
                     at_limit[index] = totals[index], info[index].copy()
+                longest = int(lengths[active & ~ending].max(initial=0))
+                if longest == max(steps, _UNREMARKABLE_STEPS) and limit.steps < limit.reach:
+                    _say_following(longest, limit)
+                undecided = limit.steps < limit.reach and longest >= steps
+                active &= ~paused & ~((lengths >= steps) & (undecided and limit.gives_up(longest)))
             active &= ~ended & (lengths + step.moves <= limit.reach)  # A last turn is no move.
             played.failed += int(failed.sum())
             if played.failed > _FAILURES * (episodes + 1):
@@ -116,6 +128,8 @@ def play(
                     f"The environment broke off {played.failed} episodes, so the policy has no "
                     "score. Mend the environment, or lower eval.max_episode_steps."
                 )
+        if paused.any() and limit.steps > steps:  # They do end, so all are played to their ends.
+            continue
         if limit.steps < limit.reach and not ended.all():  # So they score as all later ones will.
             limit.reach = steps
             for index in np.flatnonzero(~ended):
@@ -127,11 +141,11 @@ def play(
     return played
 
 
-def _say_following(limit: Limit) -> None:
+def _say_following(steps: int, limit: Limit) -> None:
     _log.warning(
         "An episode has not ended after %s steps, and the environment declares no "
         "max_episode_steps. It goes on for up to %s, to see whether it ends. If it never does, "
         "setting eval.max_episode_steps saves that time.",
-        f"{limit.steps:,}",
+        f"{steps:,}",
         f"{limit.reach:,}",
     )

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import logging
+import math
 import time
 from typing import Any
 
@@ -14,7 +15,7 @@ from actor.judging import Judge
 from actor.link import ActorLink
 from actor.policy import BatchPolicy
 from common.config import conditions
-from common.config.sections import Eval
+from common.config.sections import Eval, Stop
 from common.environments import factory
 from common.environments.batch import EnvironmentFailure
 from common.process.clocks import CHECK_LEARNER, Every, Stopwatch, Wait
@@ -24,6 +25,10 @@ from common.wire.messages import Evaluation
 _log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.01
+# For finding out whether an episode ends: the share of stop.seconds, and how long the end of a run
+# may wait for it, by whether the run is timed.
+_FOLLOWED_SHARE, _GRACE_SECONDS = 0.25, {True: 3.0, False: 30.0}
+_LONG_EPISODE = 4  # Times the length of those in training.
 
 
 class _Over(Exception):
@@ -47,16 +52,20 @@ def evaluate(link: ActorLink) -> None:
     first_index = factory.first_worker_index(config, link.task, evaluating=True)
     wrap = factory.scoring_wrap(config, experiment.spaces)
     plan = survey.plan(experiment, settings, factory.evaluation_size(config), first_index, wrap)
-    if plan.copies < factory.evaluation_size(config):
+    copies = experiment.spaces.copies or plan.copies
+    if copies < factory.evaluation_size(config):
         _log.info("Seeds do not decide the episodes of %s, so one copy plays them.", settings.id)
-    policy = BatchPolicy(experiment, "evaluation", plan.copies, seed)
+    if plan.limit.follows_one:
+        plan.limit.gives_up = _Patience(link, config.stop).has_run_out
+    policy = BatchPolicy(experiment, "evaluation", copies, seed)
     envs = factory.make_batch(
         settings,
         experiment.spaces,
-        plan.copies,
+        copies,
         seed,
         first_index,
-        native=True,
+        # Only the plain form of an environment that has both is sure to take these kwargs.
+        native=bool(experiment.spaces.copies) or not config.eval.env_kwargs,
         fresh=bool(config.eval.fresh_envs),
         wrap=wrap,
     )
@@ -70,6 +79,8 @@ def evaluate(link: ActorLink) -> None:
         return actions
 
     def play_more() -> Episodes:
+        if plan.limit.follows_one and (cut_at := standing().cut_at):
+            plan.limit.steps = plan.limit.reach = cut_at  # So that a resume scores as before.
         played = play(envs, act, config.eval.episodes, plan.limit, go_on)
         if played is None:
             raise _Over
@@ -115,6 +126,25 @@ def evaluate(link: ActorLink) -> None:
             _log.info("Update %d scores %.1f.", weights.train_step, evaluation.mean_return)
 
 
+class _Patience:
+    """Keeps the search for an episode's end within the run's own time."""
+
+    def __init__(self, link: ActorLink, stop: Stop) -> None:
+        self._link, self._grace = link, _GRACE_SECONDS[stop.seconds is not None]
+        self._seconds = max(self._grace, _FOLLOWED_SHARE * (stop.seconds or math.inf))
+        self._steps, self._end = math.inf, math.inf
+
+    def has_run_out(self, steps: int) -> bool:
+        state, now = self._link.state, time.monotonic()
+        assert state is not None
+        if steps < self._steps:  # It is another episode.
+            self._end = now + self._seconds
+        self._steps = steps
+        if state.status == "finishing":
+            self._end = min(self._end, now + self._grace)
+        return now > self._end and steps > _LONG_EPISODE * state.metrics.get("episode_length", 0)
+
+
 class _Notices:
     def __init__(self, settings: Eval) -> None:
         self._key = (settings.best_by or "").removeprefix("-")
@@ -136,7 +166,7 @@ class _Notices:
             self._cut_expected = True
             _log.warning(
                 "An episode did not end. Such episodes are scored on their first %s steps; "
-                "eval.max_episode_steps sets another number.",
+                "eval.endless_steps sets another number.",
                 f"{evaluation.first.cut_at:,}",
             )
 

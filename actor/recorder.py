@@ -20,10 +20,12 @@ import numpy as np
 
 from actor import archiver
 from common import spaces
+from common.archive import cutter
 from common.base.errors import ChorusError
 from common.config.experiment import Experiment
 from common.process import health, signals
 from common.specs.rows import Step
+from common.specs.step_types import FIRST
 
 _log = logging.getLogger(__name__)
 
@@ -95,6 +97,9 @@ class Recorder:
 
     def add(self, step: Step, action: np.ndarray, train_step: int) -> None:
         self._rows.append((step, action, train_step))
+        if step.restarts:
+            kinds = np.where(step.restarts[0], np.int32(FIRST), np.int32(cutter.ABSENT))
+            self._rows.append((step.ahead._replace(step_type=kinds), action, train_step))
 
     def make_room(self, waiting: Callable[[], None]) -> None:
         """Hands over a block if one is due. Calls `waiting` while the archiver is behind."""

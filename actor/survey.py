@@ -44,6 +44,7 @@ def plan(
     """For up to that many `copies` of the environment in `settings`."""
     config = experiment.config
     declared, in_order = settings.kwargs.get(_DECLARED), False
+    copies = 1 if experiment.spaces.copies else copies  # Each would be a whole vector environment.
     if families.find(settings)[0].users_own:
         # In a worker, so that nothing that it changes in its process reaches the scored copies.
         # Once TensorFlow has run, an environment that uses it would hang there.

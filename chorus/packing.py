@@ -58,7 +58,7 @@ def registered_environments() -> dict[str, Any]:
 def _specs(target: str, modules: set[str]) -> Iterator[registrations.Spec]:
     for library in ("gymnasium", *["gym"] * ("gym" in sys.modules)):
         for name, spec in list(registries.specs(library).items()):
-            entry = spec.entry_point
+            entry = registries.entry_point(spec)
             home = str(entry if isinstance(entry, str) else getattr(entry, "__module__", None))
             stock = home.startswith(f"{library}.envs")
             unneeded = stock and library == "gym" and name != target
@@ -66,8 +66,12 @@ def _specs(target: str, modules: set[str]) -> Iterator[registrations.Spec]:
                 continue
             wrappers = getattr(spec, "additional_wrappers", ())
             more = {"additional_wrappers": wrappers} if wrappers else {}
+            vector = getattr(spec, "vector_entry_point", None)
+            more |= {"vector_entry_point": vector} if vector else {}
             with contextlib.suppress(*[UsageError] * (name != target)):
-                part = _pickled((entry, spec.kwargs, more), f"The environment {name}", modules)
+                part = _pickled(
+                    (spec.entry_point, spec.kwargs, more), f"The environment {name}", modules
+                )
                 modules.add(home.partition(":")[0])
                 fields = {key: _plain(getattr(spec, key)) for key in _FIELDS}
                 yield registrations.Spec(library, fields, part, stock)

@@ -31,7 +31,8 @@ def register_environment(
     Args:
         name: The id, such as `"MyEnv-v0"`.
         make: A class or function. `make(**env.kwargs)` returns a Gymnasium, gym, dm_env,
-            PettingZoo or TF-Agents Python environment.
+            PettingZoo or TF-Agents Python environment, or a Gymnasium `VectorEnv`. For that, it
+            may take `num_envs`.
         max_episode_steps: Episodes are cut off after this many steps.
         reward_threshold: A run with no other stop condition ends as solved at this return.
     """

@@ -293,6 +293,8 @@ class Spaces(msgspec.Struct, frozen=True):
     agents: Agents | None = None
     # A mask that cannot be obeyed stops the run. One that was stored without this allows anything.
     mask_checked: bool = False
+    # If it comes as a vector environment: its number of copies, or 0 if Chorus may choose that.
+    copies: Annotated[int, msgspec.Meta(ge=0)] | None = None
 
     def __post_init__(self) -> None:
         if any(isinstance(leaf, Box) and not leaf.low for _, leaf in leaves(self.own_action)):

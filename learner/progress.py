@@ -1,7 +1,8 @@
 """The run's counters. The learner's checkpoint owns them."""
 
 import dataclasses
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
 import msgspec
@@ -12,6 +13,13 @@ from common.config.sections import Eval, Stop
 from common.specs.evidence import Evidence
 from common.storage import records
 from common.wire.messages import Evaluation, Report, Standing
+
+_LAST_SCORE_SECONDS = 6.0
+# How the names of the metrics that `on_metrics` gets begin.
+_FOR_ENVIRONMENTS = (
+    *("env_steps", "train_steps", "wall_seconds", "episode", "reward_per_step", "info/"),
+    *("eval_", "best_eval_return"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +46,7 @@ class Progress(msgspec.Struct, kw_only=True):
     goal_trials: int = 0
     top_priority: float = 1.0  # The highest that any sequence has had.
     goals: Evidence = Evidence()  # From all actors, on relabelling in hindsight.
+    latest_metrics: dict[str, int | float] = {}  # Those that environments get.
     metrics_bytes: int = 0  # The length of metrics.jsonl at the checkpoint.
     # How env_steps is worked out for the present start of the server.
     server: str = ""
@@ -115,10 +124,15 @@ class Progress(msgspec.Struct, kw_only=True):
             return Standing(next_trial=trial)
         best = self.best.first
         key = best.key(rule.best_by)
-        return Standing(best.mean_return, key, self.highest, best.train_steps, trial)
+        return Standing(best.mean_return, key, self.highest, best.train_steps, trial, best.cut_at)
+
+    def note_metrics(self, row: Mapping[str, float]) -> None:
+        wanted = {name: value for name, value in row.items() if name.startswith(_FOR_ENVIRONMENTS)}
+        self.latest_metrics = self.latest_metrics | wanted
 
     def forget_scores(self) -> None:
         self.best = self.last = self.highest = None
+        self.latest_metrics = {k: v for k, v in self.latest_metrics.items() if "eval_" not in k}
 
     def budget_used(self, stop: Stop) -> float:
         return stop.share_used(
@@ -127,6 +141,12 @@ class Progress(msgspec.Struct, kw_only=True):
             episodes=self.episodes,
             seconds=self.wall_seconds,
         )
+
+    def is_out_of_time(self, config: Config) -> bool:
+        """For a last evaluation whose episodes never end, if an earlier one has picked a policy."""
+        if config.eval.max_episode_steps or not (self.best and self.best.cut_episodes):
+            return False
+        return self.wall_seconds > (config.stop.seconds or math.inf) + _LAST_SCORE_SECONDS
 
     def stop_reason(self, stop: Stop) -> str | None:
         return stop.met(

@@ -19,6 +19,7 @@ LONGEST_BYTES = 1 << 30  # A record must stay below 2 GiB, and an endless task m
 # is its reward, its discount, its type and each leaf of its observation.
 Block = Sequence[np.ndarray]
 _TYPE = 4
+ABSENT = -1  # In place of a step's type, where only other environments have a step.
 
 
 def as_episode(layout: Layout, episode_id: str, columns: Sequence[np.ndarray]) -> Episode:
@@ -36,7 +37,8 @@ class Cutter:
     def add(self, block: Block) -> Iterator[Episode]:
         """The episodes that end in this block. One that failed on the way is left out."""
         for env, types in enumerate(block[_TYPE]):
-            columns, start = [column[env] for column in block], 0
+            present = types != ABSENT if ABSENT in types else slice(None)
+            columns, types, start = [column[env][present] for column in block], types[present], 0
             for at in np.flatnonzero(types != MID).tolist():
                 if types[at] == FIRST:
                     self._begun[env], self._begun_bytes[env], start = [], 0, at

@@ -13,7 +13,17 @@ def about(config: Config, inspection: Inspection) -> list[str]:
         *inspection.warnings,
         *inspection.faults,
         *about_copies(config, inspection),
+        *_about_a_curriculum(config, inspection),
         *_about_networks(config, inspection),
+    ]
+
+
+def _about_a_curriculum(config: Config, inspection: Inspection) -> list[str]:
+    if not (inspection.has_curriculum and config.eval.episodes) or config.eval.env_kwargs:
+        return []
+    return [
+        f"{inspection.id} has an on_metrics, which evaluations never call, so they play it as its "
+        "constructor makes it. If that is not the level that counts, set eval.env_kwargs."
     ]
 
 

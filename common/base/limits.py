@@ -5,6 +5,7 @@ from typing import Any
 from common.base.errors import UsageError
 
 CONFIG_BYTES = 1 << 20
+COPIES = 4096  # Of the environment, in one actor.
 STACKED_FRAMES = 64
 NESTING = 16
 SPACE_ELEMENTS = 1 << 24

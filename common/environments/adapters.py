@@ -6,11 +6,12 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from common.portable import conventions, games, space_data
+from common.portable import conventions, games, space_data, vectors
 
 
 def adapt(env: Any) -> gymnasium.Env:
-    if isinstance(env, gymnasium.Env):
+    """A vector environment stays as it is, for `registries.make`."""
+    if isinstance(env, gymnasium.Env) or vectors.is_vector(env):
         return env
     if games.has_agents(env):
         return Game(env)

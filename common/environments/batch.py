@@ -5,7 +5,7 @@ import itertools
 import logging
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,7 +16,7 @@ from common.config.sections import Env
 from common.environments import masks, remote
 from common.environments.info_keys import InfoKeys
 from common.environments.observations import Observations
-from common.portable import generators, redaction
+from common.portable import generators, layers, redaction
 from common.portable.serving import EnvironmentFailure
 from common.portable.wrappers import DISCOUNT, NOTES
 from common.process import descendants, health, signals
@@ -29,9 +29,10 @@ from common.specs.step_types import FIRST, LAST, MID
 
 _log = logging.getLogger(__name__)
 
-_RESET_ATTEMPTS = 10
-_FIRST_PAUSE_SECONDS = 0.01  # It doubles, so that the attempts outlast an outage of 5 s.
+RESET_ATTEMPTS = 10
+FIRST_PAUSE_SECONDS = 0.01  # It doubles, so that the attempts outlast an outage of 5 s.
 _HEALTHY_STEPS = 1000  # Some tasks never end an episode.
+NOT_FINITE = "Its step gave a NaN or infinite observation or reward, or one of 1e19 or more."
 
 Make = Callable[[int], Any]  # From its place in the batch.
 
@@ -48,6 +49,9 @@ class Environments(Protocol):
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
         """Steps those that are `active`, or all. The others' results mean nothing."""
+
+    def set_metrics(self, row: Mapping[str, float]) -> None:
+        """Each that has an `on_metrics` gets the row before its next episode."""
 
     def close(self) -> None: ...
 
@@ -120,6 +124,9 @@ class Batch:
         self._remote: dict[int, remote.RemoteEnv] = {}
         self._notes: dict[str, np.ndarray] = {}
         self._copies_made = 0
+        self._metrics: Mapping[str, float] | None = None
+        self._listeners: list[Any] = [None] * size  # Each one's `on_metrics`, if it has that.
+        self._heard: list[Mapping[str, float] | None] = [None] * size
         self._needs_reset = [True] * size
         self._streak = FailureStreak(20 + 5 * size)
         self._other_processes = descendants.of()
@@ -138,10 +145,10 @@ class Batch:
         native = in_own_form(self._spaces, actions)
         indices = range(len(self._envs)) if active is None else np.flatnonzero(active).tolist()
         for index in indices if self._remote else ():
-            if env := self._remote.get(index):
-                env.expect(
-                    *("reset", None) if self._needs_reset[index] else ("step", native[index])
-                )
+            if (env := self._remote.get(index)) and not self._needs_reset[index]:
+                env.expect("step", native[index])
+            elif env and not self._has_news(index):  # That must get there before the reset.
+                env.expect("reset", None)
         for index in indices:
             self._progress.stepping()
             if self._needs_reset[index]:
@@ -167,13 +174,14 @@ class Batch:
                 self._discard(index)
                 self._start_episode(index, step)
         for index in self._not_finite(step):
-            self._streak.failed(
-                "Its step gave a NaN or infinite observation or reward, or one of 1e19 or more."
-            )
+            self._streak.failed(NOT_FINITE)
             self._start_episode(index, step)
         self._streak.passed(step)
         self._warn(final=False)
         return self._finished(step, active)
+
+    def set_metrics(self, row: Mapping[str, float]) -> None:
+        self._metrics = row
 
     def close(self) -> None:
         """Within env.close_timeout_seconds. What they started and left running is then killed."""
@@ -193,6 +201,14 @@ class Batch:
                         self._close_seconds,
                     )
                     return
+
+    def _has_news(self, index: int) -> bool:
+        return self._listeners[index] is not None and self._heard[index] is not self._metrics
+
+    def _inform(self, index: int) -> None:
+        if self._has_news(index):
+            self._heard[index] = self._metrics
+            self._listeners[index](dict(self._metrics or {}))
 
     def _heed(self, index: int, step: Step, info: dict) -> None:
         if DISCOUNT in info:
@@ -250,7 +266,7 @@ class Batch:
         self._needs_reset[index] = False
         if self._info_keys:
             self._info.start(index)
-        attempts = FailureStreak(_RESET_ATTEMPTS)
+        attempts = FailureStreak(RESET_ATTEMPTS)
         for attempt in itertools.count():
             try:
                 if self._envs[index] is None:
@@ -261,7 +277,9 @@ class Batch:
                     self._envs[index] = self._make(index)
                     if inner := remote.within(self._envs[index]):
                         self._remote[index] = inner
+                    self._listeners[index] = layers.method(self._envs[index], "on_metrics")
                 self._progress.stepping()
+                self._inform(index)
                 observation, info = self._envs[index].reset(seed=seed)
                 self._whole[index] = self._observations.store(
                     step.observation, index, observation, info
@@ -277,11 +295,12 @@ class Batch:
                 attempts.failed(cause_of(error))
                 self._discard(index)
                 self._progress.starting()
-                time.sleep(_FIRST_PAUSE_SECONDS * 2**attempt)
+                time.sleep(FIRST_PAUSE_SECONDS * 2**attempt)
 
     def _discard(self, index: int) -> None:
         env, self._envs[index] = self._envs[index], None
         self._remote.pop(index, None)
+        self._listeners[index] = self._heard[index] = None
         if env is not None:
             with contextlib.suppress(Exception):  # It may be the broken one.
                 env.close()

@@ -28,8 +28,12 @@ def describe(env: gymnasium.Env) -> spaces.Spaces:
     for name in ("observation_space", "action_space"):
         if getattr(env, name, None) is None:
             raise UsageError(f"The environment has no {name}. Set it in its constructor.")
-    observation = _nest(env.observation_space, "observation", _observation, _is_only_text)
-    action = _nest(env.action_space, "action", _action)
+    return of_spaces(env.observation_space, env.action_space)
+
+
+def of_spaces(observation_space: Any, action_space: Any) -> spaces.Spaces:
+    observation = _nest(observation_space, "observation", _observation, _is_only_text)
+    action = _nest(action_space, "action", _action)
     if isinstance(action, spaces.Tuple | spaces.Dict):
         return checked(observation, spaces.joined(action), nested_action=action)
     return checked(observation, action)

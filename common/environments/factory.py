@@ -1,5 +1,6 @@
 """Makes the environments that a config asks for."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable
@@ -8,12 +9,13 @@ from typing import Any
 import gymnasium
 
 from common.base import limits
+from common.base.errors import UsageError
 from common.config import Config, toml_text
 from common.config.sections import Env
 from common.environments import describe, families, wrappers
 from common.environments.batch import Batch, Environments, Progress
-from common.environments.native import NativeBatch
 from common.environments.opponents import Opposed
+from common.environments.vector_batch import VectorBatch
 from common.environments.worker_batch import WorkerBatch
 from common.portable import habits, registrations, tags
 from common.spaces import Spaces
@@ -54,12 +56,38 @@ def _index_kwarg(settings: Env, family: families.Family, name: str) -> str | Non
 
 
 def make(settings: Env, worker_index: int = 0, *, rendered: bool = False) -> gymnasium.Env:
+    """Of a vector environment, it gives one copy."""
+    family, name, kwargs = _recipe(settings, worker_index)
+    env = family.make(name, kwargs, rendered)
+    return habits.tidied(env) if family.users_own and not family.remote else env
+
+
+def make_vector(settings: Env, spaces: Spaces, size: int, seed: int, worker_index: int = 0) -> Any:
+    """A `vectors.Vector`, which is refused unless it has that `size` and those `spaces`."""
+    family, name, kwargs = _recipe(settings, worker_index)
+    vector = family.make_vector(name, kwargs, size, seed)
+    with contextlib.ExitStack() as unless_it_fits:
+        unless_it_fits.callback(vector.close)
+        spaces.declared().check_same(describe.of_spaces(*vector.spaces), "the run's")
+        if vector.size != size:
+            raise UsageError(
+                f"{settings.id} has {vector.size} copies, where the run needs {size}. Have it "
+                "make as many as its num_envs argument says, or always the same number."
+            )
+        unless_it_fits.pop_all()
+    return vector
+
+
+def has_both_forms(settings: Env) -> bool:
+    """Whether a plain environment also comes as a vector environment."""
+    family, name, kwargs = _recipe(settings, 0)
+    return family.has_both_forms(name, kwargs)
+
+
+def _recipe(settings: Env, worker_index: int) -> tuple[families.Family, str, dict[str, Any]]:
     family, name = families.find(settings)
     key = _index_kwarg(settings, family, name)
-    env = family.make(
-        name, _kwargs(settings, family) | ({key: worker_index} if key else {}), rendered
-    )
-    return habits.tidied(env) if family.users_own and not family.remote else env
+    return family, name, _kwargs(settings, family) | ({key: worker_index} if key else {})
 
 
 def _kwargs(settings: Env, family: families.Family) -> dict[str, Any]:
@@ -98,7 +126,7 @@ def make_batch(
     fresh: bool = False,
     wrap: Wrap | None = None,
 ) -> Environments:
-    """`native` allows the family's vector environment, whose members cannot be seeded apart.
+    """`native` allows a vector environment, whose copies cannot be seeded apart.
 
     A `repeatable` episode follows from its seed alone. `fresh` environments are made at each reset.
     """
@@ -111,22 +139,17 @@ def make_batch(
 
     def make_part(start: int, count: int, seed: int, progress: Progress) -> Batch:
         first = start == 0 and first_index <= 1  # Of a command's, or of the run's first actor's.
-        return Batch(
-            lambda index: make_one(start + index),
-            spaces,
-            count,
-            seed,
-            settings,
-            fresh=fresh,
-            warns=first,
-            progress=progress,
+        options: dict[str, Any] = {"fresh": fresh, "warns": first, "progress": progress}
+        if not as_vector:
+            return Batch(lambda n: make_one(start + n), spaces, count, seed, settings, **options)
+        whole = functools.partial(
+            make_vector, settings, spaces, count, worker_index=first_index + start
         )
+        return VectorBatch(whole, spaces, count, seed, settings, **options)
 
+    as_vector = native and spaces.copies is not None and wrap is None
     if settings.isolated or settings.workers or settings.step_timeout_seconds is not None:
         workers = size if settings.isolated else min(size, settings.workers or 1)
+        workers = 1 if as_vector and spaces.copies else workers
         return WorkerBatch(make_part, spaces, size, seed, workers, settings)
-    if native and not (settings.info_keys or wrap):
-        family, name = families.find(settings)
-        if (vector := family.native(name, _kwargs(settings, family), size, seed)) is not None:
-            return NativeBatch(vector, spaces, size)
     return make_part(0, size, seed, Progress())

@@ -29,11 +29,29 @@ class _Key:
 
     def read(self, info: Any) -> float | None:
         with contextlib.suppress(LookupError, TypeError, ValueError):  # Not there, or no scalar.
-            if self.name in info:  # The environment may have such a key, with a colon or dots.
-                self.reducer, self.path = "", self.name
-            value = _pick(info, self.path)
-            return float(np.asarray(value).item())
+            table, key = self._find(info)
+            return float(np.asarray(table[key]).item())
         return None
+
+    def read_all(self, info: Any, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each copy's value, and whether it has one."""
+        with contextlib.suppress(LookupError, TypeError, ValueError):
+            table, key = self._find(info)
+            values = np.broadcast_to(np.asarray(table[key], float).squeeze(), size)
+            return values, np.broadcast_to(table.get(f"_{key}", True), size)
+        return np.zeros(size), np.zeros(size, bool)
+
+    def reduced(self, old: Any, new: Any, count: Any) -> Any:
+        if self.reducer == "mean":
+            return old + (new - old) / count
+        if self.reducer == "max":
+            return np.maximum(old, new)
+        return old + new if self.reducer else new
+
+    def _find(self, info: Any) -> tuple[Any, str]:
+        if self.name in info:  # The environment may have such a key, with a colon or dots.
+            self.reducer, self.path = "", self.name
+        return _locate(info, self.path)
 
 
 class InfoKeys:
@@ -44,7 +62,7 @@ class InfoKeys:
         self._counts = np.zeros((size, len(names)), np.int64)
         self._steps = self._episodes = 0
 
-    def start(self, index: int) -> None:
+    def start(self, index: int | np.ndarray) -> None:
         self.values[index] = [0.0 if key.reducer == "sum" else math.nan for key in self._keys]
         self._counts[index] = 0
 
@@ -56,14 +74,20 @@ class InfoKeys:
                 continue
             key.steps, key.ends = key.steps + 1, key.ends + last
             counts[column] += 1
-            if not key.reducer or counts[column] == 1:
-                values[column] = value
-            elif key.reducer == "max":
-                values[column] = np.maximum(values[column], value)
-            elif key.reducer == "sum":
-                values[column] += value
-            else:
-                values[column] += (value - values[column]) / counts[column]
+            count = counts[column]
+            values[column] = value if count == 1 else key.reduced(values[column], value, count)
+
+    def note_all(self, info: Any, stepped: np.ndarray, last: np.ndarray) -> None:
+        """As `note`, from a vector environment's `info`, for the copies that have `stepped`."""
+        self._steps += int(stepped.sum())
+        self._episodes += int((stepped & last).sum())
+        for column, key in enumerate(self._keys):
+            new, present = key.read_all(info, len(stepped))
+            at = np.flatnonzero(present & stepped)
+            key.steps, key.ends = key.steps + len(at), key.ends + int(last[at].sum())
+            self._counts[at, column] += 1
+            old, new, counts = self.values[at, column], new[at], self._counts[at, column]
+            self.values[at, column] = np.where(counts == 1, new, key.reduced(old, new, counts))
 
     def warnings(self, *, final: bool = False) -> Iterator[str]:
         """Each once, when there have been enough steps to judge by, or at the `final` call."""
@@ -98,11 +122,12 @@ def numbers_in(info: Any, depth: int = 0) -> Iterator[str]:
             yield from (f"{key}.{inner}" for inner in numbers_in(value, depth + 1))
 
 
-def _pick(info: Any, path: str) -> Any:
+def _locate(info: Any, path: str) -> tuple[Any, str]:
+    """The table that holds it, and its key there."""
     if path in info:
-        return info[path]
+        return info, path
     for key in info:
         if isinstance(key, str) and path.startswith(f"{key}.") and isinstance(info[key], Mapping):
             with contextlib.suppress(KeyError):
-                return _pick(info[key], path[len(key) + 1 :])
+                return _locate(info[key], path[len(key) + 1 :])
     raise KeyError(path)

@@ -26,7 +26,7 @@ from common.environments import (
 )
 from common.environments.inspection import Inspection
 from common.environments.random_steps import RandomSteps, first_reset
-from common.portable import games, habits, redaction
+from common.portable import games, habits, layers, redaction
 from common.process import descendants, interpreter
 from common.process.worker import Died
 from common.spaces import Box, Spaces
@@ -67,6 +67,7 @@ def _inspect(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterat
         getattr(env.spec, "max_episode_steps", None),
         running_figures=" and ".join(facts.running_figures),
         has_opponent=facts.has_opponent,
+        has_curriculum=facts.has_on_metrics,
         atari=family.atari,
         users_own=(users_own := family.users_own or facts.wrapped),
         info_keys=tuple(f"{games.RETURNS}.{name}" for name in (agents.names if agents else ())),
@@ -76,17 +77,23 @@ def _inspect(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterat
         inspection = inspection.warning(
             f"The {name} is text, so it is left out, and the policy never sees it."
         )
-    yield inspection
+    both_forms = facts.copies is None and factory.has_both_forms(settings)
+    copies_of_stock = 0 if both_forms and not users_own else None  # A user's is tried first.
+    count = copies_of_stock if facts.copies is None else facts.copies
+    yield _with_copies(inspection, count)
     if (first := first_reset(env)) is None:
         return
     # A family's own tasks are known to be sound, so they are only timed.
     walk = RandomSteps(env, dataclasses.replace(inspection, has_reset=True), *first)
-    yield walk.inspection
+    yield _with_copies(walk.inspection, count)
     # A reset tells too little if it has no info, as in the old gym, or integers that may be zeros.
     stepped_before = timed or facts.old_gym or _has_integers(walk.inspection.spaces)
     if users_own or stepped_before:
         walk.step(_MOST_STEPS if users_own else _TIMED_STEPS, hide_mask=not stepped_before)
     inspection = _with_habits(env, walk.with_scales()) if users_own else walk.inspection
+    inspection = _with_copies(inspection, count)
+    if both_forms and users_own:
+        inspection = _with_vector_form(inspection, settings, facts)
     # That stands if the simulator is too slow for the next stage.
     yield dataclasses.replace(
         inspection, has_goals=facts.has_reward_method and goals.fit(inspection.spaces)
@@ -100,7 +107,7 @@ def _inspect(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterat
             env, lambda: make(settings), inspection.spaces
         ):
             inspection = dataclasses.replace(inspection, running_figures="One of its wrappers")
-    if settings.isolated is None:
+    if settings.isolated is None and not count:  # A process has only one of a fixed size.
         # That stands if a second copy crashes, hangs or cannot be made.
         yield dataclasses.replace(inspection, disturbed=True)
         try:
@@ -113,6 +120,33 @@ def _inspect(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterat
         disturbed = repeatability.is_disturbed(next(pair), next(pair), inspection.spaces, steps)
         inspection = dataclasses.replace(inspection, disturbed=disturbed)
     yield inspection
+
+
+def _with_copies(inspection: Inspection, copies: int | None) -> Inspection:
+    """A step of one copy has taken as long as that of all."""
+    seconds = inspection.step_seconds and inspection.step_seconds / (copies or 1)
+    described = msgspec.structs.replace(inspection.spaces, copies=copies)
+    return dataclasses.replace(inspection, spaces=described, step_seconds=seconds)
+
+
+def _with_vector_form(inspection: Inspection, settings: Env, facts: layers.Facts) -> Inspection:
+    """A `vector_entry_point` is used if it offers all that the plain environment does."""
+    try:
+        with contextlib.closing(factory.make_vector(settings, inspection.spaces, 2, 0)) as vector:
+            _, info = vector.reset()
+    except Exception as error:
+        cause = redaction.clean(str(error)).partition(" Use the same")[0]
+    else:
+        lacking = "on_metrics" if facts.has_on_metrics and not vector.on_metrics else ""
+        if inspection.spaces.mask_in_info and info.get(spaces.MASK) is None:
+            lacking = "action mask"
+        if not lacking:
+            return _with_copies(inspection, 0)
+        cause = f"It has no {lacking}."
+    return inspection.warning(
+        f"The vector_entry_point of {inspection.id} cannot be used, so its copies step one by "
+        f"one. {cause}"
+    )
 
 
 def _with_habits(env: gymnasium.Env, inspection: Inspection) -> Inspection:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from common.portable import vectors
 from common.spaces import MASK, Spaces
 
 MISSING = (
@@ -24,6 +25,18 @@ def in_info(info: Any) -> np.ndarray | None:
     if mask is None:
         return None
     return np.concatenate([np.ravel(part) for part in _parts(mask) or [mask]])
+
+
+def in_vector_info(info: Any, size: int, shape: tuple) -> tuple[np.ndarray, np.ndarray]:
+    """Each copy's row, and whether it has one. One that allows everything stands in otherwise."""
+    masks, present = info.get(MASK), info.get(f"_{MASK}")
+    if getattr(masks, "shape", ()) == (size, *shape) and (present is None or present.all()):
+        return masks, np.ones(size, bool)
+    only = {MASK: masks, f"_{MASK}": present}
+    rows: list[Any] = [in_info(vectors.info_of(only, index, size)) for index in range(size)]
+    whole = np.array([row is not None and row.shape == shape for row in rows])
+    filled = [row if has else np.ones(shape) for row, has in zip(rows, whole, strict=True)]
+    return np.array(filled), whole
 
 
 def _parts(mask: Any) -> list[Any]:

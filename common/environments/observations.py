@@ -1,5 +1,6 @@
 """Copies what an environment returns into a batch's arrays, exactly or not at all."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,7 +32,8 @@ class Observations:
         return [np.zeros((size, *shape), dtype) for shape, dtype in self._layout]
 
     def nest(self, arrays: Sequence[np.ndarray]) -> Any:
-        return spaces.pack(self._spaces.observation, arrays)
+        plain = self._plain_shape is not None
+        return arrays[0] if plain else spaces.pack(self._spaces.observation, arrays)
 
     def store(self, arrays: Sequence[np.ndarray], index: int, observation: Any, info: Any) -> bool:
         """False if `info` lacks the mask. One that allows everything then stands in for it."""
@@ -46,6 +48,24 @@ class Observations:
         for array, (path, leaf), name in zip(arrays, self._leaves, self._names, strict=True):
             array[index] = stored(pick(observation, path, name), leaf, name)
         return whole
+
+    def store_all(self, size: int, observation: Any, info: Any) -> tuple[list, Any]:
+        """New arrays from a vector environment's observations, and which copies had their mask."""
+        whole: Any = True
+        if (
+            type(observation) is np.ndarray
+            and observation.shape[1:] == self._plain_shape
+            and len(observation) == size
+        ):
+            return [np.array(observation, self._layout[0][1], order="C")], whole
+        if self._spaces.mask_in_info:
+            flags, whole = masks.in_vector_info(info, size, self._spaces.mask.shape)
+            observation = {MASK: flags, "observation": observation}
+        arrays = [
+            np.array(stored(pick(observation, path, name), leaf, name, (size,)), leaf.stored_dtype)
+            for (path, leaf), name in zip(self._leaves, self._names, strict=True)
+        ]
+        return list(map(np.ascontiguousarray, arrays)), whole
 
     def mask_fault(self, arrays: Sequence[np.ndarray], whole: bool, info: Any) -> str:
         """Why a policy could not act on what `store` took and returned, or an empty string."""
@@ -75,22 +95,22 @@ def holds(dtype: Any, value: np.ndarray) -> bool:
         return np.array_equal(value.astype(dtype), value)
 
 
-def shaped(value: np.ndarray, leaf: spaces.Leaf, name: str) -> np.ndarray:
+def shaped(value: np.ndarray, leaf: spaces.Leaf, name: str, outer: tuple = ()) -> np.ndarray:
     """One number will do for an array of one, and the other way round."""
-    single = value.size == 1 and all(side == 1 for side in leaf.shape)
-    if value.shape != leaf.shape and not single:
+    single = value.size == math.prod(outer) and all(side == 1 for side in leaf.shape)
+    if value.shape != outer + leaf.shape and not single:
         raise NotInSpace(f"The {name} has the shape {value.shape}, but its space is {leaf}.")
-    return value.reshape(leaf.shape)
+    return value.reshape(outer + leaf.shape)
 
 
-def stored(value: np.ndarray, leaf: spaces.Leaf, name: str) -> np.ndarray:
+def stored(value: np.ndarray, leaf: spaces.Leaf, name: str, outer: tuple = ()) -> np.ndarray:
     """As replay holds it, with choices counted from 0."""
-    value = shaped(value, leaf, name)
+    value = shaped(value, leaf, name, outer)
     if not holds(leaf.stored_dtype, value):
         raise NotInSpace(f"The {name} holds fractions or large values, but its space is {leaf}.")
     if isinstance(leaf, Box):
         return value
-    counted = value.astype(np.int64).ravel() - leaf.starts
+    counted = value.astype(np.int64).reshape(*outer, -1) - leaf.starts
     if ((counted < 0) | (counted >= leaf.counts)).any():
         raise NotInSpace(f"The {name} is {value!s:.80}, which is not in {leaf}.")
-    return counted.reshape(leaf.shape)
+    return counted.reshape(outer + leaf.shape)

@@ -14,7 +14,7 @@ from common.base import seeds
 from common.environments import adapters
 from common.portable import generators, layers
 from common.process import interpreter
-from common.process.worker import Died, Reply, Worker
+from common.process.worker import Died, Reply
 
 _SEED_LABEL = "bare worker"  # With other words, a stored run's seeds would give other episodes.
 
@@ -37,6 +37,8 @@ class RemoteEnv(gymnasium.Env):
         self.spec: Any = types.SimpleNamespace(**description)
         if self.facts.has_mask_method:
             self.action_masks = lambda: worker.call("ask", self._root, "action_masks")
+        if self.facts.has_on_metrics:
+            self.on_metrics = functools.partial(worker.call, "ask", self._root, "on_metrics")
 
     def view(self, kind: str, *arguments: Any) -> "RemoteEnv":
         """The same environment through a wrapper, which has to be in the worker with it."""
@@ -81,17 +83,21 @@ class RemoteEnv(gymnasium.Env):
 
 
 class RemoteVector:
-    """A stock task's own vector environment."""
+    """A `vectors.Vector` in the worker."""
 
-    def __init__(self, worker: Worker, number: int) -> None:
-        self.reset = functools.partial(worker.call, "reset", number, None)
-        self.step = functools.partial(worker.call, "step", number)
-        self.close = interpreter.stop
+    def __init__(self, name: str, kwargs: Mapping[str, Any], size: int, seed: int) -> None:
+        self._worker = worker = interpreter.worker()
+        description = worker.call("make_vector", name, dict(kwargs), size, seed)
+        self._number, self.size = description["number"], description["size"]
+        self.spaces = tuple(map(adapters.space_from, description["spaces"]))
+        self.reset = functools.partial(worker.call, "reset", self._number, None)
+        self.step = functools.partial(worker.call, "step", self._number)
+        inform = functools.partial(worker.call, "ask", self._number, "on_metrics")
+        self.on_metrics = inform if description["has_on_metrics"] else None
 
-
-def vector(name: str, kwargs: Mapping[str, Any], size: int, seed: int) -> RemoteVector | None:
-    number = (worker := interpreter.worker()).call("make_vector", name, dict(kwargs), size, seed)
-    return None if number is None else RemoteVector(worker, number)
+    def close(self) -> None:
+        with contextlib.suppress(Died):
+            self._worker.call("close", self._number)
 
 
 def timed_step(env: Any, action: Any) -> tuple[Any, float]:

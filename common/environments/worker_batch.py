@@ -4,7 +4,7 @@ import functools
 import math
 import mmap
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,10 @@ class WorkerBatch:
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
         return self._call("step", actions, active)
 
+    def set_metrics(self, row: Mapping[str, float]) -> None:
+        for share in self._shares:
+            share.set_metrics(row)
+
     def close(self) -> None:
         end = time.monotonic() + self._close_seconds + _EXIT_SECONDS
         with signals.deferred():
@@ -64,11 +68,19 @@ class WorkerBatch:
         for share, rows in zip(self._shares, self._slices, strict=True):
             share.send(method, *(None if each is None else each[rows] for each in arguments))
         parts = [share.receive() for share in self._shares]
-        step_type, reward, discount, *observation, info = map(
-            np.concatenate, zip(*(spaces.flatten(part[:-1]) for part in parts), strict=True)
-        )
+        step_type, reward, discount, *observation, info = _joined(part[:5] for part in parts)
         notes = {name: np.concatenate([p.notes[name] for p in parts]) for name in parts[0].notes}
-        return Step(step_type, reward, discount, spaces.pack(self._space, observation), info, notes)
+        step = Step(step_type, reward, discount, spaces.pack(self._space, observation), info, notes)
+        if not any(part.restarts for part in parts):
+            return step
+        restarted, *observation = _joined(
+            part.restarts or (np.zeros(len(part.reward), bool), part.observation) for part in parts
+        )
+        return step._replace(restarts=(restarted, spaces.pack(self._space, observation)))
+
+
+def _joined(nests: Iterable[Any]) -> list[np.ndarray]:
+    return [np.concatenate(each) for each in zip(*map(spaces.flatten, nests), strict=True)]
 
 
 class _SharedProgress(Progress):
@@ -93,7 +105,12 @@ class _Share:
     def __init__(self, make: Callable[[int, Progress], Batch], seed: int, timeout: float) -> None:
         self._make, self._seed, self._timeout = make, seed, timeout
         self._streak, self._starts = FailureStreak(_REPLACEMENTS), 0
+        self._metrics: Mapping[str, float] | None = None
         self._start()
+
+    def set_metrics(self, row: Mapping[str, float]) -> None:
+        self._metrics = row
+        self.worker.submit("set_metrics", row)  # It goes with the next call.
 
     def send(self, *call: Any) -> None:
         self._reply = self.worker.submit(*call)
@@ -133,3 +150,5 @@ class _Share:
         self._starts += 1
         seed, self._progress = seeds.derive(self._seed, "worker", self._starts), _SharedProgress()
         self.worker = worker.fork(lambda: self._make(seed, self._progress))
+        if self._metrics is not None:
+            self.set_metrics(self._metrics)

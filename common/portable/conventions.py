@@ -21,11 +21,16 @@ def takes_time_steps(env: Any) -> bool:
     """Or else it is like the old gym's. Any other kind of thing is refused."""
     if hasattr(env, "observation_spec") and hasattr(env, "action_spec"):
         return True
+    if hasattr(env, "num_envs") and hasattr(env, "step_wait"):
+        raise UsageError(
+            f"The environment is a {type(env).__name__}, whose copies are batched in a way that "
+            "Chorus does not know. Register one copy, or a gymnasium.vector.VectorEnv."
+        )
     if hasattr(env, "observation_space") and hasattr(env, "step"):
         return False
     raise UsageError(
-        f"The environment is a {type(env).__name__}. Chorus takes a gymnasium.Env, a gym.Env, a "
-        "dm_env.Environment, a TF-Agents PyEnvironment or a PettingZoo environment."
+        f"The environment is a {type(env).__name__}. Chorus takes a gymnasium.Env or VectorEnv, a "
+        "gym.Env, a dm_env.Environment, a TF-Agents PyEnvironment or a PettingZoo environment."
     )
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from . import layers
 
 REUSES_BUFFER, LOSES_LAST_OBSERVATION = "reuses buffer", "loses last observation"
-_FINAL_KEYS = ("final_obs", "final_observation", "terminal_observation")
+FINAL_KEYS = ("final_obs", "final_observation", "terminal_observation")
 _KEEPS_OBSERVATIONS = "gymnasium.wrappers.stateful_observation"
 
 
@@ -59,7 +59,7 @@ class _Reset:
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         self.record.resets += 1
         result = self.__wrapped__(*arguments, **options)
-        return _copied(result) if self._copies else result
+        return copied(result) if self._copies else result
 
 
 class _Step:
@@ -74,7 +74,7 @@ class _Step:
         has_reset = self.record.resets != resets
         self.record.resets = resets  # So that the next layer does not take it for its own.
         if type(result) is not tuple or len(result) not in (4, 5):  # Such as a TimeStep.
-            return _copied(result) if self._copies else result
+            return copied(result) if self._copies else result
         if _is_true(result[2]) or _is_true(result[-2]):
             result = self._ended(result, has_reset)
         else:
@@ -84,13 +84,13 @@ class _Step:
         if self._kept and result[0] is self._last and isinstance(self._last, np.ndarray | dict):
             self.record.noticed.add(REUSES_BUFFER)
         self._last = result[0]
-        return _copied(result[0]), *result[1:]
+        return copied(result[0]), *result[1:]
 
     def _ended(self, result: tuple, has_reset: bool) -> tuple:
         """One that has reset itself has the episode's real last observation in `info`."""
         _, *middle, info = result
         info = dict(info) if isinstance(info, Mapping) else {}
-        finals = [each for key in _FINAL_KEYS if (each := info.pop(key, None)) is not None]
+        finals = [each for key in FINAL_KEYS if (each := info.pop(key, None)) is not None]
         if not finals:
             if has_reset and not (result[2] or self._draws_by_reset):
                 self.record.noticed.add(LOSES_LAST_OBSERVATION)
@@ -105,13 +105,13 @@ def _is_true(flag: Any) -> bool:
     return flag is not False and np.ndim(flag) == 0 and bool(flag)
 
 
-def _copied(value: Any) -> Any:
+def copied(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return value.copy()
     if isinstance(value, dict):
         copy = value.copy()
-        copy.update((key, _copied(each)) for key, each in value.items())
+        copy.update((key, copied(each)) for key, each in value.items())
         return copy
     if isinstance(value, tuple) and hasattr(value, "_make"):
-        return value._make(map(_copied, value))
-    return type(value)(map(_copied, value)) if type(value) in (tuple, list) else value
+        return value._make(map(copied, value))
+    return type(value)(map(copied, value)) if type(value) in (tuple, list) else value

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import importlib.util
 import itertools
 import os
@@ -29,6 +30,7 @@ from . import (
     stub,
     tags,
     user_code,
+    vectors,
     views,
     wrappers,
 )
@@ -98,9 +100,7 @@ class Host:
         return list(registries.parameters(self._entry_point(name)))
 
     def make(self, name: str, kwargs: Mapping[str, Any], rendered: bool, seed: int | None) -> dict:
-        if seed is not None and seed != self._seed:
-            generators.seed(seed)
-        self._seed = seed
+        self._seed_generators(seed)
         env, spec = self._make(name, tags.decode(kwargs, registrations.find_object), rendered)
         base = next(each for each in layers.of(env) if not isinstance(each, wrappers.Wrapper))
         if isinstance(base, conventions.Convention):
@@ -117,11 +117,25 @@ class Host:
             **{key: getattr(spec, key, None) for key in ("max_episode_steps", "reward_threshold")},
         }
 
-    def make_vector(self, name: str, kwargs: dict, size: int, seed: int) -> int | None:
-        if (vector := registries.make_vector(name, kwargs, size, seed)) is None:
-            return None
+    def has_both_forms(self, name: str, kwargs: Mapping[str, Any]) -> bool:
+        other = name in stub.environments or name.startswith((games.PREFIX, registries.OLD_PREFIX))
+        return not other and registries.has_both_forms(name, kwargs)
+
+    def make_vector(self, name: str, kwargs: dict, size: int, seed: int) -> dict:
+        self._seed_generators(seed)
+        kwargs = tags.decode(kwargs, registrations.find_object)
+        if name in stub.environments:
+            env, spec = _make_registered(stub.environments[name], kwargs, False, size)
+            vector = vectors.taken_from(env, spec.max_episode_steps, seed)
+        else:
+            vector = registries.make_vector(name, kwargs, size, seed)
         self._envs[number := next(self._numbers)] = vector
-        return number
+        return {
+            "number": number,
+            "size": vector.size,
+            "spaces": tuple(map(space_data.of_space, vector.spaces)),
+            "has_on_metrics": vector.on_metrics is not None,
+        }
 
     def view(self, number: int, kind: str, root: int, *arguments: Any) -> int:
         self._envs[new := next(self._numbers)] = views.BY_KIND[kind](self._envs[number], *arguments)
@@ -137,8 +151,8 @@ class Host:
     def render(self, number: int) -> Any:
         return self._envs[number].render()
 
-    def ask(self, number: int, method: str) -> Any:
-        return layers.method(self._envs[number], method)()
+    def ask(self, number: int, method: str, *arguments: Any) -> Any:
+        return layers.method(self._envs[number], method)(*arguments)
 
     def habits(self, number: int) -> list[str]:
         return habits.noticed(self._envs[number])
@@ -161,6 +175,11 @@ class Host:
     def ping(self) -> None:
         pass
 
+    def _seed_generators(self, seed: int | None) -> None:
+        if seed is not None and seed != self._seed:
+            generators.seed(seed)
+        self._seed = seed
+
     def _resolve(self, name: str) -> str:
         try:
             return registries.resolve(name, self._entries())
@@ -177,7 +196,8 @@ class Host:
         if name in stub.environments:
             return stub.environments[name].make
         library = "gym" if name.startswith(registries.OLD_PREFIX) else "gymnasium"
-        return registries.specs(library)[name.removeprefix(registries.OLD_PREFIX)].entry_point
+        spec = registries.specs(library)[name.removeprefix(registries.OLD_PREFIX)]
+        return registries.entry_point(spec)
 
     def _make(self, name: str, kwargs: dict[str, Any], rendered: bool) -> tuple[Any, Any]:
         """The environment, and what holds its step limit and its threshold."""
@@ -203,16 +223,25 @@ def _resolve_game(name: str) -> str:
     return registries.resolve_game(name.removeprefix(games.PREFIX))
 
 
-def _make_registered(entry: stub.Registered, kwargs: dict, rendered: bool) -> tuple[Any, Any]:
+def _make_registered(
+    entry: stub.Registered, kwargs: dict, rendered: bool, size: int = 1
+) -> tuple[Any, Any]:
     arguments = {key: value for key, value in kwargs.items() if key not in _FOR_MAKE}
-    env = registries.call_registered(entry.make, arguments, rendered)
+    limit = kwargs.get("max_episode_steps") or entry.max_episode_steps
+
+    @functools.wraps(entry.make, updated=())
+    def make(**options: Any) -> Any:
+        return registries.call_registered(entry.make, options, rendered)
+
+    env = registries.call_sized(make, arguments, size, limit)
     inner = getattr(getattr(env, "spec", None), "max_episode_steps", None)
-    if games.has_agents(env):
+    if isinstance(env, vectors.Vector):
+        env = vectors.OneCopy(env)
+    elif games.has_agents(env):
         env = games.Game(env)
     elif not layers.is_a(env, _GYMNASIUM_ENV):
         by_steps = conventions.takes_time_steps(env)
         env = conventions.FromTimeSteps(env) if by_steps else conventions.FromGym(env)
-    limit = kwargs.get("max_episode_steps") or entry.max_episode_steps
     spec = types.SimpleNamespace(
         max_episode_steps=limit or inner, reward_threshold=entry.reward_threshold
     )

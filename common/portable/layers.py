@@ -16,6 +16,8 @@ class Facts(NamedTuple):
     has_reward_method: bool = False
     agents: tuple | None = None  # Of a game: their names, and whether its observation is boxed.
     has_opponent: bool = False
+    copies: int | None = None  # If it is one of a vector environment's: how many, or 0 for any.
+    has_on_metrics: bool = False
 
 
 def facts(env: Any) -> Facts:
@@ -23,16 +25,25 @@ def facts(env: Any) -> Facts:
     users = [each for each in layers if type(each).__name__ not in _ADDED_BY_MAKE]
     stacks = is_a(users[0], "gymnasium.wrappers.stateful_observation.FrameStackObservation", 1)
     game = next((each for each in layers if getattr(type(each), "is_game", False)), None)
+    vector = vector_in(env)
+    inner = vector.wrappers() if vector else []
     return Facts(
         any(is_a(each, "gymnasium.core.Wrapper") for each in users),
-        [type(each).__name__ for each in layers[:-1] if _keeps_figures(each)],
+        [type(each).__name__ for each in layers[:-1] + inner if _keeps_figures(each)],
         any(getattr(type(each), "is_old_gym", False) for each in layers),
         mask_method(env) is not None,
         users[0].stack_size if stacks and users[0].padding_type == "reset" else 0,
         method(env, "compute_reward") is not None,
         game and (game.names, game.boxed),
         bool(game and game.opponent),
+        vector and vector.size * vector.fixed,
+        method(env, "on_metrics") is not None,
     )
+
+
+def vector_in(env: Any) -> Any:
+    """The `vectors.Vector` of which it is one copy, or None."""
+    return next((each.vector for each in of(env) if hasattr(type(each), "is_one_copy")), None)
 
 
 def of(env: Any) -> Iterator[Any]:

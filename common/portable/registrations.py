@@ -199,7 +199,7 @@ def _add(spec: Spec, registered: Registrations) -> bool:
 def _make_late(spec: Spec, registered: Registrations, /, **kwargs: Any) -> Any:
     """Loading every id's code at the start would import all that the caller has."""
     entry, defaults, more = unpickle(spec.entry, f"The environment {spec.fields['id']}", registered)
-    env = registries.creator(entry)(**{**defaults, **kwargs})
+    env = registries.creator(entry or more["vector_entry_point"])(**{**defaults, **kwargs})
     for wrapper in more.get("additional_wrappers", ()):
         env = registries.creator(wrapper.entry_point)(env=env, **wrapper.kwargs)
     return env

@@ -1,6 +1,7 @@
 """Finds ids in the registries of Gymnasium, gym and PettingZoo, and makes their environments."""
 
 import contextlib
+import dataclasses
 import functools
 import importlib
 import inspect
@@ -12,7 +13,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from ..base.errors import UsageError, suggest
-from . import generators
+from . import generators, vectors
 
 OLD_PREFIX = "gym:"
 _IMPORTS_ADVICE = "For one of your own, pass the file that registers it to --imports."
@@ -130,50 +131,116 @@ def pins_kept() -> Iterator[None]:
 
 
 def make(name: str, kwargs: Mapping[str, Any], rendered: bool) -> Any:
-    spec, options = specs("gymnasium")[name], {"disable_env_checker": True, **kwargs}
-    if rendered and _takes_render_mode(
-        spec.entry_point, by_name=hasattr(spec.entry_point, "__wrapped__")
-    ):
+    """Of a vector environment, it gives one copy."""
+    return _make(specs("gymnasium")[name], kwargs, rendered, 1)
+
+
+def make_vector(name: str, kwargs: Mapping[str, Any], size: int, seed: int) -> vectors.Vector:
+    """For an id that has a vector form. It has `size` copies, if that can be chosen."""
+    spec = specs("gymnasium")[name]
+    spec = dataclasses.replace(spec, entry_point=None) if _vector_entry(spec) else spec
+    env = _make(spec, kwargs, False, size)
+    return vectors.taken_from(env, env.spec.max_episode_steps, seed)
+
+
+def has_both_forms(name: str, kwargs: Mapping[str, Any]) -> bool:
+    """Whether its `vector_entry_point` can stand in for its `entry_point`."""
+    spec = specs("gymnasium")[name]
+    entry = _vector_entry(spec)
+    if not (entry and spec.entry_point) or spec.additional_wrappers:
+        return False
+    if str(entry).startswith(("gymnasium.", "ale_py.")):
+        # Only these play alike, and before 1.1 they did not say when they reset.
+        recent = hasattr(sys.modules["gymnasium"].vector, "AutoresetMode")
+        if not (recent and entry.startswith("gymnasium.envs.classic_control.")):
+            return False
+    names = {*spec.kwargs, *kwargs} - {"max_episode_steps", "disable_env_checker"}
+    return all(_takes(entry, each, by_name=False) for each in names)
+
+
+def _vector_entry(spec: Any) -> Any:
+    return getattr(spec, "vector_entry_point", None)
+
+
+def entry_point(spec: Any) -> Any:
+    return spec.entry_point or _vector_entry(spec)
+
+
+def _make(spec: Any, kwargs: Mapping[str, Any], rendered: bool, size: int) -> Any:
+    gymnasium, options = sys.modules["gymnasium"], {"disable_env_checker": True, **kwargs}
+    entry = entry_point(spec)
+    if rendered and _takes(entry, "render_mode", by_name=hasattr(entry, "__wrapped__")):
         options["render_mode"] = "rgb_array"
+    function, plain = creator(entry), spec.entry_point
+    of_one = isinstance(function, type) and issubclass(function, gymnasium.Env)
+    if not of_one or _takes(function, "num_envs", by_name=True):
+        limit = kwargs.get("max_episode_steps") or spec.max_episode_steps
+
+        def adapted(**arguments: Any) -> Any:
+            env = call_sized(function, arguments, size, limit, is_vector_entry=plain is None)
+            if isinstance(env, vectors.Vector) and spec.additional_wrappers:
+                raise UsageError(
+                    f"{spec.id} is a vector environment, which takes no additional_wrappers. Wrap "
+                    "it in its entry point."
+                )
+            return _one_copy_class()(env) if isinstance(env, vectors.Vector) else env
+
+        spec = dataclasses.replace(spec, entry_point=adapted)
     # The id may come from the server. An exact key of the registry can never cause an import.
-    env = sys.modules["gymnasium"].make(spec, **options)
+    env = gymnasium.make(spec, **options)
+    env.unwrapped.spec.entry_point = plain  # A closure could not be pickled.
     if getattr(type(env.unwrapped), "is_game", False):
         env = env.unwrapped.limited(env.spec)
     return _drawing(env) if rendered else env
 
 
-def make_vector(name: str, kwargs: Mapping[str, Any], size: int, seed: int) -> Any:
-    """Gymnasium's own vector form of a classic control task, if it has one that plays alike."""
-    spec, gymnasium = specs("gymnasium")[name], sys.modules["gymnasium"]
-    classic = str(getattr(spec, "vector_entry_point", "")).startswith("gymnasium.envs.classic_")
-    # Before 1.1, it did not keep an episode's reset for a step of its own.
-    if (
-        not classic
-        or spec.additional_wrappers
-        or kwargs
-        or not hasattr(gymnasium.vector, "AutoresetMode")
-    ):
-        return None
-    vector = gymnasium.make_vec(spec, size, vectorization_mode="vector_entry_point")
-    vector.reset(seed=seed)
-    return vector
+@functools.cache
+def _one_copy_class() -> type:
+    return type("OneCopy", (vectors.OneCopy, sys.modules["gymnasium"].Env), {})
+
+
+def call_sized(
+    function: Any,
+    kwargs: Mapping[str, Any],
+    size: int,
+    limit: int | None,
+    *,
+    is_vector_entry: bool = False,
+) -> Any:
+    """What `function` makes. A vector environment comes as a `Vector`, of `size` if it may."""
+    offered = {"num_envs": size, "max_episode_steps": limit}
+    added = {
+        key: value
+        for key, value in offered.items()
+        if value and key not in kwargs and _takes(function, key, by_name=not is_vector_entry)
+    }
+    added = added if is_vector_entry or _takes(function, "num_envs", by_name=True) else {}
+    env = function(**kwargs, **added)
+    if vectors.is_vector(env):
+        return vectors.Vector(env, fixed="num_envs" not in added or env.num_envs != size)
+    if is_vector_entry:
+        raise UsageError(f"The vector_entry_point gives a {type(env).__name__}, and no VectorEnv.")
+    if added:
+        env.close()  # Its argument of that name means something else.
+        return function(**kwargs)
+    return env
 
 
 def call_registered(make_env: Any, kwargs: Mapping[str, Any], rendered: bool = False) -> Any:
     """A function that was given to `chorus.register_environment` need not take a render mode."""
     options = dict(kwargs)
-    if rendered and _takes_render_mode(make_env, by_name=True):
+    if rendered and _takes(make_env, "render_mode", by_name=True):
         options["render_mode"] = "rgb_array"
-    if not _takes_render_mode(make_env, by_name=False):
+    if not _takes(make_env, "render_mode", by_name=False):
         options.pop("render_mode", None)
     env = make_env(**options)
     return _drawing(env) if rendered else env
 
 
-def _takes_render_mode(entry_point: Any, *, by_name: bool) -> bool:
+def _takes(entry_point: Any, name: str, *, by_name: bool) -> bool:
     takes = parameters(entry_point)
     rest = any(each.kind == each.VAR_KEYWORD for each in takes.values())
-    return "render_mode" in takes or (rest and not by_name)
+    return name in takes or (rest and not by_name)
 
 
 def _drawing(env: Any) -> Any:

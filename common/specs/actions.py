@@ -105,6 +105,18 @@ def joined(spaces: Spaces, parts: Sequence[np.ndarray]) -> np.ndarray:
     return rows.reshape(count, *space.shape)
 
 
+def in_batched_form(spaces: Spaces, actions: np.ndarray) -> Any:
+    """As a vector environment takes them: nested as its action is, with an array for each leaf."""
+    if not isinstance(space := spaces.own_action, Tuple | Dict):
+        return for_environment(space, actions)
+    rows = actions.reshape(len(actions), -1)
+    parts = (
+        for_environment(leaf, rows[:, place].reshape(-1, *leaf.shape))
+        for leaf, place in columns(spaces)
+    )
+    return pack(space, parts)
+
+
 def in_own_form(spaces: Spaces, actions: np.ndarray) -> Any:
     """`one_by_one`, nested as the environment's action is."""
     space = spaces.own_action

@@ -25,6 +25,17 @@ class Step(NamedTuple):
     observation: Any  # Nested as its space is.
     info: np.ndarray  # The episode's value so far for each of env.info_keys, or NaN.
     notes: Mapping[str, np.ndarray] = {}  # What Chorus's own wrappers tell a flow, by name.
+    # A vector environment may begin a copy's next episode in the step that ends one. This then says
+    # which copies did, and has the observations that the next actions answer.
+    restarts: tuple = ()
+
+    @property
+    def ahead(self) -> "Step":
+        """The step to act on."""
+        if not self.restarts:
+            return self
+        kinds = np.where(self.restarts[0], np.int32(FIRST), self.step_type)
+        return self._replace(step_type=kinds, observation=self.restarts[1], restarts=())
 
     @property
     def moves(self) -> np.ndarray | bool:

@@ -85,6 +85,7 @@ class Standing(msgspec.Struct, frozen=True):
     highest: Amount | None = None  # Of all returns, where eval.tolerance lets the best be lower.
     train_steps: Count = 0
     next_trial: Count = 1  # Of the goal.
+    cut_at: Count | None = None  # Where episodes that did not end were cut off.
 
     def admits(self, new: Evaluation, rule: Eval) -> bool:
         """Whether `eval.best_by` lets these weights become the best."""
@@ -122,6 +123,7 @@ class RunState(msgspec.Struct, frozen=True):
     episodes: Count = 0
     goals: Evidence = Evidence()
     standing: Standing = Standing()
+    metrics: dict[str, int | Amount] = {}  # The latest of each that environments get.
     # For stop.env_steps.
     collectors: Count = 0  # 0 until the learner has counted them.
     step_offset: int = 0  # The run's steps, less the rows inserted since this start of the server.
@@ -149,6 +151,7 @@ class Report(msgspec.Struct):
     episodes: Count = 0
     return_sum: Amount = 0.0
     length_sum: Count = 0
+    reward_sum: Amount = 0.0  # Of all `steps`, whether or not their episodes have ended.
     lost_episodes: Count = 0
     goals: Evidence = Evidence()
     info: dict[str, tuple[Amount, Count]] = {}  # Each key's sum, and the episodes that had it.

@@ -72,6 +72,8 @@ def _facts(experiment: Experiment, outcome: random_play.Outcome) -> dict[str, li
     }
     if spaces.agents:
         facts["agents"] = [", ".join(spaces.agents.names)]
+    if spaces.copies is not None:
+        facts["batched"] = [f"{spaces.copies or 'any number of'} copies step as one environment"]
     if outcome.steps:
         facts["speed"] = [
             f"{1 / outcome.step_seconds:,.0f} steps/s; "
@@ -82,6 +84,8 @@ def _facts(experiment: Experiment, outcome: random_play.Outcome) -> dict[str, li
         facts["at random"] = [
             f"mean return {mean:,.4g} and length {length:,.0f}, over {count} episodes"
         ]
+    elif outcome.steps:
+        facts["at random"] = [f"mean reward {outcome.reward_sum / outcome.steps:,.4g} a step"]
     size = memory.estimate_bytes(experiment) / 2**30
     used = [
         f"{experiment.algorithm.title}, {config.actor.num_envs} environments an actor, "

@@ -46,6 +46,7 @@ class Outcome:
     lengths: list[int] = dataclasses.field(default_factory=list)
     largest_observation: float = 0.0
     largest_reward: float = 0.0
+    reward_sum: float = 0.0
     info_scalars: set[str] = dataclasses.field(default_factory=set)
 
 
@@ -103,8 +104,8 @@ class _Player:
         outcome.notes |= {each: each for each in self._keys.warnings(final=True)}
         if not outcome.returns:
             outcome.notes["endless"] = (
-                f"No episode ended in {outcome.steps:,} steps. If none ever does, register it with "
-                "max_episode_steps; evaluations stop at eval.max_episode_steps."
+                f"No episode ended in {outcome.steps:,} steps. If none ever does, the run shows "
+                "its reward a step, and evaluations stop at eval.endless_steps."
             )
         if not outcome.largest_reward:
             outcome.notes["reward"] = (
@@ -129,12 +130,14 @@ class _Player:
             result, took = remote.timed_step(self._env, action)
             observation, reward, terminated, truncated, info = result
             outcome.steps += 1
+            took /= self._spaces.copies or 1  # They have all stepped.
             outcome.step_seconds += (took - outcome.step_seconds) / outcome.steps
             self._inspect(observation, info, acts=not (terminated or truncated))
             self._keys.note(0, info, bool(terminated or truncated))
             if np.size(reward) != 1 or not np.isfinite(reward).all():
                 raise observations.NotInSpace(f"A reward is {reward!r:.80}, not one finite number.")
             total += (reward := float(np.asarray(reward).item()))
+            outcome.reward_sum += reward
             outcome.largest_reward = max(outcome.largest_reward, abs(reward))
             if terminated or truncated:
                 outcome.returns.append(total)

@@ -20,7 +20,7 @@ from launch.results.stored_run import StoredRun
 
 _log = logging.getLogger(__name__)
 
-_FREE = ("eval.env_kwargs", "eval.max_episode_steps", "eval.fresh_envs")
+_FREE = ("eval.env_kwargs", "eval.max_episode_steps", "eval.endless_steps", "eval.fresh_envs")
 
 
 def playable(run: StoredRun, env_id: str | None, deadline_seconds: float) -> Experiment:
@@ -176,5 +176,7 @@ def _adapted(
     )
     for each in advice.about_copies(config, inspection):
         _log.warning("%s", each)
-    renamed = msgspec.structs.replace(experiment.spaces, agents=inspection.spaces.agents)
+    renamed = msgspec.structs.replace(
+        experiment.spaces, agents=inspection.spaces.agents, copies=inspection.spaces.copies
+    )
     return dataclasses.replace(experiment, config=config, spaces=renamed)

@@ -27,7 +27,14 @@ class ActorReports:
         self.had_evaluator |= report.role == "evaluate"
         if before is report or report.seconds != before.seconds:
             self._moved[report.sender] = time.monotonic()
-        for name in ("episodes", "return_sum", "length_sum", "lost_episodes"):
+        for name in (
+            "episodes",
+            "return_sum",
+            "length_sum",
+            "lost_episodes",
+            "steps",
+            "reward_sum",
+        ):
             self._sums[name] += getattr(report, name) - getattr(before, name)
         for key, (total, count) in report.info.items():
             old_total, old_count = before.info.get(key, (0.0, 0))
@@ -68,6 +75,8 @@ class ActorReports:
         metrics: dict[str, float] = {
             "actors": len({r.task for r in self.present() if r.role == "collect"})
         }
+        if sums["steps"] > 0:
+            metrics["reward_per_step"] = sums["reward_sum"] / sums["steps"]
         if sums["episodes"] > 0:
             metrics["episode_return"] = sums["return_sum"] / sums["episodes"]
             metrics["episode_length"] = sums["length_sum"] / sums["episodes"]

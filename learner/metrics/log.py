@@ -48,6 +48,7 @@ class MetricsLog:
                     value if isinstance(value, int) or "eval_" in name else float(f"{value:.6g}")
                 )
         self._file.note(row)
+        progress.note_metrics(row)
         line = json.dumps(row).encode() + b"\n"
         try:
             self._file.append(line)

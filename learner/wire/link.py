@@ -52,6 +52,7 @@ class LearnerLink(HeartbeatLink):
             episodes=progress.episodes,
             goals=progress.goals,
             standing=progress.standing(self.experiment.config.eval, evaluators),
+            metrics=progress.latest_metrics,
             collectors=self._collectors,
             step_offset=progress.step_offset(self._instance),
             shares=self.shares,

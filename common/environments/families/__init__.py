@@ -31,9 +31,10 @@ class Family:
     make: Callable[[str, Mapping[str, Any], bool], Any]  # (name, kwargs, to be rendered)
     extra: str = ""  # Of chorus-rl, which installs `modules`.
     modules: tuple[str, ...] = ()
-    # (name, kwargs, size, seed): a seeded vector environment that is faster and gives the same
-    # data, with each reset on the step after an episode's last; or None.
-    native: Callable[[str, Mapping[str, Any], int, int], Any] = lambda *_: None
+    # (name, kwargs, size, seed): a seeded `vectors.Vector`. It is asked for one only if what `make`
+    # gives is a copy of one, or if it `has_both_forms` with those kwargs.
+    make_vector: Callable[[str, Mapping[str, Any], int, int], Any] = lambda *_: None
+    has_both_forms: Callable[[str, Mapping[str, Any]], bool] = lambda *_: False
     # Those of its constructor, to see if that takes a worker index.
     parameters: Callable[[str], Collection[str]] = lambda _: ()
     # Given its kwargs, what Chorus does to the raw environment, and an export's caller must too.

@@ -16,6 +16,4 @@ def make(name: str, kwargs: Mapping[str, Any], rendered: bool) -> gymnasium.Env:
     return registries.make(name, kwargs, rendered)
 
 
-FAMILY = dataclasses.replace(
-    registry.STOCK, make=make, native=registries.make_vector, extra="classic-control"
-)
+FAMILY = dataclasses.replace(registry.STOCK, make=make, extra="classic-control")

@@ -30,8 +30,15 @@ def resolve(name: str) -> str:
 
 
 def parameters(name: str) -> Collection[str]:
-    return registries.parameters(gymnasium.registry[name].entry_point)
+    return registries.parameters(registries.entry_point(gymnasium.registry[name]))
 
 
-FAMILY = Family(resolve, registries.make, parameters=parameters, users_own=True)
+FAMILY = Family(
+    resolve,
+    registries.make,
+    make_vector=registries.make_vector,
+    has_both_forms=registries.has_both_forms,
+    parameters=parameters,
+    users_own=True,
+)
 STOCK = dataclasses.replace(FAMILY, users_own=False)  # For Gymnasium's own environments.

@@ -8,6 +8,7 @@ import numpy as np
 
 from common.base.errors import UsageError, suggest
 from common.environments.families import Family
+from common.portable import vectors
 
 
 def _envpool() -> Any:
@@ -25,7 +26,7 @@ def resolve(name: str) -> str:
     raise UsageError(f"Unknown Procgen game {name[:100]!r}. {suggest(name, known)}")
 
 
-def native(name: str, kwargs: Mapping[str, Any], size: int, seed: int) -> Any:
+def _pool(name: str, kwargs: Mapping[str, Any], size: int, seed: int) -> Any:
     options = {**kwargs, "num_envs": size, "seed": seed % 2**30, "num_threads": 1}
     try:
         return _envpool().make_gymnasium(name, **options)
@@ -41,14 +42,14 @@ class Game(gymnasium.Env):
 
     def __init__(self, name: str, kwargs: Mapping[str, Any]) -> None:
         self._name, self._kwargs = name, kwargs
-        self._pool = native(name, kwargs, 1, 0)
+        self._pool = _pool(name, kwargs, 1, 0)
         self.observation_space = self._pool.single_observation_space
         self.action_space = self._pool.single_action_space
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": 15}
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
         if seed is not None:
-            self._pool = native(self._name, self._kwargs, 1, seed)
+            self._pool = _pool(self._name, self._kwargs, 1, seed)
         frames, info = self._pool.reset()
         self._frame = frames[0]
         return self._frame, _first(info)
@@ -67,5 +68,10 @@ def _first(info: Mapping[str, Any]) -> dict[str, Any]:
 
 
 FAMILY = Family(
-    resolve, lambda name, kwargs, _: Game(name, kwargs), "procgen", ("envpool",), native=native
+    resolve,
+    lambda name, kwargs, _: Game(name, kwargs),
+    "procgen",
+    ("envpool",),
+    make_vector=lambda *arguments: vectors.Vector(_pool(*arguments)),
+    has_both_forms=lambda *_: True,
 )

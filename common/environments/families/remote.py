@@ -1,12 +1,13 @@
 """Whatever is registered in a worker of another Python."""
 
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from common.base.errors import UsageError
 from common.config import env_ids
 from common.environments.families import Family
-from common.environments.remote import RemoteEnv, vector
+from common.environments.remote import RemoteEnv, RemoteVector
 from common.process import interpreter
 
 
@@ -32,5 +33,17 @@ def parameters(name: str) -> Collection[str]:
     return interpreter.worker().call("parameters", name)
 
 
-FAMILY = Family(str, RemoteEnv, parameters=parameters, users_own=True, remote=True)
-_STOCK = dataclasses.replace(FAMILY, users_own=False, native=vector)
+def has_both_forms(name: str, kwargs: Mapping[str, Any]) -> bool:
+    return interpreter.worker().call("has_both_forms", name, dict(kwargs))
+
+
+FAMILY = Family(
+    str,
+    RemoteEnv,
+    make_vector=RemoteVector,
+    has_both_forms=has_both_forms,
+    parameters=parameters,
+    users_own=True,
+    remote=True,
+)
+_STOCK = dataclasses.replace(FAMILY, users_own=False)

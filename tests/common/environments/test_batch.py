@@ -93,7 +93,7 @@ def test_a_fault_costs_episodes_and_leaves_no_bad_number(fault):
     lost = (types[1:] == FIRST) & (types[:-1] != LAST)
     assert lost.any() and (types == LAST).sum() > 30
     assert in_worker or (lost.sum(axis=1) == 1).any()  # Its neighbours play on.
-    assert all(np.isfinite(field).all() for step in steps for field in step[:-1])
+    assert all(np.isfinite(field).all() for step in steps for field in step[:5])
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 from common.base.errors import UsageError
 from common.config.sections import Env
 from common.environments import adapters, factory, families
-from common.environments.native import NativeBatch
+from common.environments.vector_batch import VectorBatch
 from common.specs.step_types import FIRST, LAST
 from tests.support import experiments
 from tests.support.processes import SMALL, sets, summary
@@ -72,7 +72,7 @@ def test_a_missing_extra_gets_the_command_that_installs_it(monkeypatch, env, ext
 def test_the_native_cartpole_gives_what_gymnasiums_single_one_does():
     chosen = experiments.make("CartPole-v1", "dqn")
     envs = factory.make_batch(chosen.config.env, chosen.spaces, 4, 0, native=True)
-    assert isinstance(envs, NativeBatch)
+    assert isinstance(envs, VectorBatch)
     step, ends = envs.reset(), []
     for _ in range(520):
         state = step.observation

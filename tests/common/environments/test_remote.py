@@ -74,9 +74,9 @@ def test_cartpoles_step_as_one_array_there_too():
     for python in (None, str(other_packages.python())):
         imports.load([], python)
         with batch(chosen, 3, native=True) as envs:
-            assert isinstance(envs, factory.NativeBatch)
+            assert isinstance(envs, factory.VectorBatch)
             steps = [envs.reset(), *(envs.step(np.arange(3) % 2) for _ in range(20))]
-        seen.append([[each.tolist() for each in step[:-1]] for step in steps])
+        seen.append([[each.tolist() for each in step[:5]] for step in steps])
     assert seen[0] == seen[1]
 
 

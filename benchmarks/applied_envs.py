@@ -1,0 +1,104 @@
+"""The suite's batched, endless and curriculum tasks. They need only NumPy and Gymnasium."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.classic_control import PendulumEnv
+from gymnasium.spaces import Box, Discrete
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+_CART, _POLE, _HALF_LENGTH, _GRAVITY, _FORCE, _TICK, _TRACK = 1.0, 0.1, 0.5, 9.8, 10.0, 0.02, 2.4
+
+
+class SwingUps(VectorEnv):
+    """Cart-poles that begin hanging. A step pays up to 1, for an upright pole in the middle.
+
+    They reset in the step that ends an episode, which Stable-Baselines3 needs.
+    """
+
+    metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}  # noqa: RUF012
+    single_observation_space = Box(-np.inf, np.inf, (5,), np.float32)
+    single_action_space = Box(-1, 1, (1,), np.float32)
+
+    def __init__(self, num_envs: int, max_episode_steps: int = 500) -> None:
+        self.num_envs, self._limit = num_envs, max_episode_steps
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.action_space = batch_space(self.single_action_space, num_envs)
+        self._state, self._steps = np.zeros((4, num_envs)), np.zeros(num_envs, int)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
+        super().reset(seed=seed)
+        self._restart(np.ones(self.num_envs, bool))
+        return self._see(), {}
+
+    def step(self, actions: np.ndarray) -> tuple:
+        x, speed, angle, spin = self._state
+        sin, cos, mass = np.sin(angle), np.cos(angle), _CART + _POLE
+        push = (_FORCE * actions[:, 0] + _POLE * _HALF_LENGTH * spin**2 * sin) / mass
+        turn = (_GRAVITY * sin - cos * push) / (_HALF_LENGTH * (4 / 3 - _POLE * cos**2 / mass))
+        speed += _TICK * (push - _POLE * _HALF_LENGTH * turn * cos / mass)
+        spin += _TICK * turn
+        x += _TICK * speed
+        angle += _TICK * spin
+        self._steps += 1
+        reward = (1 + np.cos(angle)) / 2 * np.cos(np.pi / 2 * np.minimum(np.abs(x) / _TRACK, 1))
+        terminated, truncated = np.abs(x) > _TRACK, self._steps >= self._limit
+        last = self._see()
+        if not (ended := terminated | truncated).any():
+            return last, reward, terminated, truncated, {}
+        self._restart(ended)
+        return self._see(), reward, terminated, truncated, {"final_obs": last}
+
+    def _restart(self, which: np.ndarray) -> None:
+        self._state[:, which] = self.np_random.normal([0, 0, np.pi, 0], 0.2, (which.sum(), 4)).T
+        self._steps[which] = 0
+
+    def _see(self) -> np.ndarray:
+        x, speed, angle, spin = self._state
+        return np.stack([x, speed, np.cos(angle), np.sin(angle), spin], 1, dtype=np.float32)
+
+
+class KnockedPendulum(PendulumEnv):
+    """It never ends, and is knocked to a new place about every 200 steps."""
+
+    def step(self, action: Any) -> tuple:
+        if self.np_random.random() < 1 / 200:
+            self.state = self.np_random.uniform([-np.pi, -1], [np.pi, 1])
+        return super().step(action)
+
+
+class Slalom(gymnasium.Env):
+    """It shows which of four gates is open, and only passing all of `gates` in a row pays.
+
+    Random play passes 20 once in a million million tries. The curriculum begins with 2.
+    """
+
+    observation_space, action_space = Box(0, 1, (5,), np.float32), Discrete(4)
+
+    def __init__(self, gates: int = 20, *, curriculum: bool = True) -> None:
+        self._gates, self._most, self._curriculum = gates, gates, curriculum
+
+    def on_metrics(self, row: dict[str, float]) -> None:
+        if self._curriculum:
+            self._gates = min(2 + int(row["env_steps"]) // 1500, self._most)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
+        super().reset(seed=seed)
+        self._left = self._gates
+        return self._draw(), {}
+
+    def step(self, action: int) -> tuple:
+        passed = bool(action == self._open)
+        self._left -= passed
+        return self._draw(), float(not self._left), not (passed and self._left), False, {}
+
+    def _draw(self) -> np.ndarray:
+        self._open = self.np_random.integers(4)
+        return np.array([*np.eye(4)[self._open], self._left / self._most], np.float32)
+
+
+gymnasium.register("SwingUps-v0", vector_entry_point=SwingUps, max_episode_steps=500)
+gymnasium.register("KnockedPendulum-v0", KnockedPendulum)
+gymnasium.register("Slalom-v0", Slalom)
