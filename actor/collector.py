@@ -18,7 +18,7 @@ from common import flows
 from common.archive.episode import NO_TRAIN_STEP
 from common.base.errors import Stopped
 from common.environments import factory
-from common.environments.batch import Environments
+from common.environments.batch import Trainable
 from common.flows.parts.lane_writer import LaneWriter
 from common.process import signals
 from common.process.clocks import CHECK_LEARNER, Every, Stopwatch, Wait
@@ -179,7 +179,7 @@ class _Collector:
         )
         self._stopwatch.lap("wait")
 
-    def _pass_on_metrics(self, envs: Environments) -> None:
+    def _pass_on_metrics(self, envs: Trainable) -> None:
         """Each row once, so that a curriculum never moves on twice for the same returns."""
         if (state := self._link.state) is not self._state:
             self._state, metrics = state, state.metrics if state else {}

@@ -28,6 +28,7 @@ _POLL_SECONDS = 0.01
 # For finding out whether an episode ends: the share of stop.seconds, and how long the end of a run
 # may wait for it, by whether the run is timed.
 _FOLLOWED_SHARE, _GRACE_SECONDS = 0.25, {True: 3.0, False: 30.0}
+_SCORED_SHARE = 0.2  # Of stop.seconds: the most between two evaluations of such episodes.
 _LONG_EPISODE = 4  # Times the length of those in training.
 
 
@@ -79,8 +80,8 @@ def evaluate(link: ActorLink) -> None:
         return actions
 
     def play_more() -> Episodes:
-        if plan.limit.follows_one and (cut_at := standing().cut_at):
-            plan.limit.steps = plan.limit.reach = cut_at  # So that a resume scores as before.
+        if plan.limit.follows_one and standing().cut_at == plan.limit.steps:
+            plan.limit.reach = plan.limit.steps  # So that a resume scores as before.
         played = play(envs, act, config.eval.episodes, plan.limit, go_on)
         if played is None:
             raise _Over
@@ -174,6 +175,9 @@ class _Notices:
 class _Schedule:
     def __init__(self, link: ActorLink, settings: Eval) -> None:
         self._link, self._settings = link, settings
+        # A timed run with no end must have scores before its time is up, however few its steps.
+        seconds = settings.endless_steps and link.experiment.config.stop.seconds
+        self._pause, self._due_at = (seconds * _SCORED_SHARE, 0.0) if seconds else (math.inf,) * 2
         self._heartbeat: messages.RunState | None = None
         self._silence = Wait("a learner to evaluate for", link.deadline_seconds, CHECK_LEARNER)
         self._peers: tuple | None = None
@@ -193,7 +197,8 @@ class _Schedule:
             self._peers, self._env_steps, self._train_steps = peers, 0, -1
         last = max(self._env_steps, state.evaluated_env_steps), max(self._train_steps, 0)
         moved = state.env_steps - last[0], state.train_steps - last[1]
-        if state.status != "finishing" and not self._settings.is_due(*moved):
+        is_due = self._settings.is_due(*moved) or time.monotonic() >= self._due_at
+        if state.status != "finishing" and not is_due:
             return None
         link.wants_weights = True
         fresh = link.flush(1.0)
@@ -202,4 +207,5 @@ class _Schedule:
         if not fresh or policy.weights is None or policy.weights.train_step == self._train_steps:
             return None
         self._env_steps, self._train_steps = state.env_steps, policy.weights.train_step
+        self._due_at = time.monotonic() + self._pause
         return state

@@ -1,11 +1,11 @@
-"""The suite's batched, endless and curriculum tasks. They need only NumPy and Gymnasium."""
+"""The suite's batched and endless tasks. They need only NumPy and Gymnasium."""
 
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.envs.classic_control import PendulumEnv
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
@@ -69,36 +69,5 @@ class KnockedPendulum(PendulumEnv):
         return super().step(action)
 
 
-class Slalom(gymnasium.Env):
-    """It shows which of four gates is open, and only passing all of `gates` in a row pays.
-
-    Random play passes 20 once in a million million tries. The curriculum begins with 2.
-    """
-
-    observation_space, action_space = Box(0, 1, (5,), np.float32), Discrete(4)
-
-    def __init__(self, gates: int = 20, *, curriculum: bool = True) -> None:
-        self._gates, self._most, self._curriculum = gates, gates, curriculum
-
-    def on_metrics(self, row: dict[str, float]) -> None:
-        if self._curriculum:
-            self._gates = min(2 + int(row["env_steps"]) // 1500, self._most)
-
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
-        super().reset(seed=seed)
-        self._left = self._gates
-        return self._draw(), {}
-
-    def step(self, action: int) -> tuple:
-        passed = bool(action == self._open)
-        self._left -= passed
-        return self._draw(), float(not self._left), not (passed and self._left), False, {}
-
-    def _draw(self) -> np.ndarray:
-        self._open = self.np_random.integers(4)
-        return np.array([*np.eye(4)[self._open], self._left / self._most], np.float32)
-
-
 gymnasium.register("SwingUps-v0", vector_entry_point=SwingUps, max_episode_steps=500)
 gymnasium.register("KnockedPendulum-v0", KnockedPendulum)
-gymnasium.register("Slalom-v0", Slalom)

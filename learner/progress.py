@@ -143,8 +143,10 @@ class Progress(msgspec.Struct, kw_only=True):
         )
 
     def is_out_of_time(self, config: Config) -> bool:
-        """For a last evaluation whose episodes never end, if an earlier one has picked a policy."""
-        if config.eval.max_episode_steps or not (self.best and self.best.cut_episodes):
+        """For a last evaluation whose episodes never end, if fairly late weights have a score."""
+        if config.eval.max_episode_steps or not (self.last and self.last.cut_episodes):
+            return False
+        if 2 * self.last.train_steps < self.train_steps:
             return False
         return self.wall_seconds > (config.stop.seconds or math.inf) + _LAST_SCORE_SECONDS
 

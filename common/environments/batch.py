@@ -50,10 +50,12 @@ class Environments(Protocol):
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
         """Steps those that are `active`, or all. The others' results mean nothing."""
 
+    def close(self) -> None: ...
+
+
+class Trainable(Environments, Protocol):
     def set_metrics(self, row: Mapping[str, float]) -> None:
         """Each that has an `on_metrics` gets the row before its next episode."""
-
-    def close(self) -> None: ...
 
 
 def cause_of(error: Exception) -> str:

@@ -13,7 +13,7 @@ from common.base.errors import UsageError
 from common.config import Config, toml_text
 from common.config.sections import Env
 from common.environments import describe, families, wrappers
-from common.environments.batch import Batch, Environments, Progress
+from common.environments.batch import Batch, Progress, Trainable
 from common.environments.opponents import Opposed
 from common.environments.vector_batch import VectorBatch
 from common.environments.worker_batch import WorkerBatch
@@ -125,7 +125,7 @@ def make_batch(
     repeatable: bool = False,
     fresh: bool = False,
     wrap: Wrap | None = None,
-) -> Environments:
+) -> Trainable:
     """`native` allows a vector environment, whose copies cannot be seeded apart.
 
     A `repeatable` episode follows from its seed alone. `fresh` environments are made at each reset.

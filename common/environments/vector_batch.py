@@ -93,13 +93,8 @@ class VectorBatch(batch.Batch):
         everyone, nobody = np.ones(size, bool), np.zeros(size, bool)
         for attempt in itertools.count():
             try:
-                if self._envs[0] is None:
-                    self._copies_made += 1
-                    self._progress.starting()
-                    self._envs[0] = self._make(
-                        seeds.derive(self._seed, "vector", self._copies_made)
-                    )
-                    self._listeners[0] = self._envs[0].on_metrics
+                if not self._envs[0]:
+                    self._make_vector()
                 self._progress.stepping()
                 self._inform(0)
                 observation, info = self._envs[0].reset()
@@ -113,3 +108,9 @@ class VectorBatch(batch.Batch):
                 self._progress.starting()
                 time.sleep(batch.FIRST_PAUSE_SECONDS * 2**attempt)
         raise AssertionError
+
+    def _make_vector(self) -> None:
+        self._copies_made += 1
+        self._progress.starting()
+        vector = self._make(seeds.derive(self._seed, "vector", self._copies_made))
+        self._envs[0], self._listeners[0] = vector, vector.on_metrics

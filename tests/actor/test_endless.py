@@ -78,11 +78,12 @@ def test_patience_runs_out_after_a_share_of_the_run_or_soon_after_its_end(monkey
 def test_a_timed_run_waits_only_briefly_for_a_last_score_of_endless_episodes():
     config = lasting(0, "stop.seconds=50").config
 
-    def is_late(seconds, cut):
-        best = None if cut is None else Evaluation(0, 0, 10, 0, 0, 0, cut_episodes=cut)
-        return Progress(wall_seconds=seconds, best=best).is_out_of_time(config)
+    def is_late(seconds, cut, updates=100):
+        last = None if cut is None else Evaluation(0, 0, 10, 80, 0, 0, cut_episodes=cut)
+        return Progress(wall_seconds=seconds, last=last, train_steps=updates).is_out_of_time(config)
 
     assert is_late(60, 10) and not (is_late(52, 10) or is_late(60, 0) or is_late(60, None))
+    assert not is_late(60, 10, updates=1000)  # Or a barely trained policy would be the best.
 
 
 def test_the_reward_a_step_is_over_all_actors_since_the_last_row():
