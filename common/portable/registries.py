@@ -149,6 +149,8 @@ def has_both_forms(name: str, kwargs: Mapping[str, Any]) -> bool:
     entry = _vector_entry(spec)
     if not (entry and spec.entry_point) or spec.additional_wrappers:
         return False
+    if kwargs.get("max_episode_steps") == -1:  # Only `gymnasium.make` takes that for no limit.
+        return False
     if str(entry).startswith(("gymnasium.", "ale_py.")):
         # Only these play alike, and before 1.1 they did not say when they reset.
         recent = hasattr(sys.modules["gymnasium"].vector, "AutoresetMode")
@@ -208,7 +210,7 @@ def call_sized(
     is_vector_entry: bool = False,
 ) -> Any:
     """What `function` makes. A vector environment comes as a `Vector`, of `size` if it may."""
-    offered = {"num_envs": size, "max_episode_steps": limit}
+    offered = {"num_envs": size, "max_episode_steps": max(limit or 0, 0)}
     added = {
         key: value
         for key, value in offered.items()
