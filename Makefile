@@ -60,6 +60,7 @@ compare: .venv/everything $(PEERS:%=.venv-peers/%/ready)
 	$(BIN)/python -m benchmarks.flops
 	$(BIN)/python -m benchmarks.time_to_solve
 	$(BIN)/python -m benchmarks.race
+	$(BIN)/python -m benchmarks.batched
 	$(BIN)/python -m benchmarks.pixel_rates
 	$(BIN)/python -m benchmarks.atari_speed
 	$(BIN)/python -m benchmarks.throughput

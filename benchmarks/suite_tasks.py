@@ -9,6 +9,7 @@ _OTHER_PYTHON = f"--env_python={harness.ROOT / '.venv-tasks'}"
 _GAMES = f"--imports={harness.ROOT / 'benchmarks' / 'suite_games.py'}"
 _FEW_SCORES = ("eval.interval_env_steps=10000",)  # Slow, long episodes would take half the CPU.
 _LSTM = ("algorithm.name=ppo", "algorithm.lstm_size=64")
+_LEVELS = ("algorithm.name=ppo", "env.info_keys=length", "eval.env_kwargs.length=16")
 
 
 class Task(NamedTuple):
@@ -60,6 +61,11 @@ def _board_game(name: str, steps: int, opponent: str, result: int, games: int, *
     )
 
 
+def _applied(env: str, steps: int, *settings: str) -> Task:
+    flags = (f"--imports={harness.ROOT / 'benchmarks' / 'applied_envs.py'}",)
+    return Task(env, steps, flags=flags, has_classic=False, settings=settings)
+
+
 def _successes(played: dict[str, Any]) -> float:
     return played["info"]["is_success"]
 
@@ -98,6 +104,13 @@ _KINDS = {
     },
     "InventoryWithFee": Task(
         "InventoryWithFee-v0", 300_000, has_classic=False, scoring=("--episodes=200",)
+    ),
+    "SwingUps": _applied("SwingUps-v0", 5_000_000, "algorithm.name=ppo", "actor.num_envs=1024"),
+    "KnockedPendulum": _applied("KnockedPendulum-v0", 10_000)._replace(
+        scoring=("--episodes=50", "--set=eval.max_episode_steps=1000")
+    ),
+    "Lock": _applied("Lock-v0", 600_000, *_LEVELS)._replace(
+        flags=(f"--imports={harness.ROOT / 'examples' / 'curriculum_env.py'}",)
     ),
     "simple_spread": _from_package("mpe2", "pettingzoo:mpe/simple_spread-v4", 2_000_000),
     "tictactoe": _board_game("tictactoe-v3", 600_000, "PerfectTicTacToe-v0", -1, 2000),

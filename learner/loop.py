@@ -96,7 +96,8 @@ class Loop:
 
         def done() -> bool:
             self._catch_up()
-            return scored() or failed() or not (evaluator_expected or "evaluate" in actors.roles())
+            left = not (evaluator_expected or "evaluate" in actors.roles())
+            return scored() or failed() or left or progress.is_out_of_time(self._config)
 
         if not self._config.eval.episodes:
             return ""
@@ -123,6 +124,8 @@ class Loop:
             return ""
         if failed():
             return "the environment kept failing in their evaluation"
+        if progress.is_out_of_time(self._config):
+            return "their evaluation would have gone far past stop.seconds"
         if done():
             return "their evaluator left"
         seconds = f"--deadline_seconds={link.deadline_seconds:g}"

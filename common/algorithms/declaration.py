@@ -173,6 +173,7 @@ class Task:
     large_values: bool = False  # Some observations are far from the size that networks like.
     disturbed: bool = False  # By another copy in the same process.
     running_figures: bool = False  # A wrapper keeps statistics from one episode to the next.
+    may_be_endless: bool = False  # It declares no limit, and no episode was seen to end.
     has_goals: bool = False  # Which can be relabelled.
     competitive: bool | None = None  # Of a game, if that is known.
     has_opponent: bool = False  # To be scored against, in place of random play.
@@ -182,6 +183,7 @@ class Task:
     # The resolver takes these from the settings.
     offline: bool = False
     accelerated: bool = False
+    copies: int = 0  # Of the environment in each actor, before any default has changed that.
     budget: int = 0  # About how many environment steps the stop conditions allow.
     counts_steps: bool = True  # The budget is one of steps or episodes, and not one of time.
 

@@ -101,7 +101,7 @@ def _with_earlier(inspection: Inspection, earlier: Spaces, *, resumes: bool) -> 
             "Some observations are far from unit size, and this run takes them for images as they "
             "are. A new run would scale them."
         )
-    anew = ("agents",) if resumes else ("agents", "stack", "frames_per_step", "mask_checked")
+    anew = ["agents", "copies", *["stack", "frames_per_step", "mask_checked"] * (not resumes)]
     kept = msgspec.structs.replace(
         earlier, **{key: getattr(inspection.spaces, key) for key in anew}
     )
@@ -129,6 +129,7 @@ def task_of(inspection: Inspection) -> Task:
         large_values=inspection.large_values,
         disturbed=inspection.disturbed,
         running_figures=bool(inspection.running_figures),
+        may_be_endless=inspection.may_be_endless,
         has_goals=inspection.has_goals,
         competitive=inspection.competitive,
         has_opponent=inspection.has_opponent,

@@ -35,6 +35,7 @@ _ADDED: dict[int, dict[str, Any]] = {
         "algorithm.join_observations": False,
         "algorithm.shared_distribution": False,
         "dataset.imitation_updates": 0,
+        "eval.endless_steps": "none",
     },
 }
 _ADDED_TO_PPO = {

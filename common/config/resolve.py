@@ -13,7 +13,15 @@ from common.algorithms import catalogue
 from common.algorithms.declaration import Algorithm, Defaults, RolloutSettings, Task
 from common.base import limits, registry
 from common.base.errors import UsageError
-from common.config import Config, reading, rules, task_defaults, toml_text, unused_keys
+from common.config import (
+    Config,
+    environment_defaults,
+    reading,
+    rules,
+    task_defaults,
+    toml_text,
+    unused_keys,
+)
 from common.config.experiment import Experiment
 from common.config.sections import DEFAULT_ENV_STEPS, Stop
 
@@ -102,6 +110,9 @@ def _decided(task: Task, algorithm: Algorithm, stated: Data) -> dict[str, Any]:
     decided: Defaults = {key: fact for key, fact in facts.items() if values[key] is None}
     if keys := _info_keys(task, config):
         decided["env.info_keys"] = keys
+    if task.spaces.copies:
+        asked = reading.section_data(stated, "actor").get("num_envs")
+        decided["actor.num_envs"] = environment_defaults.for_fixed_copies(task, asked)
     usual_stop = Stop(env_steps=DEFAULT_ENV_STEPS, eval_return=task.goal)
     # The conditions are one setting: a limit that the user gives is the run's only one.
     if not task.offline and not any(
@@ -131,6 +142,7 @@ def _with_defaults(task: Task, stated: Data, sizes: Defaults) -> tuple[Config, d
         task,
         slow=bool(config.env.slow),
         competitive=config.env.competitive,
+        copies=config.actor.num_envs,
         accelerated=config.learner.accelerated,
         budget=config.stop.likely_steps(task.episode_steps, slow=bool(config.env.slow)),
         counts_steps=config.stop.counts_steps,

@@ -4,7 +4,7 @@ import dataclasses
 import math
 from typing import Any
 
-from common.base import schedules
+from common.base import limits, schedules
 from common.settings import setting
 
 LARGEST_PACK = 64
@@ -71,7 +71,7 @@ class Env:
 @dataclasses.dataclass(frozen=True)
 class Actor:
     num_envs: int = setting(
-        16, "Copies of the environment in each actor.", at_least=1, at_most=4096
+        16, "Copies of the environment in each actor.", at_least=1, at_most=limits.COPIES
     )
     initial_collect_steps: int = setting(
         1000, "The warm-up: actors act at random until the run has this many steps.", at_least=0
@@ -220,6 +220,12 @@ class Eval:
         None,
         "An evaluation episode is cut off after this many steps. With `none`, only episodes that "
         "do not end are.",
+        at_least=1,
+    )
+    endless_steps: int | None = setting(
+        None,
+        "An episode that never ends is scored on this many steps. A new run fits it to its budget "
+        "if no episode ends in the inspection. `none` is 30,000, or 5,000 in a slow simulator.",
         at_least=1,
     )
     env_kwargs: dict[str, Any] = setting({}, "Changes `env.kwargs`, as for held-out levels.")

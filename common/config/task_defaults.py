@@ -8,7 +8,7 @@ from common import settings
 from common.algorithms import catalogue
 from common.algorithms.declaration import Defaults, Task
 from common.base import registry
-from common.config import Config
+from common.config import Config, environment_defaults
 from common.config.sections import Replay
 from common.spaces import leaves
 from common.specs.joining import MOST_PARTS_APART
@@ -49,6 +49,13 @@ def layers(task: Task, config: Config) -> Iterator[tuple[str, Defaults]]:
         yield "demonstrations", _for_demonstrations(config)
     if task.spaces.agents:
         yield "several agents", _for_a_game(task, config)
+    if task.spaces.copies:  # They all play anyway, and may differ.
+        yield (
+            "fixed copies",
+            {"eval.episodes": task.spaces.copies * math.ceil(10 / task.spaces.copies)},
+        )
+    if task.may_be_endless:
+        yield "no episode was seen to end", environment_defaults.for_no_end(task, config)
     if task.large_values and scalable:
         yield "large values", {"algorithm.normalize_observations": True}
     if config.env.isolated:

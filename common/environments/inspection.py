@@ -25,6 +25,8 @@ class Inspection:
     has_opponent: bool = False  # A scripted one of its own.
     game_moves: float | None = None  # Of each agent, in random play.
     has_goals: bool = False  # Which can be relabelled.
+    has_ended: bool = False  # An episode did, in random play.
+    has_curriculum: bool = False  # It has an `on_metrics`.
     atari: bool = False
     info_keys: tuple[str, ...] = ()  # Those that any user would want logged.
     warnings: tuple[str, ...] = ()
@@ -32,6 +34,11 @@ class Inspection:
     users_own: bool = False  # It is no family's task as that comes.
     complete: bool = False
     imports: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Loaded late.
+
+    @property
+    def may_be_endless(self) -> bool:
+        ends = self.has_ended or self.max_episode_steps or self.spaces.agents
+        return self.users_own and not (ends or self.atari)
 
     def warning(self, text: str) -> "Inspection":
         known = text in self.warnings

@@ -46,7 +46,10 @@ class Observations:
             whole = mask is not None and (mask.shape == shape or not self._spaces.mask_checked)
             observation = {MASK: mask if whole else np.ones(shape), "observation": observation}
         for array, (path, leaf), name in zip(arrays, self._leaves, self._names, strict=True):
-            array[index] = stored(pick(observation, path, name), leaf, name)
+            value = pick(observation, path, name)
+            # An array of floats holds any numbers, and there may be hundreds of parts.
+            fits = array.dtype.kind == "f" and value.shape == leaf.shape
+            array[index] = value if fits else stored(value, leaf, name)
         return whole
 
     def store_all(self, size: int, observation: Any, info: Any) -> tuple[list, Any]:

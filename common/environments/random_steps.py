@@ -73,7 +73,7 @@ class RandomSteps:
         """The first step is not timed, since it may load or compile something."""
         seconds: list[float] = []
         cut_at: list[int] = []
-        random, errors, began = np.random.default_rng(0), 0, 0
+        random, errors, began, ended = np.random.default_rng(0), 0, 0, False
         end = math.inf
         while len(seconds) < 2 or (len(seconds) < most and time.monotonic() < end):
             end = time.monotonic() + _STEPS_SECONDS if len(seconds) == 1 else end
@@ -88,7 +88,7 @@ class RandomSteps:
                 if truncated and not terminated:
                     cut_at.append(len(seconds) - began)
                 if terminated or truncated:
-                    self._last, began = self._env.reset(), len(seconds)
+                    self._last, began, ended = self._env.reset(), len(seconds), True
                     self._see()
             except Exception as error:
                 self._judge(error, first=len(seconds) <= 1)
@@ -101,7 +101,7 @@ class RandomSteps:
         timed = usual(seconds[1:] or [0.0])
         limit = cut_at[0] if len(cut_at) > 1 and len(set(cut_at)) == 1 else None
         self.inspection = dataclasses.replace(
-            self.inspection, step_seconds=timed, truncated_after=limit
+            self.inspection, step_seconds=timed, truncated_after=limit, has_ended=ended
         )
 
     def with_scales(self) -> Inspection:

@@ -86,12 +86,13 @@ def _fields(experiment: Experiment, latest: Mapping[str, float]) -> dict[str, st
 
     goal = "" if stop.eval_return is None else f", goal {stop.eval_return:g}"
     cut = ", cut off" if latest.get("eval_cut_episodes") else ""
+    ended = "episode_return" in latest or "reward_per_step" not in latest
     left = seconds_left(stop, latest)
     at_most = "" if stop.eval_return is None else "at most "
     fields = {
         "steps": f"{latest['env_steps']:,} ({latest['env_steps_per_second']:,.0f}/s)",
         "updates": f"{latest['train_steps']:,} ({latest['train_steps_per_second']:,.0f}/s)",
-        "return": score("episode_return"),
+        "return": score("episode_return") if ended else f"{latest['reward_per_step']:.3g} a step",
         "eval": f"{score('eval_return')}{cut} (best {score('best_eval_return')}{goal})",
         "time": duration(latest["wall_seconds"])
         + ("" if left is None else f", {at_most}{duration(left)} left"),

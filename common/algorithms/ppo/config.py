@@ -10,6 +10,7 @@ from common.base.errors import UsageError
 from common.settings import setting
 from common.spaces import Box, Discrete, Mixed, MultiDiscrete, leaves
 
+_MANY_COPIES, _LARGEST_ITEM_BYTES = 256, 8 << 20
 _SLOW: Defaults = {"algorithm.batch_size": 64, "algorithm.rollout_steps": 32}
 _IMAGES: Defaults = {
     "algorithm.epochs": 3,
@@ -71,7 +72,26 @@ def task_defaults(task: Task, settings: Settings) -> Defaults:
     special = _for_a_game(task, settings) if task.spaces.agents else {}
     special |= _for_an_lstm(task, settings) if settings.lstm_size else {}
     defaults = usual_defaults.by_kind(task, slow=_SLOW, images=_IMAGES)
+    defaults |= _for_many_copies(task, settings)
     return defaults | {f"algorithm.{name}": value for name, value in special.items()}
+
+
+def _for_many_copies(task: Task, settings: Settings) -> Defaults:
+    """Steps are cheap and varied, so a short rollout is used a few times, in large batches."""
+    if task.copies < _MANY_COPIES or task.large_images or task.spaces.agents:
+        return {}
+    pack = math.gcd(task.copies, settings.rollouts)
+    pack = pack if pack % _MANY_COPIES else _MANY_COPIES  # So that a resume can have fewer.
+    small = pack * settings.rollout_steps * task.spaces.step_bytes <= _LARGEST_ITEM_BYTES
+    return {
+        "replay.sequences_per_item": pack if small else 0,
+        "algorithm.rollout_steps": 32,
+        "algorithm.batch_size": task.copies,
+        "algorithm.epochs": 3,
+        "algorithm.learning_rate": round(3e-3 * math.sqrt(min(task.copies / 1024, 1)), 4),
+        # A fixed number of copies all play in each evaluation.
+        "eval.interval_env_steps": task.copies * (1024 if task.spaces.copies else 256),
+    }
 
 
 def _for_a_game(task: Task, settings: Settings) -> dict[str, Any]:
@@ -108,6 +128,7 @@ def _for_a_board(task: Task, settings: Settings) -> dict[str, Any]:
 
 def _for_an_lstm(task: Task, settings: Settings) -> dict[str, Any]:
     whole, examples = settings.rollout_steps, 64 if task.slow or task.large_images else 256
+    examples = _for_many_copies(task, settings).get("algorithm.batch_size", examples)
     divisors = (n for n in range(Settings.unroll_steps, whole) if whole % n == 0)
     return {
         "unroll_steps": next(divisors, whole),
