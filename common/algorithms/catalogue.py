@@ -13,7 +13,7 @@ from common.algorithms.shared import options, usual_defaults
 from common.base import registry
 from common.base.errors import UsageError, suggest
 from common.settings import flattened
-from common.spaces import Box, Discrete, Mixed, MultiDiscrete, Spaces
+from common.spaces import Box, Discrete, MultiDiscrete, Spaces
 
 CLASSIC = "classic"  # An algorithm that has several recipes has this one.
 
@@ -77,7 +77,7 @@ def of(settings: AlgorithmSettings) -> Algorithm:
 
 def default_name(spaces: Spaces, *, offline: bool) -> str:
     if offline:
-        return "crr" if isinstance(spaces.action, Discrete | Box) else "awr"
+        return "crr"
     if spaces.agents:  # Old experience misleads once the other agents have changed their ways.
         return "ppo"
     return {Discrete: "dqn", Box: "sac"}.get(type(spaces.action), "ppo")
@@ -93,11 +93,6 @@ def default_recipe(name: str, task: Task) -> Algorithm:
 def check_fits(algorithm: Algorithm, spaces: Spaces) -> None:
     if isinstance(spaces.action, algorithm.action_spaces):
         return
-    if algorithm.needs_dataset and isinstance(spaces.action, Mixed):
-        raise UsageError(
-            f"No offline algorithm can act in {spaces.own_action}, which mixes choices "
-            "and Boxes. Train ppo in the environment."
-        )
     other = default_name(spaces, offline=algorithm.needs_dataset)
     raise UsageError(
         f"{algorithm.name} cannot act in {spaces.own_action}. Use --algorithm={other}."

@@ -1,17 +1,18 @@
 """The twin critics that the offline learners share."""
 
+import math
 from typing import Any
 
 import tensorflow as tf
 
 from common.base import seeds
-from common.models import dense, networks
+from common.models import actors, dense, networks
 from common.models.normalizer import Normalizer
 from common.spaces import Box, Discrete, Spaces
 
 
 class Critics:
-    """Two values of an action, which is a choice or `[batch, size]` in [-1, 1]."""
+    """Two values of an action, in the form that `actors.for_critics` gives."""
 
     def __init__(
         self,
@@ -26,9 +27,12 @@ class Critics:
         space = spaces.action
         self._settings, self._spaces, self._normalizer = settings, spaces, normalizer
         self._discrete = isinstance(space, Discrete)
+        counts = spaces.choices.counts if spaces.choices else ()
+        self._parts = len(counts)
+        inputs = math.prod(space.shape) - self._parts + sum(counts)
         self.network = networks.Network(
             settings,
-            with_unit_actions(spaces, space.size) if isinstance(space, Box) else spaces,
+            spaces if self._discrete else with_unit_actions(spaces, inputs),
             normalizer,
             space.n if isinstance(space, Discrete) else 1,
             lambda values: values,
@@ -50,15 +54,23 @@ class Critics:
     def __call__(self, observation: Any, action: tf.Tensor) -> tf.Tensor:
         """`[batch, 2]`"""
         if not self._discrete:
-            return self.network((observation, action))[0][:, :, 0]
+            return self.network((observation, self._inputs(action)))[0][:, :, 0]
         table = self.table(observation)
         return tf.reduce_sum(table * tf.one_hot(action, table.shape[2])[:, None], axis=2)
 
     def of_many(self, observation: Any, actions: tf.Tensor) -> tf.Tensor:
-        """`[batch, count, 2]`, from `[batch, count, size]` actions."""
-        count, size = actions.shape[1:]
-        values = self(repeated(observation, count), tf.reshape(actions, [-1, size]))
+        """`[batch, count, 2]`, from `[batch, count, ...]` actions."""
+        count, *shape = actions.shape[1:]
+        values = self(repeated(observation, count), tf.reshape(actions, [-1, *shape]))
         return tf.reshape(values, [-1, count, 2])
+
+    def _inputs(self, action: tf.Tensor) -> tf.Tensor:
+        if not self._parts:
+            return action
+        if not action.dtype.is_floating:
+            return actors.one_hot(self._spaces, action)
+        chosen, values = action[:, : self._parts], action[:, self._parts :]
+        return tf.concat([actors.one_hot(self._spaces, chosen), values], 1)
 
 
 def with_unit_actions(spaces: Spaces, size: int) -> Spaces:

@@ -9,7 +9,7 @@ from common import config, settings
 from common.algorithms import catalogue
 from common.algorithms.declaration import Algorithm, AlgorithmSettings, RolloutSettings
 from common.algorithms.shared.deterministic_settings import DeterministicSettings
-from common.algorithms.shared.offline_settings import CriticSettings, ValueSettings
+from common.algorithms.shared.offline_settings import CriticSettings, OfflineSettings, ValueSettings
 from common.algorithms.shared.q_settings import QSettings
 from common.algorithms.shared.sac_settings import SacSettings
 from common.environments.atari_protocol import Protocol
@@ -23,6 +23,7 @@ _FAMILIES: dict[type, str] = {
     SacSettings: "soft actor-critics",
     DeterministicSettings: "deterministic actor-critics",
     RolloutSettings: "on-policy learners",
+    OfflineSettings: "offline learners",
     ValueSettings: "offline learners of values",
     CriticSettings: "offline learners with a critic",
 }

@@ -4,7 +4,6 @@ import dataclasses
 
 from common.algorithms.shared import offline_settings
 from common.settings import setting
-from common.spaces import Box, Discrete, MultiDiscrete
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,6 +16,8 @@ class Settings(offline_settings.ValueSettings):
         above=0,
     )
     max_weight: float = setting(20.0, "The limit on a logged action's weight.", above=0)
+    blend_cloning: bool = offline_settings.blend_cloning()
+    standardize_actions: bool = offline_settings.standardize_actions()
 
 
-ALGORITHM = offline_settings.algorithm("awr", Settings, Discrete, MultiDiscrete, Box)
+ALGORITHM = offline_settings.algorithm("awr", Settings, *offline_settings.ANY_ACTION)

@@ -15,6 +15,7 @@ def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training:
     actor = policies.network
 
     def losses(batch: offline.Batch) -> dict[str, tf.Tensor]:
-        return {"actor_loss": -actor(batch.o_tm1, training=True).log_prob(batch.a_tm1)}
+        policy = actor.in_training(batch.o_tm1, batch.a_tm1, batch.is_step)
+        return {"actor_loss": policy.cloning_loss(batch.a_tm1)}
 
     return offline.descend(losses, {"actor_loss": [actor.network]}, [], settings, spaces, training)

@@ -2,18 +2,16 @@
 
 import dataclasses
 
-from common.algorithms.declaration import AlgorithmSettings
 from common.algorithms.shared import offline_settings
 from common.settings import unused
-from common.spaces import Box, Discrete, MultiDiscrete
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings(AlgorithmSettings):
+class Settings(offline_settings.OfflineSettings):
     gamma: float = unused(0.99)
     n_step: int = unused(1)
     reward_clipping: float | None = unused(None)
-    normalize_observations: bool = True
+    standardize_actions: bool = offline_settings.standardize_actions()
 
 
-ALGORITHM = offline_settings.algorithm("bc", Settings, Discrete, MultiDiscrete, Box)
+ALGORITHM = offline_settings.algorithm("bc", Settings, *offline_settings.ANY_ACTION)

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from common.algorithms.crr.config import Settings
 from common.algorithms.shared import offline
+from common.algorithms.shared.cloning import WeightedCloning
 from common.algorithms.training import Agent, Training
 from common.models.critics import Critics
 from common.models.policies import Policies
@@ -18,6 +19,7 @@ def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training:
     actor = policies.network
     critics = Critics(settings, spaces, training.seed, "critics", policies.normalizer)
     targets = critics.make_targets(training.seed)
+    cloning = WeightedCloning(settings, spaces, policies, training.seed)
 
     def mean_value(twins: Critics, observation: Any, policy: Any, seed: tf.Tensor) -> tf.Tensor:
         """Of the lower twin, under `policy`."""
@@ -25,11 +27,13 @@ def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training:
             return tf.reduce_sum(
                 policy.probabilities() * tf.reduce_min(twins.table(observation), 1), 1
             )
-        actions, _ = policy.samples(settings.action_samples, seed)
+        draws = [seed + [2 * each, 0] for each in range(settings.action_samples)]  # noqa: RUF005
+        actions = tf.stack(list(map(policy.sample, draws)), 1)
         return tf.reduce_mean(tf.reduce_min(twins.of_many(observation, actions), 2), 1)
 
     def losses(batch: offline.Batch) -> dict[str, tf.Tensor]:
-        policy, q_tm1 = actor(batch.o_tm1, training=True), critics(batch.o_tm1, batch.a_tm1)
+        policy = actor.in_training(batch.o_tm1, batch.a_tm1, batch.is_step)
+        q_tm1 = critics(batch.o_tm1, batch.a_tm1)
         v_t = mean_value(targets, batch.o_t, actor(batch.o_t), batch.seed(0))
         advantage = tf.reduce_min(q_tm1, 1) - mean_value(
             critics, batch.o_tm1, policy, batch.seed(1)
@@ -38,11 +42,8 @@ def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training:
             weight = tf.cast(advantage > 0, tf.float32)
         else:
             weight = tf.minimum(tf.exp(advantage / settings.beta), settings.max_weight)
-        return {
-            "critic_loss": batch.td_loss(q_tm1, v_t),
-            "actor_loss": -tf.stop_gradient(weight) * policy.log_prob(batch.a_tm1),
-        }
+        return {"critic_loss": batch.td_loss(q_tm1, v_t), **cloning.losses(batch, policy, weight)}
 
-    trains = {"critic_loss": [critics.network], "actor_loss": [actor.network]}
+    trains = {"critic_loss": [critics.network], **cloning.trains}
     pairs = [(critics.network, targets.network)]
     return offline.descend(losses, trains, pairs, settings, spaces, training)

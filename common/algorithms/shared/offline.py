@@ -7,8 +7,10 @@ import tensorflow as tf
 from tf_agents.agents.tf_agent import LossInfo
 
 from common.algorithms.declaration import AlgorithmSettings
+from common.algorithms.shared.offline_settings import OfflineSettings
 from common.algorithms.training import Agent, Training, named_losses
 from common.models import actors, networks, optimizers
+from common.models.batch_moments import BatchMoments
 from common.models.policies import Behaviour, Policies, Situation
 from common.spaces import Spaces
 
@@ -22,6 +24,7 @@ class Batch(NamedTuple):
     discount_t: tf.Tensor
     o_t: Any
     seed: Callable[[int], tf.Tensor]  # Of this update's draw with that number.
+    is_step: tf.Tensor  # 0 for a row that lies between two episodes.
 
     def td_loss(self, q_tm1: tf.Tensor, v_t: tf.Tensor) -> tf.Tensor:
         """`[batch]`: the twins' squared errors, summed."""
@@ -31,13 +34,14 @@ class Batch(NamedTuple):
 
 def actor_policies(settings: AlgorithmSettings, spaces: Spaces, seed: int) -> Policies:
     normalizer = networks.make_normalizer(settings, spaces)
-    actor = actors.Actor(settings, spaces, seed, "actor", normalizer)
+    standardized = getattr(settings, "standardize_actions", False)
+    actor = actors.Actor(settings, spaces, seed, "actor", normalizer, standardized=standardized)
 
     def stochastic(observation: Any, seed: tf.Tensor) -> tf.Tensor:
         return actors.for_environment(spaces, actor(observation).sample(seed))
 
     return Policies(
-        (*actor.network.variables, *normalizer.variables),
+        (*actor.network.variables, *actor.statistics, *normalizer.variables),
         policy=stochastic,
         greedy=lambda observation, _: actors.for_environment(spaces, actor(observation).mode()),
         collect=stochastic,
@@ -77,7 +81,7 @@ def descend(
     losses: Callable[[Batch], Mapping[str, tf.Tensor]],
     trains: Mapping[str, Sequence[Any]],
     targets: Sequence[tuple[Any, Any]],
-    settings: AlgorithmSettings,
+    settings: OfflineSettings,
     spaces: Spaces,
     training: Training,
 ) -> Agent:
@@ -90,23 +94,35 @@ def descend(
     def variables_of(parts: Sequence[Any], kind: str = "variables") -> list[tf.Variable]:
         return [v for part in parts for v in getattr(part, kind, [part])]
 
-    groups = {name: variables_of(parts, "trainable_variables") for name, parts in trains.items()}
+    groups = {
+        name: [each for each in variables_of(parts, "trainable_variables") if each.trainable]
+        for name, parts in trains.items()
+    }
     trained = [variable for group in groups.values() for variable in group]
-    optimizer = optimizers.make("adam", settings.learning_rate, clipping=None)
+    rate = training.falling_rate(settings.learning_rate, settings.final_rate_share, updates=0)
+    optimizer = optimizers.make("adam", rate, clipping=None)
     optimizers.build(optimizer, trained)
     leaders, followers = (variables_of([pair[side] for pair in targets]) for side in (0, 1))
     tau = getattr(settings, "target_update_tau", 1.0)
     follow = optimizers.follower(leaders, followers, tau, period=1)
+    rewards = BatchMoments(1, "rewards") if getattr(settings, "normalize_rewards", False) else None
+
+    def scaled(reward: tf.Tensor, is_step: tf.Tensor) -> tf.Tensor:
+        if rewards is not None:
+            rewards.update(reward[:, None], is_step)
+            reward = tf.math.divide_no_nan(reward, tf.sqrt(rewards.variance + rewards.mean**2))
+        return getattr(settings, "reward_scale", 1.0) * reward
 
     def train(transition: Any, weights: tf.Tensor) -> LossInfo:
         before, taken, after = transition
         batch = Batch(
             before.observation,
             actors.for_critics(spaces, taken.action),
-            getattr(settings, "reward_scale", 1.0) * after.reward,
+            scaled(after.reward, weights),
             settings.gamma * after.discount,
             after.observation,
             lambda number: training.update_seed() + [number, 0],  # noqa: RUF005
+            weights,
         )
         with tf.GradientTape(persistent=True) as tape:
             means = {
@@ -122,5 +138,6 @@ def descend(
 
     learned = variables_of([part for parts in trains.values() for part in parts])
     parts = list(trains) if len(trains) > 1 else []
-    variables = [*learned, *followers, training.train_step]
-    return Agent(train, variables, [optimizer], named_losses(*parts), {})
+    unit = rewards.variables if rewards else ()
+    variables = [*learned, *followers, *unit, training.train_step]
+    return Agent(train, variables, [optimizer], named_losses(*parts), {}, unit_variables=unit)

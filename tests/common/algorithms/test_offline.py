@@ -7,7 +7,9 @@ import pytest
 import tensorflow as tf
 import tensorflow_probability as tfp
 
+from common.config.experiment import Experiment
 from common.models import actors
+from common.spaces import Box, Dict, Discrete, Spaces, joined
 from learner.training.trainer import Trainer
 from tests.common.algorithms.test_dqn import ONLINE, TARGET
 from tests.support import experiments
@@ -31,7 +33,11 @@ BOX_TWINS = {
 
 
 def tiny(name):
-    return TINY if name == "bc" else [*TINY, "algorithm={gamma = 0.5, n_step = 1}"]
+    """With the papers' plain losses."""
+    values = ["gamma=0.5", "n_step=1", "normalize_rewards=false"] * (name != "bc")
+    values += ["standardize_actions=false"] * (name in ("bc", "awr", "crr"))
+    values += ["blend_cloning=false"] * (name in ("awr", "crr"))
+    return [*TINY, *(f"algorithm.{each}" for each in values)]
 
 
 def on_choices(name, weights, *assignments):
@@ -160,6 +166,13 @@ def test_fisher_brc_adds_the_behaviours_density_and_penalises_the_offsets_slope(
     assert figures["actor_loss"] == pytest.approx(0, abs=1e-5)  # Its density is the behaviour's.
 
 
+def train(trainer, items):
+    trainer.compile()
+    for call in range(6):
+        trainer.follow_schedules(0, call / 6)
+        trainer.train(items, 100)
+
+
 def trained(env, name, observation, action, reward, *more):
     own = "algorithm={hidden_sizes = [32], learning_rate = 0.01, batch_size = 64}"
     more += ("algorithm.n_step=1",) * (name != "bc")
@@ -168,11 +181,8 @@ def trained(env, name, observation, action, reward, *more):
             env, name, own, "learner.updates_per_call=100", "replay.sequences_per_item=1", *more
         )
     )
-    trainer.compile()
     twice = [np.stack([each] * 2, 1) for each in (observation, action, reward)]
-    items = experiments.columns(trainer, 0, twice[0], twice[1], 2, twice[2], 0)
-    for _ in range(6):
-        trainer.train(items, 100)
+    train(trainer, experiments.columns(trainer, 0, twice[0], twice[1], 2, twice[2], 0))
     return trainer.policies.greedy
 
 
@@ -195,3 +205,63 @@ def test_from_random_actions_each_finds_the_best_one(name):
     greedy = trained("Reach-v0", name, x, action, -5 * np.abs(action - 3 - x)[:, 0], *wide)
     found = greedy(tf.constant([[-0.8], [0.8]], tf.float64), None).numpy()[:, 0]
     assert found == pytest.approx([2.2, 3.8], abs=0.35)  # A clone would say 3.1 for both.
+
+
+def test_a_clone_copies_corrections_that_are_tiny_beside_the_range_and_rare():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(6400, 1)) * np.where(random.random((6400, 1)) < 0.05, 1, 0.05)
+    greedy = trained("Reach-v0", "bc", x, 3.1 + 1e-3 * x, np.zeros(6400))
+    actions = greedy(tf.constant([[-0.5], [0], [0.5]], tf.float64), None).numpy()[:, 0]
+    assert (actions - 3.1) / 1e-3 == pytest.approx([-0.5, 0, 0.5], abs=0.05)
+
+
+@pytest.mark.parametrize(("logged", "weight"), [(0, 1), (1, 0.02)])
+def test_a_critics_weights_count_only_if_a_clone_misses_the_logged_actions(logged, weight):
+    """The clone picks action 0, and the critic finds no action better than another."""
+    chosen = experiments.make("Ring-v0", "crr", "env.kwargs.states=2", *TINY, "algorithm.n_step=1")
+    trainer = experiments.trainer_with(chosen, {})
+    figures = trainer.train(experiments.columns(trainer, 1, [0, 1], logged, 1, 2, 1), 1)
+    assert figures["actor_loss"] == pytest.approx(weight * LOG_2, rel=1e-4)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_the_unit_of_reward_does_not_matter(unit):
+    chosen = experiments.make("Ring-v0", "cql", "env.kwargs.states=2", *TINY)
+    trainer = experiments.trainer_with(chosen, {})
+    figures = trainer.train(experiments.columns(trainer, 1, [0, 1], 0, 1, 2 * unit, 1), 1)
+    assert figures["loss"] == pytest.approx(1 + 2 * LOG_2)
+
+
+def test_the_policy_stands_still_once_the_budget_is_used_up():
+    trainer = experiments.trainer_with(experiments.make("Ring-v0", "bc", *TINY), {})
+    moves = []
+    for used in (1.0, 0.5):
+        trainer.follow_schedules(0, used)
+        trainer.train(experiments.columns(trainer, 1, [0, 1], 0, 1, 2, 1), 1)
+        moves.append(trainer.state()["agent/actor/dense_0/bias"][0])
+    assert moves == [0, pytest.approx(0.5e-3, rel=0.01)]
+
+
+@pytest.mark.parametrize("name", ["bc", "awr", "crr"])
+def test_mixed_actions_are_learnt_under_a_mask_from_a_dict(name):
+    """Choice 1 wants the value 1 + cue, and pays more. The logs mostly take 0, with the value 9."""
+    form = Dict({"choice": Discrete(3), "value": Box((), "float32", (0.0,), (10.0,))})
+    seen = Dict({"action_mask": Box((3,), "float32"), "cue": Discrete(2)})
+    small = "algorithm={hidden_sizes = [32], learning_rate = 0.01, batch_size = 64}"
+    more = ["learner.updates_per_call=100", "replay.sequences_per_item=1"]
+    more += ["algorithm.n_step=1"] * (name != "bc")
+    config = experiments.make("Ring-v0", name, small, *more).config
+    trainer = Trainer(Experiment(config, Spaces(seen, joined(form), nested_action=form), {}))
+    random = np.random.default_rng(0)
+    cue, choice = random.integers(2, size=6400), 1.0 * (random.random(6400) < 0.3)
+    action = np.stack([choice, np.where(choice, 1 + cue, 9)], 1)
+    mask, cue, action, reward = (
+        np.stack([each] * 2, 1) for each in (np.ones((6400, 3)), cue, action, choice)
+    )
+    train(trainer, experiments.columns(trainer, 0, mask, cue, action, 2, reward, 0))
+    masks = tf.constant([[1.0, 1, 1], [1, 1, 1], [0, 1, 1], [1, 0, 1]])
+    observation = {"action_mask": masks, "cue": tf.constant([0, 1, 1, 1], tf.int64)}
+    free = [[0, 9], [0, 9]] if name == "bc" else [[1, 1], [1, 2]]
+    actions = trainer.policies.greedy(observation, None)
+    np.testing.assert_allclose(actions[:2], free, atol=0.3)
+    assert actions[2:, 0].numpy().tolist() == [1, 0]
