@@ -11,6 +11,7 @@ from common.process import health
 from common.process.clocks import Every, Wait
 from common.storage.run_folder import RunFolder
 from learner import checkpoints
+from learner.estimation.held_out import HeldOutEstimator
 from learner.metrics.tracker import Tracker
 from learner.metrics.watchdog import Watchdog
 from learner.publishing.publisher import Publisher
@@ -39,6 +40,7 @@ class Loop:
         self._config, self._flow = self._experiment.config, flows.of(self._experiment)
         self._reader: Reader | None = None
         self._pushed: tuple | None = None
+        self._estimator = HeldOutEstimator(self._experiment, trainer.policies)
 
     def train(self) -> str | None:
         """Trains until a stop condition, and names it. None means that the settings changed."""
@@ -59,6 +61,7 @@ class Loop:
                 self._catch_up()
                 if reason := progress.stop_reason(config.stop):
                     return reason
+                tracker.add_estimate(self._estimator.poll(progress.train_steps))
                 if row.due() or tracker.new_score:
                     tracker.write_row()
                 items = self._next_items()
@@ -98,6 +101,12 @@ class Loop:
             self._catch_up()
             return scored() or failed() or not (evaluator_expected or "evaluate" in actors.roles())
 
+        def estimated() -> bool:
+            self._catch_up()
+            self._tracker.add_estimate(self._estimator.poll(progress.train_steps, final=True))
+            return self._estimator.idle
+
+        link.wait_until(estimated)
         if not self._config.eval.episodes:
             return ""
         if self._flow.evaluator_grace_seconds and progress.last is None and not evaluator_expected:

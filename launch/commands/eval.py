@@ -1,8 +1,9 @@
-"""Scores a run's greedy policy, or a rule, on seeded episodes.
+"""Scores a run's greedy policy, or a rule, on seeded episodes, or estimates its return from logs.
 
 Usage: chorus eval --root_dir=DIR [--policy=best|latest|STEP] [--episodes=N] [--follow]
                    [--env=ID] [--set env.kwargs.KEY=VALUE]
        chorus eval --env=ID --policy=RULE [--episodes=N]
+       chorus eval --dataset=URI (--root_dir=DIR | --policy=RULE) [--horizon=N]
 
 RULE is `random`, or a name that the --imports give to chorus.register_rule.
 """
@@ -18,7 +19,9 @@ from absl import flags
 
 from actor import players, survey
 from common import spaces
+from common.archive.archive import Archive
 from common.assembly import command_line
+from common.base import uris
 from common.base.errors import UsageError
 from common.config.experiment import Experiment
 from common.process import logs, runtime
@@ -40,10 +43,19 @@ def run(arguments: Sequence[str]) -> None:
     doc = "Score each policy checkpoint as it appears, until the run ends."
     defined.add(flags.DEFINE_bool, "follow", False, doc)
     defined.add(flags.DEFINE_string, "video", None, "Film the first episode, as a .gif or .mp4.")
+    doc = "Estimate the return from this archive's episodes, and play none."
+    defined.add(flags.DEFINE_string, "dataset", None, doc)
+    doc = "With --dataset, the time limit in steps. By default, the one that the logs show."
+    defined.add(flags.DEFINE_integer, "horizon", None, doc, lower_bound=1, upper_bound=10**6)
     defined.add(flags.DEFINE_bool, "json", False, "Print one JSON object for each score.")
     defined.add_imports()
     defined.add_deadline()
     f = defined.parse(arguments)
+    if f.dataset is not None:
+        _judge(f)
+        return
+    if f.horizon:
+        raise UsageError("--horizon needs --dataset. Otherwise use --set eval.max_episode_steps=N.")
     if not (f.root_dir or (f.env and f.policy)):
         raise UsageError("Give the --root_dir of a run, or --env=ID with --policy=random|RULE.")
     if f.follow and (f.policy or f.video):
@@ -65,6 +77,34 @@ def run(arguments: Sequence[str]) -> None:
             print(json.dumps(score) if f.json else text, file=output, flush=True)
         if film is not None and not f.json:
             print(f"Its first episode is in {film}.", file=output)
+
+
+def _judge(f: flags.FlagValues) -> None:
+    from launch.results import from_logs  # It imports SciPy, which scoring a rule can do without.
+
+    of_play = ("env", "set", "episodes", "seed", "follow", "video")
+    if needless := [f"--{name}" for name in of_play if f[name].present]:
+        raise UsageError(f"With --dataset no episode is played. Leave out {', '.join(needless)}.")
+    if not (f.root_dir or f.policy):
+        raise UsageError("Give the --root_dir of a run, or --policy=RULE, to judge from the logs.")
+    uri = uris.check_archive(f.dataset, "--dataset")
+    with logs.results_only() as output, contextlib.ExitStack() as stack:
+        command_line.load_code(f)
+        archive = Archive(uri, f.deadline_seconds)
+        label, experiment = f.policy, from_logs.for_a_rule(archive)
+        policy: players.Policy
+        if not f.root_dir or players.is_rule(f.policy):
+            policy = players.rule(f.policy)
+        else:
+            stored = stack.enter_context(stored_run.opened(command_line.run_folder(f.root_dir)))
+            experiment = stored.experiment()
+            runtime.load()
+            runtime.use_cpu(threads=1)
+            chosen = stored.choose(f.policy)
+            label, policy = chosen.label, chosen.weights
+        judged = {"policy": label} | from_logs.judge(archive, experiment, policy, f.horizon)
+        text = f"{_subject(label, judged['train_steps'])}: {from_logs.as_text(judged)}"
+        print(json.dumps(judged) if f.json else text, file=output, flush=True)
 
 
 def _policies(

@@ -23,7 +23,7 @@ def run(arguments: Sequence[str]) -> None:
     defined = command_line.Flags(__doc__)
     defined.add(flags.DEFINE_multi_string, "root_dir", [], "Another way to give a FOLDER.")
     defined.add(flags.DEFINE_enum, "x", "steps", "What to draw against.", enum_values=list(_X))
-    doc = "Names in metrics.jsonl; by default, eval_return and episode_return."
+    doc = "Names in metrics.jsonl; by default, the returns that the runs have."
     defined.add(flags.DEFINE_list, "metrics", [], doc)
     defined.add(flags.DEFINE_string, "output", "plot.png", "A .png, .svg or .pdf.")
     named: list[str] = []

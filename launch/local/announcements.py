@@ -9,8 +9,9 @@ from pathlib import Path
 from common import flows
 from common.config import Config
 from common.config.experiment import Experiment
+from common.storage import metric_rows
 from common.storage.run_folder import RunFolder, Summary
-from launch.local.display import duration
+from launch.local.display import amount, duration
 
 # The Python API tells from these lines what became of its call.
 OPENINGS, ALREADY_FINISHED = ("Training ", "Resuming "), "This run has already finished"
@@ -28,6 +29,8 @@ def finished(folder: RunFolder, config: Config, seconds: float, code: Sequence[s
     assert summary is not None
     verb = "Solved" if summary.status == "solved" else f"Reached {summary.condition}"
     print(f"{verb} in {duration(seconds)}: {reached(summary)}.")
+    if config.dataset.held_out:
+        _say_estimate(folder, summary)
     _next_steps(folder, config, summary, code)
 
 
@@ -54,6 +57,22 @@ def reached(summary: Summary) -> str:
     return f"best evaluation return {summary.eval_return:,.1f}{cut}, after {steps}"
 
 
+def _say_estimate(folder: RunFolder, summary: Summary) -> None:
+    *_, row = {}, *metric_rows.parse(folder.metrics.read_bytes().splitlines()[-1:])
+    if row.get("estimate_train_steps") != summary.train_steps:
+        return
+    if "estimated_return" in row:
+        names = "estimated_return", "estimate_low", "estimate_high", "logged_return"
+        value, low, high, logged = (amount(row[name]) for name in names)
+        print(
+            f"Estimated return {value} ({low} to {high}), on held-out episodes that had {logged}."
+        )
+    else:
+        print(
+            "The logs cannot support an estimate of its return. `chorus eval --dataset` says why."
+        )
+
+
 def _next_steps(folder: RunFolder, config: Config, summary: Summary, code: Sequence[str]) -> None:
     """`code` holds the flags that load the user's code."""
     if summary.amiss:
@@ -67,8 +86,10 @@ def _next_steps(folder: RunFolder, config: Config, summary: Summary, code: Seque
         further.append(f"stop.{counter}={2 * getattr(summary, counter)}")
     run_flags = [f"--root_dir={folder}", *code]
     changes = [word for each in further for word in ("--set", each)]
+    from_logs = ["eval", *run_flags, f"--dataset={config.dataset.uri}"]
     commands = {
         "Score it": ["eval", *run_flags, *([] if config.env.id else ["--env=YOUR_ENV"])],
+        **({} if config.env.id else {"Estimate it": from_logs}),
         "Export it": ["export", *run_flags, "--output=policy"],
         "See the curves": ["plot", str(folder)],
         "Train further": ["train", f"--config={folder.config}", *run_flags, *changes],

@@ -53,6 +53,8 @@ class _Follower:
                         row[name] += (1 - _SMOOTHING) * (self.latest[name] - row[name])
                 if "eval_return" in row:
                     row.setdefault("eval_cut_episodes", 0)
+                if "logged_return" in row:  # The newest policy may have no estimate.
+                    self.latest.pop("estimated_return", None)
                 self.latest |= row
         return bool(self.latest and whole)
 
@@ -62,6 +64,10 @@ def duration(seconds: float) -> str:
         return f"{seconds:.0f} s"
     minutes = round(seconds / 60)
     return f"{minutes} min" if minutes < 100 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def amount(value: float) -> str:
+    return f"{value:,.{2 if abs(value) < 1 else 1}f}"
 
 
 def seconds_left(stop: Stop, latest: Mapping[str, float]) -> float | None:
@@ -80,9 +86,7 @@ def _fields(experiment: Experiment, latest: Mapping[str, float]) -> dict[str, st
     config, stop = experiment.config, experiment.config.stop
 
     def score(name: str) -> str:
-        if name not in latest:
-            return "-"
-        return f"{latest[name]:,.{2 if abs(latest[name]) < 1 else 1}f}"
+        return amount(latest[name]) if name in latest else "-"
 
     goal = "" if stop.eval_return is None else f", goal {stop.eval_return:g}"
     cut = ", cut off" if latest.get("eval_cut_episodes") else ""
@@ -93,12 +97,13 @@ def _fields(experiment: Experiment, latest: Mapping[str, float]) -> dict[str, st
         "updates": f"{latest['train_steps']:,} ({latest['train_steps_per_second']:,.0f}/s)",
         "return": score("episode_return"),
         "eval": f"{score('eval_return')}{cut} (best {score('best_eval_return')}{goal})",
+        "estimate": f"{score('estimated_return')} (logs {score('logged_return')})",
         "time": duration(latest["wall_seconds"])
         + ("" if left is None else f", {at_most}{duration(left)} left"),
     }
-    if flows.of(experiment).collects:
-        return fields
-    unused = ["steps", "return", *["eval"] * (not config.eval.episodes)]
+    unused = ["estimate"] * (not config.dataset.held_out)
+    if not flows.of(experiment).collects:
+        unused += ["steps", "return", *["eval"] * (not config.eval.episodes)]
     return {name: text for name, text in fields.items() if name not in unused}
 
 

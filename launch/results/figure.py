@@ -14,7 +14,11 @@ from launch.results import comparing, curves
 from launch.results.curves import Run
 
 _X_LABELS = {"env_steps": "environment steps", "train_steps": "updates", "wall_seconds": "seconds"}
-_TITLES = {"eval_return": "Evaluation return", "episode_return": "Return while exploring"}
+_TITLES = {
+    "eval_return": "Evaluation return",
+    "episode_return": "Return while exploring",
+    "estimated_return": "Return estimated from logs",
+}
 _PHASES = {
     "actor": {"environment": "#4c9f70", "policy": "#8cc7a1", "write": "#e3b655", "wait": "#d5d5d5"},
     "learner": {

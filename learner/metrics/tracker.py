@@ -46,6 +46,7 @@ class Tracker:
         self.new_score, self._best_written = False, False
         self._clock = time.monotonic()
         self._gauges: dict[str, float] = {}
+        self._estimate: Mapping[str, float] = {}
         self._losses: dict[str, list[float]] = collections.defaultdict(list)
         self._written = (progress.env_steps, progress.train_steps)
         self.start_rates()
@@ -107,13 +108,17 @@ class Tracker:
     def add_gauges(self, gauges: Mapping[str, float]) -> None:
         self._gauges |= gauges
 
+    def add_estimate(self, metrics: Mapping[str, float]) -> None:
+        """They go into the next row alone."""
+        self._estimate = metrics or self._estimate
+
     def write_row(self, *, final: bool = False) -> None:
         """Writes the metrics since the last row, unless the run has not moved."""
         self._tick()
         progress = self.progress
         env_steps, train_steps, seconds = self._since
         moved = (progress.env_steps, progress.train_steps) != self._written
-        if not moved and not (final and self.new_score):
+        if not moved and not (final and (self.new_score or self._estimate)):
             self._link.status = messages.Status(self.actors.statuses(), {})
             return
         elapsed = max(progress.wall_seconds - seconds, 1e-6)
@@ -124,6 +129,7 @@ class Tracker:
             "replay_size": self.replay_size,
             **{name: sum(values) / len(values) for name, values in self._losses.items()},
             **self._gauges,
+            **self._estimate,
             **self.actors.take_metrics(),
             **time_shares("learner", self.stopwatch.seconds),
         }
@@ -148,7 +154,7 @@ class Tracker:
         self._written = (progress.env_steps, progress.train_steps)
         self.start_rates()
         self._losses.clear()
-        self.new_score = False
+        self.new_score, self._estimate = False, {}
 
 
 def _in_words(evaluation: messages.Evaluation) -> str:

@@ -79,9 +79,16 @@ def test_an_offline_run_needs_no_actor_and_no_environment(start, tmp_path, log):
     )  # So it streams.
     start(*train, *sets("stop.train_steps=200")).ends_with(0, f"Training crr on {log}")
     start(*train, *sets("stop.train_steps=400")).ends_with(
-        0, "Resuming", ": 400 updates", "eval --root_dir=run --env=YOUR_ENV"
+        0, "Resuming", ": 400 updates", "Estimated return 1.0", "eval --root_dir=run --env=YOUR_ENV"
     )
     assert summary(tmp_path / "run")["env_steps"] == 0
+    last = rows(tmp_path / "run")[-1]
+    assert (last["estimated_return"], last["estimate_train_steps"]) == (1, 400)
+    judge = ["chorus", "eval", "--root_dir=run", f"--dataset={log}"]
+    judged = json.loads(start(*judge, "--json").ends_with(0).output)
+    assert [judged["estimated_return"], *judged["interval"]] == pytest.approx([1] * 3, abs=1e-3)
+    assert judged["logged_return"] == pytest.approx(1 / 3, abs=0.1)
+    start(*judge, "--episodes=3").refuses("Leave out --episodes")
     assert not list((tmp_path / "run").glob("logs/actor*"))
     start("chorus", "eval", "--root_dir=run").refuses("Name an environment with --env")
     again = ["chorus", "collect", "--root_dir=run", "--env=Match-v0", TOYS, "--output=better"]

@@ -12,6 +12,7 @@ import reverb
 import tensorflow as tf
 
 from common import spaces
+from common.archive import sampling
 from common.archive.archive import Archive, in_groups
 from common.archive.episode import Episode, Layout
 from common.base import seeds
@@ -40,6 +41,10 @@ class DatasetLoader:
         self._experiment, config = experiment, experiment.config
         self._archive = Archive(str(config.dataset.uri), deadline_seconds)
         self._seed = seeds.derive(config.seed, "dataset", starts)
+        self._held_out: set[str] = set()
+        if config.dataset.held_out:
+            episodes, count = sampling.for_a_run(self._archive, config.dataset.held_out)
+            self._held_out = {each.id for each in episodes[:count]}
         self._thread: Background | None = None
         self._lanes = config.actor.num_envs
         self._turn_items = self._lanes // config.replay.sequences_per_item
@@ -74,7 +79,8 @@ class DatasetLoader:
 
     def _groups(self, epoch: int) -> Iterator[list[Episode]]:
         random = np.random.default_rng([self._seed, epoch])
-        return in_groups(self._archive.episodes(random), _GROUP_BYTES)
+        episodes = (e for e in self._archive.episodes(random) if e.id not in self._held_out)
+        return in_groups(episodes, _GROUP_BYTES)
 
     def _turns(self, group: Sequence[Episode]) -> int:
         return math.ceil(sum(each.rows for each in group) / self._lanes)

@@ -4,7 +4,8 @@ import numpy as np
 import tensorflow as tf
 
 from common import flows
-from common.archive import episode
+from common.archive import episode, sampling
+from common.archive.archive import Archive
 from common.archive.episode import Layout
 from common.flows.parts import dataset_loader
 from common.spaces import Box, Discrete, Spaces
@@ -53,6 +54,16 @@ def steps_in(chosen, items):
     (before, _, after), is_step = transitions.n_step(rows, gamma=1.0)
     fields = before.observation, after.observation, after.reward, after.discount
     return [field.numpy()[is_step.numpy() > 0].tolist() for field in fields]
+
+
+def test_held_out_episodes_never_reach_replay(tmp_path):
+    recorded = record(tmp_path / "data", 30)
+    episodes, count = sampling.for_a_run(Archive(str(tmp_path / "data"), 30), 0.2)
+    held_out = {each.steps["observation"][0, 0] for each in episodes[:count]}
+    with fed(tmp_path, "dataset.held_out=0.2") as (chosen, _, connection):
+        before, *_ = steps_in(chosen, experiments.all_items(connection))
+    assert len(held_out) == 6
+    assert set(map(tuple, before)) == {(n, t) for n, t in recorded if n not in held_out}
 
 
 def test_a_dataset_that_fits_is_loaded_once_and_every_step_is_right(tmp_path, monkeypatch):

@@ -1,0 +1,1 @@
+"""Estimates a policy's return from logged episodes, with no simulator."""
