@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from common.algorithms.crr.config import Settings
 from common.algorithms.shared import offline
-from common.algorithms.shared.cloning import WeightedCloning
+from common.algorithms.shared.cloning import WeightedCloning, beyond_noise
 from common.algorithms.training import Agent, Training
 from common.models.critics import Critics
 from common.models.policies import Policies
@@ -42,6 +42,8 @@ def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training:
             weight = tf.cast(advantage > 0, tf.float32)
         else:
             weight = tf.minimum(tf.exp(advantage / settings.beta), settings.max_weight)
+        if settings.blend_cloning:
+            weight = 1 + beyond_noise(batch, advantage, q_tm1[:, 0]) * (weight - 1)
         return {"critic_loss": batch.td_loss(q_tm1, v_t), **cloning.losses(batch, policy, weight)}
 
     trains = {"critic_loss": [critics.network], **cloning.trains}

@@ -10,6 +10,7 @@ from common.models.policies import Policies
 from common.spaces import Spaces
 
 _MOST_TRUST = 0.98  # So that the policy never loses a situation whose every action is rated low.
+_RIPPLE, _CLEAR = 0.001, 0.003  # Advantages, as shares of the values.
 
 
 class WeightedCloning:
@@ -34,8 +35,22 @@ class WeightedCloning:
         if self._clone is not None:
             clone = self._clone.in_training(batch.o_tm1, batch.a_tm1, batch.is_step)
             losses["behaviour_loss"] = clone.cloning_loss(batch.a_tm1)
-            sums = tf.reduce_sum([clone.misfit(batch.a_tm1) * batch.is_step, batch.is_step], 1)
-            sums = tf.distribute.get_replica_context().all_reduce("SUM", sums)
-            trust = tf.minimum(tf.math.divide_no_nan(sums[0], sums[1]) ** 2, _MOST_TRUST)
+            trust = tf.minimum(_mean(clone.misfit(batch.a_tm1), batch) ** 2, _MOST_TRUST)
             weight = 1 + trust * (weight - 1)
         return losses | {"actor_loss": tf.stop_gradient(weight) * policy.cloning_loss(batch.a_tm1)}
+
+
+def beyond_noise(batch: offline.Batch, advantage: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
+    """From 0 to 1: how far a critic's advantages exceed the ripples of any fitted network.
+
+    If no logged episode ever went wrong, the ripples are all that there is, however the logs vary.
+    """
+    share = tf.sqrt(tf.math.divide_no_nan(_mean(advantage**2, batch), _mean(value**2, batch)))
+    return tf.clip_by_value((share - _RIPPLE) / (_CLEAR - _RIPPLE), 0, 1)
+
+
+def _mean(values: tf.Tensor, batch: offline.Batch) -> tf.Tensor:
+    """Over the steps of all devices."""
+    sums = tf.reduce_sum([tf.stop_gradient(values) * batch.is_step, batch.is_step], 1)
+    sums = tf.distribute.get_replica_context().all_reduce("SUM", sums)
+    return tf.math.divide_no_nan(sums[0], sums[1])

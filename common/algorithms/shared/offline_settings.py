@@ -54,8 +54,8 @@ def standardize_actions() -> Any:
 
 def blend_cloning() -> Any:
     doc = (
-        "Favour the better actions only as far as the logs try several in a situation, and "
-        "otherwise copy them all, as `bc` does."
+        "Favour the better actions only as far as the logs try several in a situation and the "
+        "critic can tell them apart. Otherwise copy them all, as `bc` does."
     )
     return setting(True, doc, fixed=True)
 

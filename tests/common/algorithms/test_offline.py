@@ -215,11 +215,12 @@ def test_a_clone_copies_corrections_that_are_tiny_beside_the_range_and_rare():
     assert (actions - 3.1) / 1e-3 == pytest.approx([-0.5, 0, 0.5], abs=0.05)
 
 
-@pytest.mark.parametrize(("logged", "weight"), [(0, 1), (1, 0.02)])
-def test_a_critics_weights_count_only_if_a_clone_misses_the_logged_actions(logged, weight):
-    """The clone picks action 0, and the critic finds no action better than another."""
+@pytest.mark.parametrize(("logged", "gap", "weight"), [(0, 5, 1), (1, 5, 0.02), (1, 0.05, 1)])
+def test_a_critic_counts_only_if_the_logs_vary_and_it_sees_a_clear_gap(logged, gap, weight):
+    """The clone picks action 0, and the critic rates the logged action lower by `gap`."""
     chosen = experiments.make("Ring-v0", "crr", "env.kwargs.states=2", *TINY, "algorithm.n_step=1")
-    trainer = experiments.trainer_with(chosen, {})
+    values = 100 - gap * (np.arange(2) == logged)
+    trainer = experiments.trainer_with(chosen, {"critics/dense_0/bias": values})
     figures = trainer.train(experiments.columns(trainer, 1, [0, 1], logged, 1, 2, 1), 1)
     assert figures["actor_loss"] == pytest.approx(weight * LOG_2, rel=1e-4)
 
