@@ -9,7 +9,8 @@ import numpy as np
 from common.archive.archive import Archive
 from common.archive.episode import Episode, identify
 
-_MOST_STEPS, _FEWEST_EPISODES = 100_000, 10  # Long episodes may take a sample beyond the first.
+_MOST_STEPS, _MOST_BYTES = 100_000, 64 << 20
+_FEWEST_EPISODES = 10  # Even if they are larger than that.
 _BYTES_FOR_A_RUN = 256 << 20  # So that a run on a huge archive still starts soon.
 
 
@@ -22,13 +23,14 @@ class Sample:
 def sample(archive: Archive, most_bytes: float = math.inf) -> Sample:
     """All of a small archive, or a fair sample of the first `most_bytes` of a large one."""
     kept: list[tuple[str, int, Episode]] = []
-    returns, steps = [], 0
+    returns, steps, size = [], 0, 0
     for number, each in enumerate(archive.episodes(np.random.default_rng(0))):
         returns.append(each.steps["reward"].sum(dtype=np.float64))
         heapq.heappush(kept, (identify(each.id), number, each))
-        steps += each.rows - 1
-        while steps > _MOST_STEPS and len(kept) > _FEWEST_EPISODES:
-            steps -= heapq.heappop(kept)[2].rows - 1
+        steps, size = steps + each.rows - 1, size + each.size_bytes
+        while (steps > _MOST_STEPS or size > _MOST_BYTES) and len(kept) > _FEWEST_EPISODES:
+            *_, dropped = heapq.heappop(kept)
+            steps, size = steps - dropped.rows + 1, size - dropped.size_bytes
         if (most_bytes := most_bytes - each.size_bytes) <= 0:
             break
     return Sample([each for *_, each in sorted(kept, reverse=True)], np.array(returns))

@@ -101,7 +101,7 @@ def _fields(experiment: Experiment, latest: Mapping[str, float]) -> dict[str, st
         "time": duration(latest["wall_seconds"])
         + ("" if left is None else f", {at_most}{duration(left)} left"),
     }
-    unused = ["estimate"] * (not config.dataset.held_out)
+    unused = ["estimate"] * (not (config.dataset.uri and config.dataset.held_out))
     if not flows.of(experiment).collects:
         unused += ["steps", "return", *["eval"] * (not config.eval.episodes)]
     return {name: text for name, text in fields.items() if name not in unused}

@@ -12,6 +12,7 @@ from learner.estimation.logs import Logs
 
 LEAST_COVERAGE = 0.6
 _FOLDS = 5
+_MOST_BACKED_UP_STEPS = 10**9
 _USUAL_GAPS, _PROBES = 0.99, 4000  # The share of logged steps whose gaps are usual.
 # In deviations of the state and of the action. These are usual however dense the logs are.
 _SMALL_GAPS = (0.03, 0.06)
@@ -58,6 +59,11 @@ def estimate(
     longest = int(logs.lengths.max())
     if horizon is None and not logs.terminated[logs.lengths == longest].all():
         horizon = longest
+    if not (np.isfinite(logs.reward).all() and np.isfinite([action, logs.action]).all()):
+        return Estimate(logged_return, reason="a reward or an action is not a finite number")
+    if len(logs.steps) * (horizon or longest) > _MOST_BACKED_UP_STEPS:
+        reason = "episodes this long take too many backups. Give `chorus eval` a shorter --horizon"
+        return Estimate(logged_return, horizon=horizon, reason=reason)
     backups = horizon or _BEYOND_LOGS * longest
     logged, wanted = logs.points(logs.action), logs.points(action)
     fold = logs.episode[logs.steps] % _FOLDS

@@ -29,7 +29,7 @@ class HeldOutEstimator:
         self._logs: Logs | None = None
         self._held_out, self._train_steps, self._rests_until = 0, 0, 0.0
         self._metrics: dict[str, float] = {}
-        self._busy = bool(experiment.config.dataset.held_out)
+        self._busy = bool(experiment.config.dataset.uri and experiment.config.dataset.held_out)
         self._thread = Background("estimator", self._read) if self._busy else None
 
     def poll(self, train_steps: int, *, final: bool = False) -> dict[str, float]:

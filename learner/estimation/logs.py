@@ -11,6 +11,7 @@ from common.spaces import Box, Spaces
 
 _MOST_FEATURES, _CODE_SIZE = 24, 8
 _CHOICE_DISTANCE = 8.0  # In deviations, so that a step with the same choice is always nearer.
+_WILD_RANGES, _LARGEST = 10.0, 1e30
 _LEAST_UNIT = 1e-5  # A share of its range, for an action that the logs never vary.
 _LEAST_INFLUENCE = 0.25  # What matters only in a way that is not linear must still count.
 
@@ -83,7 +84,7 @@ def _as_taken(leaves: list[np.ndarray], taken: Spaces) -> Any:
 def _features(space: spaces.Leaf, values: np.ndarray) -> np.ndarray:
     rows = values.reshape(len(values), -1)
     if isinstance(space, Box):
-        return _standardized(rows)
+        return _standardized(_tamed(rows))
     codes = _codes(rows, space.counts)
     return codes - codes.mean(0)
 
@@ -99,6 +100,14 @@ def _codes(chosen: np.ndarray, counts: Sequence[int]) -> np.ndarray:
         return np.random.default_rng(0).normal(0, _CODE_SIZE**-0.5, (count, _CODE_SIZE))
 
     return np.hstack([table(n)[chosen[:, part].astype(int)] for part, n in enumerate(counts)])
+
+
+def _tamed(rows: np.ndarray) -> np.ndarray:
+    """One glitch of a sensor would otherwise make all its other readings look alike."""
+    rows = np.nan_to_num(rows)
+    low, high = np.quantile(rows, [0.001, 0.999], axis=0).astype(np.float64)
+    room = np.where(high > low, _WILD_RANGES * (high - low), _LARGEST)
+    return np.clip(rows, low - room, high + room)
 
 
 def _standardized(rows: np.ndarray) -> np.ndarray:

@@ -29,7 +29,7 @@ def corridor(count, forward_chance, limit=None):
     return Logs(episodes, CORRIDOR, CORRIDOR)
 
 
-def line(act, count=100, unit=1.0):
+def line_episodes(act, count=100, unit=1.0):
     """From near 1, an action moves a fifth of itself, and each of 10 steps costs the place."""
     random, episodes = np.random.default_rng(0), []
     for number in range(count):
@@ -41,7 +41,11 @@ def line(act, count=100, unit=1.0):
         episodes.append(
             Layout(LINE).build(str(number), [seen], actions, -seen[:-1, 0], np.ones(10))
         )
-    return Logs(episodes, LINE, LINE)
+    return episodes
+
+
+def line(act, unit=1.0):
+    return Logs(line_episodes(act, unit=unit), LINE, LINE)
 
 
 def always(logs, action):
@@ -83,6 +87,15 @@ def test_continuous_steps_are_joined_into_episodes_that_were_never_logged(unit):
     truth = -(10 - 0.06 * 45) * unit
     assert estimate.estimated_return == pytest.approx(truth, rel=0.03)
     assert estimate.logged_return < estimate.interval[0] < truth < estimate.interval[1]
+
+
+@pytest.mark.parametrize("glitch", [np.nan, 1e20])
+def test_one_wild_observation_changes_little(glitch):
+    episodes = line_episodes(lambda _, random: random.uniform(-1, 1), count=200)
+    episodes[0].steps["observation"][5] = glitch
+    logs = Logs(episodes, LINE, LINE)
+    estimate = fitted_q.estimate(logs, always(logs, -0.3))
+    assert estimate.estimated_return == pytest.approx(-7.3, rel=0.03)
 
 
 def test_a_controllers_logs_judge_itself_and_not_its_opposite():
