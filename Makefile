@@ -73,6 +73,7 @@ benchmark: compare .venv-other/ready .venv-tasks/ready
 	$(BIN)/python -m benchmarks.sampling
 	$(BIN)/python -m benchmarks.presets
 	$(BIN)/python -m benchmarks.offline
+	$(BIN)/python -m benchmarks.judging
 	$(BIN)/python -m benchmarks.archives
 	$(BIN)/python -m benchmarks.atari_memory
 	$(BIN)/python -m benchmarks.pixels

@@ -1,73 +1,94 @@
-"""Records expert and mixed datasets, trains each offline algorithm, and scores its last policy."""
+"""Trains on narrow and on varied logs with no simulator, and scores the policy that would ship.
+
+Usage: python -m benchmarks.offline [--algorithms=crr,bc] [--seeds=5] [--logs=NAME] [--updates=N]
+
+A score is given as the share of the way from random play to the logged policy.
+"""
 
 import argparse
-import csv
+import functools
 import json
 import subprocess
 from pathlib import Path
 from typing import Any
 
-from benchmarks import harness
-from common.process import runtime
+import gymnasium
+import numpy as np
 
-SEEDS = "3-5"  # The settings were chosen on others.
-EPISODES = 100  # In an expert dataset. A mixed one has half as many, and as many random steps.
-TASKS = {  # The expert's preset, the algorithms, and the settings that they share.
-    "Pendulum-v1": ("pendulum_sac", "bc,awr,bcq,cql,crr,fisher_brc", []),
-    "CartPole-v1": ("cartpole_dqn", "bc,awr,bcq,cql,crr", ["algorithm.n_step=5"]),
+from benchmarks import harness, judging
+from common.archive.archive import Archive
+from common.environments import describe
+
+SCORED = range(1_000_000, 1_000_050)  # The seeds of `chorus eval`.
+
+
+def hold_steady(seen: np.ndarray) -> list[float]:
+    return [float(np.clip(seen @ [1, 10, 1, 1.5], -3, 3))]
+
+
+def hold_with_noise(seen: np.ndarray) -> list[float]:
+    noise = np.random.default_rng(seen.view(np.uint32)).normal(0, 0.05)
+    return [hold_steady(seen)[0] + noise]
+
+
+# The environment, the rule, and the share of random actions in each episode in turn.
+LOGS: dict[str, tuple[str, judging.Rule, list[float]]] = {
+    "steady": ("InvertedPendulum-v5", hold_steady, [0]),
+    "steady_noisy": ("InvertedPendulum-v5", hold_with_noise, [0]),
+    "swing_up": ("Pendulum-v1", functools.partial(judging.swing_up, 1), [0]),
+    "swing_up_varied": ("Pendulum-v1", functools.partial(judging.swing_up, 1), [0, 0.5, 1]),
+    "balance": ("CartPole-v1", functools.partial(judging.balance, 1), [0]),
+    "balance_varied": ("CartPole-v1", functools.partial(judging.balance, 1), [0, 0.5, 1]),
+    "reorder": ("InventoryWithFee-v0", functools.partial(judging.reorder, 0.8), [0]),
+    "land": ("LunarLander-v3", functools.partial(judging.land, 1), [0]),
 }
-SHARED = [
-    "algorithm.hidden_sizes=[64,64]",
-    "algorithm.gamma=0.98",
-    "stop.train_steps=10000",
-    "eval.episodes=0",
-]
 
 
 def chorus(*words: object) -> str:
     return subprocess.check_output([harness.BIN / "chorus", *map(str, words)], text=True)
 
 
-def record(folder: Path, env: str, preset: str) -> dict[str, Any]:
-    """Each dataset's summary. Every command goes on from what is there."""
-    run, expert, random, mixed = (folder / n for n in ("teacher", "expert", "random", "mixed"))
-    own = ["--set=stop.eval_return=none", "--set=stop.env_steps=30000"]
-    chorus("train", f"--preset={preset}", f"--root_dir={run}", *own)
-    chorus("collect", f"--root_dir={run}", f"--episodes={EPISODES}", f"--output={expert}")
-    chorus("collect", f"--root_dir={run}", f"--episodes={EPISODES // 2}", f"--output={mixed}")
-    at_random = ["collect", f"--env={env}", "--policy=random", "--seed=3000000"]
-    chorus(*at_random, "--episodes=1000", f"--output={random}")
-    known = {each.name: json.loads(chorus("episodes", each, "--json")) for each in (expert, random)}
-    count = round(known["expert"]["steps"] / 2 / known["random"]["length"]["mean"])
-    chorus(*at_random, f"--episodes={count}", f"--output={mixed}")
-    return known | {"mixed": json.loads(chorus("episodes", mixed, "--json"))}
+def record(name: str, uri: Path) -> tuple[float, float]:
+    """Returns the scores of random play and of the logged policy."""
+    env_id, rule, noises = LOGS[name]
+    env, archive = gymnasium.make(env_id), Archive(str(uri), 60)
+    play = functools.partial(judging.play, env, described := describe.describe(env), rule)
+    archive.open_for(described, env_id)
+    if not archive.ids():
+        archive.add(play(seed, noises[seed % len(noises)]) for seed in range(100))
+
+    def score(shares: list[float]) -> float:
+        episodes = (play(seed, shares[seed % len(shares)]) for seed in SCORED)
+        return float(np.mean([each.steps["reward"].sum() for each in episodes]))
+
+    return score([1]), score(noises)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     doc = "Where the runs are kept. Finished ones are only scored, and others resume."
     parser.add_argument("--runs", type=Path, default=harness.ROOT / "runs" / "offline", help=doc)
-    runs, findings = parser.parse_args().runs, []
-    results: dict[str, Any] = {}
-    runtime.load()
-    for env, (preset, names, own) in TASKS.items():
-        results[env] = {
-            "datasets": record(runs / env, env, preset),
-            "teacher": round(harness.score_stored(runs / env / "teacher", "best"), 1),
-        }
-        for data, trained in {"expert": "bc", "mixed": names}.items():
-            out = runs / env / f"on_{data}"
-            settings = [
-                f"--set={each}" for each in (*SHARED, *own, f"dataset.uri={runs / env / data}")
-            ]
-            grid = [f"--grid=algorithm.name={trained}", f"--seeds={SEEDS}"]
-            chorus("sweep", f"--env={env}", f"--root_dir={out}", *grid, *settings)
-            scores = results[env][data] = {}
-            for row in csv.DictReader((out / "results.csv").read_text().splitlines()):
-                scores.setdefault(row["algorithm.name"], []).append(
-                    round(harness.score_stored(Path(row["folder"]), "latest"), 1)
-                )
-            findings.append(f"{env}, {data}: {scores}")
+    parser.add_argument("--algorithms", default="crr,bc")
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--logs", choices=LOGS, action="append", help="By default, all.")
+    parser.add_argument("--updates", type=int, help="In place of the default budget.")
+    f, findings = parser.parse_args(), []
+    results: dict[str, Any] = {"updates": f.updates}
+    for name in f.logs or LOGS:
+        random, logged = record(name, uri := f.runs / name / "logs")
+        results[name] = {"random": random, "logged": logged}
+        settings = [f"dataset.uri={uri}", *[f"stop.train_steps={f.updates}"] * bool(f.updates)]
+        for algorithm in f.algorithms.split(","):
+            scores = results[name][algorithm] = []
+            for seed in range(f.seeds):
+                run = f"--root_dir={f.runs / name / f'{algorithm}-{f.updates or 0}-{seed}'}"
+                flags = [f"--set={each}" for each in (*settings, f"seed={seed}")]
+                chorus("train", run, f"--algorithm={algorithm}", *flags)
+                played = [f"--env={LOGS[name][0]}", f"--episodes={len(SCORED)}", "--json"]
+                score = chorus("eval", run, "--imports=benchmarks.suite_envs", *played)
+                scores.append(json.loads(score)["mean_return"])
+            shares = [f"{(each - random) / (logged - random):.0%}" for each in scores]
+            findings.append(f"{name}, {algorithm}: {', '.join(shares)}")
     harness.keep("offline", results, findings)
 
 

@@ -81,6 +81,7 @@ class Reader:
                 shorter = SHORTER.get(kind, []) if self._shortened else []
                 if "dataset.uri" in str(words) and not re.search("--env|--preset", str(words)):
                     shorter = sets("stop.seconds=1") * bool(shorter)  # It cannot be evaluated.
+                shorter = [] if "--dataset" in str(words) else shorter
                 self._output = self._start(*words, *shorter).ends_with(0).output
 
     def _run_script(self):
