@@ -95,7 +95,7 @@ def estimate(
     parts = np.array([fit(logs.steps[fold == each]).returns.mean() for each in range(_FOLDS)])
     variance = parts.var(ddof=1) / _FOLDS + values.returns.var() / max(len(first) - 1, 1)
     noise = special.stdtrit(_FOLDS - 1, 0.975) * np.sqrt(variance)
-    unseen = (1 - coverage) * max(np.ptp(logs.returns), abs(value))
+    unseen = (1 - coverage) * max(float(np.ptp(logs.returns)), abs(value))
     bias = abs(parts.mean() - value) / np.clip(_FOLDS ** (2 / logged.shape[1]) - 1, 1 / 3, 1)
     margin = float(noise + bias + unseen)
     interval = np.clip([value - margin, value + margin], *possible).tolist()
@@ -137,7 +137,7 @@ def _fit(
     # Once a policy does what the logs never did, they do not show where it goes from there.
     excess = (_sizes(logs, gaps, queries) / limits).max(1) - 1
     stays = 1 - np.clip(excess / (_LOST - 1), 0, 1) ** 2
-    gains = np.stack(np.broadcast_arrays(*_Values(reward, 1, 1, 0)), 1)
+    gains = np.stack(np.broadcast_arrays(reward, 1, 1, 0), 1)  # A column for each of `_Values`.
     values = np.tile([0.0, 0, 0, 1], (len(queries), 1))
     for _ in range(backups):
         values = gains + transitions @ values

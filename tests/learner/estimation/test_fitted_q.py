@@ -5,7 +5,7 @@ import pytest
 
 from common.archive import sampling
 from common.archive.episode import Layout
-from common.spaces import Box, Discrete, Spaces
+from common.spaces import Box, Dict, Discrete, Spaces
 from learner.estimation import fitted_q
 from learner.estimation.logs import Logs
 from tests.support import archives
@@ -129,3 +129,19 @@ def test_a_large_archive_is_sampled_from_all_its_files_and_the_same_each_time(
     assert 10 < sum(each.id[0] == "1" for each in sample.episodes) < 30
     again, held_out = sampling.for_a_run(archive, 0.1)
     assert held_out == 4 and [e.id for e in again] == [e.id for e in sample.episodes]
+
+
+def test_a_policy_that_takes_a_mask_is_judged_from_logs_of_a_dict_that_lack_it():
+    seen = Dict({"cue": Discrete(2), "noise": Box((2,), "float32")})
+    recorded = Spaces(seen, Discrete(2))
+    masked = Dict({"action_mask": Box((2,), "float32"), "observation": seen})
+    taken = Spaces(masked, Discrete(2), mask_in_info=True, mask_optional=True)
+    random = np.random.default_rng(0)
+    episodes = [
+        Layout(recorded).build(str(n), [[cue] * 2, random.normal(size=(2, 2))], a, [a == cue], [0])
+        for n, (cue, a) in enumerate(random.integers(2, size=(1000, 2)))
+    ]
+    logs = Logs(episodes, recorded, taken)
+    assert logs.observation["action_mask"].all()
+    estimate = fitted_q.estimate(logs, logs.observation["observation"]["cue"])
+    assert estimate.estimated_return == pytest.approx(1, abs=0.05)
