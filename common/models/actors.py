@@ -16,6 +16,7 @@ from common.spaces import Box, Mixed, Spaces
 
 # A logged action is often exact, or on a bound. Either would have a density without limit.
 _LOG_STD_RANGE, _LARGEST_UNIT = (-3.0, 1.5), 0.995
+_DECAY = 1e-3
 _LEAST_DEVIATION = 1e-6  # Of an action that the logs never vary.
 # Logs try several actions in a situation if a clone misses this share of their choices, or their
 # continuous values by this many deviations on average.
@@ -188,6 +189,15 @@ class Actor:
         if self._logged is not None:
             self._logged.update(_unsquashed(action[:, -self._size :]), is_step)
         return self(observation, training=True)
+
+    def roughness(self) -> tf.Tensor | float:
+        """A small loss on the weights, if it is `standardized`.
+
+        A long run would otherwise bend the policy at will between the paths that narrow logs take.
+        """
+        if self._logged is None:
+            return 0.0
+        return _DECAY * tf.add_n([tf.nn.l2_loss(each.kernel) for each in self.network.dense])
 
     def _gaussian(self, outputs: tf.Tensor) -> SquashedGaussian:
         outputs = tf.reshape(outputs, self._shape)

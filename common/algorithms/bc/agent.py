@@ -16,6 +16,6 @@ def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training:
 
     def losses(batch: offline.Batch) -> dict[str, tf.Tensor]:
         policy = actor.in_training(batch.o_tm1, batch.a_tm1, batch.is_step)
-        return {"actor_loss": policy.cloning_loss(batch.a_tm1)}
+        return {"actor_loss": policy.cloning_loss(batch.a_tm1) + actor.roughness()}
 
     return offline.descend(losses, {"actor_loss": [actor.network]}, [], settings, spaces, training)

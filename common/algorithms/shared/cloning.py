@@ -21,7 +21,8 @@ class WeightedCloning:
     """
 
     def __init__(self, settings: Any, spaces: Spaces, policies: Policies, seed: int) -> None:
-        self._clone, self.trains = None, {"actor_loss": [policies.network.network]}
+        self._actor, self._clone = policies.network, None
+        self.trains = {"actor_loss": [self._actor.network]}
         if settings.blend_cloning:
             scaled = settings.standardize_actions
             self._clone = Actor(
@@ -37,7 +38,8 @@ class WeightedCloning:
             losses["behaviour_loss"] = clone.cloning_loss(batch.a_tm1)
             trust = tf.minimum(_mean(clone.misfit(batch.a_tm1), batch) ** 2, _MOST_TRUST)
             weight = 1 + trust * (weight - 1)
-        return losses | {"actor_loss": tf.stop_gradient(weight) * policy.cloning_loss(batch.a_tm1)}
+        copying = tf.stop_gradient(weight) * policy.cloning_loss(batch.a_tm1)
+        return losses | {"actor_loss": copying + self._actor.roughness()}
 
 
 def beyond_noise(batch: offline.Batch, advantage: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
