@@ -5,10 +5,12 @@ that is added later needs a line here, and a new `FORMAT`.
 """
 
 import contextlib
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
 from common import settings
+from common.algorithms import catalogue
 from common.base.errors import UsageError
 from common.config import FORMAT, env_ids, reading
 from common.portable import registrations, tags
@@ -30,10 +32,20 @@ _ADDED: dict[int, dict[str, Any]] = {
         "eval.tolerance": 0.0,
     },
     5: {
+        "algorithm.blend_cloning": False,
         "algorithm.critics": 2,
+        "algorithm.cross_norm": False,
+        "algorithm.final_rate_share": 1.0,
         "algorithm.gate_inputs": False,
         "algorithm.join_observations": False,
+        "algorithm.normalize_rewards": False,
+        "algorithm.path_consistency": False,
+        "algorithm.pretraining_share": 0.0,
+        "algorithm.random_shift": 0,
+        "algorithm.representation": "none",
         "algorithm.shared_distribution": False,
+        "algorithm.standardize_actions": False,
+        "dataset.held_out": 0.0,
         "dataset.imitation_updates": 0,
         "eval.endless_steps": "none",
     },
@@ -52,8 +64,11 @@ def of_run(data: Mapping[str, Any]) -> Mapping[str, Any]:
     if version == FORMAT:
         return data
     values = settings.flattened(data)
+    kinds = catalogue.settings_by_recipe(str(values.get("algorithm.name", ""))).values()
+    declared = {f"algorithm.{each.name}" for kind in kinds for each in dataclasses.fields(kind)}
     for since, added in _ADDED.items():
-        values = added | values if version < since else values
+        fitting = {k: v for k, v in added.items() if k in declared or "algorithm." not in k}
+        values = fitting | values if version < since else values
     if values.get("algorithm.name") == "ppo" and version < 4:
         values = _ADDED_TO_PPO | values
     if env_ids.atari_game(str(values.get("env.id"))):

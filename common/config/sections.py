@@ -276,6 +276,13 @@ class Dataset:
         "stretch of this length. A new run of `ppo`, or of normalized `sac` or `dqn`, gets 2,000.",
         at_least=0,
     )
+    held_out: float = setting(
+        0.0,
+        "This share of the episodes is kept out of training, and the policy's return is estimated "
+        "from their starts. In an archive of over 100,000 steps, it is a share of that many.",
+        at_least=0,
+        at_most=0.5,
+    )
 
     @property
     def offline(self) -> bool:

@@ -65,7 +65,8 @@ def layers(task: Task, config: Config) -> Iterator[tuple[str, Defaults]]:
         yield "stacked frames", {"replay.frames_once": True}
     yield "its family", settings.flattened(task.family_defaults)
     if not config.env.id:
-        yield "no environment", {"eval.episodes": 0}
+        held_out = 0.0 if task.spaces.images else 0.1
+        yield "no environment", {"eval.episodes": 0, "dataset.held_out": held_out}
 
 
 def within_replay(defaults: Defaults, config: Config) -> Defaults:

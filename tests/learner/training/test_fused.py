@@ -175,6 +175,9 @@ def test_variables_keep_the_names_and_order_that_stored_runs_have(name):
     stored = json.loads((ROOT / "tests" / "data" / "variables.json").read_text())
     as_stored = ["algorithm={clip_observations = true, gate_inputs = false}"] * (name != "random")
     as_stored += ["algorithm={dueling = false}"] * ("quantile" in name)
+    newer = {"normalize_rewards", "blend_cloning", "standardize_actions"}
+    newer &= settings.fields(experiment(name).config.algorithm).keys()
+    as_stored += [f"algorithm.{key}=false" for key in newer]
     found = layout(Trainer(experiment(name, *as_stored)), FILLED_IN)
     assert found == stored.get(name), json.dumps({name: found})
 
