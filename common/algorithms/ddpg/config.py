@@ -1,11 +1,17 @@
 """The settings and defaults of `ddpg`."""
 
+import dataclasses
+
 from common.algorithms.declaration import Algorithm
 from common.algorithms.shared import usual_defaults
-from common.algorithms.shared.deterministic_settings import DeterministicSettings
+from common.algorithms.shared.deterministic_settings import DeterministicSettings, cross_norm
 from common.spaces import Box
 
-Settings = DeterministicSettings
+
+@dataclasses.dataclass(frozen=True)
+class Settings(DeterministicSettings):
+    cross_norm: bool = cross_norm()
+
 
 ALGORITHM = Algorithm(
     name="ddpg",

@@ -9,6 +9,7 @@ from typing import Any
 import tensorflow as tf
 from tf_agents.agents.sac import sac_agent
 
+from common.algorithms.sac_classic import variants
 from common.algorithms.sac_classic.config import Settings
 from common.algorithms.shared import soft_actor
 from common.algorithms.training import Agent, Training, named_losses
@@ -23,7 +24,9 @@ make_policies = soft_actor.make_policies
 
 
 def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training: Training) -> Agent:
-    return soft_actor.with_images(_make_stock_agent, settings, spaces, policies, training)
+    varied = settings.cross_norm or settings.path_consistency
+    make = variants.make_agent if varied else _make_stock_agent
+    return soft_actor.with_images(make, settings, spaces, policies, training)
 
 
 def _make_stock_agent(

@@ -1,10 +1,20 @@
 """The settings that `ddpg` and `td3` share."""
 
 import dataclasses
+from typing import Any
 
 from common.algorithms.declaration import AlgorithmSettings
 from common.algorithms.shared import options
 from common.settings import setting
+
+
+def cross_norm() -> Any:
+    """Classic `sac` has it too."""
+    doc = (
+        "Cross-normalisation: the critics have batch norm over both ends of each transition, and "
+        "Adam has no momentum. There are no target networks, so `target_update_tau` does nothing."
+    )
+    return setting(False, doc, fixed=True)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""The first form of soft actor-critic (Haarnoja et al., 2018), which also learns state values."""
