@@ -82,7 +82,17 @@ def follower(
 def every(
     period: int, step: tf.Variable, update: Callable[..., tf.Tensor], *inputs: Any
 ) -> tf.Tensor:
-    """The loss that `update(*inputs)` returns when `period` divides `step`, and otherwise 0.
+    """The loss that `update(*inputs)` returns when `period` divides `step`, and otherwise 0."""
+    return when(lambda: step % period == 0, update, *inputs)
+
+
+def when(
+    is_due: Callable[[], tf.Tensor],
+    update: Callable[..., tf.Tensor],
+    *inputs: Any,
+    shape: Sequence[int] = (),
+) -> tf.Tensor:
+    """The figures that `update(*inputs)` returns if it is due, and otherwise zeros of `shape`.
 
     Devices cannot meet to sum gradients inside a branch of their own, so they take one together.
     """
@@ -93,6 +103,6 @@ def every(
             losses = strategy.extended.call_for_each_replica(plain, inputs)
             return strategy.reduce("MEAN", losses, axis=None)
 
-        return tf.cond(step % period == 0, on_each, lambda: tf.zeros(()))
+        return tf.cond(is_due(), on_each, lambda: tf.zeros(shape))
 
     return tf.distribute.get_replica_context().merge_call(together, inputs)

@@ -20,7 +20,9 @@ def _make_agent(
     q = values.WithTargets(settings, spaces, training.seed, policies.normalizer, values.TWINS)
 
     def losses(batch: Batch) -> dict[str, tf.Tensor]:
-        a, log_pi = pi.sample(batch.o_tm1, batch.seeds[0], training=True)
+        # The critics' loss must not reach a shared encoder through the policy.
+        seen = tf.nest.map_structure(tf.stop_gradient, batch.o_tm1)
+        a, log_pi = pi.sample(seen, batch.seeds[0], training=True)
         q_tm1, q_t = q.now_and_next(batch, pi.sample(batch.o_t, batch.seeds[1])[0])
         q_pi = q(batch.o_tm1, a)
         x = (batch.target(q_t) - q_tm1) / settings.error_scale

@@ -15,9 +15,10 @@ class Settings(SacSettings):
     initial_alpha: float = 0.1
     reward_scale: float = options.reward_scale()
     error_scale: float = setting(
-        10.0,
+        1.0,
         "The critics fit their targets with exp(error / this). A larger value marks down the "
-        "policy's own actions more. It is in units of reward.",
+        "policy's own actions more. It is in units of reward. The research code has 10, which "
+        "learns Pendulum far more slowly.",
         above=0,
     )
 

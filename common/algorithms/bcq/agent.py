@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from common.algorithms.bcq.config import Settings
-from common.algorithms.shared import offline, q_learning
+from common.algorithms.shared import offline, q_learning, representations
 from common.algorithms.training import Agent, Training
 from common.base import seeds
 from common.models import actors, choices, networks
@@ -101,6 +101,7 @@ def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
     return offline.greedy_policies(best_proposal, [critics, decoder, mover], normalizer)
 
 
+@representations.optional
 def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training: Training) -> Agent:
     make = _make_box_agent if isinstance(spaces.action, Box) else _make_choice_agent
     return make(settings, spaces, policies, training)

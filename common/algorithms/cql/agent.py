@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from common.algorithms.cql.config import Settings
-from common.algorithms.shared import offline, q_learning
+from common.algorithms.shared import offline, q_learning, representations
 from common.algorithms.training import Agent, Training
 from common.models import networks
 from common.models.critics import Critics
@@ -29,6 +29,7 @@ def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
     return offline.greedy_policies(best, [critics], normalizer)
 
 
+@representations.optional
 def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training: Training) -> Agent:
     make = _make_soft_agent if isinstance(spaces.action, Box) else _make_q_agent
     return make(settings, spaces, policies, training)
