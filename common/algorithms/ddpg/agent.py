@@ -6,11 +6,15 @@ from tf_agents.agents.ddpg import ddpg_agent
 from common.algorithms.ddpg.config import Settings
 from common.algorithms.shared import descent, deterministic, values
 from common.algorithms.training import Agent, Training
-from common.models import networks
+from common.models import dense, networks, normalized
 from common.models.policies import Policies
 from common.spaces import Spaces
 
-make_policies = deterministic.make_policies
+
+def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
+    # Without target networks, a plain actor is driven to a bound, where its tanh has no gradient.
+    layers = normalized.layers(tracks=True) if settings.cross_norm else dense.plain
+    return deterministic.make_policies(settings, spaces, seed, layers)
 
 
 def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training: Training) -> Agent:

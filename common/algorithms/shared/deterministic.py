@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from common.algorithms.shared.deterministic_settings import DeterministicSettings
 from common.algorithms.training import Agent, Training, named_losses
-from common.models import networks, optimizers, specs
+from common.models import dense, networks, optimizers, specs
 from common.models.policies import Behaviour, Decision, Policies, Situation, normal
 from common.spaces import Box, Spaces
 
@@ -20,6 +20,7 @@ def make_actor(
     normalizer: Any,
     noise: Callable[[tf.Tensor], Any] = lambda _: 0.0,
     *,
+    layers: dense.Layers = dense.plain,
     trained: bool = True,
 ) -> Any:
     """`noise` takes `[batch, size]` actions in [-1, 1] to what is added to them."""
@@ -30,15 +31,17 @@ def make_actor(
         return networks.from_unit(space, tf.tanh(outputs) + noise(outputs))
 
     return networks.Network(
-        settings, spaces, normalizer, space.size, head, seed, name, trained=trained
+        settings, spaces, normalizer, space.size, head, seed, name, layers=layers, trained=trained
     )
 
 
-def make_policies(settings: DeterministicSettings, spaces: Spaces, seed: int) -> Policies:
+def make_policies(
+    settings: DeterministicSettings, spaces: Spaces, seed: int, layers: dense.Layers = dense.plain
+) -> Policies:
     assert isinstance(spaces.action, Box)
     space: Box = spaces.action
     normalizer = networks.make_normalizer(settings, spaces)
-    actor = make_actor(settings, spaces, seed, "actor", normalizer)
+    actor = make_actor(settings, spaces, seed, "actor", normalizer, layers=layers)
     state_size = space.size if settings.noise_damping < 1 else 0
 
     def greedy(observation: Any, _seed: tf.Tensor) -> tf.Tensor:

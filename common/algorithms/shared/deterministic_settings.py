@@ -12,7 +12,8 @@ def cross_norm() -> Any:
     """Classic `sac` has it too."""
     doc = (
         "Cross-normalisation: the critics have batch norm over both ends of each transition, and "
-        "Adam has no momentum. There are no target networks, so `target_update_tau` does nothing."
+        "Adam has no momentum. There are no target networks, so `target_update_tau` does nothing. "
+        "The policy of `ddpg` has batch norm too."
     )
     return setting(False, doc, fixed=True)
 
