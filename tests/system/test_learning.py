@@ -25,14 +25,21 @@ OWN = {
         ("Reach-v0", "sac", -0.1),
         ("Reach-v0", "td3", -0.1),
         ("Reach-v0", "ddpg", -0.1),
+        ("Reach-v0", "sac_v1", -0.1),
+        ("Reach-v0", "pcl", -0.1),
+        ("Reach-v0", "asac", -0.1),
+        ("Reach-v0", "sac+cross_norm", -0.1),
+        ("Reach-v0", "sac+path_consistency", -0.1),
+        ("Reach-v0", "ddpg+cross_norm", -0.1),
         ("Reach-v0", "actor_critic", -0.1),
         ("Reach-v0", "ppo", -0.1),
     ],
 )
 def test_each_algorithm_solves_a_toy_task(start, tmp_path, env, algorithm, goal):
-    algorithm, classic, _ = algorithm.partition("+classic")
+    algorithm, _, variant = algorithm.partition("+")
+    choice = "recipe=classic" if variant == "classic" else f"{variant}=true"
     settings = sets(
-        *["algorithm.recipe=classic"] * bool(classic),
+        *[f"algorithm.{choice}"] * bool(variant),
         f"stop.eval_return={goal}",
         "stop.train_steps=30000",
         "eval.episodes=32",
@@ -104,6 +111,9 @@ def test_random_scores_what_chance_does(start, tmp_path, env, mean):
         "pendulum_ppo",
         "pendulum_td3",
         "pendulum_ddpg",
+        "pendulum_sac_v1",
+        "pendulum_pcl",
+        "pendulum_asac",
         "cartpole_lstm_dqn",
         "deep_sea_bootstrapped_dqn",
         "deep_sea_isl",
