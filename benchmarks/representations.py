@@ -1,0 +1,102 @@
+"""Compares offline learners from pixels, on the Procgen levels of their logs and on unseen ones."""
+
+import argparse
+import json
+import statistics
+import subprocess
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from benchmarks import harness
+
+GAME = "procgen:starpilot"
+LEVELS = {  # Unseen levels are drawn from all those that come after the logged ones.
+    "logged": ["env.kwargs.start_level=0", "env.kwargs.num_levels=200"],
+    "unseen": ["env.kwargs.start_level=200", "env.kwargs.num_levels=1000000"],
+}
+METHODS = {name: [f"algorithm.name={name}"] for name in ("bc", "cql")} | {
+    name: ["algorithm.name=cql", f"algorithm.representation={name}"]
+    for name in ("deepmdp", "vpn", "cssc", "pse", "gsf")
+}
+# Every method gets the crops, so that only the extra loss differs.
+SHARED = ["algorithm.convolutions=small", "algorithm.random_shift=4", "eval.episodes=0"]
+
+
+class Size(NamedTuple):
+    teacher_steps: int
+    logged_episodes: int
+    updates: int
+    scored_episodes: int
+    seeds: int
+
+
+FULL = Size(5_000_000, 600, 20_000, 200, 3)
+TINY = Size(8192, 8, 16, 2, 1)
+
+
+def chorus(*words: str | Path) -> str:
+    return subprocess.check_output([harness.BIN / "chorus", *words], text=True)
+
+
+def train_and_score(run: Path, size: Size, preset: str, seed: int, *settings: str) -> dict:
+    """The last policy's mean return on each set of levels, which is kept beside the run."""
+    path = run.with_suffix(".json")
+    if not path.exists():
+        print(f"Training {run.name}", flush=True)
+        harness.timed(*harness.train_command(preset, run, seed, *settings))
+        scores = {name: score(run, size.scored_episodes, each) for name, each in LEVELS.items()}
+        (partial := run.with_suffix(".partial")).write_text(json.dumps(scores))
+        partial.replace(path)
+    return json.loads(path.read_text())
+
+
+def score(run: Path, episodes: int, levels: list[str]) -> float:
+    flags = [f"--root_dir={run}", "--policy=latest", f"--env={GAME}", f"--episodes={episodes}"]
+    flags += [f"--set={each}" for each in levels]
+    return json.loads(chorus("eval", *flags, "--json"))["mean_return"]
+
+
+def summed_up(name: str, seeds: list[dict[str, float]]) -> str:
+    def on(levels: str) -> str:
+        means = [each[levels] for each in seeds]
+        each = ", ".join(f"{mean:.1f}" for mean in means)
+        return f"{statistics.mean(means):.1f} on {levels} levels ({each})"
+
+    return f"{name}: {' and '.join(map(on, LEVELS))}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    doc = "Where the runs are kept. Finished ones are skipped, and others resume."
+    default = harness.ROOT / "runs" / "representations"
+    parser.add_argument("--runs", type=Path, default=default, help=doc)
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
+    doc = "Only check that each stage works. The scores mean nothing, and are not stored."
+    parser.add_argument("--tiny", action="store_true", help=doc)
+    asked = parser.parse_args()
+    size, folder = (TINY, "tiny") if asked.tiny else (FULL, "full")
+    runs = asked.runs.resolve() / folder
+
+    teacher, logs = runs / "teacher", runs / "logs"
+    teaching = [f"env.id={GAME}", *LEVELS["logged"], "eval.episodes=0", "stop.seconds=none"]
+    teaching += [f"stop.env_steps={size.teacher_steps}"]
+    scores = {"teacher": [train_and_score(teacher, size, "procgen_ppo", 0, *teaching)]}
+    recording = [f"--root_dir={teacher}", "--explore", f"--episodes={size.logged_episodes}"]
+    chorus("collect", *recording, f"--output={logs}")
+    learning = [*SHARED, f"dataset.uri={logs}", f"stop.train_steps={size.updates}"]
+    for seed in range(size.seeds):
+        for name in asked.methods:
+            run, settings = runs / f"{name}-{seed}", [*learning, *METHODS[name]]
+            scores.setdefault(name, []).append(train_and_score(run, size, "", seed, *settings))
+
+    findings = [summed_up(name, seeds) for name, seeds in scores.items()]
+    if asked.tiny:
+        print("\n".join(findings))
+        return
+    results: dict[str, Any] = {"size": size._asdict(), "scores": scores}
+    results["logs"] = json.loads(chorus("episodes", logs, "--json"))
+    harness.keep("representations", results, findings)
+
+
+if __name__ == "__main__":
+    main()
