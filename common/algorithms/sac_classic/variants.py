@@ -1,6 +1,7 @@
 """The update with cross-normalisation or a path-consistency actor, which TF-Agents lacks."""
 
 import math
+from typing import Any
 
 import tensorflow as tf
 
@@ -19,7 +20,7 @@ _VALUE_SAMPLES = 4
 def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training: Training) -> Agent:
     pi = SoftPolicy(settings, spaces, policies.network)
     kind = values.CrossNormalized if settings.cross_norm else values.WithTargets
-    q = kind(settings, spaces, training.seed, policies.normalizer, values.TWINS)
+    q: Any = kind(settings, spaces, training.seed, policies.normalizer, values.TWINS)
 
     def climbing(batch: Batch) -> dict[str, tf.Tensor]:
         a, log_pi = pi.sample(batch.o_tm1, batch.seeds[0], training=True)

@@ -36,7 +36,9 @@ class StateValue:
 class ActionValues:
     """A Q(o, a) for each of `names`."""
 
-    layers = staticmethod(dense.plain)
+    @staticmethod
+    def layers(place: dense.Place) -> Any:
+        return dense.plain(place)
 
     def __init__(
         self, settings: Any, spaces: Spaces, seed: int, normalizer: Any, names: Sequence[str]

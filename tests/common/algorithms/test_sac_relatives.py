@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from learner.training.trainer import Trainer
-from tests.common.algorithms.test_offline import on_a_box, sure  # noqa: F401
+from tests.common.algorithms.test_offline import sure  # noqa: F401
 from tests.learner.training import test_fused as fused
 from tests.support import experiments
 
@@ -25,6 +25,13 @@ VARIANTS = [
     ("sac", "algorithm={cross_norm = true, path_consistency = true}"),
     ("ddpg", "algorithm.cross_norm=true"),
 ]
+
+
+def on_a_box(name, weights, *assignments, action=4.1):
+    tiny = "algorithm={hidden_sizes = [], batch_size = 1, gamma = 0.5}"
+    chosen = experiments.make("Reach-v0", name, tiny, "learner.updates_per_call=1", *assignments)
+    trainer = experiments.trainer_with(chosen, weights)
+    return trainer.train(experiments.columns(trainer, 1, [0.5, 1], action, 1, 2, 1), 1)
 
 
 def assert_figures(figures, **expected):
@@ -83,14 +90,7 @@ def test_cross_norm_standardises_both_ends_together_and_has_no_targets(name, cri
 
 
 def test_pcl_stays_finite_on_a_bound_that_a_narrow_policy_has_left():
-    chosen = experiments.make(
-        "Reach-v0",
-        "pcl",
-        "algorithm={hidden_sizes = [], batch_size = 1}",
-        "learner.updates_per_call=1",
-    )
-    trainer = experiments.trainer_with(chosen, {"actor/dense_0/bias": [-5, -20]})
-    figures = trainer.train(experiments.columns(trainer, 1, [0.5, 1], 5.1, 1, 2, 1), 1)
+    figures = on_a_box("pcl", {"actor/dense_0/bias": [-5, -20]}, action=5.1)
     assert figures["critic_loss"] == pytest.approx(102**2)
 
 
