@@ -151,6 +151,15 @@ class Network(networks.Network):
         half: int | None = None,
     ) -> tuple[Any, Any]:
         """With `half`, the other half of the batch only adds to the figures of batch norm."""
+        hidden = self.features(inputs, training=training)
+        *inner, last = self.dense
+        for layer in inner:
+            hidden = layer(hidden, training=training)
+        hidden = hidden if half is None else tf.split(hidden, 2)[half]
+        return self._head(last(hidden, training=training)), network_state
+
+    def features(self, inputs: Any, *, training: bool) -> tf.Tensor:
+        """`[batch, features]`: what the first dense layer takes."""
         raw = inputs[0] if self._takes_action else inputs
         observation = self._visible(self._normalizer(raw))
         if self.own is not None:
@@ -167,12 +176,7 @@ class Network(networks.Network):
             assert isinstance(self._spaces.action, Box)
             parts.append(_rows(to_unit(self._spaces.action, inputs[1])))
         hidden = tf.concat(parts, axis=1)
-        hidden = hidden if self.gates is None else self.gates(hidden)
-        *inner, last = self.dense
-        for layer in inner:
-            hidden = layer(hidden, training=training)
-        hidden = hidden if half is None else tf.split(hidden, 2)[half]
-        return self._head(last(hidden, training=training)), network_state
+        return hidden if self.gates is None else self.gates(hidden)
 
     def _visible(self, observation: Any) -> Any:
         return observation["observation"] if self._spaces.mask_hidden else observation

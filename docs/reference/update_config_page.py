@@ -11,6 +11,7 @@ from common.algorithms.declaration import Algorithm, AlgorithmSettings, RolloutS
 from common.algorithms.shared.deterministic_settings import DeterministicSettings
 from common.algorithms.shared.offline_settings import CriticSettings, OfflineSettings, ValueSettings
 from common.algorithms.shared.q_settings import QSettings
+from common.algorithms.shared.representation_settings import RepresentationSettings
 from common.algorithms.shared.sac_settings import SacSettings
 from common.environments.atari_protocol import Protocol
 
@@ -23,6 +24,7 @@ _FAMILIES: dict[type, str] = {
     SacSettings: "soft actor-critics",
     DeterministicSettings: "deterministic actor-critics",
     RolloutSettings: "on-policy learners",
+    RepresentationSettings: "learners with representations",
     OfflineSettings: "offline learners",
     ValueSettings: "offline learners of values",
     CriticSettings: "offline learners with a critic",

@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from common.algorithms.awr.config import Settings
-from common.algorithms.shared import offline
+from common.algorithms.shared import offline, representations
 from common.algorithms.shared.cloning import WeightedCloning
 from common.algorithms.training import Agent, Training
 from common.base import seeds
@@ -14,6 +14,7 @@ from common.spaces import Spaces
 make_policies = offline.actor_policies
 
 
+@representations.optional
 def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training: Training) -> Agent:
     actor, seed = policies.network, seeds.derive(training.seed, "value")
     value, target = (

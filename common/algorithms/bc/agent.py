@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from common.algorithms.bc.config import Settings
-from common.algorithms.shared import offline
+from common.algorithms.shared import offline, representations
 from common.algorithms.training import Agent, Training
 from common.models.policies import Policies
 from common.spaces import Spaces
@@ -11,6 +11,7 @@ from common.spaces import Spaces
 make_policies = offline.actor_policies
 
 
+@representations.optional
 def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training: Training) -> Agent:
     actor = policies.network
 

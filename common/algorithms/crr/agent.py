@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from common.algorithms.crr.config import Settings
-from common.algorithms.shared import offline
+from common.algorithms.shared import offline, representations
 from common.algorithms.shared.cloning import WeightedCloning, beyond_noise
 from common.algorithms.training import Agent, Training
 from common.models.critics import Critics
@@ -15,6 +15,7 @@ from common.spaces import Discrete, Spaces
 make_policies = offline.actor_policies
 
 
+@representations.optional
 def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training: Training) -> Agent:
     actor = policies.network
     critics = Critics(settings, spaces, training.seed, "critics", policies.normalizer)

@@ -1,14 +1,18 @@
 """The settings and defaults of `fisher_brc`."""
 
 import dataclasses
+from typing import Any
 
 from common.algorithms.shared import offline_settings
-from common.settings import setting
+from common.settings import setting, unused
 from common.spaces import Box
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings(offline_settings.CriticSettings):
+    representation: Any = unused("none")
+    pretraining_share: float = unused(0.0)
+    random_shift: int = unused(0)
     fisher_weight: float = setting(
         0.1,
         "The weight of the gradient penalty, which keeps the policy near the logged behaviour.",

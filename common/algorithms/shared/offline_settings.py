@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from common.algorithms.declaration import Algorithm, AlgorithmSettings, Defaults, Task
-from common.algorithms.shared import options, usual_defaults
+from common.algorithms.shared import options, representation_settings, usual_defaults
 from common.settings import setting
 from common.spaces import Box, Discrete, Mixed, MultiDiscrete
 
@@ -12,7 +12,7 @@ ANY_ACTION = (Discrete, MultiDiscrete, Box, Mixed)
 
 
 @dataclasses.dataclass(frozen=True)
-class OfflineSettings(AlgorithmSettings):
+class OfflineSettings(representation_settings.RepresentationSettings):
     normalize_observations: bool = True
     final_rate_share: float = setting(
         0.0,
@@ -65,5 +65,6 @@ def algorithm(name: str, settings: type[AlgorithmSettings], *action_spaces: type
     return Algorithm(name, settings, action_spaces, _task_defaults, defaults, needs_dataset=True)
 
 
-def _task_defaults(task: Task, settings: AlgorithmSettings) -> Defaults:
-    return usual_defaults.by_kind(task) | usual_defaults.for_critics(task, settings)
+def _task_defaults(task: Task, settings: OfflineSettings) -> Defaults:
+    usual = usual_defaults.by_kind(task) | usual_defaults.for_critics(task, settings)
+    return usual | representation_settings.task_defaults(task, settings)

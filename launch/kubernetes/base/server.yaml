@@ -69,7 +69,7 @@ spec:
         prometheus.io/port: "9090"
         cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
         karpenter.sh/do-not-disrupt: "true"
-        chorus/config-digest: "0ee10a9ce00c4c0e"
+        chorus/config-digest: "29d8413669d3fbb1"
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false
