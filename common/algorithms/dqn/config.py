@@ -16,7 +16,6 @@ _FEW_ACTIONS = 32
 class Settings(QSettings):
     recipe: str = options.recipe("normalized")
     normalize_observations: bool = True
-    gate_inputs: bool = True
     target_update_period: int = 1
     target_update_tau: float = 0.02
     reward_scale: float = unused(1.0)

@@ -15,7 +15,6 @@ _EPISODES_BETWEEN_SCORES, _USUAL_INTERVAL = 8, 2000
 class Settings(SacSettings):
     recipe: str = options.recipe("normalized")
     normalize_observations: bool = True
-    gate_inputs: bool = True
     critics: int = setting(
         2,
         "How many critics there are. The lowest value counts, which guards against overrating an "

@@ -11,6 +11,7 @@ from tf_agents.trajectories import Trajectory
 
 from common import spaces
 from common.archive.archive import Archive
+from common.archive.episode import Episode
 from common.base import limits, seeds
 from common.base.errors import UsageError
 from common.config.experiment import Experiment
@@ -26,7 +27,8 @@ _log = logging.getLogger(__name__)
 def columns(experiment: Experiment, row: Trajectory, deadline_seconds: float) -> list[np.ndarray]:
     """Whole episodes end to end, as `[rows, ...]` for each of `row`'s columns."""
     archive = Archive(str(experiment.config.dataset.uri), deadline_seconds)
-    episodes, room = [], limits.DEMONSTRATION_BYTES // experiment.row_bytes
+    episodes: list[Episode] = []
+    room = limits.DEMONSTRATION_BYTES // experiment.row_bytes
     for episode in archive.episodes(np.random.default_rng(experiment.config.seed)):
         if (room := room - episode.rows) < 0 and episodes:
             _log.info("%d episodes of %s serve as demonstrations.", len(episodes), archive.uri)

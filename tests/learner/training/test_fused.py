@@ -173,7 +173,7 @@ def test_the_train_step_lowers_to_xla_with_static_shapes(name, mixed):
 def test_variables_keep_the_names_and_order_that_stored_runs_have(name):
     """Add a new algorithm to the file. Never change what is there."""
     stored = json.loads((ROOT / "tests" / "data" / "variables.json").read_text())
-    as_stored = ["algorithm={clip_observations = true, gate_inputs = false}"] * (name != "random")
+    as_stored = ["algorithm={clip_observations = true}"] * (name != "random")
     as_stored += ["algorithm={dueling = false}"] * ("quantile" in name)
     newer = {"normalize_rewards", "blend_cloning", "standardize_actions"}
     newer &= settings.fields(experiment(name).config.algorithm).keys()
@@ -184,7 +184,7 @@ def test_variables_keep_the_names_and_order_that_stored_runs_have(name):
 
 def test_so_do_those_of_a_new_run():
     stored = json.loads((ROOT / "tests" / "data" / "variables.json").read_text())
-    for key, own in [("unclipped", "gate_inputs=false"), ("gated", "shared_distribution=true")]:
+    for key, own in [("unclipped", "gate_inputs=false"), ("gated", "gate_inputs=true")]:
         found = layout(Trainer(experiment("dqn+normalized", f"algorithm.{own}")))
         assert found == stored.get(f"dqn+normalized, {key}"), json.dumps(found)
 
