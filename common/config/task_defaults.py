@@ -39,7 +39,7 @@ def layers(task: Task, config: Config) -> Iterator[tuple[str, Defaults]]:
     if not task.counts_steps:
         timed = algorithm.task_defaults(task, config.algorithm)
         yield "time is the budget", {k: v for k, v in timed.items() if usual.get(k) != v}
-    if _is_mostly_overhead(task, config):
+    if scalable and _is_mostly_overhead(task, config):
         yield "many small updates", _with_fewer_calls(task)
     if task.slow:
         yield "a slow simulator", {"env.workers": min(_WORKERS, config.actor.num_envs)}
