@@ -6,9 +6,10 @@ from common.algorithms.declaration import Algorithm, Defaults, Task
 from common.algorithms.shared import normalized_defaults, options, usual_defaults
 from common.algorithms.shared.sac_settings import SacSettings
 from common.settings import setting
-from common.spaces import Box
+from common.spaces import Box, leaves
 
 _EPISODES_BETWEEN_SCORES, _USUAL_INTERVAL = 8, 2000
+_UNGATED_INPUTS = 20  # Among so few, a useless one costs little.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Settings(SacSettings):
 
 def task_defaults(task: Task, settings: Settings) -> Defaults:
     defaults = normalized_defaults.for_task(task, settings, updates_a_step=1, rate=2e-3)
+    numbers = sum(s.size for _, s in leaves(task.spaces.observation) if isinstance(s, Box))
+    defaults["algorithm.gate_inputs"] = numbers > _UNGATED_INPUTS
     defaults["algorithm.critics"] = 2 if task.terminates else 1
     # A sum of several rewards includes the noise in later actions, which grows with their size.
     if normalized_defaults.action_size(task) <= 4:

@@ -4,13 +4,10 @@ import math
 
 from common.algorithms.declaration import AlgorithmSettings, Defaults, Task
 from common.algorithms.shared import usual_defaults
-from common.spaces import MASK, Box, leaves
+from common.spaces import Box, leaves
 
 _HORIZONS = 5  # In an episode.
 _FEW_INPUTS, _MANY_INPUTS = 6, 64
-_UNGATED_INPUTS = (
-    20  # Among so few, a useless one costs little, and a gate may shut out a rare one.
-)
 _WARM_UP_ACTIONS = 40  # The fewest that it tries, however long it holds each.
 _FEW_TO_HOLD = 2  # With more joints, a long push throws a body over, and it learns to move so.
 _MOST_COPIES = 16
@@ -30,7 +27,6 @@ def for_task(
     hold = min(defaults["replay.min_size"] // _WARM_UP_ACTIONS, 64)
     defaults |= {
         "algorithm.batch_size": 256 if task.accelerated else 128,
-        "algorithm.gate_inputs": _numbers(task) > _UNGATED_INPUTS,
         "algorithm.hidden_sizes": (_width(task),) * 2,
         # Adam moves each weight by the rate, and so turns a wider unit further.
         "algorithm.learning_rate": min(rate, 0.256 / max(settings.hidden_sizes, default=1)),
@@ -71,12 +67,6 @@ def _copies(task: Task) -> int:
     """More make replay cheaper, but leave each fewer episodes in which to try a better policy."""
     under_way = min(_STEPS_UNDER_WAY, task.budget // 4) * haste(task)
     return 2 ** int(math.log2(min(max(under_way // _episode_steps(task), 4), _MOST_COPIES)))
-
-
-def _numbers(task: Task) -> int:
-    """In the observation's Boxes, apart from a mask."""
-    parts = leaves(task.spaces.observation)
-    return sum(leaf.size for path, leaf in parts if isinstance(leaf, Box) and path != (MASK,))
 
 
 def _width(task: Task) -> int:

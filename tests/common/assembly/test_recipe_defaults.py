@@ -196,9 +196,5 @@ def test_many_actions_share_a_distribution_unless_the_head_is_dueling():
     assert not fitted("algorithm.dueling=true", action=Discrete(33)).algorithm.shared_distribution
 
 
-@pytest.mark.parametrize("action", [PUSH, Discrete(2)])
-def test_only_many_inputs_are_gated(action):
-    assert [fitted(inputs=n, action=action).algorithm.gate_inputs for n in (20, 21)] == [
-        False,
-        True,
-    ]
+def test_sac_gates_its_inputs_if_there_are_many():
+    assert [fitted(inputs=n, action=PUSH).algorithm.gate_inputs for n in (20, 21)] == [False, True]
