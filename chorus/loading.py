@@ -44,12 +44,16 @@ def _load(path: str | os.PathLike, policy: str | int | None) -> Policy:
     if description := exported.read(folder.root):
         model = tf.saved_model.load(str(folder.root))
         name = serving.MASKED if description.spaces.mask_optional else serving.DEFAULT
-        return Policy(
-            sessions.frozen(model.signatures[name]),
-            description.spaces,
-            description.train_steps,
-            description.outputs.get(serving.STATE, {"shape": [0]})["shape"][-1],
-        )
+        state_size = description.outputs.get(serving.STATE, {"shape": [0]})["shape"][-1]
+        specs = serving.input_specs(description.spaces)
+        specs |= {serving.STATE: tf.TensorSpec([None, state_size])} if state_size else {}
+
+        @tf.function(autograph=False)
+        def serve(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+            return model.signatures[name](**dict(zip(specs, inputs, strict=True)))
+
+        frozen = sessions.frozen(serve.get_concrete_function(*specs.values()))
+        return Policy(frozen, description.spaces, description.train_steps, state_size)
     with stored_run.opened(folder) as stored:
         experiment = stored.experiment()
         weights = stored.choose(None if policy is None else str(policy)).weights

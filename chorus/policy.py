@@ -15,7 +15,7 @@ from common.spaces import MASK, Discrete, Spaces
 from common.specs.memory import Memory
 from common.specs.rows import EXTREME
 
-Serve = Callable[..., Any]  # Takes an export's inputs by name, and returns its outputs.
+Serve = Callable[..., Any]  # Takes an export's inputs in order, and returns its outputs by name.
 _UNMASKED = (
     "This policy was trained without an action mask, so it cannot obey this one. Train on an "
     "environment that gives the mask."
@@ -169,7 +169,7 @@ class Policy:
             inputs[self._state_name] = memory.recall(list(inputs.values()), starts)
         if not deterministic:
             inputs[self._seed_name] = self._random.integers(2**31, size=2, dtype=np.int32)
-        outputs = serve(**inputs)
+        outputs = serve(*inputs.values())
         if size:
             memory.keep(outputs[self._state_name])
         return [outputs[name] for name in self._actions]

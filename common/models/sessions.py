@@ -13,11 +13,12 @@ from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.framework import convert_to_constants
 
 
-def start() -> Any:
+def start(*, rewrites: bool = True) -> Any:
     """A session of the default graph."""
     options = tf.compat.v1.ConfigProto(
         device_count={"GPU": 0}, inter_op_parallelism_threads=-1, intra_op_parallelism_threads=1
     )
+    options.graph_options.rewrite_options.disable_meta_optimizer = not rewrites
     return tf.compat.v1.Session(config=options)
 
 
@@ -29,11 +30,12 @@ def function(session: Any, inputs: Sequence[tf.Tensor], **outputs: list[str]) ->
 
 
 def frozen(traced: Any) -> Callable[..., dict[str, np.ndarray]]:
-    """A concrete function with its present weights. Arrays go in and come out by name."""
+    """A concrete function with its present weights. It takes arrays, and names its outputs."""
     constant = convert_to_constants.convert_variables_to_constants_v2(traced)
-    specs = tf.nest.flatten(traced.structured_input_signature)
     with tf.Graph().as_default():
         tf.import_graph_def(constant.graph.as_graph_def(), name="")
-        run = function(start(), constant.inputs, fetch=[each.name for each in constant.outputs])
+        # Grappler would add up constants in another order, and lose the digits of a large origin.
+        session = start(rewrites=False)
+        run = function(session, constant.inputs, fetch=[each.name for each in constant.outputs])
     names = sorted(traced.structured_outputs)
-    return lambda **inputs: dict(zip(names, run(*(inputs[s.name] for s in specs)), strict=True))
+    return lambda *inputs: dict(zip(names, run(*inputs), strict=True))

@@ -52,7 +52,7 @@ class Parts:
         rows = tf.nest.pack_sequence_as(self.row, items[: len(tf.nest.flatten(self.row))])
         if (most := self.config.algorithm.reward_clipping) is not None:
             rows = rows._replace(reward=tf.clip_by_value(rows.reward, -most, most))
-        if self.training.imitation_updates and not self.config.algorithm.on_policy:
+        if self.config.dataset.imitation_updates and not self.config.algorithm.on_policy:
             logged = np.zeros(rows.reward.shape, np.float32)
             logged[::2] = 1  # The items that a `LoggedReader` fills.
             rows = rows._replace(policy_info={LOGGED: tf.constant(logged)})

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import chorus
+from common.models import sessions
 from common.wire.weights import Weights
 from launch.results import serving
 from tests.learner.input import test_stacks  # noqa: F401
@@ -17,7 +18,7 @@ def untrained(env, algorithm, *assignments):
 
     def make(sampling=True):
         module = serving.build(chosen, weights, sampling=sampling)
-        return lambda **inputs: module.serve(*inputs.values()), module.state_size
+        return sessions.frozen(module.serve), module.state_size
 
     serve, size = make(sampling=False)
     return chorus.Policy(serve, chosen.spaces, 0, size, make)

@@ -93,12 +93,12 @@ def test_the_rate_falls_to_a_tenth_and_stays_there(step, share):
     assert float(adam.learning_rate) == pytest.approx(1e-3 * share)
 
 
-@pytest.mark.parametrize(("lstm_size", "share"), [(0, 1), (8, 0.55)])
-def test_with_an_lstm_the_rate_falls_as_the_budget_is_used(lstm_size, share):
+@pytest.mark.parametrize("lstm_size", [0, 8])
+def test_by_default_the_rate_falls_as_the_budget_is_used(lstm_size):
     chosen = experiments.resolved("Ring-v0", "ppo", f"algorithm.lstm_size={lstm_size}")
     trainer = experiments.trainer_with(chosen, {})
     trainer.follow_schedules(env_steps=7, budget_used=0.5)
-    assert float(trainer.agent.optimizers[0].learning_rate) == pytest.approx(1e-3 * share)
+    assert float(trainer.agent.optimizers[0].learning_rate) == pytest.approx(1e-3 * 0.55)
 
 
 def test_the_first_policy_favours_no_action():

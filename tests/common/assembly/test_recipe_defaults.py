@@ -150,8 +150,23 @@ def test_its_defaults_give_way_to_the_size_of_the_table_and_of_its_items():
     ],
 )
 def test_sac_alone_reuses_samples_where_an_item_holds_few(settings, episode_steps, reuse):
+    settings = [*settings, "stop.env_steps=30000"]
     assert fitted(*settings, action=PUSH, episode_steps=episode_steps).replay.reuse == reuse
     assert fitted(*settings, episode_steps=episode_steps).replay.reuse == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "reuse", "updates"),
+    [
+        (["stop.env_steps=100000"], 4, 64),
+        (["algorithm.recipe=classic"], 4, 128),
+        (["algorithm.hidden_sizes=[256]"], 1, 16),
+        (["replay.samples_per_insert=64"], 1, 16),
+    ],
+)
+def test_many_small_updates_in_a_long_run_take_fewer_calls(settings, reuse, updates):
+    config = fitted(*settings, action=PUSH, episode_steps=100)
+    assert (config.replay.reuse, config.learner.updates_per_call) == (reuse, updates)
 
 
 def test_sac_scores_long_episodes_less_often():

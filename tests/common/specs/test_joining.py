@@ -8,7 +8,7 @@ from common.assembly import layers, resolving
 from common.config.experiment import Experiment
 from common.environments.inspection import Inspection
 from common.flows.parts.sequence_writer import SequenceWriter
-from common.models import sessions, specs
+from common.models import sessions
 from common.models.policies import Situation
 from common.spaces import MASK, Box, Dict, Discrete, Spaces
 from common.specs.joining import Joining
@@ -84,5 +84,4 @@ def test_replay_holds_the_vectors_and_policies_take_the_parts(tmp_path):
     module = serving.build(chosen, trainer.weights())
     serve = sessions.frozen(module.serve)
     seen[MASK] = seen[MASK] > 0
-    named = dict(zip(specs.observation_names(MANY), spaces.flatten(seen), strict=True))
-    np.testing.assert_array_equal(serve(**named)["action"], expected)
+    np.testing.assert_array_equal(serve(*spaces.flatten(seen))["action"], expected)

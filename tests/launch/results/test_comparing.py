@@ -60,6 +60,7 @@ def test_a_sweeps_table_sums_up_each_info_key_across_seeds(tmp_path):
 def wording(text):
     """Without the numbers, and how the clone stands to the rule, which luck may change."""
     lines = [line for line in text.splitlines() if not ("clone" in line and "lean" in line)]
+    lines = [re.sub(r" \(\S+ to \S+\)", "", line) for line in lines]  # A perfect score has none.
     return {re.sub(r"[ -]*\d[\d,.]*| +", " ", line) for line in lines}
 
 
