@@ -12,9 +12,11 @@ from tests.support import experiments
 
 def untrained(env, algorithm, *assignments):
     chosen = experiments.make(env, algorithm, "algorithm.hidden_sizes=[8]", *assignments)
-    shapes = [each.numpy() for each in chosen.make_policies().variables]
-    random = np.random.default_rng(0)
-    weights = Weights([random.normal(0, 0.5, a.shape).astype(a.dtype) for a in shapes], 0)
+    random, values = np.random.default_rng(0), []
+    for each in chosen.make_policies().variables:
+        drawn = random.normal(0, 0.5, each.shape).astype(each.dtype.name)
+        values.append(np.abs(drawn) if "variance" in each.name else drawn)
+    weights = Weights(values, 0)
 
     def make(sampling=True):
         module = serving.build(chosen, weights, sampling=sampling)

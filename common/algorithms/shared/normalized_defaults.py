@@ -36,7 +36,7 @@ def for_task(
     if not task.slow:
         defaults["actor.num_envs"] = copies = _copies(task)
         if isinstance(task.spaces.action, Box):  # An item has one sequence from each copy.
-            defaults["replay.reuse"] = _MOST_COPIES // copies
+            defaults["replay.reuse"] = max(_MOST_COPIES // copies, haste(task))
     return defaults
 
 
