@@ -43,7 +43,7 @@ def for_task(
 def haste(task: Task) -> int:
     """How many times as many steps go with an update, where time is the budget and they are cheap.
 
-    The actor then has a core's worth of work, as the learner does.
+    The actor's core would otherwise be mostly idle.
     """
     if task.counts_steps or task.slow or task.offline or task.step_seconds is None:
         return 1
