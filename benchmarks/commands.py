@@ -23,7 +23,8 @@ def _arrays(path: Path, rows: int) -> Path:
     """In D4RL's layout, with episodes of 100 steps."""
     random, ends = np.random.default_rng(0), np.arange(rows) % 100 == 99
     seen, actions = (random.random((rows, size), np.float32) for size in (17, 6))
-    np.savez(path, observations=seen, actions=actions, rewards=seen[:, 0], terminals=ends)
+    flags = {"terminals": ends, "timeouts": np.zeros(rows, bool)}
+    np.savez(path, observations=seen, actions=actions, rewards=seen[:, 0], **flags)
     return path
 
 

@@ -58,8 +58,8 @@ def test_a_sweeps_table_sums_up_each_info_key_across_seeds(tmp_path):
 
 
 def wording(text):
-    """Without the numbers, and how the clone stands to the rule, which luck may change."""
-    lines = [line for line in text.splitlines() if not ("clone" in line and "lean" in line)]
+    """Without the numbers, and how the offline run stands to the rule, which luck may change."""
+    lines = [line for line in text.splitlines() if not ("offline" in line and "lean" in line)]
     lines = [re.sub(r" \(\S+ to \S+\)", "", line) for line in lines]  # A perfect score has none.
     return {re.sub(r"[ -]*\d[\d,.]*| +", " ", line) for line in lines}
 
@@ -81,7 +81,7 @@ def test_the_guide_prints_what_it_shows(start, tmp_path):
     assert len(Image.open(tmp_path / "comparison.png").getcolors(1 << 24)) > 100
 
     for seed in range(2):
-        shutil.copytree(tmp_path / "runs" / "clone", tmp_path / "seeds" / str(seed))
+        shutil.copytree(tmp_path / "runs" / "offline", tmp_path / "seeds" / str(seed))
     words = ["seeds", "random", "--env=CartPole-v1", "--episodes=8", "--output=", "--json"]
     printed = start("chorus", "compare", *words).ends_with(0).output.splitlines()[-1]
     seeds, _ = json.loads(printed)["policies"]
