@@ -1,6 +1,7 @@
 """How long each command takes around training, on a small input and on a large one."""
 
 import json
+import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -30,8 +31,7 @@ def _arrays(path: Path, rows: int) -> Path:
 
 def _long_curve(run: Path, folder: Path, rows: int) -> Path:
     last = harness.rows(run)[-1]
-    folder.mkdir()
-    (folder / "config.toml").write_bytes((run / "config.toml").read_bytes())
+    shutil.copytree(run, folder)
     lines = (json.dumps(last | {"env_steps": n, "episode_return": n % 97}) for n in range(rows))
     (folder / "metrics.jsonl").write_text("\n".join(lines) + "\n")
     return folder
