@@ -14,7 +14,7 @@ from common.algorithms.shared import imitation, soft_actor
 from common.algorithms.shared.options import FINAL_RATE
 from common.algorithms.training import Agent, Training, named_losses
 from common.base import seeds
-from common.models import categorical, holding, networks, normalized, optimizers
+from common.models import actors, categorical, holding, networks, normalized, optimizers
 from common.models.policies import Behaviour, Decision, Policies, Situation, normal, uniform
 from common.models.reward_scale import RewardScale
 from common.spaces import Box, Spaces
@@ -124,7 +124,7 @@ def _make_categorical_agent(
             z, alpha = categorical.support(), tf.stop_gradient(tf.exp(log_alpha))
             each_q = (categorical.mean(each((o, a))[0], z) for each in critics)
             q = functools.reduce(tf.minimum, each_q)
-            distance = _distance(space, gaussian[0], *logged) if logged else 0.0
+            distance = _distance(spaces, gaussian[0], *logged) if logged else 0.0
             loss = tf.nn.compute_average_loss((alpha * (log_pi + distance) - q) * weights)
             excess = tf.stop_gradient(-log_pi - entropy)
             alpha_loss = tf.nn.compute_average_loss(log_alpha * excess * weights)
@@ -163,9 +163,9 @@ def _make_categorical_agent(
     )
 
 
-def _distance(space: Box, mean: tf.Tensor, action: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+def _distance(spaces: Spaces, mean: tf.Tensor, action: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
     """`[batch]`: from the greedy action to a logged one, squared and weighted."""
-    unit = tf.reshape(networks.to_unit(space, action), [-1, space.size])
+    unit = actors.for_critics(spaces, action)
     return weights * tf.reduce_sum((tf.tanh(mean) - unit) ** 2, 1)
 
 
