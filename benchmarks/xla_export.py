@@ -5,6 +5,7 @@ Beside each program go a state, a batch of random rows, and what the CPU's train
 
 import argparse
 import contextlib
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -136,6 +137,7 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
     asked = parser.parse_args()
     asked.folder.mkdir(parents=True, exist_ok=True)
+    os.environ.setdefault("MUJOCO_GL", "egl")  # The first case imports dm_control, for good.
     runtime.load()
     runtime.use_cpu(1)
     for case in asked.cases:
