@@ -22,7 +22,7 @@ from common.environments.batch import Trainable
 from common.flows.parts.lane_writer import LaneWriter
 from common.process import signals
 from common.process.clocks import CHECK_LEARNER, Every, Stopwatch, Wait
-from common.specs.rows import Step
+from common.specs.rows import COST, Step
 from common.storage.run_folder import RunFolder
 
 _log = logging.getLogger(__name__)
@@ -147,7 +147,9 @@ class _Collector:
                     with signals.deferred(at_most_seconds=_LAST_STEP_SECONDS):
                         after = envs.step(action)
                         self._stopwatch.lap("environment")
-                        self._writer.write(step, action, after, info, version)
+                        self._writer.write(
+                            step, action, after, info | self._cost(step, after), version
+                        )
                         self._budget.add(step, after)
                         self._episodes.add(step, after)
                         self._record(after, action, version)
@@ -160,6 +162,12 @@ class _Collector:
                 if action is not None and not link.ended:
                     self._writer.write_out(step, action, self._no_info)
                 raise
+
+    def _cost(self, step: Step, after: Step) -> dict[str, np.ndarray]:
+        if not (settings := self._config.env).cost_key:
+            return {}
+        column = settings.info_keys.index(settings.cost_sum)
+        return {COST: after.added(column, step).astype(np.float32)}
 
     def _check(self) -> None:
         self._link.check()

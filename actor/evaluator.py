@@ -89,6 +89,8 @@ def evaluate(link: ActorLink) -> None:
         return played
 
     def score(train_steps: int, env_steps: int, began: float, played: Episodes) -> Evaluation:
+        info = played.info_means(settings.info_keys)
+        cost, limit = info.get(settings.cost_sum, math.inf), settings.cost_limit
         return Evaluation(
             mean_return=float(np.mean(played.returns)),
             std_return=played.deviation or 0.0,
@@ -96,7 +98,8 @@ def evaluate(link: ActorLink) -> None:
             train_steps=train_steps,
             env_steps=env_steps,
             seconds=time.monotonic() - began,
-            info=played.info_means(settings.info_keys),
+            info=info,
+            over_limit=limit is not None and cost > limit,
             cut_episodes=played.cut,
             cut_at=plan.limit.steps if played.cut else None,
             conditions=conditions.digest(experiment),

@@ -49,7 +49,10 @@ class Judge:
             if not is_best and _is_hopeless(played, self._goal):
                 break
             played.extend(play())
-        return msgspec.structs.replace(score(played), picked_by=first, met_goal=bool(met))
+        last = score(played)
+        return msgspec.structs.replace(
+            last, picked_by=first, met_goal=bool(met) and not last.over_limit
+        )
 
     def _reaches_goal(self, evaluation: Evaluation) -> bool:
         return self._goal is not None and evaluation.mean_return >= self._goal

@@ -161,7 +161,8 @@ class ActorLink(Link):
             connection.send(tables.EVALUATIONS, pending[0], *pending[1].to_columns())
             if self._evaluation is pending:
                 self._evaluation = None
-        if self._report_due.due() or self._report_now:
+        # The price of a cost follows the reports, and late news would make it swing.
+        if self._report_due.due() or self._report_now or self.experiment.config.env.cost_key:
             self._report_now = False
             connection.send(tables.REPORTS, self.report)
         return self._rest_seconds()

@@ -11,11 +11,11 @@ from common import spaces
 from common.base import seeds
 from common.base.errors import ChorusError, UsageError, suggest
 from common.config.experiment import Experiment
-from common.environments import describe, observations
+from common.environments import describe, observations, padding
 from common.portable import rules
 from common.process import interpreter
 from common.spaces import AGENT, MASK, Box, Discrete, Spaces
-from common.specs import actions
+from common.specs import actions, turns
 from common.specs.step_types import FIRST
 from common.wire.weights import Weights
 
@@ -123,14 +123,16 @@ class _RulePlayer:
         mask = None if self._flags is None else observations[MASK].ravel() != 0
         if agents and mask is not None and not mask.any():  # A last look at a game that is over.
             return np.zeros((1, *described.action.shape), described.action.stored_dtype)
-        seen, agent = _as_given(described.observation, observations), None
+        seen, agent, index, own_mask = _as_given(described.observation, observations), None, 0, mask
         seen = seen["observation"] if described.mask_in_info else seen
         if agents:
-            agent = agents.names[seen.pop(AGENT)]
-            seen = seen["observation"] if agents.boxed else seen
-        action = self._call("act", seen, {MASK: mask, "agent": agent})
+            index, seen = seen[AGENT], turns.own_observation(described, seen)
+            agent = agents.names[index]
+            if agents.groups and mask is not None:
+                own_mask = mask[turns.flag_groups(described) == agents.groups[index]]
+        action = self._call("act", seen, {MASK: own_mask, "agent": agent})
         try:
-            row = self._as_stored(action)
+            row = self._as_stored(turns.of_action(described, action, index))
             if mask is not None:
                 self._check_allowed(row, observations[MASK])
         except ValueError as error:
@@ -158,7 +160,7 @@ class _RulePlayer:
         _check_form(space, action)
         parts = []
         for path, leaf, name in self._parts:
-            value = observations.pick(action, path, name)
+            value = observations.pick(action, path, name, leaf)
             if isinstance(leaf, Box):
                 parts.append(_within(observations.shaped(value, leaf, name), leaf, name)[None])
             else:
@@ -179,7 +181,7 @@ class _RulePlayer:
 
 
 def _as_given(space: spaces.Space, stored: Any) -> Any:
-    """A batch's only observation, in new arrays. A Tuple has None in place of any text."""
+    """A batch's only observation, in new arrays. A Tuple has None in place of long text."""
     if isinstance(space, spaces.Dict):
         return {key: _as_given(part, stored[key]) for key, part in space.items()}
     if isinstance(space, spaces.Tuple):
@@ -188,6 +190,8 @@ def _as_given(space: spaces.Space, stored: Any) -> Any:
             for (place, part), each in zip(space.items(), stored, strict=True)
         }
         return tuple(map(parts.get, range(max(parts) + 1)))
+    if isinstance(space, spaces.Padded):
+        return padding.unpad(stored[0], space)
     if isinstance(space, Discrete):
         return int(stored[0]) + space.start
     if isinstance(space, Box):

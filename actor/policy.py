@@ -15,6 +15,7 @@ from common.models.policies import Behaviour, Situation
 from common.process import health, runtime
 from common.spaces import flatten
 from common.specs.memory import Memory
+from common.specs.rows import COST
 from common.specs.step_types import FIRST
 from common.wire.weights import Weights
 
@@ -50,7 +51,7 @@ class BatchPolicy:
             # A list of one, or of none: feeding an empty state would slow every other policy.
             state = [v1.placeholder(tf.float32, [size, way.state_size])][: way.state_size]
             decision = way(Situation(observation, noise, state[0] if state else (), first))
-            self._info_names = list(experiment.policy_info) if collecting else []
+            self._info_names = [n for n in experiment.policy_info if collecting and n != COST]
             info = [decision.info[name] for name in self._info_names]
             fetched = [decision.action, *info, *tf.nest.flatten(decision.state)]
             outputs = [tf.identity(each).name for each in fetched]

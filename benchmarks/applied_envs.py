@@ -1,11 +1,11 @@
-"""The suite's batched and endless tasks. They need only NumPy and Gymnasium."""
+"""The suite's tasks of the kinds that applied work has."""
 
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.envs.classic_control import PendulumEnv
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
@@ -69,5 +69,68 @@ class KnockedPendulum(PendulumEnv):
         return super().step(action)
 
 
+class Offers(gymnasium.Env):
+    """Take or leave each of 40 offers. Each pays up to 0.001, and ties up 1,000 of capital.
+
+    With 10,000 an episode, the best rule takes the top quarter, and earns 0.00875.
+    """
+
+    observation_space, action_space = Box(0, 1, (1,), np.float32), Discrete(2)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
+        super().reset(seed=seed)
+        self._offer = self.np_random.random(1, np.float32)
+        return self._offer, {}
+
+    def step(self, action: int) -> tuple:
+        paid = 0.001 * action * float(self._offer[0])
+        return self.reset()[0], paid, False, False, {"capital": 1000.0 * action}
+
+
+class Boiler(gymnasium.Env):
+    """For 30 steps, it pays 1,000 for each degree, and loses a fifth of them. It shows the time.
+
+    Wear is a thousandth of the square of the heating. With 0.005, the best return is 54,529.
+    """
+
+    observation_space, action_space = Box(0, np.inf, (2,), np.float32), Box(0, 1, (1,), np.float32)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
+        super().reset(seed=seed)
+        self._degrees, self._steps = 0.0, 0
+        return np.zeros(2, np.float32), {}
+
+    def step(self, action: np.ndarray) -> tuple:
+        self._degrees, self._steps = 0.8 * self._degrees + float(action[0]), self._steps + 1
+        seen, wear = np.float32([self._degrees, self._steps]), 0.001 * float(action[0]) ** 2
+        return seen, 1000 * self._degrees, self._steps == 30, False, {"wear": wear}
+
+
+def pendulum_without_velocity() -> gymnasium.Env:
+    env, space = gymnasium.make("Pendulum-v1"), Box(-1, 1, (2,), np.float32)
+    return gymnasium.wrappers.TransformObservation(env, lambda seen: seen[:2], space)
+
+
+def padded_jobs(**counts: int) -> gymnasium.Env:
+    """The set of examples/set_env.py as a plain array, for a dense network."""
+    env = gymnasium.make("Jobs-v0", **counts)
+    most = int(env.action_space.n)  # type: ignore[attr-defined]
+
+    def padded(jobs: np.ndarray) -> np.ndarray:
+        return np.pad(jobs, [(0, most - len(jobs)), (0, 0)]).ravel()
+
+    space = Box(-np.inf, np.inf, (3 * most,), np.float32)
+    return gymnasium.wrappers.TransformObservation(env, padded, space)
+
+
+def sensors_alone() -> gymnasium.Env:
+    return gymnasium.wrappers.FilterObservation(gymnasium.make("NoisySensors-v0"), ["sensors"])
+
+
+gymnasium.register("PaddedJobs-v0", padded_jobs)
+gymnasium.register("SensorsAlone-v0", sensors_alone, max_episode_steps=200)
+gymnasium.register("Offers-v0", Offers, max_episode_steps=40)
+gymnasium.register("Boiler-v0", Boiler, max_episode_steps=30)
+gymnasium.register("PendulumWithoutVelocity-v0", pendulum_without_velocity, max_episode_steps=200)
 gymnasium.register("SwingUps-v0", vector_entry_point=SwingUps, max_episode_steps=500)
 gymnasium.register("KnockedPendulum-v0", KnockedPendulum)

@@ -34,10 +34,12 @@ def measure(name: str, recipe: str, seed: int) -> dict[str, Any]:
         harness.BIN / "chorus", "train", f"--env={task.env}", f"--seed={seed}", *own, *flags
     )
     score = ["eval", "--policy=latest", *task.scoring, "--json", *flags]
-    mean = task.score(json.loads(subprocess.check_output([harness.BIN / "chorus", *score])))
+    played = json.loads(subprocess.check_output([harness.BIN / "chorus", *score]))
+    mean = task.score(played)
     rows = harness.rows(folder)
     return {
         "score": float(f"{mean / task.reward_unit:.4g}"),
+        **{key: float(f"{cost:.4g}") for key, cost in played["info"].items() if "sum:" in key},
         "seconds": round(rows[-1]["wall_seconds"]),
         "curve": " ".join(
             f"{row['env_steps']}:{row['eval_return'] / task.reward_unit:.4g}"

@@ -1,4 +1,4 @@
-"""The scores of the simple rules that two of the suite's tasks are set beside.
+"""The scores of the simple rules that three of the suite's tasks are set beside.
 
 Usage: .venv-tasks/bin/python -m benchmarks.suite_rules
 
@@ -14,6 +14,7 @@ import numpy as np
 import pettingzoo
 
 from benchmarks.suite_envs import InventoryWithFee
+from examples.set_env import Jobs
 
 _SCORED, _SEARCHED = range(1_000_000, 1_000_200), range(50)
 _PUSHES = np.array([[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]])
@@ -48,7 +49,27 @@ def to_own_landmark(index: int, seen: np.ndarray) -> int:
     return int(np.argmax(_PUSHES @ way)) if np.abs(way).max() > 0.05 else 0
 
 
+def jobs_return(urgency: Callable[..., np.ndarray]) -> float:
+    """Of a rule that takes the most urgent of 40 jobs, by their durations, fines and hours left."""
+    env, total = Jobs(40, 40), 0.0
+    for seed in _SCORED:
+        (jobs, _), over = env.reset(seed=seed), False
+        while not over:
+            jobs, reward, over, _, _ = env.step(int(np.argmax(urgency(*jobs.T))))
+            total += reward
+    return total / len(_SCORED)
+
+
+_URGENCIES = {
+    "the earliest due date": lambda duration, fine, left: -left,
+    "the highest fine for its duration": lambda duration, fine, left: fine / duration,
+    "weighted modified due date": lambda duration, fine, left: fine / np.maximum(duration, left),
+}
+
+
 def main() -> None:
+    for name, urgency in _URGENCIES.items():
+        print(f"Jobs, by {name}: {jobs_return(urgency):.0f}")
     grid = itertools.product(range(400, 1300, 50), range(900, 2100, 50))
     best = max(grid, key=lambda rule: stock_return(*rule, _SEARCHED))
     print(f"InventoryWithFee, (s, S) = {best}: {stock_return(*best, _SCORED):.0f}")

@@ -9,6 +9,7 @@ _OTHER_PYTHON = f"--env_python={harness.ROOT / '.venv-tasks'}"
 _GAMES = f"--imports={harness.ROOT / 'benchmarks' / 'suite_games.py'}"
 _FEW_SCORES = ("eval.interval_env_steps=10000",)  # Slow, long episodes would take half the CPU.
 _LSTM = ("algorithm.name=ppo", "algorithm.lstm_size=64")
+_FORTY_JOBS = ("--episodes=200", "--set=env.kwargs={fewest=40, most=40}")
 _LEVELS = ("algorithm.name=ppo", "env.info_keys=length", "eval.env_kwargs.length=16")
 
 
@@ -66,6 +67,18 @@ def _applied(env: str, steps: int, *settings: str) -> Task:
     return Task(env, steps, flags=flags, has_classic=False, settings=settings)
 
 
+def _example(file: str, env: str, steps: int, *settings: str) -> Task:
+    task = _applied(env, steps, *settings)
+    return task._replace(flags=(f"{task.flags[0]},{harness.ROOT / 'examples' / file}",))
+
+
+def _limited(task: Task, key: str, limit: float, optimum: float) -> Task:
+    """Its score is the best policy's share of the known optimum."""
+    settings = (*task.settings, f"env.cost_key={key}", f"env.cost_limit={limit}")
+    scoring = ("--episodes=1000", "--policy=best")
+    return task._replace(settings=settings, reward_unit=optimum, scoring=scoring)
+
+
 def _successes(played: dict[str, Any]) -> float:
     return played["info"]["is_success"]
 
@@ -109,9 +122,21 @@ _KINDS = {
     "KnockedPendulum": _applied("KnockedPendulum-v0", 10_000)._replace(
         scoring=("--episodes=50", "--set=eval.max_episode_steps=1000")
     ),
-    "Lock": _applied("Lock-v0", 600_000, *_LEVELS)._replace(
-        flags=(f"--imports={harness.ROOT / 'examples' / 'curriculum_env.py'}",)
+    "Lock": _example("curriculum_env.py", "Lock-v0", 600_000, *_LEVELS),
+    "Jobs": _example("set_env.py", "Jobs-v0", 100_000)._replace(scoring=_FORTY_JOBS),
+    "PaddedJobs": _example("set_env.py", "PaddedJobs-v0", 100_000)._replace(scoring=_FORTY_JOBS),
+    "GoToDoor": _from_package("minigrid", "MiniGrid-GoToDoor-5x5-v0", 100_000),
+    "speaker_listener": _from_package(
+        "mpe2", "pettingzoo:mpe/simple_speaker_listener-v4", 1_000_000
     ),
+    "Sailing": _limited(_example("cost_env.py", "Sailing-v0", 20_000), "litres", 5, 10.408),
+    "Offers": _limited(_applied("Offers-v0", 50_000), "capital", 10_000, 0.00875),
+    "Boiler": _limited(_applied("Boiler-v0", 200_000, "algorithm.name=ppo"), "wear", 0.005, 54_529),
+    "NoisySensors": _example("critic_env.py", "NoisySensors-v0", 15_000, "env.critic_keys=truth"),
+    "NoisySensorsAlone": _example("critic_env.py", "SensorsAlone-v0", 15_000),
+    "PendulumWithoutVelocity": _applied(
+        "PendulumWithoutVelocity-v0", 15_000, "algorithm.lstm_size=64"
+    )._replace(ppo_steps=200_000),
     "simple_spread": _from_package("mpe2", "pettingzoo:mpe/simple_spread-v4", 2_000_000),
     "tictactoe": _board_game("tictactoe-v3", 600_000, "PerfectTicTacToe-v0", -1, 2000),
     "connect_four": _board_game(

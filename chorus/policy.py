@@ -10,8 +10,9 @@ from chorus import namespace
 from common import spaces
 from common.base.errors import UsageError
 from common.environments import describe, masks, observations
-from common.portable import games
-from common.spaces import MASK, Discrete, Spaces
+from common.portable import groups
+from common.spaces import AGENT, MASK, Discrete, Spaces
+from common.specs import turns
 from common.specs.memory import Memory
 from common.specs.rows import EXTREME
 
@@ -45,13 +46,14 @@ class Policy:
             from launch.results import serving
 
         self.train_steps = train_steps
-        self._spaces, leaves = described, spaces.leaves(described.observation)
+        self._spaces, leaves = described, described.policy_leaves
         inputs = zip(serving.input_specs(described).items(), leaves, strict=True)
         self._parts = [
             (name, spec.dtype.as_numpy_dtype, path, leaf, describe.source(described, path))
             for (name, spec), (path, leaf) in inputs
         ]
         self._actions = {name: leaf for name, (_, leaf) in specs.named_actions(described).items()}
+        self._grouped = bool(described.agents and described.agents.groups)
         self._state_name, self._seed_name = serving.STATE, serving.SEED
         self._ways, self._make_sampler = {True: (serve, state_size)}, make_sampler
         self._random = np.random.default_rng()
@@ -77,11 +79,7 @@ class Policy:
         """
         rows = self._with_agents([observation], [agent])
         arrays = self._act(rows, [action_mask], None, deterministic, "one")
-        parts = (
-            int(each[0]) if isinstance(leaf, Discrete) else np.array(each[0, ...])
-            for each, leaf in zip(arrays, self._actions.values(), strict=True)
-        )
-        return spaces.pack(self._spaces.own_action, parts)
+        return self._one_action(arrays, 0, rows[0])
 
     def batch(
         self,
@@ -94,7 +92,8 @@ class Policy:
     ) -> Any:
         """Returns an array with an action for each of many observations, in one call.
 
-        For a Dict or Tuple of actions, it returns a dict or tuple of such arrays.
+        For a Dict or Tuple of actions, it returns a dict or tuple of such arrays. If the
+        agents' spaces differ, it takes a list and returns one.
 
         Args:
             observations: A list of observations, or their arrays stacked along a first axis, as
@@ -109,7 +108,8 @@ class Policy:
         """
         space: Any = self._spaces.without_mask().observation
         boxed = self._spaces.agents and self._spaces.agents.boxed
-        rows = _unstacked(observations, space.spaces["observation"] if boxed else space)
+        space = None if self._grouped else space.spaces["observation"] if boxed else space
+        rows = _unstacked(observations, space)
         names = [None] * len(rows) if agents is None else _unstacked(agents, None)
         flags = [None] * len(rows) if action_masks is None else _unstacked(action_masks, None)
         starts = None if episode_starts is None else np.ravel(episode_starts).astype(bool)
@@ -117,11 +117,12 @@ class Policy:
             if each is not None and len(each) != len(rows):
                 raise UsageError(f"There are {len(rows)} observations, but {len(each)} {name}.")
         if rows:
-            arrays = self._act(
-                self._with_agents(rows, names), flags, starts, deterministic, "batch"
-            )
+            rows = self._with_agents(rows, names)
+            arrays = self._act(rows, flags, starts, deterministic, "batch")
         else:
             arrays = [np.zeros((0, *leaf.shape), leaf.dtype) for leaf in self._actions.values()]
+        if self._grouped:
+            return [self._one_action(arrays, *each) for each in enumerate(rows)]
         return spaces.pack(self._spaces.own_action, arrays)
 
     def reset(self, seed: int | None = None) -> None:
@@ -134,6 +135,14 @@ class Policy:
         if seed is not None:
             self._random = np.random.default_rng(seed)
 
+    def _one_action(self, arrays: list[np.ndarray], index: int, seen: Any) -> Any:
+        parts = (
+            int(each[index]) if isinstance(leaf, Discrete) else np.array(each[index, ...])
+            for each, leaf in zip(arrays, self._actions.values(), strict=True)
+        )
+        action = spaces.pack(self._spaces.own_action, parts)
+        return turns.own_part(self._spaces, action, seen[AGENT]) if self._grouped else action
+
     def _with_agents(self, rows: list, names: list) -> list:
         if (agents := self._spaces.agents) is None:
             if any(name is not None for name in names):
@@ -145,12 +154,14 @@ class Policy:
                 raise UsageError(
                     f"Name the agent that acts, one of {known:.300}, not {name!r:.80}."
                 )
-            if not (agents.boxed or isinstance(row, Mapping)):
+            if not (agents.boxed or agents.groups or isinstance(row, Mapping)):
                 raise UsageError(
                     "Pass one agent's observation, as the environment gives it: a dict."
                 )
         indices = (agents.names.index(str(name)) for name in names)
-        return [games.with_agent(*each, agents.boxed) for each in zip(rows, indices, strict=True)]
+        return [
+            turns.of_observation(self._spaces, *each) for each in zip(rows, indices, strict=True)
+        ]
 
     def _act(
         self, rows: list, action_masks: list, starts: Any, deterministic: bool, use: str
@@ -160,7 +171,7 @@ class Policy:
         inputs = self._inputs(rows, action_masks, use)
         if size:  # Sampling shares the greedy policy's memory, unless it needs another.
             if (use, size) not in self._memories:
-                self._memories[use, size] = Memory(self._spaces, len(rows), size)
+                self._memories[use, size] = Memory(self._spaces, len(rows), size, exported=True)
             if len(memory := self._memories[use, size]) != len(rows):
                 raise UsageError(
                     f"This policy remembers a batch of {len(memory)}, and got {len(rows)}. Call "
@@ -185,7 +196,7 @@ class Policy:
         described, inputs = self._spaces, {}
         if described.mask_in_info:
             rows = [
-                {MASK: self._mask(m), "observation": row}
+                {MASK: self._mask(m, row), "observation": row}
                 for row, m in zip(rows, action_masks, strict=True)
             ]
         elif described.mask is None and any(map(_forbids, action_masks)):
@@ -203,7 +214,11 @@ class Policy:
             raise UsageError(why)
         return inputs
 
-    def _mask(self, mask: Any) -> Any:
+    def _mask(self, mask: Any, row: Any) -> Any:
+        if (agents := self._spaces.agents) and agents.groups:  # Not every group need have one.
+            own = groups.mask_of(turns.own_observation(self._spaces, row), {MASK: mask})
+            counts = np.bincount(turns.flag_groups(self._spaces), minlength=agents.group_count)
+            mask = groups.mask(own, agents.groups[row[AGENT]], counts.tolist())
         if mask is not None:
             return masks.in_info({MASK: mask})
         if not self._spaces.mask_optional:
@@ -219,13 +234,13 @@ def _forbids(mask: Any) -> bool:
 def _stacked(rows: list, path: spaces.Path, leaf: spaces.Leaf, name: str) -> np.ndarray:
     """One leaf of all the rows. Only if they do not stack as they are is each looked at."""
     with contextlib.suppress(KeyError, IndexError, TypeError, ValueError):
-        parts = rows
+        parts = [] if isinstance(leaf, spaces.Padded) else rows
         for key in path:
             parts = [each[key] for each in parts]
         values = np.asarray(parts)
-        if values.dtype.kind in "biuf" and values.shape[1:] == leaf.shape:
+        if values.dtype.kind in "biuf" and values.shape == (len(rows), *leaf.shape):
             return values
-    each_row = (observations.pick(row, path, name) for row in rows)
+    each_row = (observations.pick(row, path, name, leaf) for row in rows)
     return np.stack([observations.shaped(each, leaf, name) for each in each_row])
 
 
@@ -245,7 +260,7 @@ def _unstacked(value: Any, space: spaces.Space | None) -> list:
         rows = _zipped([_unstacked(value[key], space.spaces[key]) for key in keys])
         return [dict(zip(keys, row, strict=True)) for row in rows]
     if isinstance(space, spaces.Tuple) and isinstance(value, tuple):
-        parts = dict(space.items())  # Text has no space.
+        parts = dict(space.items())  # Long text has no space.
         return _zipped([_unstacked(each, parts.get(place)) for place, each in enumerate(value)])
     if isinstance(value, list | tuple):
         return list(value)

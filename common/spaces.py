@@ -9,7 +9,7 @@ import numpy as np
 
 from common.base import limits
 from common.base.errors import UsageError
-from common.portable import games, wrappers
+from common.portable import games, groups, wrappers
 
 MASK, AGENT = wrappers.MASK, games.AGENT
 
@@ -141,6 +141,70 @@ class Box(msgspec.Struct, frozen=True, tag="box"):
         return f"Box({self.shape}, {self.dtype})"
 
 
+class Padded(Box, frozen=True):
+    """The environment gives it in a size that varies, and zeros fill the rest of its array."""
+
+    @property
+    def stored_dtype(self) -> np.dtype:
+        return np.dtype(self.dtype)
+
+    @property
+    def image_axes(self) -> None:
+        return None
+
+    @property
+    def board_axes(self) -> None:
+        return None
+
+
+class Text(Padded, frozen=True, tag="text"):
+    """Its UTF-8 bytes."""
+
+    def __str__(self) -> str:
+        return f"Text({self.size} bytes)"
+
+
+class Items(Padded, frozen=True, tag="items", kw_only=True):
+    """A Sequence, or a Graph's nodes, with a row for each: a 1, and then the item's features.
+
+    A node's row goes on with the same for its edge to each node, or with zeros where it has none.
+    """
+
+    item: "Space"
+    stacked: bool = False  # The environment gives an array for each leaf of `item`.
+    graph: bool = False
+    edge: "Space | None" = None
+    picked: bool = False  # Action i picks item i.
+
+    @property
+    def room(self) -> int:
+        return self.shape[0]
+
+    @property
+    def most_room(self) -> int:
+        return limits.GRAPH_NODES if self.graph else limits.SET_ITEMS
+
+    @property
+    def item_columns(self) -> int:
+        return 1 + feature_count(self.item)
+
+    @property
+    def edge_columns(self) -> int:
+        return self.graph + (feature_count(self.edge) if self.edge else 0)
+
+    def with_room(self, room: int) -> "Items":
+        shape = room, self.item_columns + room * self.edge_columns
+        if math.prod(shape) > limits.SPACE_ELEMENTS:
+            raise UsageError(
+                f"With room for {room} items, {self} has over {limits.SPACE_ELEMENTS} numbers. "
+                "Give each item fewer."
+            )
+        return msgspec.structs.replace(self, shape=shape)
+
+    def __str__(self) -> str:
+        return f"Graph({self.item}, {self.edge})" if self.graph else f"Sequence({self.item})"
+
+
 class Tuple(msgspec.Struct, frozen=True, tag="tuple", omit_defaults=True):
     spaces: Annotated[tuple["Space", ...], msgspec.Meta(min_length=1)]
     places: tuple[int, ...] = ()  # Of the parts in the environment's tuple, if some are left out.
@@ -183,7 +247,7 @@ class Mixed(msgspec.Struct, frozen=True, tag="mixed"):
 
 Choices = Discrete | MultiDiscrete
 Leaf = Discrete | MultiDiscrete | Box
-Space = Discrete | MultiDiscrete | Box | Tuple | Dict
+Space = Discrete | MultiDiscrete | Box | Text | Items | Tuple | Dict
 Action = Discrete | MultiDiscrete | Box | Mixed  # As algorithms and replay have it: one array.
 
 
@@ -194,6 +258,24 @@ def leaves(space: Space, path: Path = ()) -> list[tuple[Path, Leaf]]:
     if len(path) >= limits.NESTING:
         raise ValueError(f"a space is nested more than {limits.NESTING} levels deep")
     return [leaf for key, part in space.items() for leaf in leaves(part, (*path, key))]
+
+
+def feature_count(space: Space) -> int:
+    """One for each continuous value, and one for each choice."""
+    return sum(
+        leaf.size if isinstance(leaf, Box) else sum(leaf.counts) for _, leaf in leaves(space)
+    )
+
+
+def _without_text(space: Space) -> Space | None:
+    if not isinstance(space, Tuple | Dict):
+        return None if isinstance(space, Text) else space
+    kept: Any = {key: rest for key, part in space.items() if (rest := _without_text(part))}
+    if not kept or isinstance(space, Dict):
+        return Dict(kept) if kept else None
+    return Tuple(
+        tuple(kept.values()), tuple(kept) * bool(space.places or len(kept) < len(space.spaces))
+    )
 
 
 def stored_bytes(space: Space | Mixed) -> int:
@@ -273,10 +355,15 @@ class Stack(msgspec.Struct, frozen=True):
 
 
 class Agents(msgspec.Struct, frozen=True):
-    """Those that share the policy. An observation is one's, with its place in `names` as AGENT."""
+    """Those of a game. An observation is one's, with its place in `names` as AGENT."""
 
     names: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
     boxed: bool  # Their own observation is no Dict, and so is under the key "observation".
+    groups: tuple[int, ...] = ()  # That of each, if their spaces differ.
+
+    @property
+    def group_count(self) -> int:
+        return max(self.groups, default=0) + 1
 
 
 class Spaces(msgspec.Struct, frozen=True):
@@ -295,6 +382,7 @@ class Spaces(msgspec.Struct, frozen=True):
     mask_checked: bool = False
     # If it comes as a vector environment: its number of copies, or 0 if Chorus may choose that.
     copies: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    critic_paths: tuple[Path, ...] = ()  # Of the observation's leaves that only critics see.
 
     def __post_init__(self) -> None:
         if any(isinstance(leaf, Box) and not leaf.low for _, leaf in leaves(self.own_action)):
@@ -353,6 +441,19 @@ class Spaces(msgspec.Struct, frozen=True):
         return [s for _, s in leaves(self.observation) if isinstance(s, Box) and s.image_axes]
 
     @property
+    def sets(self) -> list[Items]:
+        return [leaf for _, leaf in leaves(self.observation) if isinstance(leaf, Items)]
+
+    @property
+    def picks_items(self) -> bool:
+        return any(each.picked for each in self.sets)
+
+    @property
+    def policy_leaves(self) -> list[tuple[Path, Leaf]]:
+        """Those of the observation that a policy needs."""
+        return [each for each in leaves(self.observation) if each[0] not in self.critic_paths]
+
+    @property
     def frame(self) -> Box | None:
         """One frame of the observation, if that is a stack of images in bytes."""
         own, stack = self.observation, self.stack
@@ -386,18 +487,33 @@ class Spaces(msgspec.Struct, frozen=True):
     def is_agent(self, path: Path) -> bool:
         return self.agents is not None and path[self.mask_in_info :] == (AGENT,)
 
+    def group_of(self, path: Path) -> int | None:
+        """Whose a leaf of the observation or of the action is, if agents differ."""
+        count = self.agents.group_count if self.agents and self.agents.groups else 0
+        return next((n for n in range(count) if groups.key(n) in path[:2]), None)
+
+    def with_leaves(self, new: Iterable[Leaf]) -> "Spaces":
+        return msgspec.structs.replace(self, observation=replace_leaves(self.observation, new))
+
+    def without_text(self) -> "Spaces":
+        """As runs and archives have them that left it out. An observation of only text stays."""
+        rest = _without_text(self.without_mask().observation) and _without_text(self.observation)
+        return msgspec.structs.replace(self, observation=rest or self.observation)
+
     def with_boxes(self, **changes: bool) -> "Spaces":
         """With these changes to each Box of the observation."""
-        boxes = [
+        return self.with_leaves(
             msgspec.structs.replace(leaf, **changes) if isinstance(leaf, Box) else leaf
             for _, leaf in leaves(self.observation)
-        ]
-        return msgspec.structs.replace(self, observation=replace_leaves(self.observation, boxes))
+        )
 
     def declared(self) -> "Spaces":
-        """Without what only running the environment tells."""
-        plain = self.without_mask().with_boxes(
-            loose=False, unscaled=False, flat=False, precise=False
+        """Without what only running the environment tells, and text, which a run may leave out."""
+        plain = self.without_text().without_mask()
+        plain = plain.with_boxes(loose=False, unscaled=False, flat=False, precise=False)
+        plain = plain.with_leaves(
+            msgspec.structs.replace(s.with_room(1), picked=False) if isinstance(s, Items) else s
+            for _, s in leaves(plain.observation)
         )
         return Spaces(plain.observation, self.action, nested_action=self.nested_action)
 

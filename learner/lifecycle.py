@@ -23,6 +23,7 @@ from common.storage.run_folder import RunFolder, Summary
 from common.wire.messages import Addresses, RunStatus
 from common.wire.weights import Weights
 from learner import checkpoints
+from learner.costs import Multiplier
 from learner.loop import Loop
 from learner.metrics.log import MetricsLog
 from learner.metrics.tracker import ActorsFailed, Tracker
@@ -222,9 +223,16 @@ class _Learner:
         self, variables: Mapping[str, np.ndarray] | None, seed: checkpoints.Checkpoint | None = None
     ) -> Loop:
         options = self._options
+        config, tracker = self._link.experiment.config, self._tracker
+        if config.env.cost_key:
+            tracker.multiplier = Multiplier(config, tracker.progress.multiplier)
         with runtime.paused_gc(), health.excused():
             trainer = Trainer(
-                self._link.experiment, self._devices, starts=self._starts, debug=options.debug
+                self._link.experiment,
+                self._devices,
+                starts=self._starts,
+                debug=options.debug,
+                multiplier=tracker.multiplier,
             )
             if variables is not None:
                 trainer.restore(variables)
@@ -246,6 +254,9 @@ class _Learner:
         self._checkpoint()
         self._await_publisher()
         note = f"; the last weights have no score, since {unscored}" if unscored else ""
+        progress, limit = self._tracker.progress, self._link.experiment.config.env.cost_limit
+        if limit is not None and progress.last and not progress.best:
+            note += f"; no policy kept env.cost_limit of {limit:g}, so there is no best_policy"
         self._summarise("solved" if reason == "eval_return" else "finished", f"stop.{reason}{note}")
         self._uploader.flush()
         _announce_end(self._link, self._tracker.progress, "finished")

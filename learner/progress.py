@@ -13,6 +13,7 @@ from common.config.sections import Eval, Stop
 from common.specs.evidence import Evidence
 from common.storage import records
 from common.wire.messages import Evaluation, Report, Standing
+from learner import costs
 
 _LAST_SCORE_SECONDS = 6.0
 # How the names of the metrics that `on_metrics` gets begin.
@@ -46,6 +47,7 @@ class Progress(msgspec.Struct, kw_only=True):
     goal_trials: int = 0
     top_priority: float = 1.0  # The highest that any sequence has had.
     goals: Evidence = Evidence()  # From all actors, on relabelling in hindsight.
+    multiplier: costs.State = msgspec.field(default_factory=costs.State)
     latest_metrics: dict[str, int | float] = {}  # Those that environments get.
     metrics_bytes: int = 0  # The length of metrics.jsonl at the checkpoint.
     # How env_steps is worked out for the present start of the server.
@@ -108,6 +110,8 @@ class Progress(msgspec.Struct, kw_only=True):
         rule, goal, before = config.eval, config.stop.eval_return, self.standing(config.eval)
         if self.best is not None and self.best.meets(goal):
             return new == self.best
+        if new.over_limit:
+            return False
         solves = new.meets(goal) and before.admits(new.first, rule)
         if not (solves or before.is_beaten_by(new.first, rule)):
             return False

@@ -77,8 +77,12 @@ def of(settings: AlgorithmSettings) -> Algorithm:
 
 def default_name(spaces: Spaces, *, offline: bool) -> str:
     if offline:
-        return "crr"
+        return "awr" if spaces.picks_items else "crr"
     if spaces.agents:  # Old experience misleads once the other agents have changed their ways.
+        return "ppo"
+    if spaces.picks_items:  # Their order is far easier to learn than the value of each.
+        return "ppo"
+    if spaces.critic_paths and not isinstance(spaces.action, Box):  # dqn acts by its values.
         return "ppo"
     return {Discrete: "dqn", Box: "sac"}.get(type(spaces.action), "ppo")
 
@@ -91,9 +95,14 @@ def default_recipe(name: str, task: Task) -> Algorithm:
 
 
 def check_fits(algorithm: Algorithm, spaces: Spaces) -> None:
-    if isinstance(spaces.action, algorithm.action_spaces):
-        return
-    other = default_name(spaces, offline=algorithm.needs_dataset)
-    raise UsageError(
-        f"{algorithm.name} cannot act in {spaces.own_action}. Use --algorithm={other}."
-    )
+    other = f"--algorithm={default_name(spaces, offline=algorithm.needs_dataset)}"
+    if not isinstance(spaces.action, algorithm.action_spaces):
+        raise UsageError(f"{algorithm.name} cannot act in {spaces.own_action}. Use {other}.")
+    if spaces.picks_items and not (algorithm.picks_items or algorithm.registered):
+        raise UsageError(f"{algorithm.name} cannot pick one of a set's items. Use {other}.")
+    if spaces.critic_paths and not algorithm.has_critic:
+        other = "sac or ppo with an environment" if algorithm.needs_dataset else other
+        raise UsageError(
+            f"{algorithm.name} has no critic that could see more than its policy does. Use "
+            f"{other}, or unset env.critic_keys."
+        )

@@ -207,6 +207,8 @@ class Algorithm:
     policy_info: Callable[[Any, Spaces], Mapping[str, tuple[int, ...]]] = lambda *_: {}
     gives_errors: bool = False  # Its agent has `errors`, and so can use prioritised replay.
     imitates: bool = False  # Its agent copies demonstrations, as dataset.imitation_updates asks.
+    picks_items: bool = False  # Its networks score each item of a set as an action.
+    has_critic: bool = False  # One that its policy does not need, as env.critic_keys asks.
     needs_dataset: bool = False
     build: Callable[..., Any] | None = None  # Of a TF-Agents agent that a user registered.
     agent_module: str = ""  # The catalogue fills it in.

@@ -10,7 +10,7 @@ from common.archive.episode import Layout
 from common.base.errors import UsageError
 from common.environments import scales
 from common.process import children, signals
-from common.spaces import MASK, Box, Spaces
+from common.spaces import MASK, Box, Items, Spaces
 
 _MEASURED_ROWS = 200
 
@@ -44,6 +44,15 @@ def check_recordable(described: Spaces) -> None:
             "An archive holds the episodes of one agent, and this environment has several. Train "
             "it without archive.uri or dataset.uri, and score it with `chorus eval`."
         )
+
+
+def padded_alike(env: Spaces, recorded: Spaces) -> Spaces:
+    """With the room that each set has in the archive."""
+    rooms = iter([each.room for each in recorded.sets])
+    return env.with_leaves(
+        leaf.with_room(next(rooms, leaf.room)) if isinstance(leaf, Items) else leaf
+        for _, leaf in spaces.leaves(env.observation)
+    )
 
 
 def check_fits(recorded: Spaces, env: Spaces, uri: str) -> None:

@@ -9,16 +9,16 @@ from typing import Any
 import msgspec
 
 from common.algorithms.declaration import RolloutSettings, Task
-from common.assembly import advice, datasets
+from common.assembly import advice, critic_keys, datasets
 from common.assembly.layers import Layers
 from common.base import registry, uris
-from common.base.errors import UsageError
+from common.base.errors import UsageError, suggest
 from common.config import Config, reading
 from common.config import resolve as resolver
 from common.config.experiment import Experiment
 from common.config.resolve import Resolution
 from common.config.sections import Dataset, Env
-from common.environments import competition, factory, probe, scales
+from common.environments import competition, factory, item_counts, probe, scales
 from common.environments.inspection import Inspection
 from common.spaces import MASK, Spaces
 
@@ -86,7 +86,8 @@ def inspect(
         inspection = _with_earlier(inspection, earlier, resumes=resumes)
     if inspection.faults and not resumes:
         raise UsageError(inspection.faults[0])
-    return inspection
+    described = item_counts.with_room(inspection.spaces, env.max_items)
+    return dataclasses.replace(inspection, spaces=critic_keys.marked(described, env))
 
 
 def _with_earlier(inspection: Inspection, earlier: Spaces, *, resumes: bool) -> Inspection:
@@ -105,6 +106,7 @@ def _with_earlier(inspection: Inspection, earlier: Spaces, *, resumes: bool) -> 
     kept = msgspec.structs.replace(
         earlier, **{key: getattr(inspection.spaces, key) for key in anew}
     )
+    kept = kept if resumes else item_counts.with_room(kept, None, [inspection.spaces])
     return dataclasses.replace(inspection, spaces=kept)
 
 
@@ -140,11 +142,21 @@ def task_of(inspection: Inspection) -> Task:
 
 
 def finish(
-    config: Config, inspection: Inspection, digests: Mapping[str, str], deadline_seconds: float
+    config: Config,
+    inspection: Inspection,
+    digests: Mapping[str, str],
+    deadline_seconds: float,
+    *,
+    resumes: bool = False,
 ) -> Experiment:
     _check_kind(config, inspection)
+    _check_cost(config, inspection)
+    described = inspection.spaces
     if config.eval.env_kwargs and config.env.id:
-        _check_evaluation(config, inspection.spaces, deadline_seconds)
+        held_out = _inspect_evaluation(config, described, deadline_seconds)
+        described = item_counts.with_room(
+            described, config.env.max_items, [held_out] * (not resumes)
+        )
     if (config.stop.env_steps or config.replay.min_size) < config.replay.min_size:
         _log.warning("stop.env_steps is below replay.min_size: the run may end before it trains.")
     if isinstance(rollouts := config.algorithm, RolloutSettings):
@@ -157,7 +169,7 @@ def finish(
             )
     for each in advice.about(config, inspection):
         _log.warning("%s", each)
-    return Experiment(config, inspection.spaces, {**digests, **inspection.imports})
+    return Experiment(config, described, {**digests, **inspection.imports})
 
 
 def _check_kind(config: Config, inspection: Inspection) -> None:
@@ -175,6 +187,27 @@ def _check_kind(config: Config, inspection: Inspection) -> None:
         )
     if config.archive.uri is not None:
         datasets.check_recordable(inspection.spaces)
+    lstm_is_last = (
+        getattr(config.algorithm, "lstm_size", 0) and config.algorithm.recipe != "normalized"
+    )
+    if inspection.spaces.picks_items and lstm_is_last:
+        raise UsageError(
+            f"With an LSTM, this {config.algorithm.name} cannot pick one of a set's items. Set "
+            "algorithm.lstm_size=0, or use dqn with its normalized recipe."
+        )
+
+
+def _check_cost(config: Config, inspection: Inspection) -> None:
+    """A key that never comes would count as no cost, and so keep any limit."""
+    key, numbers = config.env.cost_key, inspection.info_numbers
+    if key and inspection.spaces.agents:
+        raise UsageError("A game cannot have a limit on cost. Unset env.cost_key and cost_limit.")
+    if key and numbers is not None and key not in numbers:
+        advice = f"{suggest(key, numbers)} " if numbers else ""
+        raise UsageError(
+            f"env.cost_key is {key[:100]!r}, but no step's info had a number there. {advice}"
+            "Give the cost at every step, as 0 if there is none."
+        )
 
 
 def _inspect(env: Env, dataset: Dataset, deadline_seconds: float, *, timed: bool) -> Inspection:
@@ -190,6 +223,15 @@ def _inspect(env: Env, dataset: Dataset, deadline_seconds: float, *, timed: bool
     inspection = probe.probe(env, deadline_seconds, timed=timed)
     if dataset.offline:  # It learns at the same pace in any environment.
         inspection = dataclasses.replace(inspection, step_seconds=None)
+    if (
+        recorded == recorded.without_text()
+        and inspection.spaces != inspection.spaces.without_text()
+    ):
+        inspection = dataclasses.replace(inspection, spaces=inspection.spaces.without_text())
+        inspection = inspection.warning(f"{uri} has no text, so the policy never sees any.")
+    inspection = dataclasses.replace(
+        inspection, spaces=datasets.padded_alike(inspection.spaces, recorded)
+    )
     # The policy obeys an optional mask even if its episodes were recorded without one.
     lacks_mask = inspection.spaces.mask_optional and not recorded.mask_in_info
     datasets.check_fits(
@@ -209,9 +251,10 @@ def _unmasked(inspection: Inspection, why: str) -> Inspection:
     return inspection.fault(f"{inspection.id} offers an action mask that cannot be applied: {why}.")
 
 
-def _check_evaluation(chosen: Config, spaces: Spaces, deadline_seconds: float) -> None:
+def _inspect_evaluation(chosen: Config, spaces: Spaces, deadline_seconds: float) -> Spaces:
     try:
         held_out = probe.probe(factory.for_evaluation(chosen), deadline_seconds)
         spaces.declared().check_same(held_out.spaces.declared(), "that of training")
     except UsageError as error:
         raise UsageError(f"With eval.env_kwargs: {error}") from None
+    return held_out.spaces

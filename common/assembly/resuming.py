@@ -48,7 +48,7 @@ def resolve(
         picked = {"replay": {"sequences_per_item": 0}}
         config = resolving.fit(Layers(user=[data, picked, stated.user_data]), inspection).config
     _say_what_is_kept(config, stated, inspection)
-    return resolving.finish(config, inspection, digests, deadline_seconds)
+    return resolving.finish(config, inspection, digests, deadline_seconds, resumes=True)
 
 
 def _without_unused(stated: Layers, stored: Config) -> Layers:

@@ -25,9 +25,9 @@ from common.config.sections import (
 )
 
 # 2 added the tagged values of env.kwargs, and 3 its references to environment variables. 4 holds
-# only the settings that its run uses, and has schedules that follow the budget. 5 has more
+# only the settings that its run uses, and has schedules that follow the budget. 5 and 6 have more
 # settings.
-FORMAT = 5
+FORMAT = 6
 # The settings that hold an environment's own arguments, whose values no message may show.
 KWARGS = (("env", "kwargs"), ("eval", "env_kwargs"))
 _OF_A_WARM_UP = ("actor.initial_collect_steps", "actor.warm_up_hold_steps", "replay.min_size")

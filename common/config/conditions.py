@@ -16,4 +16,5 @@ def digest(experiment: Experiment) -> str:
     flags = [bool(each) for each in (env.raw, env.competitive, scoring.fresh_envs)]
     parts = [scoring.env_kwargs, scoring.max_episode_steps, flags, code]
     parts += [scoring.endless_steps] if scoring.endless_steps else []
+    parts += [{"cost_limit": env.cost_limit}] if env.cost_key else []
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]

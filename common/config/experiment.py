@@ -10,8 +10,9 @@ import msgspec
 from common.algorithms import catalogue
 from common.algorithms.declaration import Algorithm
 from common.config import Config
-from common.spaces import Space, Spaces, Stack, leaves, stored_bytes
+from common.spaces import Space, Spaces, Stack, Text, leaves, stored_bytes
 from common.specs.joining import Joining
+from common.specs.rows import COST
 
 if TYPE_CHECKING:
     from common.models.policies import Policies
@@ -27,8 +28,11 @@ class Experiment:
 
     @functools.cached_property
     def joining(self) -> Joining | None:
-        joins = self.config.algorithm.join_observations and len(leaves(self.spaces.observation)) > 1
-        return Joining(self.spaces) if joins else None
+        parts, agents = [leaf for _, leaf in leaves(self.spaces.observation)], self.spaces.agents
+        joins = self.config.algorithm.join_observations and len(parts) > 1
+        joins &= not (agents and agents.groups)  # Each group's networks take only its own parts.
+        has_text = any(isinstance(each, Text) for each in parts)
+        return Joining(self.spaces, joins=joins) if joins or has_text else None
 
     @property
     def network_spaces(self) -> Spaces:
@@ -78,8 +82,9 @@ class Experiment:
 
     @property
     def policy_info(self) -> Mapping[str, tuple[int, ...]]:
-        """The shapes of the floats that the algorithm adds to each row."""
-        return self.algorithm.policy_info(self.config.algorithm, self.spaces)
+        """The shapes of the floats in each row: those that the algorithm adds, and any cost."""
+        cost = {COST: ()} if self.config.env.cost_key else {}
+        return {**self.algorithm.policy_info(self.config.algorithm, self.spaces), **cost}
 
     @property
     def row_bytes(self) -> int:

@@ -49,11 +49,18 @@ _ADDED: dict[int, dict[str, Any]] = {
         "dataset.imitation_updates": 0,
         "eval.endless_steps": "none",
     },
+    6: {
+        "algorithm.burn_in": 4,
+        "algorithm.lstm_size": 0,
+        "algorithm.unroll_steps": 16,
+        "env.cost_key": "none",
+        "env.cost_limit": "none",
+        "env.critic_keys": [],
+        "env.max_items": "none",
+    },
 }
 _ADDED_TO_PPO = {
     "algorithm.clip_globally": False,
-    "algorithm.lstm_size": 0,
-    "algorithm.unroll_steps": 16,
     "algorithm.decay_updates": "none",
 }
 

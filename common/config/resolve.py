@@ -124,10 +124,13 @@ def _decided(task: Task, algorithm: Algorithm, stated: Data) -> dict[str, Any]:
 
 
 def _info_keys(task: Task, config: Config) -> list[str]:
-    """The stated ones, and those of the task. One place is left for eval.best_by."""
+    """The stated ones, and those of the task. Places are left for eval.best_by and a cost."""
     stated = config.env.info_keys
     more = [k for k in task.info_keys if k not in stated and len(k) <= limits.INFO_KEY_CHARACTERS]
-    return [*stated, *more[: max(limits.INFO_KEYS - 1 - len(stated), 0)]]
+    return [
+        *stated,
+        *more[: max(limits.INFO_KEYS - 1 - bool(config.env.cost_key) - len(stated), 0)],
+    ]
 
 
 def _with_defaults(task: Task, stated: Data, sizes: Defaults) -> tuple[Config, dict[str, str]]:

@@ -36,6 +36,15 @@ def unresolved(config: Config) -> dict[str, Any]:
 
 def check_early(config: Config) -> None:
     """What no default of the environment can mend, and so needs nothing to be opened."""
+    if bool(config.env.cost_key) != (config.env.cost_limit is not None):
+        raise UsageError("env.cost_key and env.cost_limit go together. Set both, or neither.")
+    if config.env.cost_key and config.dataset.uri is not None:
+        raise UsageError("An archive holds no costs. Unset dataset.uri, or env.cost_key.")
+    if config.env.critic_keys and getattr(config.algorithm, "shared_encoder", False):
+        raise UsageError(
+            "Critics that share the policy's encoder cannot see more than it does. Set "
+            "algorithm.shared_encoder=false, or unset env.critic_keys."
+        )
     imitates = catalogue.of(config.algorithm).imitates
     starts_from_logs = imitates and config.dataset.prefill
     if config.dataset.uri is not None and config.algorithm.on_policy and not starts_from_logs:
@@ -55,6 +64,7 @@ def check_early(config: Config) -> None:
 
 def _resolve_info(config: Config) -> Config:
     chooser = [config.eval.best_by.removeprefix("-")] if config.eval.best_by else []
+    chooser += [config.env.cost_sum] * bool(config.env.cost_key)
     keys = tuple(dict.fromkeys([*config.env.info_keys, *chooser]))
     if len(keys) > limits.INFO_KEYS or any(len(key) > limits.INFO_KEY_CHARACTERS for key in keys):
         raise UsageError(

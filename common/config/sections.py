@@ -66,6 +66,32 @@ class Env:
         "Numbers in `info` to log for each episode. A bare key gives the last value, `a.b` is a "
         "nested key, and `sum:`, `mean:` or `max:` before a key covers the whole episode.",
     )
+    max_items: int | None = setting(
+        None,
+        f"The room for the items of each Sequence, up to {limits.SET_ITEMS:,}, or the nodes of "
+        f"each Graph, up to {limits.GRAPH_NODES}. With `none`, it is the number of actions if "
+        "those pick the items, and otherwise twice the most that random play meets.",
+        at_least=1,
+        at_most=limits.SET_ITEMS,
+        fixed=True,
+        in_weights=False,
+    )
+    critic_keys: tuple[str, ...] = setting(
+        (),
+        "Keys of a Dict observation that only critics see. Exports never ask for them.",
+        fixed=True,
+    )
+    cost_key: str | None = setting(
+        None, "The key in `info` of each step's cost.", fixed=True, in_weights=False
+    )
+    cost_limit: float | None = setting(
+        None, "The most that the sum of those costs over an episode may average."
+    )
+
+    @property
+    def cost_sum(self) -> str:
+        """The one of `info_keys` that is an episode's cost."""
+        return f"sum:{self.cost_key}"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -16,6 +16,7 @@ from common.specs.joining import MOST_PARTS_APART
 _REPLAY_BYTES = 2 << 30
 _IMITATION_UPDATES, _EPSILON_AFTER_IMITATION = 2000, 0.05
 _SMALL_WIDTH, _LONG_BUDGET, _LONGEST_CALL = 128, 32_000, 128
+_SHORT_EPISODE, _EPISODES_FOR_A_COST = 300, 32  # A few may keep a limit by luck.
 _WORKERS = 8  # Processes, for a slow simulator or for copies that must be kept apart.
 _GAMES_FOR_A_TOLERANCE = 200  # With fewer, a poor score is within a few errors of any.
 
@@ -49,6 +50,8 @@ def layers(task: Task, config: Config) -> Iterator[tuple[str, Defaults]]:
         yield "demonstrations", _for_demonstrations(config)
     if task.spaces.agents:
         yield "several agents", _for_a_game(task, config)
+    if config.env.cost_key and (task.episode_steps or 0) <= _SHORT_EPISODE and not task.slow:
+        yield "a limit on cost", {"eval.episodes": _EPISODES_FOR_A_COST}
     if task.spaces.copies:  # They all play anyway, and may differ.
         yield (
             "fixed copies",

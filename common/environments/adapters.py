@@ -39,10 +39,11 @@ class Game(games.Game, gymnasium.Env):  # type: ignore[misc]
 
 
 class Text(spaces.Space):
-    """Any at all, since it is left out."""
+    """Any at all, in that `room` of bytes."""
 
-    def __init__(self) -> None:
+    def __init__(self, room: int) -> None:
         super().__init__(dtype=str)
+        self.room = room
 
     def contains(self, x: Any) -> bool:
         return True
@@ -56,7 +57,11 @@ def space_from(data: tuple | None) -> Any:
     if kind == space_data.OTHER:
         return type(arguments[0], (spaces.Space,), {"__module__": arguments[1]})()
     if kind == space_data.TEXT:
-        return Text()
+        return Text(*arguments)
+    if kind == "Sequence":
+        return spaces.Sequence(space_from(arguments[0]), stack=arguments[1])
+    if kind == "Graph":
+        return spaces.Graph(*map(space_from, arguments))
     if kind == "Tuple":
         return spaces.Tuple(map(space_from, arguments[0]))
     if kind == "Dict":

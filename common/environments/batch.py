@@ -13,7 +13,7 @@ import numpy as np
 from common.base import seeds
 from common.base.errors import ChorusError, UsageError
 from common.config.sections import Env
-from common.environments import masks, remote
+from common.environments import masks, padding, remote
 from common.environments.info_keys import InfoKeys
 from common.environments.observations import Observations
 from common.portable import generators, layers, redaction
@@ -171,6 +171,8 @@ class Batch:
                     self._needs_reset[index] = True
                 if info and isinstance(info, dict):
                     self._heed(index, step, info)
+            except padding.TooLarge:
+                raise
             except Exception as error:
                 self._streak.failed(cause_of(error))
                 self._discard(index)

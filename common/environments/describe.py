@@ -16,11 +16,7 @@ from common.portable import space_data
 from common.spaces import Stack
 
 _TAKEN = "Box, Discrete, MultiDiscrete or MultiBinary, or a Tuple or Dict of those"
-_WAYS_OUT = {
-    "Text": "Turn the text into token ids, as a MultiDiscrete, in a wrapper.",
-    "Sequence": "Pad it to a fixed length, as a Box, in a wrapper.",
-    "Graph": "Pad its nodes and edges to fixed sizes, as a Dict of Boxes, in a wrapper.",
-}
+_FIRST_ROOM = 16  # For the items of a set, until the environment shows more.
 _OUR_TYPES = spaces.DtypeName.__args__  # type: ignore[attr-defined]
 
 
@@ -32,7 +28,7 @@ def describe(env: gymnasium.Env) -> spaces.Spaces:
 
 
 def of_spaces(observation_space: Any, action_space: Any) -> spaces.Spaces:
-    observation = _nest(observation_space, "observation", _observation, _is_only_text)
+    observation = _nest(observation_space, "observation", _observation, _is_long_text)
     action = _nest(action_space, "action", _action)
     if isinstance(action, spaces.Tuple | spaces.Dict):
         return checked(observation, spaces.joined(action), nested_action=action)
@@ -41,7 +37,7 @@ def of_spaces(observation_space: Any, action_space: Any) -> spaces.Spaces:
 
 def text_in(space: Any, path: spaces.Path = ()) -> list[spaces.Path]:
     """The parts of an observation that `describe` leaves out."""
-    if _is_only_text(space):
+    if _is_long_text(space):
         return [path]
     return [each for key, part in _parts(space) for each in text_in(part, (*path, key))]
 
@@ -88,10 +84,10 @@ def _parts(space: Any) -> list[tuple[Any, Any]]:
     return list(enumerate(space.spaces)) if isinstance(space, theirs.Tuple) else []
 
 
-def _is_only_text(space: Any) -> bool:
+def _is_long_text(space: Any) -> bool:
     if parts := _parts(space):
-        return all(_is_only_text(part) for _, part in parts)
-    return space_data.is_text(space)
+        return all(_is_long_text(part) for _, part in parts)
+    return space_data.is_text(space) and not space_data.text_bytes(space)
 
 
 def _nest(
@@ -123,12 +119,29 @@ def _nest(
 
 
 def _observation(space: Any, name: str) -> spaces.Leaf:
+    if space_data.is_text(space) and (size := space_data.text_bytes(space)):
+        return spaces.Text((size,), "uint8")
+    if isinstance(space, theirs.Sequence | theirs.Graph):
+        return _items(space, name)
     leaf = _leaf(space, name)
     if isinstance(leaf, spaces.Box) and (leaf.dtype == "uint8" or leaf.image_axes):
         peak = float(np.abs([space.low, space.high], dtype=np.float64).max())
         if 0 < peak <= np.iinfo(np.uint16).max:
             return msgspec.structs.replace(leaf, peak=peak)
     return leaf
+
+
+def _items(space: Any, name: str) -> spaces.Items:
+    parts: dict[str, Any]
+    if isinstance(space, theirs.Graph):
+        given = space.edge_space
+        edge = None if given is None else _nest(given, f"{name}'s edge", _leaf)
+        node = _nest(space.node_space, f"{name}'s node", _leaf)
+        parts = {"item": node, "edge": edge, "graph": True, "stacked": True}
+    else:
+        item = _nest(space.feature_space, f"{name}'s item", _leaf)
+        parts = {"item": item, "stacked": bool(space.stack)}
+    return spaces.Items((1,), "float32", **parts).with_room(_FIRST_ROOM)
 
 
 def _action(space: Any, name: str) -> spaces.Leaf:
@@ -151,7 +164,9 @@ def _leaf(space: Any, name: str) -> spaces.Leaf:
     if not isinstance(
         space, theirs.Box | theirs.Discrete | theirs.MultiDiscrete | theirs.MultiBinary
     ):
-        way_out = _WAYS_OUT.get(kind, "Convert it in a wrapper.")
+        way_out = "Convert it in a wrapper."
+        if kind in ("Text", "Sequence", "Graph"):
+            way_out = f"An observation may also have short text, sequences and graphs. {way_out}"
         if type(space).__module__.startswith("gym."):
             kind, way_out = f"gym {kind}", "Use gymnasium.spaces, or chorus.register_environment."
         raise UsageError(f"The {name} space is a {kind}, and Chorus takes a {_TAKEN}. {way_out}")

@@ -68,7 +68,7 @@ def make_vector(settings: Env, spaces: Spaces, size: int, seed: int, worker_inde
     vector = family.make_vector(name, kwargs, size, seed)
     with contextlib.ExitStack() as unless_it_fits:
         unless_it_fits.callback(vector.close)
-        spaces.declared().check_same(describe.of_spaces(*vector.spaces), "the run's")
+        spaces.declared().check_same(describe.of_spaces(*vector.spaces).declared(), "the run's")
         if vector.size != size:
             raise UsageError(
                 f"{settings.id} has {vector.size} copies, where the run needs {size}. Have it "
@@ -133,7 +133,7 @@ def make_batch(
 
     def make_one(index: int) -> gymnasium.Env:
         env = make(settings, first_index + index)
-        spaces.declared().check_same(describe.describe(env), "the run's")
+        spaces.declared().check_same(describe.describe(env).declared(), "the run's")
         env = prepared(env, spaces, repeatable=repeatable)
         return wrap(env, None if repeatable else index) if wrap else env
 

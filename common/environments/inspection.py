@@ -29,6 +29,7 @@ class Inspection:
     has_curriculum: bool = False  # It has an `on_metrics`.
     atari: bool = False
     info_keys: tuple[str, ...] = ()  # Those that any user would want logged.
+    info_numbers: frozenset[str] | None = None  # The keys in the `info` of its steps, if any.
     warnings: tuple[str, ...] = ()
     faults: tuple[str, ...] = ()  # They refuse a new run. A stored one goes on as it began.
     users_own: bool = False  # It is no family's task as that comes.

@@ -77,7 +77,7 @@ def _inspect(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterat
     for path in describe.text_in(env.observation_space):
         name = describe.place(described.own_path(path))
         inspection = inspection.warning(
-            f"The {name} is text, so it is left out, and the policy never sees it."
+            f"The {name} is long text, so it is left out, and the policy never sees it."
         )
     both_forms = facts.copies is None and factory.has_both_forms(settings)
     copies_of_stock = 0 if both_forms and not users_own else None  # A user's is tried first.
@@ -90,9 +90,10 @@ def _inspect(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterat
     yield _with_copies(walk.inspection, count)
     # A reset tells too little if it has no info, as in the old gym, or integers that may be zeros.
     stepped_before = timed or facts.old_gym or _has_integers(walk.inspection.spaces)
-    if users_own or stepped_before:
+    if users_own or stepped_before or settings.cost_key:
         walk.step(_MOST_STEPS if users_own else _TIMED_STEPS, hide_mask=not stepped_before)
     inspection = _with_habits(env, walk.with_scales()) if users_own else walk.inspection
+    inspection = dataclasses.replace(inspection, spaces=walk.picks.marked(inspection.spaces))
     inspection = _with_copies(inspection, count)
     if both_forms and users_own:
         inspection = _with_vector_form(inspection, settings, facts)
@@ -213,5 +214,5 @@ def _threshold(env: Any) -> float | None:
 
 
 def _has_integers(described: Spaces) -> bool:
-    boxes = [leaf for _, leaf in spaces.leaves(described.observation) if isinstance(leaf, Box)]
+    boxes = [leaf for _, leaf in spaces.leaves(described.observation) if type(leaf) is Box]
     return any(np.dtype(box.dtype).kind != "f" for box in boxes)

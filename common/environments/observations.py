@@ -1,15 +1,18 @@
 """Copies what an environment returns into a batch's arrays, exactly or not at all."""
 
+import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from common import spaces
-from common.environments import masks
+from common.environments import masks, padding
 from common.environments.describe import source
-from common.spaces import MASK, Box, Spaces
+from common.portable import groups
+from common.spaces import MASK, Box, Padded, Spaces
 
 
 class NotInSpace(ValueError):
@@ -46,7 +49,7 @@ class Observations:
             whole = mask is not None and (mask.shape == shape or not self._spaces.mask_checked)
             observation = {MASK: mask if whole else np.ones(shape), "observation": observation}
         for array, (path, leaf), name in zip(arrays, self._leaves, self._names, strict=True):
-            value = pick(observation, path, name)
+            value = pick(observation, path, name, leaf)
             # An array of floats holds any numbers, and there may be hundreds of parts.
             fits = array.dtype.kind == "f" and value.shape == leaf.shape
             array[index] = value if fits else stored(value, leaf, name)
@@ -65,7 +68,10 @@ class Observations:
             flags, whole = masks.in_vector_info(info, size, self._spaces.mask.shape)
             observation = {MASK: flags, "observation": observation}
         arrays = [
-            np.array(stored(pick(observation, path, name), leaf, name, (size,)), leaf.stored_dtype)
+            np.array(
+                stored(_pick_all(observation, path, name, leaf), leaf, name, (size,)),
+                leaf.stored_dtype,
+            )
             for (path, leaf), name in zip(self._leaves, self._names, strict=True)
         ]
         return list(map(np.ascontiguousarray, arrays)), whole
@@ -78,13 +84,27 @@ class Observations:
         return masks.fault(self._spaces, self.nest(arrays)[MASK]) if whole else masks.MISSING
 
 
-def pick(observation: Any, path: spaces.Path, name: str) -> np.ndarray:
+def _pick_all(observations: Any, path: spaces.Path, name: str, leaf: spaces.Leaf) -> np.ndarray:
+    """A vector environment has a tuple of its copies' sets or texts."""
+    if not isinstance(leaf, Padded):
+        return pick(observations, path, name, leaf)
+    members = functools.reduce(operator.getitem, path, observations)
+    return np.stack([pick(each, (), name, leaf) for each in members])
+
+
+def pick(observation: Any, path: spaces.Path, name: str, leaf: spaces.Leaf) -> np.ndarray:
     try:
         for key in path:
             observation = observation[key]
+            if type(observation) is str and observation == groups.ABSENT:
+                blank = np.zeros(leaf.shape, leaf.stored_dtype)
+                return blank if isinstance(leaf, Box) else np.reshape(leaf.starts, leaf.shape)
+        if isinstance(leaf, Padded):
+            return padding.pad(observation, leaf, name)
         value = np.asarray(observation)
     except (KeyError, IndexError, TypeError, ValueError):
-        raise NotInSpace(f"The {name} is missing, or is not an array.") from None
+        kind = f"a member of {leaf}" if isinstance(leaf, Padded) else "an array"
+        raise NotInSpace(f"The {name} is missing, or is not {kind}.") from None
     if value.dtype.kind not in "biuf":
         raise NotInSpace(f"The {name} is {observation!r:.80}, and not an array of numbers.")
     return value

@@ -15,6 +15,8 @@ from common import spaces
 from common.base.errors import ChorusError, UsageError
 from common.environments import (
     describe,
+    info_keys,
+    item_counts,
     masks,
     observations,
     remote,
@@ -24,7 +26,7 @@ from common.environments import (
 )
 from common.environments.inspection import Inspection
 from common.portable import layers, redaction
-from common.spaces import MASK, Box
+from common.spaces import MASK, Box, Items
 
 _RESET_ATTEMPTS = _STEP_ERRORS = 3
 _STEPS_SECONDS = 1.0  # Time for every step unless they are slow, even on a busy machine.
@@ -57,6 +59,7 @@ class RandomSteps:
         self, env: gymnasium.Env, inspection: Inspection, observation: Any, info: Any
     ) -> None:
         self._env, self.inspection, self._ranges, self.steps = env, inspection, scales.Ranges(), 0
+        self.picks = item_counts.Picks()
         if (mask := masks.in_info(info)) is not None:
             self._add_mask(mask)
         elif self._takes_a_mask() and (method := layers.mask_method(env)):
@@ -74,7 +77,7 @@ class RandomSteps:
         seconds: list[float] = []
         cut_at: list[int] = []
         random, errors, began, ended = np.random.default_rng(0), 0, 0, False
-        end = math.inf
+        end, numbers = math.inf, set[str]()
         while len(seconds) < 2 or (len(seconds) < most and time.monotonic() < end):
             end = time.monotonic() + _STEPS_SECONDS if len(seconds) == 1 else end
             try:
@@ -83,6 +86,7 @@ class RandomSteps:
                 observation, _, terminated, truncated, info = result
                 seconds.append(took)
                 self._last = observation, info
+                numbers.update(info_keys.numbers_in(info))
                 self._note_late_mask(info, hidden=hide_mask)
                 self._see(acts=not (terminated or truncated))
                 if truncated and not terminated:
@@ -101,7 +105,11 @@ class RandomSteps:
         timed = usual(seconds[1:] or [0.0])
         limit = cut_at[0] if len(cut_at) > 1 and len(set(cut_at)) == 1 else None
         self.inspection = dataclasses.replace(
-            self.inspection, step_seconds=timed, truncated_after=limit, has_ended=ended
+            self.inspection,
+            step_seconds=timed,
+            truncated_after=limit,
+            has_ended=ended,
+            info_numbers=frozenset(numbers) if seconds else None,
         )
 
     def with_scales(self) -> Inspection:
@@ -163,12 +171,18 @@ class RandomSteps:
 
     def _see(self, *, first: bool = False, acts: bool = True) -> None:
         (observation, info), described = self._last, self.inspection.spaces
-        leaves, large = [], self.inspection.large_values
+        leaves, counts, large = [], {}, self.inspection.large_values
         for path, leaf in spaces.leaves(described.observation):
-            if isinstance(leaf, Box) and path != (MASK,):
-                env_path, name = path[described.mask_in_info :], describe.source(described, path)
+            env_path, name = path[described.mask_in_info :], describe.source(described, path)
+            if isinstance(leaf, Items):
+                largest = leaf.with_room(leaf.most_room)
+                counts[path] = int(
+                    observations.pick(observation, env_path, name, largest)[:, 0].sum()
+                )
+                leaf = item_counts.fitted(leaf, counts[path])
+            elif type(leaf) is Box and path != (MASK,):
                 value = observations.shaped(
-                    observations.pick(observation, env_path, name), leaf, name
+                    observations.pick(observation, env_path, name, leaf), leaf, name
                 )
                 self._ranges.add(env_path, value)
                 if first:
@@ -178,12 +192,12 @@ class RandomSteps:
                 if not observations.holds(leaf.dtype, value):
                     leaf = msgspec.structs.replace(leaf, loose=True)
             leaves.append(leaf)
-        described = msgspec.structs.replace(
-            described, observation=spaces.replace_leaves(described.observation, leaves)
-        )
+        described = described.with_leaves(leaves)
         store = observations.Observations(described)
         whole = store.store(arrays := store.blank(1), 0, observation, info)
         self.inspection = dataclasses.replace(self.inspection, spaces=described, large_values=large)
+        for path, count in counts.items() if acts and described.mask is not None else ():
+            self.picks.note(described, path, count, store.nest(arrays)[MASK])
         # In a game, only the actors know whose action counts.
         if acts and not described.agents and (fault := store.mask_fault(arrays, whole, info)):
             self.inspection = self.inspection.fault(fault)

@@ -97,8 +97,12 @@ def _play(env: gymnasium.Env, described: Spaces, first_seed: int) -> Iterator[tu
             yield _digest(observation), _digest(reward), (over := bool(terminated or truncated))
 
 
+def _is_ragged(value: Any) -> bool:
+    return isinstance(value, list) and not all(map(np.isscalar, value))
+
+
 def _digest(value: Any) -> bytes:
-    if isinstance(value, dict | tuple):
+    if isinstance(value, dict | tuple) or _is_ragged(value):
         return b"".join(map(_digest, value.values() if isinstance(value, dict) else value))
     array = np.asarray(value)
     return hashlib.sha1(repr(value).encode() if array.dtype == object else array.tobytes()).digest()

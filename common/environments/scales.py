@@ -23,7 +23,7 @@ def has_large_bounds(env: gymnasium.Env, described: Spaces) -> bool:
         space: Any = env.observation_space
         for key in path:
             space = space[key]
-        if isinstance(leaf, Box) and leaf.peak == 1:
+        if type(leaf) is Box and leaf.peak == 1:
             bounds = np.abs([space.low, space.high], dtype=np.float64)
             if ((bounds > _LARGE_BOUND) & (bounds < _NO_BOUND)).any():
                 return True
@@ -50,15 +50,14 @@ class Ranges:
         leaves = []
         for path, leaf in spaces.leaves(described.observation):
             seen = self._seen.get(path[described.mask_in_info :]) if path != (MASK,) else None
-            if seen and isinstance(leaf, Box) and _is_unscaled(leaf, *seen):
+            if seen and type(leaf) is Box and _is_unscaled(leaf, *seen):
                 # Without bounds that say otherwise, a small array of odd numbers is a table.
                 table = leaf.image_axes and leaf.peak == 1 and leaf.size <= _LARGEST_FLAT
                 leaf = msgspec.structs.replace(leaf, unscaled=True, flat=bool(table))
-            if seen and isinstance(leaf, Box) and path[described.mask_in_info :] in self._rounded:
+            if seen and type(leaf) is Box and path[described.mask_in_info :] in self._rounded:
                 leaf = _with_digits(leaf, *seen)
             leaves.append(leaf)
-        observation = spaces.replace_leaves(described.observation, leaves)
-        return msgspec.structs.replace(described, observation=observation)
+        return described.with_leaves(leaves)
 
 
 def any_unscaled(described: Spaces) -> bool:

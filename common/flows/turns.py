@@ -1,4 +1,4 @@
-"""Several agents that share one policy: their turns are sorted into an episode for each agent."""
+"""Several agents: their turns are sorted into an episode for each agent."""
 
 from __future__ import annotations
 
@@ -20,5 +20,12 @@ def apply(flow: Flow, experiment: Experiment) -> Flow:
     scored = "An episode's return is the mean of theirs (env.competitive=false)."
     if experiment.config.env.competitive:
         scored = "They compete, so it is scored against a fixed opponent (env.competitive=true)."
-    remark = f"The {experiment.spaces.agent_count} agents share one policy. {scored}"
+    agents = experiment.spaces.agents
+    assert agents is not None
+    policies = (
+        f"are {agents.group_count} groups, each with a policy"
+        if agents.groups
+        else "share one policy"
+    )
+    remark = f"The {len(agents.names)} agents {policies}. {scored}"
     return dataclasses.replace(flow, writer=writer, remark=remark)

@@ -163,7 +163,14 @@ class Actor:
         width = math.prod(self._shape[1:]) if self._size else 0
         width = self._choices.total * (1 + width) if self._choices else width
         self.network = networks.Network(
-            settings, spaces, normalizer, width, lambda x: x, seeds.derive(seed, name), name
+            settings,
+            spaces,
+            normalizer,
+            width,
+            lambda x: x,
+            seeds.derive(seed, name),
+            name,
+            per_action=(0, 1),
         )
         self.statistics = self._logged.variables if self._logged else ()
 

@@ -24,7 +24,7 @@ class Choices:
         exists = tf.constant(self._table[None] >= 0)
         if self._spaces.mask is None:
             return exists
-        mask = tf.cast(observation[MASK], tf.float32)
+        mask = tf.cast(policies.present(observation)[MASK], tf.float32)
         flags = tf.reshape(tf.abs(mask), [-1, int(np.prod(mask.shape[1:]))])
         padded = tf.concat([flags, tf.ones_like(flags[:, :1]), tf.zeros_like(flags[:, :1])], 1)
         table = tf.gather(padded, actions.mask_table(self._spaces), axis=1)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from common.models import networks, policies
@@ -11,6 +12,7 @@ from common.models.choices import Choices
 from common.models.normalizer import Normalizer
 from common.models.policies import Behaviour, Decision, Policies, Situation
 from common.spaces import Box, Mixed, Spaces
+from common.specs import turns
 from common.specs.rows import STATE
 
 
@@ -114,9 +116,19 @@ class Both:
 
 
 def make(spaces: Spaces, initial_std: float) -> Any:
+    kind: Any
     if isinstance(space := spaces.action, Mixed):
-        return Both(spaces, space, initial_std)
-    return Gaussian(space, initial_std) if isinstance(space, Box) else Categorical(spaces)
+        kind = Both(spaces, space, initial_std)
+    else:
+        kind = Gaussian(space, initial_std) if isinstance(space, Box) else Categorical(spaces)
+    if spaces.agents and spaces.agents.groups:
+        # The other groups' parts get fixed parameters, and so add no noise to a gradient.
+        used = np.float32(np.equal.outer(spaces.agents.groups, turns.output_groups(spaces)))
+        of_all = kind.parameters
+        kind.parameters = lambda outputs, seen: of_all(
+            outputs * tf.gather(used, policies.agent_of(spaces, seen)), seen
+        )
+    return kind
 
 
 def policies_of(

@@ -1,6 +1,7 @@
 """The algorithms' networks: an encoder that fits each part of the observation, and dense layers."""
 
 import contextlib
+import functools
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -12,9 +13,9 @@ from tf_agents import networks
 
 from common.base import registry, seeds
 from common.base.errors import UsageError
-from common.models import boards, dense, gates, images, specs
+from common.models import boards, dense, gates, images, policies, sets, specs
 from common.models.normalizer import Normalizer
-from common.spaces import Box, Leaf, Spaces, leaves
+from common.spaces import Box, Discrete, Items, Leaf, Spaces, leaves
 
 _MOST_ONE_HOT, _EMBEDDING_SIZE = 1024, 32
 _updating = threading.local()  # Each device traces its update in a thread of its own.
@@ -82,6 +83,9 @@ class Network(networks.Network):
     """`head(dense layers(features))`. A critic's input is the observation and a Box action.
 
     One that is not `trained` copies another or stays as it is, so it learns no statistics itself.
+    Any but a `critic`, which one that `takes_action` is, gets zeros for `env.critic_keys`. With a
+    size of `memory`, observations are `Remembered`. If each action has outputs of its own,
+    `per_action` is where those begin and how many each has, so that an action can pick an item.
     """
 
     def __init__(
@@ -97,9 +101,14 @@ class Network(networks.Network):
         takes_action: bool = False,
         layers: dense.Layers = dense.plain,
         trained: bool = True,
+        critic: bool = False,
+        memory: int = 0,
+        per_action: tuple[int, int] | None = None,
     ) -> None:
         spec = specs.observation_spec(spaces)
-        super().__init__((spec, specs.action_spec(spaces)) if takes_action else spec, name=name)
+        seen = policies.Remembered(spec, tf.TensorSpec([memory])) if memory else spec
+        super().__init__((seen, specs.action_spec(spaces)) if takes_action else seen, name=name)
+        self._sees_all = critic or takes_action
         self._spaces, self._head, self._takes_action = spaces, head, takes_action
         self._normalizer = normalizer or Normalizer(spaces, running=False)
         random = np.random.default_rng(seed)
@@ -118,13 +127,28 @@ class Network(networks.Network):
         self.starts_from_he = any(map(images.is_nature, self.encoders))
         hidden = dense.he(seeded) if self.starts_from_he else seeded
         self.gates = gates.Gates() if settings.gate_inputs else None
-        self.dense = []
-        for index, size in enumerate([*sizes, outputs]):
-            first, last = index == 0, index == len(sizes)
-            initial = seeded if last else hidden
-            self.dense.append(
-                layers(dense.Place(size, f"dense_{index}", first, last, random, initial))
-            )
+
+        def layer(index: int, size: int, prefix: str = "") -> Any:
+            last = index == len(sizes)
+            name, initial = f"{prefix}dense_{index}", seeded if last else hidden
+            return layers(dense.Place(size, name, index == 0, last, random, initial))
+
+        self.dense = [layer(*each) for each in enumerate([*sizes, outputs])]
+        self.of_other_groups = [
+            [layer(*each, f"group_{group}_") for each in enumerate(sizes)]
+            for group in range(1, spaces.agents.group_count if spaces.agents else 1)
+        ]
+        self.pointers, self._first_output = [], per_action[0] if per_action else 0
+        if per_action and isinstance(spaces.action, Discrete) and self.own is None:
+            # Where some set is known to be picked from, the others are only part of the scene.
+            self.pointers = [
+                sets.Pointer(
+                    spaces.action.n, per_action[1], f"pointer_{n}", seeded, picked=s.picked
+                )
+                if s.picked == spaces.picks_items
+                else None
+                for n, s in enumerate(spaces.sets)
+            ]
         self._build_on_zeros()
 
     @property
@@ -151,17 +175,40 @@ class Network(networks.Network):
         half: int | None = None,
     ) -> tuple[Any, Any]:
         """With `half`, the other half of the batch only adds to the figures of batch norm."""
-        hidden = self.features(inputs, training=training)
+        features, encoded = self._read(inputs, training)
         *inner, last = self.dense
-        for layer in inner:
-            hidden = layer(hidden, training=training)
-        hidden = hidden if half is None else tf.split(hidden, 2)[half]
-        return self._head(last(hidden, training=training)), network_state
+        each = [
+            functools.reduce(lambda x, layer: layer(x, training=training), stack, features)
+            for stack in (inner, *self.of_other_groups)
+        ]
+        hidden = each[0]
+        if self.of_other_groups:
+            flags = self._group_flags(inputs)
+            hidden = tf.concat(
+                [tf.cast(x, flag.dtype) * flag for x, flag in zip(each, flags, strict=True)], 1
+            )
+        if half is not None:
+            hidden, encoded = tf.nest.map_structure(
+                lambda x: tf.split(x, 2)[half], (hidden, encoded)
+            )
+        outputs = last(hidden, training=training)
+        for pointer, items in zip(self.pointers, encoded, strict=False):
+            if pointer is not None:
+                start, end = self._first_output, self._first_output + pointer.width
+                picks = pointer(outputs[:, start:end], hidden, items)
+                parts = outputs[:, :start], picks, outputs[:, end:]
+                outputs = tf.concat([part for part in parts if part.shape[1]], 1)
+        return self._head(outputs), network_state
 
     def features(self, inputs: Any, *, training: bool) -> tf.Tensor:
         """`[batch, features]`: what the first dense layer takes."""
-        raw = inputs[0] if self._takes_action else inputs
-        observation = self._visible(self._normalizer(raw))
+        return self._read(inputs, training)[0]
+
+    def _read(self, inputs: Any, training: bool) -> tuple[tf.Tensor, list[sets.Encoded]]:
+        """The features, and the items of each set."""
+        seen = inputs[0] if self._takes_action else inputs
+        raw = self._without_hidden(policies.present(seen))
+        observation = self._visible(self._without_hidden(self._normalizer(raw)))
         if self.own is not None:
             parts = [_rows(self.own(observation, training=training))]
             if getattr(_updating, "active", False):
@@ -172,11 +219,34 @@ class Network(networks.Network):
             spaces = [leaf for _, leaf in leaves(self._seen)]
             values = map(tf.nest.flatten, (observation, self._visible(raw)))
             parts = list(map(_encode, spaces, self.encoders, *values))
+        encoded = [each for each in parts if isinstance(each, sets.Encoded)]
+        parts = [each.pooled() if isinstance(each, sets.Encoded) else each for each in parts]
+        if self.of_other_groups and self.own is None and not self._sees_all:
+            flags = self._group_flags(inputs)
+            owners = (self._spaces.group_of(path) for path, _ in leaves(self._seen))
+            parts = [x if n is None else x * flags[n] for x, n in zip(parts, owners, strict=True)]
+        if isinstance(seen, policies.Remembered):
+            parts.append(seen.memory)
         if self._takes_action:
             assert isinstance(self._spaces.action, Box)
             parts.append(_rows(to_unit(self._spaces.action, inputs[1])))
         hidden = tf.concat(parts, axis=1)
-        return hidden if self.gates is None else self.gates(hidden)
+        return hidden if self.gates is None else self.gates(hidden), encoded
+
+    def _without_hidden(self, observation: Any) -> Any:
+        if self._sees_all or not self._spaces.critic_paths:
+            return observation
+        each = zip(leaves(self._spaces.observation), tf.nest.flatten(observation), strict=True)
+        kept = [tf.zeros_like(x) if at in self._spaces.critic_paths else x for (at, _), x in each]
+        return tf.nest.pack_sequence_as(observation, kept)
+
+    def _group_flags(self, inputs: Any) -> list[tf.Tensor]:
+        """For each group, `[batch, 1]` flags that are 1 in its turns."""
+        agents = self._spaces.agents
+        assert agents is not None
+        agent = policies.agent_of(self._spaces, inputs[0] if self._takes_action else inputs)
+        table = np.eye(agents.group_count, dtype=np.float32)[list(agents.groups)]
+        return tf.split(tf.gather(table, agent), agents.group_count, axis=1)
 
     def _visible(self, observation: Any) -> Any:
         return observation["observation"] if self._spaces.mask_hidden else observation
@@ -223,6 +293,8 @@ def _users(name: str, spec: Any, seed: int) -> tf.keras.layers.Layer:
 
 def _layers_for(space: Leaf, name: str, seeded: dict, settings: Architecture) -> list[Any]:
     keras = tf.keras.layers
+    if isinstance(space, Items):
+        return [sets.Encoder(space, f"{name}_items", seeded)]
     if not isinstance(space, Box):
         if max(space.counts) <= _MOST_ONE_HOT:
             return []
@@ -235,8 +307,10 @@ def _layers_for(space: Leaf, name: str, seeded: dict, settings: Architecture) ->
     return []
 
 
-def _encode(space: Leaf, layers: Sequence[Any], value: tf.Tensor, raw: tf.Tensor) -> tf.Tensor:
+def _encode(space: Leaf, layers: Sequence[Any], value: tf.Tensor, raw: tf.Tensor) -> Any:
     """`[batch, ...]` values as `[batch, features]` floats. They were `raw` before normalising."""
+    if isinstance(space, Items):
+        return layers[0](sets.Parts.of(space, value))
     if isinstance(space, Box):
         first = layers[0] if layers and getattr(_updating, "active", False) else None
         if isinstance(first, images.First) and first.takes_bytes(space, raw):

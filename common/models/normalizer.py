@@ -7,11 +7,12 @@ from typing import Any
 import tensorflow as tf
 
 from common import spaces
-from common.models import images
+from common.models import images, sets
 from common.models.moments import AtAnyScale, Moments, middle
-from common.spaces import Box, Spaces
+from common.spaces import Box, Items, Spaces
 
 _CLIP = 10.0
+_SAMPLED_SETS = 512  # In one update of the figures.
 _LINEAR, _LARGEST = 5.0, 20.0  # In deviations. Beyond the first, an input only nears the second.
 _ROUNDING = 1e-12  # A simulator's float64 arithmetic leaves noise below this in its constants.
 
@@ -75,11 +76,37 @@ class _Clipped:
         return tf.clip_by_value(z, -_CLIP, _CLIP)
 
 
+class _OfItems:
+    """All the items of a set share their figures, which leave its padding out. So do edges."""
+
+    def __init__(self, leaf: Items, name: str) -> None:
+        self._leaf, self._items = leaf, _Standardizer([leaf.item_columns - 1], name)
+        self._edges = leaf.edge and _Standardizer([leaf.edge_columns - 1], f"{name}_edges")
+        self.variables = (*self._items.variables, *(self._edges.variables if self._edges else ()))
+
+    def __call__(self, values: tf.Tensor, subtract: Subtract) -> tf.Tensor:
+        leaf, parts = self._leaf, sets.Parts.of(self._leaf, values)
+        columns = [parts.present, self._items(parts.items, subtract)]
+        if leaf.graph:
+            edges = [self._edges(parts.edges, subtract)] if self._edges else []
+            table = tf.concat([parts.linked, *edges], 2)
+            columns.append(tf.reshape(table, [-1, leaf.room, leaf.room * leaf.edge_columns]))
+        return tf.concat(columns, 2)
+
+    def update(self, rows: tf.Tensor) -> None:
+        parts = sets.Parts.of(self._leaf, rows[:: 1 + rows.shape[0] // _SAMPLED_SETS])
+        self._items.update(sets.one_of_each(parts.items, parts.present))
+        if self._edges:
+            self._edges.update(sets.one_of_each(parts.edges, parts.linked))
+
+
 class Normalizer:
     """Turns each Box of an observation into floats of about unit size."""
 
     def __init__(self, described: Spaces, *, running: bool, clipped: bool = False) -> None:
-        def make(leaf: Box, name: str) -> _Standardizer | _Clipped:
+        def make(leaf: Box, name: str) -> _Standardizer | _Clipped | _OfItems:
+            if isinstance(leaf, Items):
+                return _OfItems(leaf, name)
             if clipped:
                 return _Clipped((AtAnyScale if leaf.unscaled else Moments)(_shape(leaf), name))
             return _Standardizer(_shape(leaf), name)

@@ -11,11 +11,32 @@ from tf_agents import trajectories
 from tf_agents.policies import TFPolicy
 
 from common.models import specs
-from common.spaces import MASK, Spaces, pack
+from common.spaces import AGENT, MASK, Spaces, pack
+from common.specs import texts
 from common.specs.joining import Joining
 
 # (`[batch, ...]` observations, a stateless seed of shape `[2]`) -> `[batch, ...]` actions
 Act = Callable[[Any, tf.Tensor], tf.Tensor]
+
+_OPERATIONS = texts.Operations(tf.reshape, tf.concat, lambda x: tf.cast(x, tf.float32), tf.matmul)
+
+
+class Remembered(NamedTuple):
+    """An observation, and what an LSTM makes of the episode up to it."""
+
+    observation: Any
+    memory: Any
+
+
+def present(observation: Any) -> Any:
+    """Without any memory."""
+    return observation.observation if isinstance(observation, Remembered) else observation
+
+
+def agent_of(spaces: Spaces, observation: Any) -> tf.Tensor:
+    """`[batch]`: whose turn it is."""
+    seen = present(observation)
+    return (seen["observation"] if spaces.mask_in_info else seen)[AGENT]
 
 
 class Situation(NamedTuple):
@@ -65,6 +86,7 @@ class Policies:
     held: Behaviour | None = None
     network: Any = None
     encoder: Any = None  # If `network` takes its features, and not observations.
+    memory: Any = None  # The LSTM, if `network` takes `Remembered` observations.
     unshared: tuple[tf.Variable, ...] = ()  # Acting needs these too, but each actor has its own.
     normalizer: Any = None  # The learner updates it before each call.
     # Variables that follow the run's progress: each with its value at a number of steps and a
@@ -74,14 +96,18 @@ class Policies:
     def behind(self, joining: Joining) -> "Policies":
         """The same, for observations that have yet to be joined."""
 
+        def joining_first(inner: Behaviour) -> Behaviour:
+            def decide(now: Situation) -> Decision:
+                return inner(now._replace(observation=joining(now.observation, _OPERATIONS)))
+
+            return Behaviour(decide, inner.state_size)
+
+        return self.wrapped(joining_first)
+
+    def wrapped(self, wrap: Callable[[Behaviour], Behaviour]) -> "Policies":
         @functools.cache  # A way that serves twice is still saved once.
         def wrapped(way: Act | Behaviour) -> Behaviour:
-            def decide(now: Situation) -> Decision:
-                joined = joining(now.observation, tf.reshape, tf.concat)
-                return inner(now._replace(observation=joined))
-
-            inner = Behaviour.of(way)
-            return Behaviour(decide, inner.state_size)
+            return wrap(Behaviour.of(way))
 
         names = ("policy", "greedy", "collect", "evaluation", "held")
         ways: dict[str, Any] = {n: wrapped(way) for n in names if (way := getattr(self, n))}

@@ -32,6 +32,7 @@ class SequenceNetwork(tf.keras.layers.Layer):
         head: Callable[[tf.Tensor], tf.Tensor] = lambda outputs: outputs,
         *,
         trained: bool = True,
+        per_action: tuple[int, int] | None = None,
     ) -> None:
         super().__init__(name=name)
         size, self._head = settings.lstm_size, head
@@ -45,6 +46,7 @@ class SequenceNetwork(tf.keras.layers.Layer):
             seed,
             name,
             trained=trained,
+            per_action=None if size else per_action,
         )
         if size:
             seeded = dense.initializers(np.random.default_rng(seeds.derive(seed, "lstm")))

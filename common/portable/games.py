@@ -17,9 +17,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..base.errors import UsageError
-from . import layers, registries, space_data
+from . import groups, layers, registries
 from .conventions import Convention
-from .wrappers import NOTES
+from .wrappers import MASK, NOTES
 
 PREFIX = "pettingzoo:"
 AGENT = "agent_index"  # In the observation.
@@ -69,7 +69,15 @@ class Game(Convention):
                 "The PettingZoo environment has no possible_agents. List there every agent that "
                 "may ever take part."
             )
-        seen, action = (_shared_space(env, agents, kind) for kind in ("observation", "action"))
+        numbers, kinds = groups.of_agents(env, agents)
+        (seen, action), self.groups = kinds[0], numbers if len(kinds) > 1 else ()
+        if self.groups:
+            seen, action = (
+                ("Dict", {groups.key(n): each for n, each in enumerate(column)})
+                for column in zip(*kinds, strict=True)
+            )
+        self._flag_counts = [groups.flag_count(each) for _, each in kinds]
+        self._masked = any(each[0] == "Dict" and MASK in each[1] for each, _ in kinds)
         self.boxed, self.turn_based = seen[0] != "Dict", hasattr(env, "last")
         parts = {"observation": seen} if self.boxed else seen[1]
         if AGENT in parts:
@@ -96,17 +104,21 @@ class Game(Convention):
         self._gone: dict[Any, _Turn] = {}
         self._told = dict.fromkeys(self.names, 0.0)  # Each agent's return at its previous turn.
         self._line_up(self._form.reset(seed))
+        if self.groups:
+            self._note_first_observations()
         return self._shown()
 
     def step(self, action: Any) -> Any:
         if (turn := self._waiting.popleft()).fate == GOES_ON:
-            self._actions[turn.agent] = action
+            apart = self.groups and groups.key(self._group(turn))
+            self._actions[turn.agent] = action[apart] if apart else action
         if not self._waiting:
             self._moves += len(self._actions)
             turns = self._form.step(self._actions)
             if self._moves + sum(each.fate == GOES_ON for each in turns) > self._most_moves:
                 turns = self._form.cut(turns)
             self._line_up(turns)
+            self._note_observations(turns if self.groups else [])
         observation, info = self._shown()
         before, self._paid = self._paid, sum(self._returns.values()) / len(self.names)
         fate = self._ending if len(self._waiting) == 1 else GOES_ON
@@ -125,7 +137,25 @@ class Game(Convention):
 
     def opponent_action(self) -> Any:
         """That of the environment's own scripted player, for the agent whose turn it is."""
-        return self.opponent(*self._waiting[0][:2])
+        action = self.opponent(*(turn := self._waiting[0])[:2])
+        return {groups.key(self._group(turn)): action} if self.groups else action
+
+    def _group(self, turn: _Turn) -> int:
+        return self.groups[self._indices[turn.agent]]
+
+    def _note_first_observations(self) -> None:
+        self._fillers = [groups.ABSENT] * len(self._flag_counts)
+        turns = [*self._waiting]
+        if self.turn_based:
+            env = self.env
+            turns = [_Turn(each, env.observe(each), 0, env.infos.get(each)) for each in env.agents]
+        self._masked |= any(groups.mask_of(x.observation, x.info) is not None for x in turns)
+        self._note_observations(turns)
+
+    def _note_observations(self, turns: list[_Turn]) -> None:
+        """Each group's latest fills its part in the others' turns. Only critics look at that."""
+        for turn in (each for each in turns if each.agent in self._indices):
+            self._fillers[self._group(turn)] = _copy(turn.observation)
 
     def _line_up(self, turns: list[_Turn]) -> None:
         if not turns:
@@ -149,7 +179,13 @@ class Game(Convention):
         reward, self._told[name] = self._returns[name] - self._told[name], self._returns[name]
         info = dict(turn.info) if isinstance(turn.info, Mapping) else {}
         info |= {RETURNS: dict(self._returns), NOTES: {TURN: (index, reward, turn.fate)}}
-        return with_agent(turn.observation, index, self.boxed), info
+        seen = turn.observation
+        if self.groups:
+            mask = groups.mask_of(seen, info)
+            if self._masked or mask is not None:
+                info[MASK] = groups.mask(mask, self.groups[index], self._flag_counts)
+            seen = groups.observation(seen, self.groups[index], self._fillers)
+        return with_agent(seen, index, self.boxed), info
 
 
 def _scripted_player(env: Any) -> Any:
@@ -158,20 +194,6 @@ def _scripted_player(env: Any) -> Any:
         inspect.signature(method := layers.method(env, "opponent")).bind("agent", "observation")
         return method
     return None
-
-
-def _shared_space(env: Any, agents: list, kind: str) -> tuple:
-    first, *others = spaces = [getattr(env, f"{kind}_space")(agent) for agent in agents]
-    for agent, space in zip(agents[1:], others, strict=True):
-        if space != first:
-            raise UsageError(
-                f"The agents share one policy, and so need the same {kind} space. But "
-                f"{agents[0]} has {first!s:.150}, and {agent} has {space!s:.150}. Pad them to one "
-                "space in a wrapper."
-            )
-    if (data := space_data.of_space(spaces[0])) is None:
-        raise UsageError(f"The environment's {kind}_space(agent) returns None. Return a space.")
-    return data
 
 
 def _number(reward: Any) -> float:

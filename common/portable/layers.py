@@ -14,7 +14,7 @@ class Facts(NamedTuple):
     has_mask_method: bool
     stacked_frames: int  # By Gymnasium's wrapper, if no other may have changed them since.
     has_reward_method: bool = False
-    agents: tuple | None = None  # Of a game: their names, and whether its observation is boxed.
+    agents: tuple | None = None  # Of a game: the fields of `spaces.Agents`.
     has_opponent: bool = False
     copies: int | None = None  # If it is one of a vector environment's: how many, or 0 for any.
     has_on_metrics: bool = False
@@ -34,7 +34,7 @@ def facts(env: Any) -> Facts:
         mask_method(env) is not None,
         users[0].stack_size if stacks and users[0].padding_type == "reset" else 0,
         method(env, "compute_reward") is not None,
-        game and (game.names, game.boxed),
+        game and (game.names, game.boxed, game.groups),
         bool(game and game.opponent),
         vector and vector.size * vector.fixed,
         method(env, "on_metrics") is not None,

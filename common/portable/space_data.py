@@ -10,6 +10,7 @@ import numpy as np
 
 OTHER = "other"  # It has no counterpart, and is refused by name.
 TEXT = "text"
+_USUAL_TEXT_BYTES, _MOST_TEXT_BYTES = 256, 1024
 
 
 def of_space(space: Any) -> tuple | None:
@@ -29,14 +30,26 @@ def of_space(space: Any) -> tuple | None:
         return "Tuple", [of_space(part) for part in space.spaces]
     if "Dict" in kinds:
         return "Dict", {key: of_space(part) for key, part in space.spaces.items()}
+    if "Sequence" in kinds:
+        return "Sequence", of_space(space.feature_space), getattr(space, "stack", False)
+    if "Graph" in kinds:
+        return "Graph", of_space(space.node_space), of_space(space.edge_space)
     if is_text(space):
-        return (TEXT,)
+        return TEXT, text_bytes(space)
     return OTHER, type(space).__name__, type(space).__module__
 
 
 def is_text(space: Any) -> bool:
     """By its type of element, since MiniGrid's mission is no `Text`."""
     return getattr(getattr(space, "dtype", None), "kind", "") in ("U", "S")
+
+
+def text_bytes(space: Any) -> int:
+    """The room that text gets. Long text and arrays of it get none, and are left out."""
+    characters = getattr(space, "max_length", _USUAL_TEXT_BYTES // 4)
+    if getattr(space, "shape", None) or characters > _MOST_TEXT_BYTES:
+        return 0
+    return getattr(space, "room", min(4 * max(characters, 1), _MOST_TEXT_BYTES))
 
 
 def of_spec(spec: Any, *, choices: bool) -> tuple:
@@ -47,7 +60,7 @@ def of_spec(spec: Any, *, choices: bool) -> tuple:
         return "Tuple", [of_spec(part, choices=choices) for part in spec]
     shape, dtype = tuple(spec.shape), np.dtype(spec.dtype)
     if dtype.kind not in "biuf":
-        return (TEXT,)
+        return TEXT, text_bytes(spec) if dtype.kind in "US" else 0
     if dtype.kind == "b":
         return "Box", 0, 1, shape, "uint8"
     widest: Any = np.iinfo(dtype) if dtype.kind != "f" else None

@@ -258,7 +258,8 @@ def _observation_of(space: Any, observations: Any, index: int) -> Any:
         pairs = zip(parts, observations, strict=True)
         return tuple(_observation_of(each, values, index) for each, values in pairs)
     one = observations[index]
-    return one if isinstance(one, str | np.generic) else np.array(one)
+    has_shape = getattr(space, "shape", None) is not None  # Text, sets and graphs have none.
+    return np.array(one) if has_shape and not isinstance(one, np.generic) else one
 
 
 def _repeated(space: Any, action: Any, size: int) -> Any:

@@ -9,8 +9,10 @@ from common.spaces import Spaces, leaves
 
 
 class Memory:
-    def __init__(self, spaces: Spaces, rows: int, size: int) -> None:
-        paths = enumerate(path for path, _ in leaves(spaces.observation))
+    def __init__(self, spaces: Spaces, rows: int, size: int, *, exported: bool = False) -> None:
+        """An `exported` policy does not get the leaves that only critics see."""
+        taken = spaces.policy_leaves if exported else leaves(spaces.observation)
+        paths = enumerate(path for path, _ in taken)
         self._agent_leaf = next((place for place, path in paths if spaces.is_agent(path)), None)
         self._states = np.zeros((rows, spaces.agent_count, size), np.float32)
         self._rows = np.arange(rows)

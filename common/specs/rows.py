@@ -10,6 +10,7 @@ from common.specs.step_types import FIRST, LAST
 
 EXTREME = 1e19  # From here on a square overflows float32, so no network can learn from the value.
 STATE = "state"  # In a row's policy_info: a recurrent network's, before it saw that row.
+COST = "cost"  # In a row's policy_info: that of its step, if the run limits it.
 LOGGED = "logged"  # The learner adds it to policy_info: 1 in a demonstration, and else 0.
 
 
@@ -37,6 +38,12 @@ class Step(NamedTuple):
             return self
         kinds = np.where(self.restarts[0], np.int32(FIRST), self.step_type)
         return self._replace(step_type=kinds, observation=self.restarts[1], restarts=())
+
+    def added(self, column: int, before: "Step") -> np.ndarray:
+        """`[num_envs]`: what this step added to one of the sums in `info`."""
+        earlier = np.where(before.step_type == FIRST, 0, before.info[:, column])
+        change = self.info[:, column] - earlier
+        return np.where((self.step_type != FIRST) & (np.abs(change) < EXTREME), change, 0)
 
     @property
     def moves(self) -> np.ndarray | bool:

@@ -57,6 +57,7 @@ class Evaluation(msgspec.Struct, frozen=True):
     conditions: Token = ""  # Their digest. An older run's scores have none.
     picked_by: "Evaluation | None" = None  # Earlier episodes, for which these were played.
     met_goal: bool | None = None  # None unless these episodes were a trial of stop.eval_return.
+    over_limit: bool = False  # Their mean cost was above env.cost_limit.
 
     @property
     def first(self) -> "Evaluation":
@@ -88,14 +89,14 @@ class Standing(msgspec.Struct, frozen=True):
     cut_at: Count | None = None  # Where episodes that did not end were cut off.
 
     def admits(self, new: Evaluation, rule: Eval) -> bool:
-        """Whether `eval.best_by` lets these weights become the best."""
+        """Whether `eval.best_by` and `env.cost_limit` let these weights become the best."""
         key = new.key(rule.best_by)
-        return self.key is None or (key is not None and key >= self.key)
+        return not new.over_limit and (self.key is None or (key is not None and key >= self.key))
 
     def is_beaten_by(self, new: Evaluation, rule: Eval) -> bool:
         """The return breaks a tie in `eval.best_by`, and a tie in that goes to the new weights."""
-        if self.mean_return is None:
-            return True
+        if new.over_limit or self.mean_return is None:
+            return not new.over_limit
         if new.key(rule.best_by) != self.key:
             return self.admits(new, rule)
         if not rule.tolerance or rule.best_by is not None:

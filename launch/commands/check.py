@@ -67,11 +67,16 @@ def _facts(experiment: Experiment, outcome: random_play.Outcome) -> dict[str, li
         else f", masked by {'info' if spaces.mask_in_info else 'the observation'}"
     )
     facts = {
-        "observation": [str(spaces.declared().observation)],
+        "observation": [str(spaces.without_mask().observation)],
         "action": [f"{spaces.own_action}{mask}"],
     }
     if spaces.agents:
         facts["agents"] = [", ".join(spaces.agents.names)]
+    if spaces.sets:
+        facts["items"] = [
+            f"room for {each.room} in {each}{', and the action picks one' * each.picked}"
+            for each in spaces.sets
+        ]
     if spaces.copies is not None:
         facts["batched"] = [f"{spaces.copies or 'any number of'} copies step as one environment"]
     if outcome.steps:

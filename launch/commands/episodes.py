@@ -123,10 +123,8 @@ def import_sources(names: Sequence[str], name: str, f: flags.FlagValues) -> str:
         settings = reading.read_env(layers.gather(env=f.env, assignments=f.set))
         task = probe.probe(settings, f.deadline_seconds)
         conventions = dataclasses.replace(conventions, env_limit=task.max_episode_steps)
-        env, spaces = (
-            task.id,
-            task.spaces.without_mask() if task.spaces.mask_hidden else task.spaces,
-        )
+        env, spaces = task.id, task.spaces.without_text()  # No file's text is read.
+        spaces = spaces.without_mask() if spaces.mask_hidden else spaces
     sources, destination = importing.find(names, conventions, spaces), _open(name, f)
     if (spec := destination.spec_if_any()) and spaces:
         destination.open_for(spaces, env)  # It only checks them.

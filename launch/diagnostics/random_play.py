@@ -156,10 +156,12 @@ class _Player:
             if not (np.abs(array) < EXTREME).all():
                 name = describe.source(self._spaces, path)
                 raise observations.NotInSpace(f"The {name} holds a NaN, or 1e19 or more.")
-            if isinstance(leaf, Box) and not leaf.image_axes:
+            if type(leaf) is Box and not leaf.image_axes:
                 largest = float(np.abs(array).max()) / leaf.peak
                 outcome.largest_observation = max(outcome.largest_observation, largest)
-        if "outside" not in outcome.notes and not self._env.observation_space.contains(observation):
+        # Storing a set has checked it, and a graph from another Python is no GraphInstance.
+        settled = "outside" in outcome.notes or self._spaces.sets
+        if not (settled or self._env.observation_space.contains(observation)):
             outcome.notes["outside"] = (
                 "An observation is outside its bounds or type. The learner sees it as it is."
             )

@@ -60,7 +60,7 @@ class Dataset:
 
     def spaces(self) -> Spaces:
         with self._errors():
-            return describe.describe(self._dataset)
+            return describe.describe(self._dataset).without_text()
 
     def episodes(self) -> Iterator[Played]:
         for index in range(self._dataset.total_episodes):

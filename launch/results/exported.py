@@ -11,6 +11,7 @@ from common.base.errors import ChorusError, UsageError
 from common.config.experiment import Experiment
 from common.environments import describe, families
 from common.models.specs import named_actions
+from common.portable import groups
 from common.process import logs
 from common.spaces import Spaces
 from common.storage import atomic, records
@@ -102,9 +103,7 @@ def _describe(experiment: Experiment, chosen: Chosen, state_size: int) -> Descri
     config, described = experiment.config, experiment.spaces
     inputs = {}
     specs = serving.input_specs(described)
-    for (name, spec), (path, _) in zip(
-        specs.items(), spaces.leaves(described.observation), strict=True
-    ):
+    for (name, spec), (path, _) in zip(specs.items(), described.policy_leaves, strict=True):
         source = describe.source(described, path)
         inputs[name] = {"from": source, "shape": spec.shape.as_list(), "dtype": spec.dtype.name}
     outputs: dict[str, dict[str, Any]] = {}
@@ -126,12 +125,36 @@ def _describe(experiment: Experiment, chosen: Chosen, state_size: int) -> Descri
     )
 
 
+def _layout(leaf: spaces.Padded) -> str:
+    if not isinstance(leaf, spaces.Items):
+        return f"its UTF-8 bytes, padded with zeros to {leaf.size}"
+    text = (
+        f"{leaf.room} rows, one for each item and then zeros. An item's row has a 1, and then its "
+        "values in the order of any sorted keys, with a flag for each choice"
+    )
+    edges = f". Its edge to each row follows in the same form, as {leaf.edge_columns} numbers"
+    return text + edges * leaf.graph
+
+
 def _preprocessing(experiment: Experiment) -> list[str]:
     env = experiment.config.env
     steps = ["Add a batch axis. Scaling and normalisation are inside the model."]
     if agents := experiment.spaces.agents:
         numbered = ", ".join(f"{index} for {name}" for index, name in enumerate(agents.names))
         steps.append(f"Give `agent` as {numbered}. Keep any state apart for each agent.")
+        for group in range(agents.group_count * bool(agents.groups)):
+            members = (
+                name for name, n in zip(agents.names, agents.groups, strict=True) if n == group
+            )
+            steps.append(
+                f"For {', '.join(members)}, fill the inputs and read the outputs of "
+                f"{groups.key(group)}. The other groups' inputs may be zeros."
+            )
+    steps += [
+        f"Give {describe.source(experiment.spaces, path)} as {_layout(leaf)}."
+        for path, leaf in experiment.spaces.policy_leaves
+        if isinstance(leaf, spaces.Padded)
+    ]
     if experiment.spaces.mask_in_info:
         steps.append("Join the parts of a mask that has several into one row.")
     if experiment.spaces.mask_optional:

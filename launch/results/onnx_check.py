@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from common import spaces
 from common.models import specs
-from common.spaces import MASK, Box, Leaf, Spaces
+from common.spaces import MASK, Box, Items, Leaf, Spaces, Text
 from launch.results import serving
 
 _ROWS = 64
@@ -39,7 +38,7 @@ def random_inputs(described: Spaces, state_size: int, rows: int) -> dict[str, np
     """A batch for `module.serve`, by name and in its order. It is the same at every call."""
     random, inputs = np.random.default_rng(0), {}
     for (name, spec), (_, leaf) in zip(
-        serving.input_specs(described).items(), spaces.leaves(described.observation), strict=True
+        serving.input_specs(described).items(), described.policy_leaves, strict=True
     ):
         shape = (rows, *leaf.shape)
         values: np.ndarray
@@ -48,6 +47,10 @@ def random_inputs(described: Spaces, state_size: int, rows: int) -> dict[str, np
         elif not isinstance(leaf, Box):
             counts, starts = (np.reshape(each, leaf.shape) for each in (leaf.counts, leaf.starts))
             values = starts + random.integers(counts, size=shape)
+        elif isinstance(leaf, Items):  # Its flags must be 0 or 1.
+            values = random.integers(2, size=shape)
+        elif isinstance(leaf, Text):
+            values = random.integers(256, size=shape) * (random.random(shape) < 0.1)
         elif spec.dtype.is_floating:
             values = random.normal(0, leaf.peak, shape)
         else:

@@ -13,7 +13,7 @@ from common.base.errors import UsageError
 from common.config import SECTIONS, Config, env_ids, reading, toml_text
 from common.config.experiment import Experiment
 from common.config.sections import Env, Eval
-from common.environments import factory, families, probe
+from common.environments import factory, families, item_counts, probe
 from common.environments.inspection import Inspection
 from common.portable import registrations
 from launch.results.stored_run import StoredRun
@@ -152,7 +152,9 @@ def _for_offline(
     inspection = probe.probe(env, deadline_seconds)
     if inspection.spaces.mask_optional and not experiment.spaces.mask_in_info:
         inspection = dataclasses.replace(inspection, spaces=inspection.spaces.without_mask())
-    datasets.check_fits(experiment.spaces, inspection.spaces, str(experiment.config.dataset.uri))
+    recorded, played = experiment.spaces.without_text(), inspection.spaces.without_text()
+    uri = str(experiment.config.dataset.uri)
+    datasets.check_fits(recorded, datasets.padded_alike(played, recorded), uri)
     if inspection.spaces.declared() != experiment.spaces.declared():
         raise UsageError(
             f"{inspection.id} has other bounds or types than the run's dataset. Import that with "
@@ -179,4 +181,5 @@ def _adapted(
     renamed = msgspec.structs.replace(
         experiment.spaces, agents=inspection.spaces.agents, copies=inspection.spaces.copies
     )
-    return dataclasses.replace(experiment, config=config, spaces=renamed)
+    roomy = item_counts.with_room(renamed, config.env.max_items, [inspection.spaces])
+    return dataclasses.replace(experiment, config=config, spaces=roomy)

@@ -28,10 +28,13 @@ def input_specs(described: Spaces) -> dict[str, tf.TensorSpec]:
     def dtype(leaf: Leaf) -> Any:
         return leaf.stored_dtype if isinstance(leaf, Box) and leaf.loose else leaf.dtype
 
-    leaves = [leaf for _, leaf in spaces.leaves(described.observation)]
+    named = zip(
+        specs.observation_names(described), spaces.leaves(described.observation), strict=True
+    )
     return {
         name: tf.TensorSpec((None, *leaf.shape), dtype(leaf), name)
-        for name, leaf in zip(specs.observation_names(described), leaves, strict=True)
+        for name, (path, leaf) in named
+        if path not in described.critic_paths
     }
 
 
@@ -44,7 +47,7 @@ def build(experiment: Experiment, weights: Weights, *, sampling: bool = False) -
     """
     described, policies = experiment.spaces, experiment.make_policies()
     weights.assign_to(policies.variables)
-    leaves = [leaf for _, leaf in spaces.leaves(described.observation)]
+    leaves = [leaf for _, leaf in described.policy_leaves]
     way = Behaviour.of(policies.collect if sampling else policies.greedy)
     signature = list(input_specs(described).values())
     if way.state_size:
@@ -53,7 +56,16 @@ def build(experiment: Experiment, weights: Weights, *, sampling: bool = False) -
         signature.append(tf.TensorSpec((2,), tf.int32, SEED))
 
     def serve(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
-        observation = spaces.pack(described.observation, map(_as_stored, leaves, inputs))
+        stored, rows = map(_as_stored, leaves, inputs), tf.shape(inputs[0])[0]
+        observation = spaces.pack(
+            described.observation,
+            (
+                tf.zeros([rows, *leaf.shape], leaf.stored_dtype)
+                if path in described.critic_paths
+                else next(stored)
+                for path, leaf in spaces.leaves(described.observation)
+            ),
+        )
         # Only a policy without weights is random when it is greedy.
         seed = tf.zeros(2) if policies.variables else tf.random.uniform([2], 0, 2**24)
         seed = inputs[-1] if sampling else tf.cast(seed, tf.int32)

@@ -16,6 +16,7 @@ from common.storage.object_store import ObjectStore
 from common.storage.run_folder import RunFolder
 from common.wire.weights import Weights
 
+
 _READ_ATTEMPTS = 5
 
 
@@ -48,15 +49,17 @@ class StoredRun:
 
     def choose(self, policy: str | None) -> Chosen:
         """`best`, `latest` or a train step. By default the best, if any was ever scored."""
-        self.experiment()
+        config = self.experiment().config
         folder, numbers = self.folder, self.folder.policy_checkpoints.numbers()
-        label = (policy or ("best" if folder.best_policy.exists() else "latest")).strip().lower()
+        usual = "best" if folder.best_policy.exists() or config.env.cost_key else "latest"
+        label = (policy or usual).strip().lower()
         if label not in ("best", "latest") and not label.isdecimal():
             raise UsageError(f"--policy must be best, latest or a train step, not {policy!r}.")
         if not numbers:
             raise UsageError(f"{folder} holds no policy yet. Give the --root_dir of the learner.")
         if label == "best" and not folder.best_policy.exists():
-            raise UsageError(f"No policy in {folder} has been scored. Give --policy=latest.")
+            what = "kept env.cost_limit" if config.env.cost_key else "been scored"
+            raise UsageError(f"No policy in {folder} has {what}. Give --policy=latest.")
         if label.isdecimal() and int(label) not in numbers:
             former = self._former_best()
             if int(label) in former:

@@ -24,7 +24,8 @@ class HeldOutEstimator:
     """It works in a thread. Only the policy's actions are computed in the caller's."""
 
     def __init__(self, experiment: Experiment, policies: Policies) -> None:
-        self._experiment, self._policies = experiment, policies
+        self._experiment, joining = experiment, experiment.joining
+        self._policies = policies.behind(joining) if joining else policies
         self._interval = experiment.config.eval.interval_train_steps or _INTERVAL_TRAIN_STEPS
         self._logs: Logs | None = None
         self._held_out, self._train_steps, self._rests_until = 0, 0, 0.0

@@ -67,7 +67,9 @@ def n_step(
     return transition, tf.cast(steps > 0, tf.float32)
 
 
-def unroll(sequences: Trajectory, n: int, gamma: float) -> tuple[Unroll, tf.Tensor]:
+def unroll(
+    sequences: Trajectory, n: int, gamma: float, single_steps: tf.Tensor | bool = False
+) -> tuple[Unroll, tf.Tensor]:
     """`[batch, time, ...]` sequences with the transition from each row, and `[batch]` weights."""
     batch, length = sequences.reward.shape
     numbers = tf.broadcast_to(tf.range(length), [batch, length])
@@ -80,6 +82,6 @@ def unroll(sequences: Trajectory, n: int, gamma: float) -> tuple[Unroll, tf.Tens
     )
     steps, is_step = tf.nest.map_structure(
         lambda field: tf.reshape(field, [batch, length - n, *field.shape[1:]]),
-        n_step(windows, gamma),
+        n_step(windows, gamma, single_steps),
     )
     return Unroll(sequences, steps, is_step), tf.reduce_max(is_step, 1)

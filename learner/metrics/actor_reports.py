@@ -20,8 +20,11 @@ class ActorReports:
         self._seconds: dict[str, dict[str, float]] = {}
         self._info: dict[str, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
 
-    def add(self, report: Report, train_steps: int) -> None:
-        """Adds what is new in a report. Its figures are totals, perhaps from before a resume."""
+    def add(self, report: Report, train_steps: int) -> dict[str, np.ndarray]:
+        """Adds what is new in a report. Its figures are totals, perhaps from before a resume.
+
+        It returns the new sum and count of each of `env.info_keys`.
+        """
         before, _ = self._last.get(report.sender, (report, 0.0))
         self._last[report.sender] = report, time.monotonic()
         self.had_evaluator |= report.role == "evaluate"
@@ -36,9 +39,9 @@ class ActorReports:
             "reward_sum",
         ):
             self._sums[name] += getattr(report, name) - getattr(before, name)
-        for key, (total, count) in report.info.items():
-            old_total, old_count = before.info.get(key, (0.0, 0))
-            self._info[key] += np.array([total - old_total, count - old_count])
+        new = {k: np.subtract(pair, before.info.get(k, (0, 0))) for k, pair in report.info.items()}
+        for key, pair in new.items():
+            self._info[key] += pair
         who = "actor" if report.role == "collect" else "evaluator"
         seconds = self._seconds.setdefault(who, collections.defaultdict(float))
         for phase, total in report.seconds.items():
@@ -47,6 +50,7 @@ class ActorReports:
             self._sums["ages"] += 1
             self._sums["age_steps"] += max(0, train_steps - report.weights_train_step)
             self._sums["age_seconds"] += report.weights_age_seconds
+        return new
 
     def present(self) -> list[Report]:
         return [report for report, _ in self._lately()]

@@ -14,6 +14,7 @@ from common.config import conditions
 from common.process.clocks import Stopwatch
 from common.wire import messages
 from common.wire.weights import Weights
+from learner.costs import Multiplier
 from learner.metrics import budget
 from learner.metrics.actor_reports import ActorReports, time_shares
 from learner.metrics.diagnosis import Diagnosis
@@ -42,6 +43,7 @@ class Tracker:
         self.progress, self.best_weights = progress, best_weights
         self.actors, self.stopwatch = ActorReports(), Stopwatch()
         self._diagnosis = Diagnosis(link.experiment.config, log.first_rows)
+        self.multiplier: Multiplier | None = None
         self.replay_size, self.starved = 0, True
         self.new_score, self._best_written = False, False
         self._clock = time.monotonic()
@@ -69,8 +71,7 @@ class Tracker:
             at_most = limit - 1 if limit and self._link.shares else None
             progress.count_steps(news, flows.of(experiment).steps_per_item, at_most)
             self.replay_size, self.starved = news.table_items * pack, news.starved
-            for report in news.reports:
-                self.actors.add(report, progress.train_steps)
+            self._add_costs([self.actors.add(each, progress.train_steps) for each in news.reports])
             collectors = self.actors.collectors()
             shares = budget.share_out(progress, collectors, self._link.shares, experiment.config)
             self._link.announce_shares(len(collectors), shares)
@@ -79,6 +80,15 @@ class Tracker:
             for report in news.reports:
                 if report.failure and "collect" not in self.actors.roles():
                     raise ActorsFailed(f"Actor {report.task}: {messages.printable(report.failure)}")
+
+    def _add_costs(self, infos: Sequence[Mapping[str, np.ndarray]]) -> None:
+        if self.multiplier is None:
+            return
+        config, progress = self._link.experiment.config, self.progress
+        total, count = np.sum([(0, 0), *(x.get(config.env.cost_sum, (0, 0)) for x in infos)], 0)
+        if count > 0:
+            self.multiplier.add_episodes(float(total / count), progress.train_steps)
+        self._gauges["cost_multiplier"] = self.multiplier.price
 
     def _tick(self) -> None:
         before, self._clock = self._clock, time.monotonic()
@@ -96,6 +106,9 @@ class Tracker:
             return  # It was under way when the server came back with other settings.
         _log.info("Update %d scored %s.", evaluation.train_steps, _in_words(evaluation))
         self.new_score = True
+        cost = evaluation.info.get(self._link.experiment.config.env.cost_sum)
+        if self.multiplier is not None and cost is not None:
+            self.multiplier.add_evaluation(cost)
         if self.progress.add_evaluation(evaluation, self._link.experiment.config):
             self.best_weights = weights
             self._publisher.publish_best(weights, evaluation)

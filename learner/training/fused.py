@@ -15,7 +15,7 @@ from common.models import networks
 from common.models.normalizer import Normalizer
 from common.process import runtime
 from common.spaces import Stack
-from common.specs.rows import LOGGED
+from common.specs.rows import COST, LOGGED
 from learner.input import stacks, transitions
 from learner.training import strategy
 
@@ -52,10 +52,14 @@ class Parts:
         rows = tf.nest.pack_sequence_as(self.row, items[: len(tf.nest.flatten(self.row))])
         if (most := self.config.algorithm.reward_clipping) is not None:
             rows = rows._replace(reward=tf.clip_by_value(rows.reward, -most, most))
+        if self.config.env.cost_key:  # It has been priced.
+            rows = rows._replace(reward=rows.reward - rows.policy_info[COST])
         if self.config.dataset.imitation_updates and not self.config.algorithm.on_policy:
             logged = np.zeros(rows.reward.shape, np.float32)
             logged[::2] = 1  # The items that a `LoggedReader` fills.
-            rows = rows._replace(policy_info={LOGGED: tf.constant(logged)})
+            rows = rows._replace(
+                policy_info={**dict(rows.policy_info), LOGGED: tf.constant(logged)}
+            )
         pack = self.config.replay.sequences_per_item
         if (stack := self.stack) is None:
             return transitions.unpack(rows, pack), lambda observation: observation
@@ -69,11 +73,10 @@ class Parts:
     def examples(self, sequences: Trajectory) -> tuple[Any, tf.Tensor]:
         """What an agent that reads replay trains on, and a weight for each sequence."""
         algorithm, single_steps = self.config.algorithm, self.agent.single_steps
+        single = single_steps() if single_steps else False
         if self.agent.unrolls:
-            return transitions.unroll(sequences, algorithm.n_step, algorithm.gamma)
-        return transitions.n_step(
-            sequences, algorithm.gamma, single_steps() if single_steps else False
-        )
+            return transitions.unroll(sequences, algorithm.n_step, algorithm.gamma, single)
+        return transitions.n_step(sequences, algorithm.gamma, single)
 
     def importance(self, items: Columns) -> tuple[tf.Tensor, ...]:
         return (items[-1],) if self.weighted else ()

@@ -17,6 +17,7 @@ from common.config.experiment import Experiment
 from common.models import networks, specs
 from common.process import runtime
 from common.wire.weights import Weights
+from learner.costs import Multiplier
 from learner.input.extremes import Extremes
 from learner.training import fused, strategy
 
@@ -54,6 +55,7 @@ class Trainer:
         *,
         starts: int = 0,
         debug: bool = False,
+        multiplier: Multiplier | None = None,
     ) -> None:
         self._config = config = experiment.config
         self.devices, self._debug = devices, debug
@@ -82,6 +84,7 @@ class Trainer:
         self.variables = self._name_variables()
         flow = flows.of(experiment)
         row_spec, self._weighted = flow.row_spec(), flow.weighted
+        self._row_spec, self._multiplier = row_spec, multiplier
         self._updates = fused.make(
             fused.Parts(
                 self.agent,
@@ -154,6 +157,8 @@ class Trainer:
     ) -> Sequence[tf.Tensor]:
         """Takes sampled columns to where `train` needs them. Any thread may call it."""
         items = self._extremes.left_out(items)
+        if self._multiplier is not None:
+            items = self._multiplier.priced(self._row_spec, items)
         if self._weighted:
             weights = tf.ones(self._config.items_per_call) if importance is None else importance
             items = [*items, weights]

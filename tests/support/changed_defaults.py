@@ -15,6 +15,7 @@ from common.config import resolve, rules, task_defaults, toml_text
 # They say which task and which flow a run has. No default could stand in for them.
 NAMES = {"id", "name", "uri", "prefill", "kwargs", "env_kwargs", "network", "worker_index_kwarg"}
 NAMES |= {"recipe", "competitive", "hindsight_goals", "imitation_updates"}
+NAMES |= {"critic_keys", "cost_key", "cost_limit"}
 
 
 def other(value, hint=None, bounds=None):

@@ -1,4 +1,4 @@
-"""Small tasks with goals, mixed actions, text or several agents, whose answers are known."""
+"""A small task of each kind, whose answer is known."""
 
 import gymnasium
 import numpy as np
@@ -189,5 +189,96 @@ class Shifts(pettingzoo.ParallelEnv):
         return seen, rewards, terminations, truncations, infos
 
 
-for each in (BitFlip, Parts, Nim, NimWithMaster, Shifts):
+class _OneQuestion(gymnasium.Env):
+    """`_ask` gives an observation, the number of actions that it allows, and the right one."""
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._seen, allowed, self._answer = self._ask(self.np_random)
+        self._info = {"action_mask": np.arange(self.action_space.n) < allowed} if allowed else {}
+        return self._seen, self._info
+
+    def step(self, action):
+        return self._seen, float(action == self._answer), True, False, self._info
+
+
+class Heaviest(_OneQuestion):
+    observation_space = spaces.Sequence(
+        spaces.Dict(weight=spaces.Box(0, 1, (1,)), colour=spaces.Discrete(2))
+    )
+    action_space = spaces.Discrete(12)
+
+    def _ask(self, random):
+        answer = random.integers(count := random.integers(2, 6))
+        weights = np.float32(np.arange(count) == answer)
+        items = [{"weight": each[None], "colour": random.integers(2)} for each in weights]
+        return tuple(items), count, answer
+
+
+class Neighbour(_OneQuestion):
+    """The nodes are joined in pairs. Pick the partner of the one with a mark."""
+
+    observation_space = spaces.Graph(spaces.Box(0, 1, (1,)), spaces.Discrete(2))
+    action_space = spaces.Discrete(8)
+
+    def _ask(self, random):
+        pairs = random.permutation(count := 2 * random.integers(2, 4)).reshape(-1, 2)
+        marks = np.float32(np.arange(count) == pairs[0, 0])[:, None]
+        links = np.vstack([pairs, pairs[:, ::-1]])
+        return spaces.GraphInstance(marks, np.zeros(count, int), links), count, pairs[0, 1]
+
+
+class Orders(_OneQuestion):
+    observation_space = spaces.Text(12, charset="abcdefghijklmnopqrstuvwxyzê ")
+    action_space = spaces.Discrete(3)
+
+    def _ask(self, random):
+        return ("turn left", "turn right", "arrête")[answer := random.integers(3)], None, answer
+
+
+class Tipped(_OneQuestion):
+    observation_space = spaces.Dict(cue=spaces.Discrete(2), secret=spaces.Box(0, 1, (1,)))
+    action_space = spaces.Discrete(2)
+
+    def _ask(self, random):
+        return {"cue": (cue := random.integers(2)), "secret": np.float32([cue])}, None, cue
+
+
+class Recall(gymnasium.Env):
+    """It shows 0 or 1, and then pays for that action a step later."""
+
+    observation_space, action_space = spaces.Discrete(3), spaces.Box(0, 1, ())
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._cue, self._steps = int(self.np_random.integers(2)), 0
+        return self._cue, {}
+
+    def step(self, action):
+        self._steps += 1
+        over = self._steps == 2
+        return 2, over * (1 - abs(float(action) - self._cue)), over, False, {}
+
+
+class RecallOne(Recall):
+    action_space = spaces.Discrete(2)
+
+
+class Budget(gymnasium.Env):
+    """Take or leave each of four offers. Taking one costs 1."""
+
+    OFFERS = (4, 1, 5, 0.5)
+    observation_space, action_space = spaces.Discrete(4), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self._place = 0
+        return 0, {}
+
+    def step(self, action):
+        reward, self._place = action * self.OFFERS[self._place], self._place + 1
+        return self._place % 4, reward, self._place == 4, False, {"spent": action}
+
+
+_QUESTIONS = Heaviest, Neighbour, Orders, Tipped
+for each in (BitFlip, Parts, Nim, NimWithMaster, Shifts, *_QUESTIONS, Recall, RecallOne, Budget):
     chorus.register_environment(f"{each.__name__}-v0", each)

@@ -157,7 +157,7 @@ class Spaced(gymnasium.Env):
         if kind == "unbounded":
             self.action_space = spaces.Box(-np.inf, np.inf, (1,))
         elif kind == "text":
-            self.observation_space = spaces.Text(5)
+            self.action_space = spaces.Text(5)
         elif kind == "vast":
             self.action_space = spaces.Discrete(10**12)
         elif kind == "deep":

@@ -94,13 +94,6 @@ def test_a_mixed_draws_probability_is_that_of_its_choices_times_that_of_its_valu
     np.testing.assert_allclose(kind.entropy(parameters), [choices + values + 1], 1e-6)
 
 
-def test_text_is_left_out_with_a_line_for_each_part(said):
-    described = experiments.resolved("Parts-v0", "ppo").spaces
-    assert [path for path, _ in spaces.leaves(described.observation)] == [(1, "cue")]
-    for name in ("observation[0]", "observation[1]['mission']"):
-        assert f"The {name} is text, so it is left out" in said()
-
-
 def test_an_algorithm_for_boxes_refuses_choices_among_them():
     with pytest.raises(UsageError, match=r"sac cannot act in Dict\('pick one'.*--algorithm=ppo"):
         experiments.resolved("Parts-v0", "sac")

@@ -2,13 +2,14 @@
 
 import json
 
+import gymnasium
 import numpy as np
 import pytest
 
 import chorus
 from tests.support import other_packages
 from tests.support.processes import TASKS, rows, sets, small, summary
-from tests.support.task_envs import Parts
+from tests.support.task_envs import Budget, Parts
 
 QUICK = sets("algorithm.learning_rate=0.01", "stop.train_steps=40000", "eval.episodes=32")
 
@@ -19,14 +20,21 @@ def learn(start, tmp_path):
 
     def learn(env, goal, phrase, *assignments, algorithm="ppo"):
         code = [TASKS, f"--env_python={other_packages.python()}"]
-        own = [f"--env={env}", *code, *small(algorithm), *QUICK, *sets(*assignments)]
+        own = [
+            f"--env={env}",
+            f"--algorithm={algorithm}",
+            *code,
+            *small(algorithm),
+            *QUICK,
+            *sets(*assignments),
+        ]
         start("chorus", "check", *own, "--seconds=0.2").ends_with(0, phrase, "is ready to train")
         train = ["chorus", "train", *own, "--num_actors=2", "--root_dir=run"]
-        start(*train, *sets("stop.train_steps=8")).ends_with(0, phrase)
+        start(*train, *sets("stop.train_steps=8")).ends_with(0)
         run = start(*train, *sets(f"stop.eval_return={goal}")).ends_with(0, "Resuming", "Solved")
         assert "failed" not in run.output
         score = start("chorus", "eval", "--root_dir=run", *code, "--json").ends_with(0).output
-        start("chorus", "export", "--root_dir=run", "--output=out").ends_with(0)
+        start("chorus", "export", "--root_dir=run", "--output=out", "--onnx").ends_with(0)
         return json.loads(score.splitlines()[-1]), chorus.load_policy(tmp_path / "out")
 
     return learn
@@ -44,7 +52,7 @@ def test_goals_that_chance_seldom_meets(learn, tmp_path):
 
 def test_memory_with_masked_and_mixed_actions_beside_text(learn):
     own = ["algorithm={lstm_size = 8, rollout_steps = 16, unroll_steps = 8, batch_size = 8}"]
-    _, policy = learn("Parts-v0", -0.3, "is text", "env.kwargs={delay = 2, masked = true}", *own)
+    _, policy = learn("Parts-v0", -0.3, "Text(", "env.kwargs={delay = 2, masked = true}", *own)
     env = Parts(delay=2, masked=True)
     for seed in range(4):
         policy.reset()
@@ -71,3 +79,61 @@ def test_agents_that_act_together_and_must_know_who_they_are(learn):
     assert score["mean_return"] == pytest.approx(103 / 3) and score["mean_length"] == 9
     assert policy(np.float32([0]), agent="early") == 0
     assert policy.batch(np.float32([[1], [0]]), agents=["late", "always"]).tolist() == [1, 2]
+
+
+def test_agents_whose_spaces_differ(learn):
+    _, policy = learn("Shifts-v0", 34, "2 groups", "env.kwargs.odd=true")
+    hours = np.float32([[0], [1], [0]])
+    assert policy.batch(hours, agents=["early", "late", "always"]) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "dqn"])
+def test_picking_from_a_larger_set_than_any_in_training(learn, algorithm):
+    _, policy = learn("Heaviest-v0", 1, "the action picks one", algorithm=algorithm)
+    for place in (0, 5, 11):
+        items = [{"weight": np.float32([n == place]), "colour": n % 2} for n in range(12)]
+        assert policy(tuple(items), np.ones(12)) == place
+
+
+def test_picking_a_node_by_its_neighbour(learn):
+    _, policy = learn("Neighbour-v0", 1, "Graph(")
+    marks, links = np.float32([[0], [0], [1], [0]]), np.array([[0, 1], [1, 0], [2, 3], [3, 2]])
+    graph = gymnasium.spaces.GraphInstance(marks, np.zeros(4, int), links)
+    assert policy(graph, np.arange(8) < 4) == 3
+
+
+def test_text_that_a_loaded_policy_takes_as_it_is(learn, tmp_path):
+    _, policy = learn("Orders-v0", 1, "Text(")
+    assert [policy(each) for each in ("turn left", "turn right", "arrête")] == [0, 1, 2]
+    assert "UTF-8 bytes" in (tmp_path / "out" / "policy.json").read_text()
+
+
+def test_keys_that_only_the_critic_sees(learn, tmp_path):
+    _, policy = learn("Tipped-v0", 1, "'secret'", "env.critic_keys=secret")
+    assert [policy({"cue": cue}) for cue in (0, 1)] == [0, 1]
+    assert len(json.loads((tmp_path / "out" / "policy.json").read_text())["inputs"]) == 1
+
+
+@pytest.mark.parametrize(("algorithm", "env"), [("sac", "Recall-v0"), ("dqn", "RecallOne-v0")])
+def test_memory_in_the_default_recipes(learn, algorithm, env):
+    own = ["algorithm={recipe = 'normalized', lstm_size = 8}", "replay.samples_per_insert=8"]
+    _, policy = learn(env, 0.8, "", *own, algorithm=algorithm)
+    for cue in (0, 1):
+        policy.reset()
+        assert [policy(seen) for seen in (cue, 2)][1] == pytest.approx(cue, abs=0.4)
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "dqn"])
+def test_the_best_policy_keeps_a_limit_on_cost(learn, algorithm):
+    own = ["env.cost_key=spent", "env.cost_limit=2.5"]
+    score, policy = learn("Budget-v0", 9, "", *own, algorithm=algorithm)
+    assert (score["mean_return"], score["info"]["sum:spent"]) == (9, 2)
+    assert [policy(offer) for offer in range(4)] == [int(each > 2) for each in Budget.OFFERS]
+
+
+def test_a_run_in_which_no_policy_keeps_the_limit_says_so(start, tmp_path):
+    own = sets("env.cost_key=spent", "env.cost_limit=-1", "stop.train_steps=8")
+    train = ["chorus", "train", TASKS, "--env=Budget-v0", *small("ppo"), *own, "--root_dir=run"]
+    start(*train).ends_with(0, "no policy kept env.cost_limit of -1")
+    assert not list((tmp_path / "run").rglob("best_policy"))
+    start("chorus", "export", "--root_dir=run", "--output=out").ends_with(2, "env.cost_limit")

@@ -27,7 +27,9 @@ def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
     """One network gives the policy's outputs, and last the value."""
     kind = distributions.make(spaces, settings.initial_std)
     normalizer = networks.make_normalizer(settings, spaces)
-    network = SequenceNetwork(settings, spaces, normalizer, kind.outputs + 1, seed, "actor_critic")
+    network = SequenceNetwork(
+        settings, spaces, normalizer, kind.outputs + 1, seed, "actor_critic", per_action=(0, 1)
+    )
 
     def step(observation: Any, state: Any) -> tuple[tf.Tensor, Any]:
         outputs, state = network.step(observation, state)

@@ -56,4 +56,5 @@ ALGORITHM = Algorithm(
     task_defaults=task_defaults,
     defaults={"eval.interval_env_steps": 10_000},
     policy_info=options.stored_draw_and_state,
+    picks_items=True,
 )

@@ -20,4 +20,9 @@ class Settings(offline_settings.ValueSettings):
     standardize_actions: bool = offline_settings.standardize_actions()
 
 
-ALGORITHM = offline_settings.algorithm("awr", Settings, *offline_settings.ANY_ACTION)
+ALGORITHM = offline_settings.algorithm(
+    "awr",
+    Settings,
+    *offline_settings.ANY_ACTION,
+    picks_items=True,
+)

@@ -14,4 +14,9 @@ class Settings(offline_settings.OfflineSettings):
     standardize_actions: bool = offline_settings.standardize_actions()
 
 
-ALGORITHM = offline_settings.algorithm("bc", Settings, *offline_settings.ANY_ACTION)
+ALGORITHM = offline_settings.algorithm(
+    "bc",
+    Settings,
+    *offline_settings.ANY_ACTION,
+    picks_items=True,
+)

@@ -29,7 +29,7 @@ def make_network(
     """Its output is `[batch, members, actions]`."""
     seed, layers = seeds.derive(seed, name), dense.side_by_side(settings.members)
     return q_learning.make_network(
-        settings, spaces, seed, name, normalizer, layers=layers, trained=trained
+        settings, spaces, seed, name, normalizer, layers=layers, trained=trained, per_action=None
     )
 
 

@@ -42,4 +42,5 @@ ALGORITHM = Algorithm(
     task_defaults=task_defaults,
     defaults={"actor.num_envs": 32},
     gives_errors=True,
+    picks_items=True,
 )

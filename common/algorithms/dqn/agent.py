@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from common.algorithms.dqn import heads
 from common.algorithms.dqn.config import Settings
-from common.algorithms.shared import imitation, q_learning
+from common.algorithms.shared import imitation, memory, q_learning
 from common.algorithms.shared.options import FINAL_RATE
 from common.algorithms.training import Agent, Training
 from common.base import schedules
@@ -42,6 +42,8 @@ def make_network(
         name,
         layers=layers,
         trained=trained,
+        memory=settings.lstm_size,
+        per_action=head.per_action,
     )
 
 
@@ -61,7 +63,8 @@ def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
         return tf.maximum(q_learning.epsilon_of_each(settings, epsilon, now), at_least)
 
     held = _holding(settings, spaces, greedy, share)
-    return dataclasses.replace(plain, variables=(*plain.variables, unrewarded), held=held)
+    policies = dataclasses.replace(plain, variables=(*plain.variables, unrewarded), held=held)
+    return memory.remembering(settings, spaces, seed, policies)
 
 
 def _holding(
@@ -145,7 +148,7 @@ def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training:
         after = after._replace(reward=scale(after.reward, after.discount, weights))
         return agent.train(batch._replace(next_time_step=after), weights)
 
-    return dataclasses.replace(
+    scaled = dataclasses.replace(
         agent,
         train=train,
         variables=[*agent.variables, *scale.variables],
@@ -153,6 +156,7 @@ def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training:
         single_steps=scale.single_steps,
         unit_variables=scale.variables,
     )
+    return memory.over_sequences(scaled, settings, policies, training, rate)
 
 
 def _all_alike(after: Any, weights: tf.Tensor, gamma: float) -> tf.Tensor:

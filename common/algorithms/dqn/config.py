@@ -4,6 +4,7 @@ import dataclasses
 
 from common.algorithms.declaration import Algorithm, Defaults, Task
 from common.algorithms.shared import normalized_defaults, options
+from common.algorithms.shared.memory_settings import MemorySettings
 from common.algorithms.shared.q_settings import QSettings
 from common.base.errors import UsageError
 from common.settings import setting, unused
@@ -13,7 +14,7 @@ _FEW_ACTIONS = 32
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings(QSettings):
+class Settings(QSettings, MemorySettings):
     recipe: str = options.recipe("normalized")
     normalize_observations: bool = True
     target_update_period: int = 1
@@ -26,7 +27,7 @@ class Settings(QSettings):
         False,
         "All actions share the state's distribution of returns, and each only tilts it. An action "
         f"then costs one output and not 51. A new run turns this on for over {_FEW_ACTIONS} "
-        "actions.",
+        "actions, or if the observation has a set.",
         fixed=True,
     )
 
@@ -47,7 +48,7 @@ def task_defaults(task: Task, settings: Settings) -> Defaults:
         defaults |= {"algorithm.n_step": 1, "algorithm.advantage_learning": 0.8}
         defaults |= {} if task.episode_steps else {"algorithm.gamma": 0.95}
     assert isinstance(task.spaces.action, Discrete)
-    if task.spaces.action.n > _FEW_ACTIONS and not settings.dueling:
+    if (task.spaces.action.n > _FEW_ACTIONS or task.spaces.sets) and not settings.dueling:
         defaults["algorithm.shared_distribution"] = True
     # The target moves a little at each update, or all the way now and then.
     if settings.target_update_period > 1:
@@ -63,6 +64,8 @@ ALGORITHM = Algorithm(
     action_spaces=(Discrete,),
     task_defaults=task_defaults,
     defaults={"replay.samples_per_insert": 64, "learner.updates_per_call": 16},
+    policy_info=options.stored_state,
     gives_errors=True,
+    picks_items=True,
     imitates=True,
 )

@@ -16,14 +16,17 @@ class Head(NamedTuple):
     shaped: Callable[[tf.Tensor], tf.Tensor]  # Makes that layer's outputs the network's.
     ranks: Callable[[tf.Tensor], tf.Tensor]  # `[batch, actions]`, in the order of their values.
     logits: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]  # `[batch, atoms]`, at `[batch]` actions.
+    per_action: tuple[int, int]  # As a `Network` takes it.
 
 
 def make(settings: Settings, spaces: Spaces) -> Head:
     if settings.shared_distribution:
         assert isinstance(spaces.action, Discrete)
-        return Head(categorical.ATOMS + spaces.action.n, lambda x: x, _tilts, _tilted)
+        width = categorical.ATOMS + spaces.action.n
+        return Head(width, lambda x: x, _tilts, _tilted, (categorical.ATOMS, 1))
     width, shaped = q_learning.output_layer(settings, spaces, (categorical.ATOMS,))
-    return Head(width, shaped, value, categorical.of_action)
+    per_action = q_learning.per_action(settings, (categorical.ATOMS,))
+    return Head(width, shaped, value, categorical.of_action, per_action)
 
 
 def value(logits: tf.Tensor) -> tf.Tensor:

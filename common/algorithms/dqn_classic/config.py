@@ -5,37 +5,16 @@ from typing import Literal
 
 from common.algorithms.declaration import Algorithm, Defaults, Task
 from common.algorithms.shared import options, q_settings, usual_defaults
+from common.algorithms.shared.memory_settings import MemorySettings
 from common.algorithms.shared.q_settings import QSettings
 from common.settings import setting
 from common.spaces import Discrete
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings(QSettings):
+class Settings(QSettings, MemorySettings):
     recipe: str = options.recipe("classic")
     loss: Literal["squared", "huber"] = setting("squared", "The loss on the TD error.")
-    lstm_size: int = options.lstm_size()
-    burn_in: int = setting(
-        4,
-        "With an LSTM, the steps at the start of each sequence that only bring its stored state "
-        "up to date.",
-        at_least=0,
-        at_most=1000,
-        fixed=True,
-        in_weights=False,
-    )
-    unroll_steps: int = setting(
-        16,
-        "With an LSTM, the steps after the burn-in, which are trained on.",
-        at_least=1,
-        at_most=1000,
-        fixed=True,
-        in_weights=False,
-    )
-
-    @property
-    def sequence_length(self) -> int:
-        return self.n_step + (self.burn_in + self.unroll_steps if self.lstm_size else 1)
 
 
 def task_defaults(task: Task, settings: Settings) -> Defaults:
@@ -58,4 +37,5 @@ ALGORITHM = Algorithm(
     defaults={"actor.num_envs": 32},
     policy_info=options.stored_state,
     gives_errors=True,
+    picks_items=True,
 )

@@ -55,4 +55,5 @@ ALGORITHM = Algorithm(
         "learner.push_interval_seconds": 0.5,
     },
     gives_errors=True,
+    picks_items=True,
 )

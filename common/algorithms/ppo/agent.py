@@ -25,14 +25,19 @@ _FIRST_OUTPUT_SIZE = 0.02  # Of the usual, so that the first policy favours no a
 
 
 def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
-    """A shared network's last output is the value. One with an LSTM is always shared."""
+    """A shared network's last output is the value. One with an LSTM is shared too.
+
+    But a critic that sees more than the policy is always a network of its own.
+    """
     kind = distributions.make(spaces, settings.initial_std)
     normalizer = networks.make_normalizer(settings, spaces)
     if settings.lstm_size:
         actor = SequenceNetwork(settings, spaces, normalizer, kind.outputs + 1, seed, "actor")
     else:
         outputs = kind.outputs + settings.shared_network
-        actor = networks.Network(settings, spaces, normalizer, outputs, lambda x: x, seed, "actor")
+        actor = networks.Network(
+            settings, spaces, normalizer, outputs, lambda x: x, seed, "actor", per_action=(0, 1)
+        )
     last = actor.output_layer
     last.kernel.assign(_FIRST_OUTPUT_SIZE * last.kernel)
     last.bias.assign(0 * last.bias)
@@ -62,9 +67,9 @@ def clipped_objective(ratio: tf.Tensor, advantage: tf.Tensor, clip_range: float)
 def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training: Training) -> Agent:
     (actor, kind), seed = policies.network, seeds.derive(training.seed, "critic")
     critic = None
-    if not (settings.shared_network or settings.lstm_size):
+    if spaces.critic_paths or not (settings.shared_network or settings.lstm_size):
         critic = networks.Network(
-            settings, spaces, policies.normalizer, 1, lambda v: v[:, 0], seed, "critic"
+            settings, spaces, policies.normalizer, 1, lambda v: v[:, 0], seed, "critic", critic=True
         )
     scale = returns.make_unitless_scale()
     trained = [*actor.trainable_variables, *kind.variables]

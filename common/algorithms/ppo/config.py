@@ -144,4 +144,6 @@ ALGORITHM = Algorithm(
     defaults={"eval.interval_env_steps": 10_000},
     policy_info=options.stored_draw_and_state,
     imitates=True,
+    picks_items=True,
+    has_critic=True,
 )

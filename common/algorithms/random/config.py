@@ -29,4 +29,6 @@ ALGORITHM = Algorithm(
     action_spaces=(Discrete, MultiDiscrete, Box, Mixed),
     task_defaults=usual_defaults.by_kind,
     defaults={"replay.samples_per_insert": 8},
+    picks_items=True,
+    has_critic=True,
 )

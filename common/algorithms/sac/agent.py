@@ -10,7 +10,7 @@ import tensorflow as tf
 from tf_agents.agents.tf_agent import LossInfo
 
 from common.algorithms.sac.config import Settings
-from common.algorithms.shared import imitation, soft_actor
+from common.algorithms.shared import imitation, memory, soft_actor
 from common.algorithms.shared.options import FINAL_RATE
 from common.algorithms.training import Agent, Training, named_losses
 from common.base import seeds
@@ -24,7 +24,8 @@ _IMITATION = 1000.0  # The first weight of a squared distance to a logged action
 
 
 def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
-    policies = soft_actor.make_policies(settings, spaces, seed, normalized.layers(tracks=True))
+    layers = normalized.layers(tracks=True)
+    policies = soft_actor.make_policies(settings, spaces, seed, layers, settings.lstm_size)
     assert isinstance(spaces.action, Box)
     space: Box = spaces.action
 
@@ -33,7 +34,7 @@ def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
         return soft_actor.to_action(space, mean + tf.exp(log_std) * noise)
 
     held = holding_noise(space.size, settings.hold_steps, with_noise)
-    return dataclasses.replace(policies, held=held)
+    return memory.remembering(settings, spaces, seed, dataclasses.replace(policies, held=held))
 
 
 def holding_noise(size: int, longest: int, act: Callable[[Any, tf.Tensor], Any]) -> Behaviour:
@@ -71,6 +72,7 @@ def _make_categorical_agent(
             takes_action=True,
             layers=normalized.layers(tracks=trained),
             trained=trained,
+            memory=settings.lstm_size,
         )
 
     numbers = range(1, settings.critics + 1)
@@ -151,7 +153,7 @@ def _make_categorical_agent(
         follow()
         return LossInfo(loss + actor_loss, _Parts(loss, actor_loss, errors))
 
-    return Agent(
+    agent = Agent(
         train,
         [*online, *followers, *follow.variables, log_alpha, *scale.variables, step],
         adams,
@@ -161,6 +163,7 @@ def _make_categorical_agent(
         single_steps=scale.single_steps,
         unit_variables=scale.variables,
     )
+    return memory.over_sequences(agent, settings, policies, training, rate)
 
 
 def _distance(spaces: Spaces, mean: tf.Tensor, action: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:

@@ -4,7 +4,9 @@ import dataclasses
 
 from common.algorithms.declaration import Algorithm, Defaults, Task
 from common.algorithms.shared import normalized_defaults, options, usual_defaults
+from common.algorithms.shared.memory_settings import MemorySettings
 from common.algorithms.shared.sac_settings import SacSettings
+from common.base.errors import UsageError
 from common.settings import setting
 from common.spaces import Box, leaves
 
@@ -13,7 +15,7 @@ _UNGATED_INPUTS = 20  # Among so few, a useless one costs little.
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings(SacSettings):
+class Settings(SacSettings, MemorySettings):
     recipe: str = options.recipe("normalized")
     normalize_observations: bool = True
     critics: int = setting(
@@ -28,6 +30,13 @@ class Settings(SacSettings):
     initial_alpha: float = 0.01
     hold_steps: int = options.hold_steps(16)
     decay_updates: int = options.decay_updates()
+
+    def check(self) -> None:
+        if self.lstm_size and (self.shared_encoder or self.random_shift):
+            raise UsageError(
+                "algorithm.lstm_size cannot go with algorithm.shared_encoder or "
+                "algorithm.random_shift. Leave those out, or stack frames in place of the LSTM."
+            )
 
 
 def task_defaults(task: Task, settings: Settings) -> Defaults:
@@ -56,6 +65,8 @@ ALGORITHM = Algorithm(
         "learner.updates_per_call": 16,
         "eval.interval_env_steps": _USUAL_INTERVAL,
     },
+    policy_info=options.stored_state,
     gives_errors=True,
+    has_critic=True,
     imitates=True,
 )

@@ -2,21 +2,23 @@
 
 import math
 
-from common.algorithms.declaration import AlgorithmSettings, Defaults, Task
+from common.algorithms.declaration import Defaults, Task
 from common.algorithms.shared import usual_defaults
-from common.spaces import Box, leaves
+from common.algorithms.shared.memory_settings import MemorySettings
+from common.spaces import Box, feature_count
 
 _HORIZONS = 5  # In an episode.
 _FEW_INPUTS, _MANY_INPUTS = 6, 64
 _WARM_UP_ACTIONS = 40  # The fewest that it tries, however long it holds each.
 _FEW_TO_HOLD = 2  # With more joints, a long push throws a body over, and it learns to move so.
 _MOST_COPIES = 16
+_UNROLL_STEPS = 8
 _HASTES, _UPDATE_SECONDS = (4, 2), 0.001
 _STEPS_UNDER_WAY = 4000  # In one episode of each copy.
 
 
 def for_task(
-    task: Task, settings: AlgorithmSettings, *, updates_a_step: float, rate: float
+    task: Task, settings: MemorySettings, *, updates_a_step: float, rate: float
 ) -> Defaults:
     """The recipe's `updates_a_step` and learning `rate` are for a quick task on a CPU."""
     defaults = usual_defaults.by_kind(task) | {"algorithm.gamma": _discount(task)}
@@ -25,8 +27,10 @@ def for_task(
     updates_a_step *= usual_defaults.SLOW_SAMPLES if task.slow else 2 if task.accelerated else 1
     defaults |= usual_defaults.warm_up(task, 4000, slow=task.slow)
     hold = min(defaults["replay.min_size"] // _WARM_UP_ACTIONS, 64)
+    steps = settings.unroll_steps if settings.lstm_size else 1  # That a sequence trains on.
+    defaults |= {"algorithm.unroll_steps": _UNROLL_STEPS} if settings.lstm_size else {}
     defaults |= {
-        "algorithm.batch_size": 256 if task.accelerated else 128,
+        "algorithm.batch_size": math.ceil((256 if task.accelerated else 128) / steps),
         "algorithm.hidden_sizes": (_width(task),) * 2,
         # Adam moves each weight by the rate, and so turns a wider unit further.
         "algorithm.learning_rate": min(rate, 0.256 / max(settings.hidden_sizes, default=1)),
@@ -71,8 +75,7 @@ def _copies(task: Task) -> int:
 
 def _width(task: Task) -> int:
     """Doubling it saves steps, but costs a CPU more time than that unless steps are slow."""
-    parts = [leaf for _, leaf in leaves(task.spaces.observation)]
-    inputs = sum(leaf.size if isinstance(leaf, Box) else sum(leaf.counts) for leaf in parts)
+    inputs = feature_count(task.spaces.observation)
     if inputs <= _FEW_INPUTS:
         return 128 if isinstance(task.spaces.action, Box) or task.accelerated else 64
     if task.accelerated:

@@ -60,9 +60,19 @@ def blend_cloning() -> Any:
     return setting(True, doc, fixed=True)
 
 
-def algorithm(name: str, settings: type[AlgorithmSettings], *action_spaces: type) -> Algorithm:
+def algorithm(
+    name: str, settings: type[AlgorithmSettings], *action_spaces: type, picks_items: bool = False
+) -> Algorithm:
     defaults = {"actor.num_envs": 64}
-    return Algorithm(name, settings, action_spaces, _task_defaults, defaults, needs_dataset=True)
+    return Algorithm(
+        name,
+        settings,
+        action_spaces,
+        _task_defaults,
+        defaults,
+        picks_items=picks_items,
+        needs_dataset=True,
+    )
 
 
 def _task_defaults(task: Task, settings: OfflineSettings) -> Defaults:

@@ -17,7 +17,7 @@ def recipe(name: str) -> Any:
 
 def lstm_size() -> Any:
     """The setting that makes an algorithm recurrent."""
-    doc = "Units of an LSTM after the hidden layers; 0 is none."
+    doc = "Units of an LSTM, which remembers the episode so far; 0 is none."
     return setting(0, doc, at_least=0, at_most=4096, fixed=True)
 
 

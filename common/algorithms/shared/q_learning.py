@@ -41,6 +41,11 @@ def output_layer(
     return rows * math.prod(each), head
 
 
+def per_action(settings: QSettings, each: tuple[int, ...]) -> tuple[int, int]:
+    """Where in that layer the actions' outputs begin, and how many each has."""
+    return settings.dueling * math.prod(each), math.prod(each)
+
+
 def make_network(
     settings: QSettings,
     spaces: Spaces,
@@ -52,6 +57,7 @@ def make_network(
 ) -> Any:
     """Its output is `[batch, actions, *each]`. `structure` is for `Network`."""
     width, head = output_layer(settings, spaces, each)
+    structure = {"per_action": per_action(settings, each), **structure}
     return networks.Network(settings, spaces, normalizer, width, head, seed, name, **structure)
 
 

@@ -62,7 +62,11 @@ def encoded(encoder: Any, observation: Any) -> Any:
 
 
 def make_policies(
-    settings: SacSettings, spaces: Spaces, seed: int, layers: dense.Layers = dense.plain
+    settings: SacSettings,
+    spaces: Spaces,
+    seed: int,
+    layers: dense.Layers = dense.plain,
+    memory: int = 0,
 ) -> Policies:
     space = spaces.action
     assert isinstance(space, Box)
@@ -85,6 +89,7 @@ def make_policies(
         seed,
         "actor",
         layers=layers,
+        memory=memory,
     )
 
     def stochastic(observation: Any, seed: tf.Tensor) -> tf.Tensor:
@@ -116,6 +121,8 @@ def with_images(
     encoder = policies.encoder
     inner = dataclasses.replace(policies, normalizer=None) if encoder else policies
     agent = make(*behind_encoder(settings, spaces), inner, training)
+    if not (encoder or settings.random_shift):
+        return agent
     adam = optimizers.make("adam", settings.learning_rate, settings.gradient_clipping)
     if encoder:
         optimizers.build(adam, encoder.trainable_variables)

@@ -35,4 +35,5 @@ ALGORITHM = Algorithm(
     action_spaces=(Box,),
     task_defaults=usual_defaults.for_box_control,
     defaults=usual_defaults.BOX_CONTROL,
+    has_critic=True,
 )

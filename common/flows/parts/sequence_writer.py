@@ -26,7 +26,7 @@ def as_stored(row: Row, experiment: Experiment, age: int = 0) -> Row:
     if (stack := experiment.stored_stack) is not None:
         return row._replace(observation=stack.frame(row.observation, age))
     if (joining := experiment.joining) is not None:
-        return row._replace(observation=joining(row.observation, np.reshape, np.concatenate))
+        return row._replace(observation=joining(row.observation))
     return row
 
 

@@ -69,7 +69,7 @@ spec:
         prometheus.io/port: "9090"
         cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
         karpenter.sh/do-not-disrupt: "true"
-        chorus/config-digest: "29d8413669d3fbb1"
+        chorus/config-digest: "4ff175b63868f772"
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false

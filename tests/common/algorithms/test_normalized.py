@@ -192,9 +192,9 @@ def test_advantage_learning_widens_a_gap_by_1_over_1_minus_its_share(share):
     assert found == pytest.approx([1.5 - 0.5 / (1 - share), 1.5], abs=0.1)
 
 
-def test_it_refuses_an_lstm():
-    with pytest.raises(UsageError, match=r"no algorithm\.lstm_size.*recipe=classic"):
-        experiments.make("CartPole-v1", "dqn", RECIPE, "algorithm.lstm_size=4")
+def test_an_lstm_cannot_go_with_random_shifts():
+    with pytest.raises(UsageError, match="stack frames in place of the LSTM"):
+        experiments.make("Pendulum-v1", "sac", RECIPE, "algorithm={lstm_size=4, random_shift=2}")
 
 
 @pytest.mark.slow

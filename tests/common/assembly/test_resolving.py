@@ -41,7 +41,7 @@ def test_a_given_stop_condition_is_the_only_one():
         ("CartPole-v1", ["env.kwargs.gravty=1"], None, "env.kwargs.*gravty"),
         ("Spaced-v0", ["env.kwargs.kind=unbounded"], None, "finite bounds"),
         ("FrozenLake-v1", ["env.kwargs.map_name=5x5"], None, "env.kwargs.*KeyError: '<env.kwargs"),
-        ("Spaced-v0", ["env.kwargs.kind=text"], None, "observation space is a Text"),
+        ("Spaced-v0", ["env.kwargs.kind=text"], None, "action space is a Text"),
         ("Spaced-v0", ["env.kwargs.kind=vast"], None, "The limits are"),
         ("Spaced-v0", ["env.kwargs.kind=deep"], None, "The limits are"),
     ],

@@ -79,7 +79,7 @@ def test_a_value_reads_as_meant(assignment, expected):
         (["replay.sequences_per_item=7", "actor.num_envs=7"], "must divide algorithm.batch_size"),
         (["eval.episodes=0", "stop.env_steps=none"], "turns evaluation off"),
         (["env.id=os:Env-v0"], "may not name a module"),
-        (["format=6"], "newer Chorus"),
+        (["format=99"], "newer Chorus"),
         (["stop.env_steps"], "KEY=VALUE"),
     ],
 )

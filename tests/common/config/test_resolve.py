@@ -143,7 +143,7 @@ def test_each_value_has_its_source():
         ("body", {"algorithm.target_update_tau": 0.005}, "normalized", ""),
         ("choices", {"algorithm.target_update_period": 1000}, "normalized", ""),
         ("body", {"algorithm.reward_scale": 0.1}, "classic", "normalized has no algorithm.reward"),
-        ("choices", {"algorithm.lstm_size": 8}, "classic", "normalized has no algorithm.lstm_size"),
+        ("choices", {"algorithm.lstm_size": 8}, "normalized", ""),
         ("atari", {"algorithm.reward_scale": 0.1}, "quantile", ""),
         ("atari", {"algorithm.loss": "huber"}, "classic", "quantile has no algorithm.loss"),
         ("camera", {}, "classic", ""),

@@ -119,7 +119,7 @@ def test_a_slip_gets_advice(name, kwargs, advice):
 
 def test_a_run_stored_before_the_protocol_keeps_its_raw_game():
     old = experiments.make("ALE/Pong-v5", "dqn", "env.raw=true")
-    text = old.config.to_toml().replace("raw = true\n", "").replace("format = 5", "format = 1")
+    text = "format = 1\n" + old.config.to_toml().replace("raw = true\n", "").partition("\n")[2]
     assert "raw" not in toml_text.parse(text, "It")["env"]
     stored = ExperimentRecord(text, old.spaces, {}).read("a folder")
     resumed = resuming.resolve(layers.read(env="ALE/Pong-v5"), stored, {}, 60)

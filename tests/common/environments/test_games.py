@@ -170,11 +170,7 @@ def test_an_id_of_pettingzoo_takes_the_parallel_form_if_there_is_one():
 @pytest.mark.parametrize(
     ("env", "assignment", "phrase"),
     [
-        (
-            "Shifts-v0",
-            "env.kwargs.odd=true",
-            r"early has Discrete\(3\), and late has Discrete\(4\)",
-        ),
+        ("Shifts-v0", "env.kwargs.odd=true", "dqn cannot act in .*Use --algorithm=ppo"),
         ("Nim-v0", "archive.uri=episodes", "episodes of one agent"),
         ("CartPole-v1", "env.competitive=true", "has one agent"),
         ("pettingzoo:tictactoe", "seed=0", "Did you mean classic/tictactoe-v3"),

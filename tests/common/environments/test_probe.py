@@ -32,7 +32,7 @@ def resolve(
         ({"returns": "hello"}, "not an array of numbers"),
         ({"observation_space": spaces.Dict(a=TWO), "returns": {"b": 0}}, r"\['a'\] is missing"),
         ({"observation_space": TWO, "returns": 2}, r"is 2, which is not in Discrete\(2\)"),
-        ({"observation_space": spaces.Dict(a=spaces.Text(3))}, r"\['a'\] space is a Text.*token"),
+        ({"observation_space": spaces.Dict(a=spaces.Text(3))}, r"\['a'\] is missing, or .*Text"),
         ({"observation_space": spaces.Dict()}, "at least one part"),
         ({"action_space": spaces.Tuple([TWO, spaces.Text(3)])}, r"action\[1\] space is a Text"),
         ({"action_space": spaces.Box(0, np.inf, (1,))}, "unbounded.*finite bounds"),

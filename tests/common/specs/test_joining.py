@@ -38,8 +38,8 @@ def fitted(described, *assignments):
 
 def test_parts_of_one_kind_become_a_vector_and_images_and_the_mask_stay():
     described = Spaces(Dict(PARTS), Discrete(2))
-    joining, seen = Joining(described), observations(described, 5)
-    joined = joining(seen, np.reshape, np.concatenate)
+    joining, seen = Joining(described, joins=True), observations(described, 5)
+    joined = joining(seen)
     floats, choices, precise, picture = joined["observation"]
     np.testing.assert_array_equal(floats, np.c_[seen["a"], seen["c"].reshape(5, 4)])
     np.testing.assert_array_equal(choices, np.c_[seen["b"], seen["d"]])
@@ -75,7 +75,7 @@ def test_replay_holds_the_vectors_and_policies_take_the_parts(tmp_path):
     trainer.train(trainer.stage([tf.constant(column[None]) for column in item]), 1)
 
     seen = observations(MANY, 200)
-    joined = chosen.joining(seen, np.reshape, np.concatenate)
+    joined = chosen.joining(seen)
     expected = trainer.policies.greedy.decide(Situation(joined, None)).action.numpy()
     assert set(expected) == {0, 1}
     actor = BatchPolicy(chosen, "evaluation", 200, 0)
