@@ -22,14 +22,14 @@ def _make_agent(
     def losses(batch: Batch) -> dict[str, tf.Tensor]:
         # The critics' loss must not reach a shared encoder through the policy.
         seen = tf.nest.map_structure(tf.stop_gradient, batch.o_tm1)
-        a, log_pi = pi.sample(seen, batch.seeds[0], training=True)
-        q_tm1, q_t = q.now_and_next(batch, pi.sample(batch.o_t, batch.seeds[1])[0])
+        a, log_pi = pi.sample(seen, batch.seed(0), training=True)
+        q_tm1, q_t = q.now_and_next(batch, pi.sample(batch.o_t, batch.seed(1))[0])
         q_pi = q(batch.o_tm1, a)
-        x = (batch.target(q_t) - q_tm1) / settings.error_scale
+        x = (batch.target(q_t)[:, None] - q_tm1) / settings.error_scale
         exp_x = 1 + x + x**2 / 2  # To second order.
         return {
-            "critic_loss": tf.reduce_sum(settings.error_scale * exp_x + q_pi, axis=0),
-            "actor_loss": pi.alpha * log_pi - tf.reduce_min(q_pi, axis=0),
+            "critic_loss": tf.reduce_sum(settings.error_scale * exp_x + q_pi, axis=1),
+            "actor_loss": pi.alpha * log_pi - tf.reduce_min(q_pi, axis=1),
             "alpha_loss": pi.alpha_loss(log_pi),
         }
 

@@ -5,6 +5,7 @@ import tensorflow as tf
 from common.algorithms.awr.config import Settings
 from common.algorithms.shared import offline, representations
 from common.algorithms.shared.cloning import WeightedCloning
+from common.algorithms.shared.descent import Batch
 from common.algorithms.training import Agent, Training
 from common.base import seeds
 from common.models import networks
@@ -25,7 +26,7 @@ def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training:
     )
     cloning = WeightedCloning(settings, spaces, policies, training.seed)
 
-    def losses(batch: offline.Batch) -> dict[str, tf.Tensor]:
+    def losses(batch: Batch) -> dict[str, tf.Tensor]:
         wanted = batch.r_t + batch.discount_t * target(batch.o_t)[0]
         advantage = wanted - value(batch.o_tm1, training=True)[0]
         fixed = tf.stop_gradient(advantage)

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from common.algorithms.bcq.config import Settings
 from common.algorithms.shared import offline, q_learning, representations
+from common.algorithms.shared.descent import Batch
 from common.algorithms.training import Agent, Training
 from common.base import seeds
 from common.models import actors, choices, networks
@@ -113,7 +114,7 @@ def _make_choice_agent(
     critics, clone = policies.network
     targets = critics.make_targets(training.seed)
 
-    def losses(batch: offline.Batch) -> dict[str, tf.Tensor]:
+    def losses(batch: Batch) -> dict[str, tf.Tensor]:
         v_t = tf.reduce_min(targets(batch.o_t, offline.greedy_action(policies, batch.o_t)), 1)
         return {
             "critic_loss": batch.td_loss(critics(batch.o_tm1, batch.a_tm1), v_t),
@@ -137,7 +138,7 @@ def _make_box_agent(
     )
     encoder = _Conditional(*shared, "encoder", policies.normalizer, size, 4 * size)
 
-    def losses(batch: offline.Batch) -> dict[str, tf.Tensor]:
+    def losses(batch: Batch) -> dict[str, tf.Tensor]:
         def noise(count: int, draw: int) -> tf.Tensor:
             return normal([batch.r_t.shape[0], count, 2 * size], batch.seed(draw))
 

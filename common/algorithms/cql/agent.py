@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from common.algorithms.cql.config import Settings
 from common.algorithms.shared import offline, q_learning, representations
+from common.algorithms.shared.descent import Batch
 from common.algorithms.training import Agent, Training
 from common.models import networks
 from common.models.critics import Critics
@@ -41,7 +42,7 @@ def _make_q_agent(
     (critics,) = policies.network
     targets = critics.make_targets(training.seed)
 
-    def losses(batch: offline.Batch) -> dict[str, tf.Tensor]:
+    def losses(batch: Batch) -> dict[str, tf.Tensor]:
         v_t = tf.reduce_min(targets(batch.o_t, offline.greedy_action(policies, batch.o_t)), 1)
         table = critics.table(batch.o_tm1)
         q_tm1 = q_learning.value_of(table, batch.a_tm1[:, None])
@@ -59,7 +60,7 @@ def _make_soft_agent(
     critics = Critics(settings, spaces, training.seed, "critics", policies.normalizer)
     targets = critics.make_targets(training.seed)
 
-    def losses(batch: offline.Batch) -> dict[str, tf.Tensor]:
+    def losses(batch: Batch) -> dict[str, tf.Tensor]:
         policy, count = actor(batch.o_tm1, training=True), settings.action_samples
         near, later = (
             policy.samples(count, batch.seed(0)),

@@ -7,6 +7,7 @@ import tensorflow as tf
 from common.algorithms.crr.config import Settings
 from common.algorithms.shared import offline, representations
 from common.algorithms.shared.cloning import WeightedCloning, beyond_noise
+from common.algorithms.shared.descent import Batch
 from common.algorithms.training import Agent, Training
 from common.models.critics import Critics
 from common.models.policies import Policies
@@ -32,7 +33,7 @@ def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training:
         actions = tf.stack(list(map(policy.sample, draws)), 1)
         return tf.reduce_mean(tf.reduce_min(twins.of_many(observation, actions), 2), 1)
 
-    def losses(batch: offline.Batch) -> dict[str, tf.Tensor]:
+    def losses(batch: Batch) -> dict[str, tf.Tensor]:
         policy = actor.in_training(batch.o_tm1, batch.a_tm1, batch.is_step)
         q_tm1 = critics(batch.o_tm1, batch.a_tm1)
         v_t = mean_value(targets, batch.o_t, actor(batch.o_t), batch.seed(0))

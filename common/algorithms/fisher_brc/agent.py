@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from common.algorithms.fisher_brc.config import Settings
 from common.algorithms.shared import offline
+from common.algorithms.shared.descent import Batch
 from common.algorithms.training import Agent, Training
 from common.models.actors import Actor
 from common.models.critics import Critics
@@ -30,7 +31,7 @@ def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training:
             twins = tf.unstack(offsets(observation, action), axis=1)
         return sum(tf.reduce_sum(tape.gradient(twin, action) ** 2, axis=1) for twin in twins)
 
-    def losses(batch: offline.Batch) -> dict[str, tf.Tensor]:
+    def losses(batch: Batch) -> dict[str, tf.Tensor]:
         policy, mu = actor(batch.o_tm1, training=True), logged(batch.o_tm1, training=True)
 
         def q(action: tf.Tensor) -> tf.Tensor:

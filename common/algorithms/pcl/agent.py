@@ -26,7 +26,7 @@ def _make_agent(
         return {
             "critic_loss": error**2,
             "actor_loss": -tf.stop_gradient(error) * log_pi,
-            "alpha_loss": pi.alpha_loss(pi.sample(batch.o_tm1, batch.seeds[0])[1]),
+            "alpha_loss": pi.alpha_loss(pi.sample(batch.o_tm1, batch.seed(0))[1]),
         }
 
     return pi.make_agent(losses, {"critic_loss": v.part}, training)

@@ -23,14 +23,14 @@ def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training:
     q: Any = kind(settings, spaces, training.seed, policies.normalizer, values.TWINS)
 
     def climbing(batch: Batch) -> dict[str, tf.Tensor]:
-        a, log_pi = pi.sample(batch.o_tm1, batch.seeds[0], training=True)
+        a, log_pi = pi.sample(batch.o_tm1, batch.seed(0), training=True)
         loss = pi.alpha * log_pi - q.lowest(batch.o_tm1, a)
         return {"actor_loss": loss, "alpha_loss": pi.alpha_loss(log_pi)}
 
     def consistent(batch: Batch) -> dict[str, tf.Tensor]:
         """V = alpha * log of the integral of exp(Q / alpha), by sampling from the policy."""
         o = repeated(batch.o_tm1, _VALUE_SAMPLES)
-        a, log_pi = pi.sample(o, batch.seeds[0])
+        a, log_pi = pi.sample(o, batch.seed(0))
         terms = tf.reshape(q.lowest(o, a) / pi.alpha - log_pi, [-1, _VALUE_SAMPLES])
         v = pi.alpha * (tf.reduce_logsumexp(terms, axis=1) - math.log(_VALUE_SAMPLES))
         log_pi_tm1 = pi.log_density(batch.o_tm1, batch.a_tm1)
@@ -41,7 +41,7 @@ def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training:
         }
 
     def losses(batch: Batch) -> dict[str, tf.Tensor]:
-        a_t, log_pi_t = pi.sample(batch.o_t, batch.seeds[1])
+        a_t, log_pi_t = pi.sample(batch.o_t, batch.seed(1))
         q_tm1, q_t = q.now_and_next(batch, a_t)
         of_policy = consistent(batch) if settings.path_consistency else climbing(batch)
         return {"critic_loss": batch.td_loss(q_tm1, q_t - pi.alpha * log_pi_t), **of_policy}

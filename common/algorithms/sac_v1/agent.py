@@ -22,7 +22,7 @@ def _make_agent(
 
     def losses(batch: Batch) -> dict[str, tf.Tensor]:
         q_tm1 = q(batch.o_tm1, batch.a_tm1, training=True)
-        a, log_pi = pi.sample(batch.o_tm1, batch.seeds[0], training=True)
+        a, log_pi = pi.sample(batch.o_tm1, batch.seed(0), training=True)
         soft_value = q.lowest(batch.o_tm1, a) - pi.alpha * log_pi
         return {
             "critic_loss": batch.td_loss(q_tm1, v.target(batch.o_t)),

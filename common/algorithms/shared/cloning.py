@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from common.algorithms.shared import offline
+from common.algorithms.shared.descent import Batch
 from common.models.actors import Actor
 from common.models.policies import Policies
 from common.spaces import Spaces
@@ -30,7 +30,7 @@ class WeightedCloning:
             )
             self.trains["behaviour_loss"] = [self._clone.network, *self._clone.statistics]
 
-    def losses(self, batch: offline.Batch, policy: Any, weight: tf.Tensor) -> dict[str, tf.Tensor]:
+    def losses(self, batch: Batch, policy: Any, weight: tf.Tensor) -> dict[str, tf.Tensor]:
         """For `trains`. `weight` is that of each of the batch's actions."""
         losses = {}
         if self._clone is not None:
@@ -42,7 +42,7 @@ class WeightedCloning:
         return losses | {"actor_loss": copying + self._actor.roughness()}
 
 
-def beyond_noise(batch: offline.Batch, advantage: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
+def beyond_noise(batch: Batch, advantage: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
     """From 0 to 1: how far a critic's advantages exceed the ripples of any fitted network.
 
     If no logged episode ever went wrong, the ripples are all that there is, however the logs vary.
@@ -51,7 +51,7 @@ def beyond_noise(batch: offline.Batch, advantage: tf.Tensor, value: tf.Tensor) -
     return tf.clip_by_value((share - _RIPPLE) / (_CLEAR - _RIPPLE), 0, 1)
 
 
-def _mean(values: tf.Tensor, batch: offline.Batch) -> tf.Tensor:
+def _mean(values: tf.Tensor, batch: Batch) -> tf.Tensor:
     """Over the steps of all devices."""
     sums = tf.reduce_sum([tf.stop_gradient(values) * batch.is_step, batch.is_step], 1)
     sums = tf.distribute.get_replica_context().all_reduce("SUM", sums)

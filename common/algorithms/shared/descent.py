@@ -1,7 +1,6 @@
-"""The update of an actor-critic that is written as a few named losses, one for each part."""
+"""An update that is written as a few named losses, one for each part of an agent."""
 
 import dataclasses
-import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,8 +9,6 @@ from tf_agents.agents.tf_agent import LossInfo
 
 from common.algorithms.training import Agent, Training, named_losses
 from common.models import networks, optimizers
-
-_DRAWS_PER_UPDATE = 2
 
 
 class Batch(NamedTuple):
@@ -22,14 +19,28 @@ class Batch(NamedTuple):
     r_t: tf.Tensor
     discount_t: tf.Tensor
     o_t: Any
-    seeds: Sequence[tf.Tensor]  # For this update's draws of noise.
+    seed: Callable[[int], tf.Tensor]  # Of this update's draw with that number.
+    is_step: tf.Tensor  # 0 for a row that lies between two episodes.
+
+    @classmethod
+    def of(cls, transition: Any, weights: tf.Tensor, settings: Any, training: Training) -> "Batch":
+        before, taken, after = transition
+        return cls(
+            before.observation,
+            taken.action,
+            getattr(settings, "reward_scale", 1.0) * after.reward,
+            settings.gamma * after.discount,
+            after.observation,
+            lambda number: training.update_seed() + [number, 0],  # noqa: RUF005
+            weights,
+        )
 
     def target(self, v_t: tf.Tensor) -> tf.Tensor:
         return tf.stop_gradient(self.r_t + self.discount_t * v_t)
 
     def td_loss(self, q_tm1: tf.Tensor, v_t: tf.Tensor) -> tf.Tensor:
-        """`[batch]` squared errors, summed over the `[critics, batch]` values."""
-        return tf.reduce_sum((self.target(v_t) - q_tm1) ** 2, axis=0)
+        """`[batch]` squared errors, summed over the `[batch, critics]` values."""
+        return tf.reduce_sum((q_tm1 - self.target(v_t)[:, None]) ** 2, axis=1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,15 +57,32 @@ class Part:
         return [*(v for each in self.networks for v in each.trainable_variables), *self.variables]
 
 
+Losses = Callable[[Batch], Mapping[str, tf.Tensor]]  # Each is `[batch]`.
+
+
+def gradients(
+    losses: Losses, batch: Batch, parts: Mapping[str, Part]
+) -> tuple[LossInfo, dict[str, list[tf.Tensor]]]:
+    """The mean of each loss, and its gradients for the part of the same name alone."""
+    with tf.GradientTape(persistent=True) as tape:
+        means = {
+            name: tf.nn.compute_average_loss(loss * batch.is_step)
+            + sum(map(networks.penalty, parts[name].networks))
+            for name, loss in losses(batch).items()
+        }
+    by_part = {name: tape.gradient(means[name], part.trained) for name, part in parts.items()}
+    return LossInfo(tf.add_n(list(means.values())), means), by_part
+
+
 def make_agent(
-    losses: Callable[[Batch], Mapping[str, tf.Tensor]],
+    losses: Losses,
     parts: Mapping[str, Part],
     settings: Any,
     training: Training,
     *,
     momentum: bool = True,
 ) -> Agent:
-    """Each update takes one step of Adam for each part, down the `[batch]` loss of its name."""
+    """Each update takes one step of Adam for each part, down the loss of its name."""
     adams, step = {}, training.train_step
     for name, part in parts.items():
         rate = part.learning_rate or settings.learning_rate
@@ -68,27 +96,12 @@ def make_agent(
     follow = optimizers.follower(leaders, followers, settings.target_update_tau, period=1)
 
     def train(transition: Any, weights: tf.Tensor) -> LossInfo:
-        before, taken, after = transition
-        batch = Batch(
-            before.observation,
-            taken.action,
-            settings.reward_scale * after.reward,
-            settings.gamma * after.discount,
-            after.observation,
-            [training.update_seed(_DRAWS_PER_UPDATE * step + n) for n in range(_DRAWS_PER_UPDATE)],
-        )
-        with tf.GradientTape(persistent=True) as tape:
-            means = {
-                name: tf.nn.compute_average_loss(loss * weights)
-                + sum(map(networks.penalty, parts[name].networks))
-                for name, loss in losses(batch).items()
-            }
-        gradients = {name: tape.gradient(means[name], part.trained) for name, part in parts.items()}
+        info, by_part = gradients(losses, Batch.of(transition, weights, settings, training), parts)
         for name, part in parts.items():
-            optimizers.apply(adams[name], gradients[name], part.trained, debug=training.debug)
+            optimizers.apply(adams[name], by_part[name], part.trained, debug=training.debug)
         step.assign_add(1)
         follow()
-        return LossInfo(tf.add_n(list(means.values())), types.SimpleNamespace(**means))
+        return info
 
     variables = [v for p in parts.values() for n in (*p.networks, *p.targets) for v in n.variables]
     variables += [v for part in parts.values() for v in part.variables]

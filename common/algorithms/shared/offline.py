@@ -1,35 +1,19 @@
 """The policies and the update that the learners from logged episodes share."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import tensorflow as tf
 from tf_agents.agents.tf_agent import LossInfo
 
 from common.algorithms.declaration import AlgorithmSettings
+from common.algorithms.shared import descent
 from common.algorithms.shared.offline_settings import OfflineSettings
 from common.algorithms.training import Agent, Training, named_losses
 from common.models import actors, networks, optimizers
 from common.models.batch_moments import BatchMoments
 from common.models.policies import Behaviour, Policies, Situation
 from common.spaces import Spaces
-
-
-class Batch(NamedTuple):
-    """n-step transitions. The discount has its gamma, and the action is as critics take it."""
-
-    o_tm1: Any
-    a_tm1: tf.Tensor
-    r_t: tf.Tensor
-    discount_t: tf.Tensor
-    o_t: Any
-    seed: Callable[[int], tf.Tensor]  # Of this update's draw with that number.
-    is_step: tf.Tensor  # 0 for a row that lies between two episodes.
-
-    def td_loss(self, q_tm1: tf.Tensor, v_t: tf.Tensor) -> tf.Tensor:
-        """`[batch]`: the twins' squared errors, summed."""
-        wanted = tf.stop_gradient(self.r_t + self.discount_t * v_t)
-        return tf.reduce_sum((q_tm1 - wanted[:, None]) ** 2, axis=1)
 
 
 def actor_policies(settings: AlgorithmSettings, spaces: Spaces, seed: int) -> Policies:
@@ -78,7 +62,7 @@ def soft_actor_losses(
 
 
 def descend(
-    losses: Callable[[Batch], Mapping[str, tf.Tensor]],
+    losses: descent.Losses,
     trains: Mapping[str, Sequence[Any]],
     targets: Sequence[tuple[Any, Any]],
     settings: OfflineSettings,
@@ -88,17 +72,18 @@ def descend(
     """The agent whose update lowers all the `[batch]` `losses` in one step of Adam.
 
     Each moves only the networks or variables that `trains` has under its name. `targets` pairs
-    networks with the copies that follow them.
+    networks with the copies that follow them. The batch's action is as critics take it.
     """
 
-    def variables_of(parts: Sequence[Any], kind: str = "variables") -> list[tf.Variable]:
-        return [v for part in parts for v in getattr(part, kind, [part])]
+    def variables_of(parts: Sequence[Any]) -> list[tf.Variable]:
+        return [v for part in parts for v in getattr(part, "variables", [part])]
 
-    groups = {
-        name: [each for each in variables_of(parts, "trainable_variables") if each.trainable]
-        for name, parts in trains.items()
-    }
-    trained = [variable for group in groups.values() for variable in group]
+    def as_part(members: Sequence[Any]) -> descent.Part:
+        loose = [each for each in members if isinstance(each, tf.Variable) and each.trainable]
+        return descent.Part([x for x in members if not isinstance(x, tf.Variable)], variables=loose)
+
+    parts = {name: as_part(members) for name, members in trains.items()}
+    trained = [variable for part in parts.values() for variable in part.trained]
     rate = training.falling_rate(settings.learning_rate, settings.final_rate_share, updates=0)
     optimizer = optimizers.make("adam", rate, clipping=None)
     optimizers.build(optimizer, trained)
@@ -108,36 +93,25 @@ def descend(
     rewards = BatchMoments(1, "rewards") if getattr(settings, "normalize_rewards", False) else None
 
     def scaled(reward: tf.Tensor, is_step: tf.Tensor) -> tf.Tensor:
-        if rewards is not None:
-            rewards.update(reward[:, None], is_step)
-            reward = tf.math.divide_no_nan(reward, tf.sqrt(rewards.variance + rewards.mean**2))
-        return getattr(settings, "reward_scale", 1.0) * reward
+        if rewards is None:
+            return reward
+        rewards.update(reward[:, None], is_step)
+        return tf.math.divide_no_nan(reward, tf.sqrt(rewards.variance + rewards.mean**2))
 
     def train(transition: Any, weights: tf.Tensor) -> LossInfo:
         before, taken, after = transition
-        batch = Batch(
-            before.observation,
-            actors.for_critics(spaces, taken.action),
-            scaled(after.reward, weights),
-            settings.gamma * after.discount,
-            after.observation,
-            lambda number: training.update_seed() + [number, 0],  # noqa: RUF005
-            weights,
-        )
-        with tf.GradientTape(persistent=True) as tape:
-            means = {
-                name: tf.nn.compute_average_loss(each * weights)
-                + sum(networks.penalty(part) for part in trains[name] if hasattr(part, "losses"))
-                for name, each in losses(batch).items()
-            }
-        gradients = [g for name, group in groups.items() for g in tape.gradient(means[name], group)]
+        taken = taken._replace(action=actors.for_critics(spaces, taken.action))
+        after = after._replace(reward=scaled(after.reward, weights))
+        batch = descent.Batch.of((before, taken, after), weights, settings, training)
+        info, by_part = descent.gradients(losses, batch, parts)
+        gradients = [gradient for each in by_part.values() for gradient in each]
         optimizers.apply(optimizer, gradients, trained, debug=training.debug)
         training.train_step.assign_add(1)
         follow()
-        return LossInfo(tf.add_n(list(means.values())), means)
+        return info
 
-    learned = variables_of([part for parts in trains.values() for part in parts])
-    parts = list(trains) if len(trains) > 1 else []
+    learned = variables_of([each for members in trains.values() for each in members])
+    logged = named_losses(*(parts if len(parts) > 1 else ()))
     unit = rewards.variables if rewards else ()
     variables = [*learned, *followers, *unit, training.train_step]
-    return Agent(train, variables, [optimizer], named_losses(*parts), {}, unit_variables=unit)
+    return Agent(train, variables, [optimizer], logged, {}, unit_variables=unit)

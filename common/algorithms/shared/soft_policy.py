@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -49,7 +49,7 @@ class SoftPolicy:
 
     def make_agent(
         self,
-        losses: Callable[[descent.Batch], Mapping[str, tf.Tensor]],
+        losses: descent.Losses,
         values: Mapping[str, descent.Part],
         training: Training,
         *,

@@ -50,12 +50,12 @@ class ActionValues:
         self.part = Part(self._networks)
 
     def __call__(self, observation: Any, action: tf.Tensor, *, training: bool = False) -> tf.Tensor:
-        """`[critics, batch]`"""
+        """`[batch, critics]`"""
         inputs = observation, action
-        return tf.stack([each(inputs, training=training)[0] for each in self._networks])
+        return tf.stack([each(inputs, training=training)[0] for each in self._networks], 1)
 
     def lowest(self, observation: Any, action: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_min(self(observation, action), axis=0)
+        return tf.reduce_min(self(observation, action), axis=1)
 
 
 class WithTargets(ActionValues):
@@ -68,9 +68,9 @@ class WithTargets(ActionValues):
         self.part = Part(self._networks, targets)
 
     def now_and_next(self, batch: Batch, a_t: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """The `[critics, batch]` values of the replayed actions, and the lowest value of `a_t`."""
-        q_t = tf.stack([each((batch.o_t, a_t))[0] for each in self.part.targets])
-        return self(batch.o_tm1, batch.a_tm1, training=True), tf.reduce_min(q_t, axis=0)
+        """The `[batch, critics]` values of the replayed actions, and the lowest value of `a_t`."""
+        q_t = tf.stack([each((batch.o_t, a_t))[0] for each in self.part.targets], 1)
+        return self(batch.o_tm1, batch.a_tm1, training=True), tf.reduce_min(q_t, axis=1)
 
 
 class CrossNormalized(ActionValues):
@@ -87,5 +87,5 @@ class CrossNormalized(ActionValues):
 
     def now_and_next(self, batch: Batch, a_t: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         both = normalized.together((batch.o_tm1, batch.a_tm1), (batch.o_t, tf.stop_gradient(a_t)))
-        q_tm1, q_t = tf.split(self(*both, training=True), 2, axis=1)
-        return q_tm1, tf.reduce_min(q_t, axis=0)
+        q_tm1, q_t = tf.split(self(*both, training=True), 2)
+        return q_tm1, tf.reduce_min(q_t, axis=1)
