@@ -123,20 +123,20 @@ _KINDS = {
         scoring=("--episodes=50", "--set=eval.max_episode_steps=1000")
     ),
     "Lock": _example("curriculum_env.py", "Lock-v0", 600_000, *_LEVELS),
-    "Jobs": _example("set_env.py", "Jobs-v0", 100_000)._replace(scoring=_FORTY_JOBS),
-    "PaddedJobs": _example("set_env.py", "PaddedJobs-v0", 100_000)._replace(scoring=_FORTY_JOBS),
-    "GoToDoor": _from_package("minigrid", "MiniGrid-GoToDoor-5x5-v0", 100_000),
-    "speaker_listener": _from_package(
-        "mpe2", "pettingzoo:mpe/simple_speaker_listener-v4", 1_000_000
+    "Jobs": _example("set_env.py", "Jobs-v0", 150_000)._replace(scoring=_FORTY_JOBS),
+    "PaddedJobs": _example("set_env.py", "PaddedJobs-v0", 150_000, "algorithm.name=ppo")._replace(
+        scoring=_FORTY_JOBS
     ),
+    "GoToDoor": _from_package("minigrid", "MiniGrid-GoToDoor-5x5-v0", 40_000),
+    "speaker_listener": _from_package("mpe2", "pettingzoo:mpe/simple_speaker_listener-v4", 300_000),
     "Sailing": _limited(_example("cost_env.py", "Sailing-v0", 20_000), "litres", 5, 10.408),
     "Offers": _limited(_applied("Offers-v0", 50_000), "capital", 10_000, 0.00875),
     "Boiler": _limited(_applied("Boiler-v0", 200_000, "algorithm.name=ppo"), "wear", 0.005, 54_529),
     "NoisySensors": _example("critic_env.py", "NoisySensors-v0", 15_000, "env.critic_keys=truth"),
     "NoisySensorsAlone": _example("critic_env.py", "SensorsAlone-v0", 15_000),
     "PendulumWithoutVelocity": _applied(
-        "PendulumWithoutVelocity-v0", 15_000, "algorithm.lstm_size=64"
-    )._replace(ppo_steps=200_000),
+        "PendulumWithoutVelocity-v0", 10_000, "algorithm.lstm_size=64"
+    )._replace(ppo_steps=100_000),
     "simple_spread": _from_package("mpe2", "pettingzoo:mpe/simple_spread-v4", 2_000_000),
     "tictactoe": _board_game("tictactoe-v3", 600_000, "PerfectTicTacToe-v0", -1, 2000),
     "connect_four": _board_game(

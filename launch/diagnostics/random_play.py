@@ -61,6 +61,8 @@ def play(experiment: Experiment, seconds: float, *, brief: bool = False) -> Outc
         family, _ = families.find(experiment.config.env)
         if not family.users_own or getattr(env.spec, "max_episode_steps", None):
             outcome.notes.pop("endless", None)  # Its episodes end, and are only long or slow.
+        if experiment.config.dataset.uri is not None:
+            outcome.notes.pop("reward", None)  # Learning does not start from random play.
         return outcome
     finally:
         with signals.deferred(), descendants.ended_after(spared):

@@ -16,7 +16,6 @@ from common.storage.object_store import ObjectStore
 from common.storage.run_folder import RunFolder
 from common.wire.weights import Weights
 
-
 _READ_ATTEMPTS = 5
 
 
