@@ -1,6 +1,7 @@
 """The multiplier, against a policy whose answer to a price is known."""
 
 import math
+import statistics
 
 import pytest
 
@@ -16,7 +17,7 @@ def settle(algorithm, limit, cost_at, lag):
     for turn in range(1, 200):
         multiplier.add_episodes(costs[-2], 300 * turn)
         costs.append(costs[-1] + (cost_at(multiplier.price) - costs[-1]) / lag)
-    return costs[-20:], multiplier.price
+    return costs[-100:], multiplier.price
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
@@ -24,7 +25,7 @@ def settle(algorithm, limit, cost_at, lag):
 @pytest.mark.parametrize(("algorithm", "lag"), [("dqn", 1), ("dqn", 5), ("ppo", 5)])
 def test_the_cost_settles_at_the_limit_however_steeply_it_answers(unit, steepness, algorithm, lag):
     costs, price = settle(algorithm, unit, lambda p: 4 * unit / (1 + 3 * (p / 2) ** steepness), lag)
-    assert costs == pytest.approx([unit] * 20, rel=0.06)
+    assert statistics.mean(abs(each / unit - 1) for each in costs) < 0.03
     assert price == pytest.approx(2, rel=0.1)
 
 
