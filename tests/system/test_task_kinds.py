@@ -137,3 +137,22 @@ def test_a_run_in_which_no_policy_keeps_the_limit_says_so(start, tmp_path):
     start(*train).ends_with(0, "no policy kept env.cost_limit of -1")
     assert not list((tmp_path / "run").rglob("best_policy"))
     start("chorus", "export", "--root_dir=run", "--output=out").ends_with(2, "env.cost_limit")
+
+
+@pytest.mark.parametrize(
+    ("env", "rule"),
+    [
+        ("Heaviest-v0", lambda items: int(np.argmax([each["weight"] for each in items]))),
+        ("Orders-v0", lambda text: ["turn left", "turn right", "arrête"].index(text)),
+    ],
+    ids=["set", "text"],
+)
+@pytest.mark.slow
+def test_a_rule_is_recorded_cloned_and_judged_from_its_logs(tmp_path, env, rule):
+    imports, logs = [TASKS.partition("=")[2]], str(tmp_path / "logs")
+    chorus.collect(env, rule, output=logs, episodes=300, imports=imports)
+    settings = {"dataset.uri": logs, "stop.train_steps": 300, "learner.xla": False}
+    chorus.train(algorithm="bc", root_dir=tmp_path / "run", settings=settings, quiet=True)
+    estimates = [row for row in rows(tmp_path / "run") if "estimated_return" in row]
+    assert estimates[-1]["estimated_return"] == pytest.approx(1)
+    assert chorus.evaluate(tmp_path / "run", env, episodes=20, imports=imports).mean_return == 1
