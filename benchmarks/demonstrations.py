@@ -11,10 +11,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import gymnasium
 import numpy as np
 
 import chorus
 from benchmarks import harness, suite_envs
+from common.storage.run_folder import RunFolder
 
 _IMPORTS = [suite_envs.__file__]
 _FOLDER = harness.ROOT / "runs" / "demonstrations"
@@ -39,26 +41,43 @@ def _reorder(seen: np.ndarray) -> dict[str, Any]:
     return {"order": int(held <= 900), "amount": np.clip([1400 - held], 0, 1000)}
 
 
-def _middling_hopper() -> Path:
-    goal = {"stop.eval_return": 1300, "eval.interval_env_steps": 1000, "stop.env_steps": 100_000}
-    chorus.train("Hopper-v5", root_dir=_FOLDER / "teacher", settings=goal, quiet=True)
-    return _FOLDER / "teacher"
+def _record_a_middling_hopper(logs: Path, episodes: int) -> None:
+    """Of the policies that a short run published, it is the one that scores nearest to 1,500."""
+    if logs.exists():
+        return
+    folder = _FOLDER / "teacher"
+    settings = {"stop.env_steps": 30_000, "publish.interval_seconds": 0.5, "publish.keep": 100}
+    chorus.train("Hopper-v5", root_dir=folder, settings=settings, quiet=True)
+    env = gymnasium.make("Hopper-v5")
+
+    def distance(step: int) -> float:
+        policy, total = chorus.load_policy(folder, step), 0.0
+        for seed in range(10):
+            (seen, _), over = env.reset(seed=seed), False
+            while not over:
+                seen, reward, fell, cut, _ = env.step(policy(seen))
+                total, over = total + float(reward), fell or cut
+        return abs(total / 10 - 1500)
+
+    step = min(RunFolder(folder).policy_checkpoints.numbers(), key=distance)
+    flags = f"--root_dir={folder}", f"--policy={step}", f"--episodes={episodes}"
+    harness.timed(harness.BIN / "chorus", "collect", *flags, f"--output={logs}")
 
 
 class Case(NamedTuple):
     env: str
     algorithm: str
-    teacher: Callable[[], Any]
+    rule: Callable[[Any], Any] | None
     episodes: int
     steps: int
 
 
 CASES = {
-    "corners-sac": Case("Corners-v0", "sac", lambda: _to_each_corner, 20, 15_000),
-    "corners-dqn": Case("CornersByChoice-v0", "dqn", lambda: _in_eight_directions, 20, 30_000),
-    "corners-ppo": Case("Corners-v0", "ppo", lambda: _to_each_corner, 20, 100_000),
-    "hopper": Case("Hopper-v5", "sac", _middling_hopper, 50, 40_000),
-    "inventory": Case("InventoryWithFee-v0", "ppo", lambda: _reorder, 50, 300_000),
+    "corners-sac": Case("Corners-v0", "sac", _to_each_corner, 20, 15_000),
+    "corners-dqn": Case("CornersByChoice-v0", "dqn", _in_eight_directions, 20, 30_000),
+    "corners-ppo": Case("Corners-v0", "ppo", _to_each_corner, 20, 100_000),
+    "hopper": Case("Hopper-v5", "sac", None, 50, 40_000),
+    "inventory": Case("InventoryWithFee-v0", "ppo", _reorder, 50, 300_000),
 }
 
 
@@ -70,9 +89,12 @@ def measure(name: str, start: str, seed: int) -> dict[str, Any]:
     }
     if start == "logs":
         settings |= {"dataset.uri": str(logs), "dataset.prefill": True}
-        chorus.collect(
-            case.env, case.teacher(), output=logs, episodes=case.episodes, imports=_IMPORTS
-        )
+        if case.rule is None:
+            _record_a_middling_hopper(logs, case.episodes)
+        else:
+            chorus.collect(
+                case.env, case.rule, output=logs, episodes=case.episodes, imports=_IMPORTS
+            )
     folder = _FOLDER / name / f"{start}-{seed}"
     own: dict[str, Any] = {"algorithm": case.algorithm, "seed": seed, "imports": _IMPORTS}
     chorus.train(case.env, root_dir=folder, settings=settings, quiet=True, **own)
@@ -89,7 +111,8 @@ def main() -> None:
     runs = harness.kept("demonstrations").get("runs", {})
     for seed, name, start in itertools.product(asked.seeds, asked.cases, asked.starts):
         if (key := f"{name}, {start}, seed {seed}") not in runs:
-            runs[key] = measure(name, start, seed)
+            run = measure(name, start, seed)
+            runs = harness.kept("demonstrations").get("runs", {}) | {key: run}
             last = [f"{key}: {run['curve'].split()[-1]}" for key, run in sorted(runs.items())]
             harness.keep("demonstrations", {"runs": dict(sorted(runs.items()))}, last)
 

@@ -127,7 +127,7 @@ _KINDS = {
     "PaddedJobs": _example("set_env.py", "PaddedJobs-v0", 150_000, "algorithm.name=ppo")._replace(
         scoring=_FORTY_JOBS
     ),
-    "GoToDoor": _from_package("minigrid", "MiniGrid-GoToDoor-5x5-v0", 40_000),
+    "GoToDoor": _from_package("minigrid", "MiniGrid-GoToDoor-5x5-v0", 80_000),
     "speaker_listener": _from_package("mpe2", "pettingzoo:mpe/simple_speaker_listener-v4", 300_000),
     "Sailing": _limited(_example("cost_env.py", "Sailing-v0", 20_000), "litres", 5, 10.408),
     "Offers": _limited(_applied("Offers-v0", 50_000), "capital", 10_000, 0.00875),

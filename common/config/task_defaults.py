@@ -51,7 +51,7 @@ def layers(task: Task, config: Config) -> Iterator[tuple[str, Defaults]]:
     if task.spaces.agents:
         yield "several agents", _for_a_game(task, config)
     if config.env.cost_key and (task.episode_steps or 0) <= _SHORT_EPISODE and not task.slow:
-        yield "a limit on cost", {"eval.episodes": _EPISODES_FOR_A_COST}
+        yield "a limit on cost", _for_a_cost(task, config)
     if task.spaces.copies:  # They all play anyway, and may differ.
         yield (
             "fixed copies",
@@ -106,6 +106,15 @@ def _for_goals(task: Task, config: Config, *, registered: bool) -> Defaults:
     if config.replay.hindsight_goals and not (task.episode_steps or registered):
         # With a long horizon, a crash looks better than a slow way to the goal.
         defaults["algorithm.gamma"] = 0.95
+    return defaults
+
+
+def _for_a_cost(task: Task, config: Config) -> Defaults:
+    """A policy wavers about the limit, so it takes many scores to find one just within it."""
+    defaults: Defaults = {"eval.episodes": _EPISODES_FOR_A_COST}
+    if not config.algorithm.on_policy:
+        often = max(task.budget // 50, 10 * (task.episode_steps or _SHORT_EPISODE))
+        defaults["eval.interval_env_steps"] = min(often, 5000)
     return defaults
 
 
