@@ -46,7 +46,7 @@ def _record_a_middling_hopper(logs: Path, episodes: int) -> None:
     if logs.exists():
         return
     folder = _FOLDER / "teacher"
-    settings = {"stop.env_steps": 30_000, "publish.interval_seconds": 0.5, "publish.keep": 100}
+    settings = {"stop.env_steps": 50_000, "publish.interval_seconds": 1, "publish.keep": 200}
     chorus.train("Hopper-v5", root_dir=folder, settings=settings, quiet=True)
     env = gymnasium.make("Hopper-v5")
 

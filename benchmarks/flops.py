@@ -20,10 +20,12 @@ from common.assembly import layers, resolving
 from common.process import runtime
 
 ROUNDS, SECONDS = 3, 8
+# With no budget of steps, a run would take more of them for each update.
+_USUAL_BUDGET = "stop.env_steps=1000000"
 CASES = {  # The preset, if any, and the settings.
     "classic sac, width 64": like_for_like.sac_of_width(64),
     "classic sac, width 128": like_for_like.sac_of_width(128),
-    "the default on Hopper": ("", "env.id=Hopper-v5", "env.slow=false"),
+    "the default on Hopper": ("", "env.id=Hopper-v5", "env.slow=false", _USUAL_BUDGET),
 }
 _UPDATES = 2  # The default recipe trains its actor at every second one.
 _PRODUCTS = 500
@@ -105,7 +107,7 @@ def main() -> None:
         total, shape = sum(work.values()), max(work, key=work.__getitem__)
         rounds = [
             {
-                "running": harness.rates(experiment[0], SECONDS, *experiment[1:], *harness.ENDLESS)[
+                "running": harness.rates(experiment[0], SECONDS, *harness.ENDLESS, *experiment[1:])[
                     "updates_per_second"
                 ],
                 "bare": bare.rate(SECONDS / 2, *experiment),

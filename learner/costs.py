@@ -23,6 +23,7 @@ _DAMPING, _ROLLOUT_DAMPING = 0.5, 2.0  # A policy that learns from rollouts has 
 _UPDATES, _CALLS = 1500, 5  # In which a policy answers a new price: from replay, and from rollouts.
 _SMOOTHING, _PATIENCE = 0.1, 2.0  # In units of that time. After the second, the pace recovers.
 _SWING, _SLOWING, _LEAST_PACE = 0.1, 0.6, 0.02
+_MARGIN = 0.03  # It aims this far under, so that most of its policies keep the limit.
 _NEW_GAP = 0.3  # The weight of one evaluation.
 
 
@@ -96,7 +97,7 @@ class Multiplier:
             return 0.0
         cost = state.cost + state.gap
         size = min((abs(cost) + abs(self._limit)) / 4, state.furthest)
-        return min(max((cost - self._limit) / size, -1.0), 1.0) if size else 0.0
+        return min(max((cost - self._limit) / size + _MARGIN, -1.0), 1.0) if size else 0.0
 
 
 def _spread(values: np.ndarray) -> float:

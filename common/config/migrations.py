@@ -50,8 +50,11 @@ _ADDED: dict[int, dict[str, Any]] = {
         "eval.endless_steps": "none",
     },
     6: {
+        "algorithm.activation": "relu",
+        "algorithm.average_updates": 0,
         "algorithm.burn_in": 4,
         "algorithm.lstm_size": 0,
+        "algorithm.skip_inputs": False,
         "algorithm.unroll_steps": 16,
         "env.cost_key": "none",
         "env.cost_limit": "none",

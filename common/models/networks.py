@@ -86,6 +86,7 @@ class Network(networks.Network):
     Any but a `critic`, which one that `takes_action` is, gets zeros for `env.critic_keys`. With a
     size of `memory`, observations are `Remembered`. If each action has outputs of its own,
     `per_action` is where those begin and how many each has, so that an action can pick an item.
+    With `skips`, every hidden layer also gets the features (Sinha et al., 2020).
     """
 
     def __init__(
@@ -103,12 +104,13 @@ class Network(networks.Network):
         trained: bool = True,
         critic: bool = False,
         memory: int = 0,
+        skips: bool = False,
         per_action: tuple[int, int] | None = None,
     ) -> None:
         spec = specs.observation_spec(spaces)
         seen = policies.Remembered(spec, tf.TensorSpec([memory])) if memory else spec
         super().__init__((seen, specs.action_spec(spaces)) if takes_action else seen, name=name)
-        self._sees_all = critic or takes_action
+        self._sees_all, self._skips = critic or takes_action, skips
         self._spaces, self._head, self._takes_action = spaces, head, takes_action
         self._normalizer = normalizer or Normalizer(spaces, running=False)
         random = np.random.default_rng(seed)
@@ -177,10 +179,13 @@ class Network(networks.Network):
         """With `half`, the other half of the batch only adds to the figures of batch norm."""
         features, encoded = self._read(inputs, training)
         *inner, last = self.dense
-        each = [
-            functools.reduce(lambda x, layer: layer(x, training=training), stack, features)
-            for stack in (inner, *self.of_other_groups)
-        ]
+
+        def through(hidden: tf.Tensor, layer: Any) -> tf.Tensor:
+            if self._skips and hidden is not features:
+                hidden = tf.concat([hidden, tf.cast(features, hidden.dtype)], 1)
+            return layer(hidden, training=training)
+
+        each = [functools.reduce(through, x, features) for x in (inner, *self.of_other_groups)]
         hidden = each[0]
         if self.of_other_groups:
             flags = self._group_flags(inputs)

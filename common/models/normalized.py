@@ -17,14 +17,22 @@ _EPSILON = 1e-3
 
 
 class Layer(tf.keras.layers.Layer):
-    """A dense layer with batch norm and a ReLU, or with only a bias if it is the `last`."""
+    """A dense layer with batch norm and an activation, or with only a bias if it is the `last`."""
 
     def __init__(
-        self, units: int, random: np.random.Generator, name: str, *, last: bool, tracks: bool
+        self,
+        units: int,
+        random: np.random.Generator,
+        name: str,
+        *,
+        last: bool,
+        tracks: bool,
+        smooth: bool = False,
     ) -> None:
         """It `tracks` its batches' figures, unless it is only ever called in training mode."""
         super().__init__(name=name, autocast=False, **({"dtype": "float32"} if last else {}))
         self._units, self._random, self._last, self._tracks = units, random, last, tracks
+        self._activate = _silu if smooth else tf.nn.relu
 
     def build(self, shape: tf.TensorShape) -> None:
         values = self._random.normal(size=(shape[-1], self._units)).astype(np.float32)
@@ -53,7 +61,9 @@ class Layer(tf.keras.layers.Layer):
             return x + dense.spread(self.bias, x)
         mean, variance = self._figures(x) if training else (self.mean, self.variance)
         scale = self.gain * tf.math.rsqrt(variance + _EPSILON)
-        return tf.nn.relu(x * dense.spread(scale, x) + dense.spread(self.bias - mean * scale, x))
+        return self._activate(
+            x * dense.spread(scale, x) + dense.spread(self.bias - mean * scale, x)
+        )
 
     def _figures(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Of the whole batch, over all devices."""
@@ -65,8 +75,15 @@ class Layer(tf.keras.layers.Layer):
         return mean, variance
 
 
-def layers(*, tracks: bool) -> dense.Layers:
-    return lambda place: Layer(place.size, place.random, place.name, last=place.last, tracks=tracks)
+def layers(*, tracks: bool, smooth: bool = False) -> dense.Layers:
+    return lambda place: Layer(
+        place.size, place.random, place.name, last=place.last, tracks=tracks, smooth=smooth
+    )
+
+
+def _silu(x: tf.Tensor) -> tf.Tensor:
+    """x * sigmoid(x), in the form that XLA computes fastest."""
+    return x * (0.5 + 0.5 * tf.tanh(0.5 * x))
 
 
 def _unit(kernel: tf.Tensor) -> tf.Tensor:

@@ -79,6 +79,20 @@ def follower(
     )
 
 
+def blend(leaders: Sequence[tf.Variable], targets: Sequence[tf.Variable], share: tf.Tensor) -> None:
+    """Moves the targets that `share` of the way. TF-Agents' soft update cannot take a tensor."""
+
+    def move(target: tf.Variable, leader: tf.Variable, share: tf.Tensor) -> None:
+        target.assign_add(share * (leader - target))
+
+    def together(strategy: tf.distribute.Strategy, share: tf.Tensor) -> None:
+        share = strategy.reduce("MEAN", share, axis=None)
+        for leader, target in zip(leaders, targets, strict=True):
+            strategy.extended.update(target, move, (leader, share), group=False)
+
+    tf.distribute.get_replica_context().merge_call(together, (share,))
+
+
 def every(
     period: int, step: tf.Variable, update: Callable[..., tf.Tensor], *inputs: Any
 ) -> tf.Tensor:

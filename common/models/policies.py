@@ -85,6 +85,7 @@ class Policies:
     # What actors explore with, if it keeps a state that users of `collect` should not have to.
     held: Behaviour | None = None
     network: Any = None
+    average: Any = None  # Of `network`'s recent weights, if `greedy` acts by that.
     encoder: Any = None  # If `network` takes its features, and not observations.
     memory: Any = None  # The LSTM, if `network` takes `Remembered` observations.
     unshared: tuple[tf.Variable, ...] = ()  # Acting needs these too, but each actor has its own.

@@ -23,9 +23,15 @@ _ACTOR_PERIOD = 2  # Updates of the critics for each of the actor's.
 _IMITATION = 1000.0  # The first weight of a squared distance to a logged action, in units of alpha.
 
 
+def _shape(settings: Settings, *, tracks: bool) -> dict[str, Any]:
+    """What the actor's network and the critics' have in common."""
+    layers = normalized.layers(tracks=tracks, smooth=settings.activation == "silu")
+    return {"layers": layers, "memory": settings.lstm_size, "skips": settings.skip_inputs}
+
+
 def make_policies(settings: Settings, spaces: Spaces, seed: int) -> Policies:
-    layers = normalized.layers(tracks=True)
-    policies = soft_actor.make_policies(settings, spaces, seed, layers, settings.lstm_size)
+    shape, averaged = _shape(settings, tracks=True), bool(settings.average_updates)
+    policies = soft_actor.make_policies(settings, spaces, seed, averaged=averaged, **shape)
     assert isinstance(spaces.action, Box)
     space: Box = spaces.action
 
@@ -70,9 +76,8 @@ def _make_categorical_agent(
             seeds.derive(training.seed, name),
             name,
             takes_action=True,
-            layers=normalized.layers(tracks=trained),
             trained=trained,
-            memory=settings.lstm_size,
+            **_shape(settings, tracks=trained),
         )
 
     numbers = range(1, settings.critics + 1)
@@ -136,6 +141,11 @@ def _make_categorical_agent(
             optimizers.apply(adam, part, variables, debug=training.debug)
         return loss
 
+    def average_actor() -> None:
+        """Early on it spans only the last tenth of the updates, or it would lag far behind."""
+        span = tf.clip_by_value(tf.cast(step, tf.float32) / 10, 1, settings.average_updates)
+        optimizers.blend(actor.variables, policies.average.variables, 1 / span)
+
     def train(batch: Any, weights: tf.Tensor) -> LossInfo:
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(trained[0])
@@ -151,6 +161,8 @@ def _make_categorical_agent(
         )
         step.assign_add(1)
         follow()
+        if policies.average:
+            average_actor()
         return LossInfo(loss + actor_loss, _Parts(loss, actor_loss, errors))
 
     agent = Agent(

@@ -1,6 +1,7 @@
 """The settings and defaults of SAC's `normalized` recipe."""
 
 import dataclasses
+from typing import Literal
 
 from common.algorithms.declaration import Algorithm, Defaults, Task
 from common.algorithms.shared import normalized_defaults, options, usual_defaults
@@ -30,6 +31,24 @@ class Settings(SacSettings, MemorySettings):
     initial_alpha: float = 0.01
     hold_steps: int = options.hold_steps(16)
     decay_updates: int = options.decay_updates()
+    activation: Literal["silu", "relu"] = setting(
+        "silu",
+        "That of the hidden layers. With `silu`, values change smoothly with the action, and so "
+        "guide the policy better.",
+        fixed=True,
+    )
+    skip_inputs: bool = setting(
+        True,
+        "Every hidden layer gets the network's inputs too, and not only the first.",
+        fixed=True,
+    )
+    average_updates: int = setting(
+        1000,
+        "The policy that is scored and exported has the mean weights of about this many updates, "
+        "which is steadier than the latest. With 0, it has the latest.",
+        at_least=0,
+        fixed=True,
+    )
 
     def check(self) -> None:
         if self.lstm_size and (self.shared_encoder or self.random_shift):
@@ -44,6 +63,10 @@ def task_defaults(task: Task, settings: Settings) -> Defaults:
     numbers = sum(s.size for _, s in leaves(task.spaces.observation) if isinstance(s, Box))
     defaults["algorithm.gate_inputs"] = numbers > _UNGATED_INPUTS
     defaults["algorithm.critics"] = 2 if task.terminates else 1
+    if task.large_images:  # These were not tried there, and the features would be many.
+        defaults |= {"algorithm.activation": "relu", "algorithm.skip_inputs": False}
+    if settings.lstm_size or settings.shared_encoder:  # Old weights would misread new features.
+        defaults["algorithm.average_updates"] = 0
     # A sum of several rewards includes the noise in later actions, which grows with their size.
     if normalized_defaults.action_size(task) <= 4:
         defaults["algorithm.n_step"] = 3

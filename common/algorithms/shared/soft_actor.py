@@ -66,8 +66,14 @@ def make_policies(
     spaces: Spaces,
     seed: int,
     layers: dense.Layers = dense.plain,
-    memory: int = 0,
+    *,
+    averaged: bool = False,
+    **shape: Any,
 ) -> Policies:
+    """If `averaged`, the greedy policy has a copy of the actor, which the agent must update.
+
+    The `shape` is further arguments of the actor's `Network`.
+    """
     space = spaces.action
     assert isinstance(space, Box)
 
@@ -81,30 +87,29 @@ def make_policies(
         if settings.shared_encoder
         else None
     )
-    actor = networks.Network(
-        *behind_encoder(settings, spaces),
-        None if encoder else normalizer,
-        2 * space.size,
-        gaussian,
-        seed,
-        "actor",
-        layers=layers,
-        memory=memory,
-    )
+
+    def make_actor(name: str) -> Any:
+        inputs = *behind_encoder(settings, spaces), None if encoder else normalizer
+        return networks.Network(
+            *inputs, 2 * space.size, gaussian, seed, name, layers=layers, **shape
+        )
+
+    actor, average = make_actor("actor"), make_actor("average_actor") if averaged else None
 
     def stochastic(observation: Any, seed: tf.Tensor) -> tf.Tensor:
         return sample(space, actor, encoded(encoder, observation), seed)[0]
 
     def greedy(observation: Any, _seed: tf.Tensor) -> tf.Tensor:
-        (mean, _), _ = actor(encoded(encoder, observation))
+        (mean, _), _ = (average or actor)(encoded(encoder, observation))
         return to_action(space, mean)
 
     return Policies(
-        (*actor.variables, *(encoder.variables if encoder else ()), *normalizer.variables),
+        tuple(v for part in (actor, encoder, normalizer, average) if part for v in part.variables),
         policy=stochastic,
         greedy=greedy,
         collect=stochastic,
         network=actor,
+        average=average,
         encoder=encoder,
         normalizer=normalizer,
     )

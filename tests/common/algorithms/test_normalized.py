@@ -11,6 +11,7 @@ from actor.warm_up import WarmUp
 from common import flows
 from common.algorithms.dqn import heads
 from common.base.errors import UsageError
+from common.config import migrations
 from common.models import categorical, normalized
 from common.models.reward_scale import RewardScale
 from common.spaces import MASK, Box, Discrete, Spaces
@@ -217,3 +218,30 @@ def test_actions_that_share_a_distribution_each_get_the_mean_of_their_own_return
     logits = heads.make(chosen.config.algorithm, chosen.spaces).logits(outputs, tf.range(40))
     values = heads.value(logits) * figures["reward_unit"]
     np.testing.assert_allclose(values, np.arange(40) / 40, atol=0.08)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("updates", "span"), [(5, 1), (50, 5), (10**6, 1000)])
+def test_the_greedy_policy_of_sac_averages_the_last_tenth_of_its_updates(updates, span):
+    trainer = Trainer(chosen := experiment("sac+normalized"))
+    state = trainer.state()
+    (step,) = (name for name in state if name.endswith("train_step"))
+    trainer.restore(state | {step: np.int64(updates - 1)})
+    policies = trainer.policies
+    before = [each.numpy() + 1 for each in policies.average.variables]
+    for variable, value in zip(policies.average.variables, before, strict=True):
+        variable.assign(value)
+    trainer.train(some_items(chosen, trainer), 1)
+    pairs = zip(policies.average.variables, policies.network.variables, strict=True)
+    for old, (average, latest) in zip(before, pairs, strict=True):
+        np.testing.assert_allclose(average, old + (latest - old) / span, atol=1e-5)
+    seen = tf.ones([1, *chosen.spaces.observation.shape])
+    mean, _ = policies.average(seen)[0]
+    np.testing.assert_allclose(policies.greedy(seen, None), 2 * np.tanh(mean), rtol=1e-5)
+
+
+def test_a_stored_sac_keeps_its_networks():
+    stored = {"format": 4, "algorithm": {"name": "sac", "recipe": "normalized"}}
+    kept = migrations.of_run(stored)["algorithm"]
+    names = "activation", "skip_inputs", "average_updates"
+    assert [kept[name] for name in names] == ["relu", False, 0]

@@ -175,7 +175,8 @@ def test_variables_keep_the_names_and_order_that_stored_runs_have(name):
     stored = json.loads((ROOT / "tests" / "data" / "variables.json").read_text())
     as_stored = ["algorithm={clip_observations = true}"] * (name != "random")
     as_stored += ["algorithm={dueling = false}"] * ("quantile" in name)
-    newer = {"normalize_rewards", "blend_cloning", "standardize_actions"}
+    newer = {"normalize_rewards", "blend_cloning", "standardize_actions", "skip_inputs"}
+    as_stored += ["algorithm.average_updates=0"] * (name == "sac+normalized")
     newer &= settings.fields(experiment(name).config.algorithm).keys()
     as_stored += [f"algorithm.{key}=false" for key in newer]
     found = layout(Trainer(experiment(name, *as_stored)), FILLED_IN)
