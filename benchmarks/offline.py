@@ -64,6 +64,15 @@ def record(name: str, uri: Path) -> tuple[float, float]:
     return score([1]), score(noises)
 
 
+def keep(key: str, case: dict[str, Any]) -> None:
+    """Beside those of earlier commands."""
+    cases, findings = harness.kept("offline").get("cases", {}) | {key: case}, []
+    for name, each in sorted(cases.items()):
+        shares = (np.array(each["scores"]) - each["random"]) / (each["logged"] - each["random"])
+        findings.append(f"{name}: {', '.join(f'{share:.0%}' for share in shares)}")
+    harness.keep("offline", {"cases": cases}, findings)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     doc = "Where the runs are kept. Finished ones are only scored, and others resume."
@@ -72,14 +81,12 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--logs", choices=LOGS, action="append", help="By default, all.")
     parser.add_argument("--updates", type=int, help="In place of the default budget.")
-    f, findings = parser.parse_args(), []
-    results: dict[str, Any] = {"updates": f.updates}
+    f = parser.parse_args()
     for name in f.logs or LOGS:
         random, logged = record(name, uri := f.runs / name / "logs")
-        results[name] = {"random": random, "logged": logged}
         settings = [f"dataset.uri={uri}", *[f"stop.train_steps={f.updates}"] * bool(f.updates)]
         for algorithm in f.algorithms.split(","):
-            scores = results[name][algorithm] = []
+            scores = []
             for seed in range(f.seeds):
                 run = f"--root_dir={f.runs / name / f'{algorithm}-{f.updates or 0}-{seed}'}"
                 flags = [f"--set={each}" for each in (*settings, f"seed={seed}")]
@@ -87,9 +94,8 @@ def main() -> None:
                 played = [f"--env={LOGS[name][0]}", f"--episodes={len(SCORED)}", "--json"]
                 score = chorus("eval", run, "--imports=benchmarks.suite_envs", *played)
                 scores.append(json.loads(score)["mean_return"])
-            shares = [f"{(each - random) / (logged - random):.0%}" for each in scores]
-            findings.append(f"{name}, {algorithm}: {', '.join(shares)}")
-    harness.keep("offline", results, findings)
+            key = f"{name}, {algorithm}, {f.updates or 'default'} updates"
+            keep(key, {"random": random, "logged": logged, "scores": scores})
 
 
 if __name__ == "__main__":
