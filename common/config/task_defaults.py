@@ -125,6 +125,9 @@ def _for_demonstrations(config: Config) -> Defaults:
         defaults |= {"actor.initial_collect_steps": 0, "replay.min_size": 1}
         if hasattr(config.algorithm, "epsilon_start"):
             defaults["algorithm.epsilon_start"] = _EPSILON_AFTER_IMITATION
+        if hasattr(config.algorithm, "advantage_learning"):
+            # Once the pull has faded, only the gaps between values keep it on a long logged way.
+            defaults |= {"algorithm.gamma": 0.99, "algorithm.advantage_learning": 0.8}
     return defaults
 
 
