@@ -9,10 +9,11 @@ from common.algorithms.shared.memory_settings import MemorySettings
 from common.algorithms.shared.sac_settings import SacSettings
 from common.base.errors import UsageError
 from common.settings import setting
-from common.spaces import Box, leaves
+from common.spaces import Box, feature_count, leaves
 
 _EPISODES_BETWEEN_SCORES, _USUAL_INTERVAL = 8, 2000
 _UNGATED_INPUTS = 20  # Among so few, a useless one costs little.
+_SKIPPED_INPUTS = 128  # More would outnumber a layer's units, and double its cost.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,8 +64,7 @@ def task_defaults(task: Task, settings: Settings) -> Defaults:
     numbers = sum(s.size for _, s in leaves(task.spaces.observation) if isinstance(s, Box))
     defaults["algorithm.gate_inputs"] = numbers > _UNGATED_INPUTS
     defaults["algorithm.critics"] = 2 if task.terminates else 1
-    if task.large_images:  # These were not tried there, and the features would be many.
-        defaults |= {"algorithm.activation": "relu", "algorithm.skip_inputs": False}
+    defaults["algorithm.skip_inputs"] = feature_count(task.spaces.observation) <= _SKIPPED_INPUTS
     if settings.lstm_size or settings.shared_encoder:  # Old weights would misread new features.
         defaults["algorithm.average_updates"] = 0
     # A sum of several rewards includes the noise in later actions, which grows with their size.
