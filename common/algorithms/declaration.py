@@ -77,6 +77,13 @@ class AlgorithmSettings:
         "setting have it on.",
         fixed=True,
     )
+    linear_deviations: float = setting(
+        5.0,
+        "A standardised observation keeps its proportions up to this many deviations, and beyond "
+        "that only nears four times as many. A new offline run with Box actions has 50.",
+        above=0,
+        fixed=True,
+    )
     gate_inputs: bool = setting(
         False,
         "Each input of the hidden layers has a learnt factor, so that useless or noisy ones fade.",

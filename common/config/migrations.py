@@ -53,6 +53,7 @@ _ADDED: dict[int, dict[str, Any]] = {
         "algorithm.activation": "relu",
         "algorithm.average_updates": 0,
         "algorithm.burn_in": 4,
+        "algorithm.linear_deviations": 5.0,
         "algorithm.lstm_size": 0,
         "algorithm.skip_inputs": False,
         "algorithm.unroll_steps": 16,

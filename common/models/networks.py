@@ -43,6 +43,9 @@ class Architecture(Protocol):
     def clip_observations(self) -> bool: ...
 
     @property
+    def linear_deviations(self) -> float: ...
+
+    @property
     def gate_inputs(self) -> bool: ...
 
 
@@ -75,7 +78,10 @@ def updating() -> Iterator[None]:
 
 def make_normalizer(settings: Architecture, spaces: Spaces) -> Normalizer:
     return Normalizer(
-        spaces, running=settings.normalize_observations, clipped=settings.clip_observations
+        spaces,
+        running=settings.normalize_observations,
+        clipped=settings.clip_observations,
+        linear=settings.linear_deviations,
     )
 
 

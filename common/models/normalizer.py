@@ -13,7 +13,7 @@ from common.spaces import Box, Items, Spaces
 
 _CLIP = 10.0
 _SAMPLED_SETS = 512  # In one update of the figures.
-_LINEAR, _LARGEST = 5.0, 20.0  # In deviations. Beyond the first, an input only nears the second.
+_BEYOND = 3.0  # Outside its linear range, an input nears a bound that is this many ranges further.
 _ROUNDING = 1e-12  # A simulator's float64 arithmetic leaves noise below this in its constants.
 
 # (float64 values, a float32 origin) -> their difference, rounded to float32 only at the end
@@ -36,8 +36,8 @@ def _by_bits(values: tf.Tensor, origin: tf.Tensor) -> tf.Tensor:
 class _Standardizer:
     """Measures from an origin among the first values, since float32 cannot resolve a Unix time."""
 
-    def __init__(self, shape: Sequence[int], name: str) -> None:
-        self._moments = Moments(shape, name)
+    def __init__(self, shape: Sequence[int], name: str, linear: float) -> None:
+        self._moments, self._linear = Moments(shape, name), linear
         self._origin = tf.Variable(tf.zeros(shape), trainable=False, name=f"{name}/origin")
         self.variables = (*self._moments.variables, self._origin)
 
@@ -48,10 +48,10 @@ class _Standardizer:
         factor = tf.cast(varies, tf.float32) / tf.maximum(deviation, 1e-19)
         z = (self._from_origin(values, subtract) - self._moments.mean) * factor
         # A clip would make all the values of a rare signal alike. A logarithm would be slow.
-        inner = tf.clip_by_value(z, -_LINEAR, _LINEAR)
-        room = _LARGEST - _LINEAR
+        inner = tf.clip_by_value(z, -self._linear, self._linear)
+        room = _BEYOND * self._linear
         beyond = room * (1 - tf.math.rsqrt(tf.sqrt(1 + 4 / room * tf.abs(z - inner))))
-        return inner + inner * beyond / _LINEAR
+        return inner + inner * beyond / self._linear
 
     def update(self, rows: tf.Tensor) -> None:
         first = tf.cast(middle(rows), tf.float32)
@@ -79,9 +79,9 @@ class _Clipped:
 class _OfItems:
     """All the items of a set share their figures, which leave its padding out. So do edges."""
 
-    def __init__(self, leaf: Items, name: str) -> None:
-        self._leaf, self._items = leaf, _Standardizer([leaf.item_columns - 1], name)
-        self._edges = leaf.edge and _Standardizer([leaf.edge_columns - 1], f"{name}_edges")
+    def __init__(self, leaf: Items, name: str, linear: float) -> None:
+        self._leaf, self._items = leaf, _Standardizer([leaf.item_columns - 1], name, linear)
+        self._edges = leaf.edge and _Standardizer([leaf.edge_columns - 1], f"{name}_edges", linear)
         self.variables = (*self._items.variables, *(self._edges.variables if self._edges else ()))
 
     def __call__(self, values: tf.Tensor, subtract: Subtract) -> tf.Tensor:
@@ -103,13 +103,17 @@ class _OfItems:
 class Normalizer:
     """Turns each Box of an observation into floats of about unit size."""
 
-    def __init__(self, described: Spaces, *, running: bool, clipped: bool = False) -> None:
+    def __init__(
+        self, described: Spaces, *, running: bool, clipped: bool = False, linear: float = 5.0
+    ) -> None:
+        """Values within `linear` deviations keep their proportions."""
+
         def make(leaf: Box, name: str) -> _Standardizer | _Clipped | _OfItems:
             if isinstance(leaf, Items):
-                return _OfItems(leaf, name)
+                return _OfItems(leaf, name, linear)
             if clipped:
                 return _Clipped((AtAnyScale if leaf.unscaled else Moments)(_shape(leaf), name))
-            return _Standardizer(_shape(leaf), name)
+            return _Standardizer(_shape(leaf), name, linear)
 
         self._space = described.observation
         self._leaves = [leaf for _, leaf in spaces.leaves(self._space)]

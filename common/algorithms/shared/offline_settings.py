@@ -77,4 +77,7 @@ def algorithm(
 
 def _task_defaults(task: Task, settings: OfflineSettings) -> Defaults:
     usual = usual_defaults.by_kind(task) | usual_defaults.for_critics(task, settings)
+    if isinstance(task.spaces.action, Box | Mixed):
+        # A controller's logs are mostly at rest, so the errors that it corrects lie far out.
+        usual |= {"algorithm.linear_deviations": 50.0}
     return usual | representation_settings.task_defaults(task, settings)

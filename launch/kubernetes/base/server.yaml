@@ -69,7 +69,7 @@ spec:
         prometheus.io/port: "9090"
         cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
         karpenter.sh/do-not-disrupt: "true"
-        chorus/config-digest: "4ff175b63868f772"
+        chorus/config-digest: "5d789ed2d37ec1bd"
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false

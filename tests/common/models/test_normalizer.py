@@ -1,7 +1,12 @@
 import numpy as np
+import tensorflow as tf
 
+from common.assembly import layers, resolving
+from common.environments.inspection import Inspection
+from common.models import networks
 from common.models.normalizer import Normalizer
 from common.spaces import Box, Dict, Discrete, Spaces
+from tests.support import experiments
 
 
 def test_it_follows_all_that_it_has_seen_and_leaves_images_and_masks_alone():
@@ -63,3 +68,12 @@ def test_a_stored_run_keeps_its_clip_and_its_least_deviation():
     normalizer = one_column(clipped=True)
     normalizer.update(np.zeros((9, 1)))
     np.testing.assert_allclose(normalizer(np.array([[2e-4], [1.0]])), [[2], [10]], 1e-6)
+
+
+def test_a_clone_of_a_controller_sees_its_rare_large_errors_in_proportion():
+    chosen = experiments.resolved("Pendulum-v1", "sac")
+    stated = layers.read(algorithm="bc", assignments=["dataset.uri=logs"])
+    logs = Inspection("", chosen.spaces, None, False, {})
+    normalizer = networks.make_normalizer(resolving.fit(stated, logs).config.algorithm, logs.spaces)
+    normalizer.update(tf.constant([[-1.0] * 3, [1.0] * 3] * 50))
+    np.testing.assert_allclose(normalizer(tf.constant([[2.0, 20, 40]])), [[2, 20, 40]], rtol=1e-5)
