@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
@@ -13,11 +12,10 @@ from tf_agents import networks
 
 from common.base import registry, seeds
 from common.base.errors import UsageError
-from common.models import boards, dense, gates, images, policies, sets, specs
+from common.models import dense, encoders, gates, images, policies, sets, specs
 from common.models.normalizer import Normalizer
-from common.spaces import Box, Discrete, Items, Leaf, Spaces, leaves
+from common.spaces import Box, Discrete, Spaces, leaves
 
-_MOST_ONE_HOT, _EMBEDDING_SIZE = 1024, 32
 _updating = threading.local()  # Each device traces its update in a thread of its own.
 
 
@@ -127,7 +125,7 @@ class Network(networks.Network):
         if settings.network not in registry.BUILT_IN_NETWORKS:
             self.own = _users(settings.network, self._visible(spec), seed)
         self.encoders = [
-            _layers_for(leaf, f"part_{index}", seeded, settings)
+            encoders.layers_for(leaf, f"part_{index}", seeded, settings)
             for index, (_, leaf) in enumerate(leaves(self._seen) if self.own is None else [])
         ]
         sizes = (takes_action and settings.critic_hidden_sizes) or settings.hidden_sizes
@@ -220,16 +218,24 @@ class Network(networks.Network):
         seen = inputs[0] if self._takes_action else inputs
         raw = self._without_hidden(policies.present(seen))
         observation = self._visible(self._without_hidden(self._normalizer(raw)))
+        in_update = getattr(_updating, "active", False)
         if self.own is not None:
-            parts = [_rows(self.own(observation, training=training))]
-            if getattr(_updating, "active", False):
+            parts = [encoders.rows(self.own(observation, training=training))]
+            if in_update:
                 self._keeps_up |= bool(training)
                 if not self._keeps_up and self.own.non_trainable_variables:
                     self.own(observation, training=True)
         else:
             spaces = [leaf for _, leaf in leaves(self._seen)]
             values = map(tf.nest.flatten, (observation, self._visible(raw)))
-            parts = list(map(_encode, spaces, self.encoders, *values))
+            parts = list(
+                map(
+                    functools.partial(encoders.encode, in_update=in_update),
+                    spaces,
+                    self.encoders,
+                    *values,
+                )
+            )
         encoded = [each for each in parts if isinstance(each, sets.Encoded)]
         parts = [each.pooled() if isinstance(each, sets.Encoded) else each for each in parts]
         if self.of_other_groups and self.own is None and not self._sees_all:
@@ -240,7 +246,7 @@ class Network(networks.Network):
             parts.append(seen.memory)
         if self._takes_action:
             assert isinstance(self._spaces.action, Box)
-            parts.append(_rows(to_unit(self._spaces.action, inputs[1])))
+            parts.append(encoders.rows(to_unit(self._spaces.action, inputs[1])))
         hidden = tf.concat(parts, axis=1)
         return hidden if self.gates is None else self.gates(hidden), encoded
 
@@ -300,44 +306,3 @@ def _users(name: str, spec: Any, seed: int) -> tf.keras.layers.Layer:
     if not isinstance(layer, tf.keras.layers.Layer):
         raise UsageError(f"The network {name!r} must return a Keras layer, not {layer!r:.80}.")
     return layer
-
-
-def _layers_for(space: Leaf, name: str, seeded: dict, settings: Architecture) -> list[Any]:
-    keras = tf.keras.layers
-    if isinstance(space, Items):
-        return [sets.Encoder(space, f"{name}_items", seeded)]
-    if not isinstance(space, Box):
-        if max(space.counts) <= _MOST_ONE_HOT:
-            return []
-        size, initial = sum(space.counts), seeded["bias_initializer"]
-        return [keras.Embedding(size, _EMBEDDING_SIZE, initial, name=f"{name}_embedding")]
-    if settings.network == "auto" and space.image_axes:
-        return images.convolutions(space, settings.convolutions, name, seeded)
-    if settings.network == "auto" and settings.convolutions == "board" and space.board_axes:
-        return [boards.Windows(space, name, seeded)]
-    return []
-
-
-def _encode(space: Leaf, layers: Sequence[Any], value: tf.Tensor, raw: tf.Tensor) -> Any:
-    """`[batch, ...]` values as `[batch, features]` floats. They were `raw` before normalising."""
-    if isinstance(space, Items):
-        return layers[0](sets.Parts.of(space, value))
-    if isinstance(space, Box):
-        first = layers[0] if layers and getattr(_updating, "active", False) else None
-        if isinstance(first, images.First) and first.takes_bytes(space, raw):
-            value, layers = first.of_bytes(space, raw), layers[1:]
-        elif layers and space.image_axes:
-            value = images.channels_last(space, value)
-    else:
-        value = tf.cast(tf.reshape(value, [-1, len(space.counts)]), tf.int32)
-        if layers:
-            value += np.cumsum(space.counts, dtype=np.int32) - np.array(space.counts, np.int32)
-        elif not getattr(space, "binary", False):
-            value = tf.one_hot(value, max(space.counts))
-    for layer in layers:
-        value = layer(value)
-    return _rows(value)
-
-
-def _rows(value: tf.Tensor) -> tf.Tensor:
-    return tf.cast(tf.reshape(value, [-1, math.prod(value.shape[1:])]), tf.float32)
