@@ -77,6 +77,12 @@ def _facts(experiment: Experiment, outcome: random_play.Outcome) -> dict[str, li
             f"room for {each.room} in {each}{', and the action picks one' * each.picked}"
             for each in spaces.sets
         ]
+    if config.env.critic_keys:
+        facts["critics"] = [f"only they see {', '.join(config.env.critic_keys)}"]
+    if config.env.cost_key:
+        facts["cost"] = [
+            f"info[{config.env.cost_key!r}], up to {config.env.cost_limit:g} an episode"
+        ]
     if spaces.copies is not None:
         facts["batched"] = [f"{spaces.copies or 'any number of'} copies step as one environment"]
     if outcome.steps:
@@ -129,7 +135,7 @@ def _suggestions(experiment: Experiment, outcome: random_play.Outcome) -> list[s
             f"--set algorithm.reward_scale={1 / outcome.largest_reward:.1g}, "
             f"since rewards reach {outcome.largest_reward:.3g}"
         )
-    if keys := sorted(outcome.info_scalars - set(config.env.info_keys)):
+    if keys := sorted(outcome.info_scalars - {*config.env.info_keys, config.env.cost_key}):
         lines.append(f"{shlex.join(['--set', 'env.info_keys=' + json.dumps(keys)])}, to log those")
     if config.stop.eval_return is None:
         lines.append("--set stop.eval_return=GOAL, to stop once it is solved")

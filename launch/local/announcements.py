@@ -54,7 +54,7 @@ def reached(summary: Summary) -> str:
     if summary.eval_return is None:
         return steps
     cut = f" in episodes cut off at {summary.eval_cut_at:,} steps" if summary.eval_cut_at else ""
-    return f"best evaluation return {summary.eval_return:,.1f}{cut}, after {steps}"
+    return f"best evaluation return {amount(summary.eval_return)}{cut}, after {steps}"
 
 
 def _say_estimate(folder: RunFolder, summary: Summary) -> None:

@@ -67,6 +67,8 @@ def duration(seconds: float) -> str:
 
 
 def amount(value: float) -> str:
+    if 0 < abs(value) < 0.1:
+        return f"{value:.2g}"
     return f"{value:,.{2 if abs(value) < 1 else 1}f}"
 
 
@@ -91,18 +93,20 @@ def _fields(experiment: Experiment, latest: Mapping[str, float]) -> dict[str, st
     goal = "" if stop.eval_return is None else f", goal {stop.eval_return:g}"
     cut = ", cut off" if latest.get("eval_cut_episodes") else ""
     ended = "episode_return" in latest or "reward_per_step" not in latest
-    left = seconds_left(stop, latest)
+    cost, left = score(f"eval_info/{config.env.cost_sum}"), seconds_left(stop, latest)
     at_most = "" if stop.eval_return is None else "at most "
     fields = {
         "steps": f"{latest['env_steps']:,} ({latest['env_steps_per_second']:,.0f}/s)",
         "updates": f"{latest['train_steps']:,} ({latest['train_steps_per_second']:,.0f}/s)",
         "return": score("episode_return") if ended else f"{latest['reward_per_step']:.3g} a step",
         "eval": f"{score('eval_return')}{cut} (best {score('best_eval_return')}{goal})",
+        "cost": f"{cost} (limit {config.env.cost_limit or 0:g})",
         "estimate": f"{score('estimated_return')} (logs {score('logged_return')})",
         "time": duration(latest["wall_seconds"])
         + ("" if left is None else f", {at_most}{duration(left)} left"),
     }
     unused = ["estimate"] * (not (config.dataset.uri and config.dataset.held_out))
+    unused += ["cost"] * (not config.env.cost_key)
     if not flows.of(experiment).collects:
         unused += ["steps", "return", *["eval"] * (not config.eval.episodes)]
     return {name: text for name, text in fields.items() if name not in unused}

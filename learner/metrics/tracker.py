@@ -85,7 +85,7 @@ class Tracker:
         if self.multiplier is None:
             return
         config, progress = self._link.experiment.config, self.progress
-        total, count = np.sum([(0, 0), *(x.get(config.env.cost_sum, (0, 0)) for x in infos)], 0)
+        total, count = np.zeros(2) + sum(each.get(config.env.cost_sum, 0) for each in infos)
         if count > 0:
             self.multiplier.add_episodes(float(total / count), progress.train_steps)
         self._gauges["cost_multiplier"] = self.multiplier.price

@@ -109,7 +109,7 @@ def test_text_that_a_loaded_policy_takes_as_it_is(learn, tmp_path):
 
 
 def test_keys_that_only_the_critic_sees(learn, tmp_path):
-    _, policy = learn("Tipped-v0", 1, "'secret'", "env.critic_keys=secret")
+    _, policy = learn("Tipped-v0", 1, "only they see secret", "env.critic_keys=secret")
     assert [policy({"cue": cue}) for cue in (0, 1)] == [0, 1]
     assert len(json.loads((tmp_path / "out" / "policy.json").read_text())["inputs"]) == 1
 
@@ -126,7 +126,7 @@ def test_memory_in_the_default_recipes(learn, algorithm, env):
 @pytest.mark.parametrize("algorithm", ["ppo", "dqn"])
 def test_the_best_policy_keeps_a_limit_on_cost(learn, algorithm):
     own = ["env.cost_key=spent", "env.cost_limit=2.5"]
-    score, policy = learn("Budget-v0", 9, "", *own, algorithm=algorithm)
+    score, policy = learn("Budget-v0", 9, "up to 2.5 an episode", *own, algorithm=algorithm)
     assert (score["mean_return"], score["info"]["sum:spent"]) == (9, 2)
     assert [policy(offer) for offer in range(4)] == [int(each > 2) for each in Budget.OFFERS]
 
@@ -134,7 +134,7 @@ def test_the_best_policy_keeps_a_limit_on_cost(learn, algorithm):
 def test_a_run_in_which_no_policy_keeps_the_limit_says_so(start, tmp_path):
     own = sets("env.cost_key=spent", "env.cost_limit=-1", "stop.train_steps=8")
     train = ["chorus", "train", TASKS, "--env=Budget-v0", *small("ppo"), *own, "--root_dir=run"]
-    start(*train).ends_with(0, "no policy kept env.cost_limit of -1")
+    start(*train).ends_with(0, "(limit -1)", "no policy kept env.cost_limit of -1")
     assert not list((tmp_path / "run").rglob("best_policy"))
     start("chorus", "export", "--root_dir=run", "--output=out").ends_with(2, "env.cost_limit")
 
