@@ -85,7 +85,7 @@ class Multiplier:
         state.since_swing += passed
         if excess * state.side < -_SWING:
             state.pace, state.since_swing = max(_SLOWING * state.pace, _LEAST_PACE), 0.0
-        elif state.since_swing > _PATIENCE:
+        elif state.since_swing > _PATIENCE / math.sqrt(state.pace):  # A slow swing lasts longer.
             state.pace = min(state.pace * math.exp(passed * abs(excess)), 1.0)
         if abs(excess) > _SWING:
             state.side = math.copysign(1, excess)

@@ -24,7 +24,12 @@ def other(value, hint=None, bounds=None):
     if typing.get_origin(hint) is typing.Literal:
         return next(each for each in arguments if each != value)
     if value is None:
-        return {bool: True, int: 7777, float: 7777.0, str: "/other"}[arguments[0]]
+        return {
+            bool: True,
+            int: min(7777, bounds.get("at_most") or 7777),
+            float: 7777.0,
+            str: "/other",
+        }[arguments[0]]
     if isinstance(value, bool):
         return not value
     if isinstance(value, tuple | list):
