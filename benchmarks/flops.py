@@ -82,19 +82,19 @@ def blas_rate(shape: Shape, seconds: float) -> float:
 
 
 def onednn_rate(shape: Shape, seconds: float) -> float:
-    """In a compiled loop, where each product feeds the next. So the second factor is square."""
+    """In a compiled loop, where each product feeds the next. Each pair keeps the shape."""
     import tensorflow as tf
 
     @tf.function(jit_compile=True, autograph=False)
-    def chain(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+    def chain(first: tf.Tensor, second: tf.Tensor, back: tf.Tensor) -> tf.Tensor:
         return tf.while_loop(
             lambda _: True,
-            lambda x: [x @ second @ second],
+            lambda x: [x @ second @ back],
             [first],
             maximum_iterations=_PRODUCTS // 2,
         )[0]
 
-    factors = tf.ones(shape[:2]), tf.eye(*shape[1:])
+    factors = tf.ones(shape[:2]), tf.eye(*shape[1:]), tf.eye(shape[2], shape[1])
     return rate_of(lambda: chain(*factors).numpy(), shape, seconds)
 
 
