@@ -116,9 +116,14 @@ class SequenceNetwork(tf.keras.layers.Layer):
 def over_time(function: Callable[..., Any], *arguments: Any) -> Any:
     """Calls a function of `[batch, ...]` values on `[batch, time, ...]` ones."""
     outer = tf.nest.flatten(arguments)[0].shape[:2]
-    flat = tf.nest.map_structure(lambda x: tf.reshape(x, [-1, *x.shape[2:]]), arguments)
+    flat = as_steps(arguments)
     return tf.nest.map_structure(lambda x: tf.reshape(x, [*outer, *x.shape[1:]]), function(*flat))
 
 
 def _swap_axes(values: tf.Tensor) -> tf.Tensor:
     return tf.transpose(values, [1, 0, 2])
+
+
+def as_steps(nest: Any) -> Any:
+    """`[batch, time, ...]` to `[batch * time, ...]`."""
+    return tf.nest.map_structure(lambda x: tf.reshape(x, [-1, *x.shape[2:]]), nest)

@@ -12,7 +12,7 @@ from common.algorithms.training import Agent, Training, named_losses
 from common.base import seeds
 from common.models import distributions, networks, optimizers, returns
 from common.models.policies import Policies
-from common.models.recurrent import SequenceNetwork
+from common.models.recurrent import SequenceNetwork, as_steps
 from common.spaces import Spaces
 from common.specs.rows import LOGGED, STATE
 
@@ -82,10 +82,6 @@ def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training:
     )
     optimizers.build(optimizer, trained)
 
-    def steps(nest: Any) -> Any:
-        """`[batch, time, ...]` to `[batch * time, ...]`."""
-        return tf.nest.map_structure(lambda x: tf.reshape(x, [-1, *x.shape[2:]]), nest)
-
     def examples(nest: Any) -> Any:
         """`[steps, ...]` as they are, or for an LSTM as `[sequences, time, ...]`."""
         outer = [-1, settings.unroll_steps] if settings.lstm_size else [-1]
@@ -95,7 +91,7 @@ def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training:
         """The policy's `[steps, ...]` parameters, and `[steps]` values in the unit of `scale`."""
         # Never in training mode: dropout would move the ratio before any update had.
         if settings.lstm_size:
-            outputs, observation = steps((actor.unroll(rows), rows.observation))
+            outputs, observation = as_steps((actor.unroll(rows), rows.observation))
         else:
             outputs, observation = actor(rows.observation)[0], rows.observation
         value = critic(observation, training=training)[0] if critic else outputs[:, -1]
@@ -104,13 +100,13 @@ def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training:
     def prepare(rollouts: Trajectory) -> tuple[dict[str, Any], tf.Tensor]:
         parameters, value = (
             tf.reshape(each, [*rollouts.reward.shape, *each.shape[1:]])
-            for each in assess(rollouts if settings.lstm_size else steps(rollouts))
+            for each in assess(rollouts if settings.lstm_size else as_steps(rollouts))
         )
         value = value * scale.deviation() + scale.mean
         taken, is_step = returns.steps_of(rollouts)
         discount = settings.gamma * taken.discount
         advantage = advantages(taken.reward, discount, is_step, value, settings.gae_lambda)
-        taken, weights, advantage, target = steps(
+        taken, weights, advantage, target = as_steps(
             (taken, is_step, advantage, advantage + value[:, :-1])
         )
         returns.follow(scale, target)
@@ -119,7 +115,7 @@ def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training:
         if training.imitation_updates:  # A whole call is of demonstrations, or none of it.
             imitates = training.train_step < training.imitation_updates
             draw = tf.where(imitates, kind.draw(taken.action), draw)
-        log_prob = kind.log_prob(steps(parameters[:, :-1]), draw)
+        log_prob = kind.log_prob(as_steps(parameters[:, :-1]), draw)
         # The clip is around the present policy. A rollout from older weights is reweighted to it,
         # which changes nothing for one that has no lag.
         lag = tf.minimum(log_prob - taken.policy_info["log_prob"], math.log(_LARGEST_CORRECTION))
@@ -137,7 +133,7 @@ def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training:
     def train(batch: dict[str, Any], weights: tf.Tensor) -> LossInfo:
         rows, batch = batch["rows"], batch | {"rows": ()}
         if settings.lstm_size:
-            batch, weights = steps((batch, weights))
+            batch, weights = as_steps((batch, weights))
 
         def mean(each: tf.Tensor) -> tf.Tensor:
             return tf.nn.compute_average_loss(each * weights)

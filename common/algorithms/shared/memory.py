@@ -15,7 +15,7 @@ from common.algorithms.training import Agent, Training, Unroll
 from common.base import seeds
 from common.models import networks, optimizers
 from common.models.policies import Behaviour, Decision, Policies, Remembered, Situation
-from common.models.recurrent import SequenceNetwork
+from common.models.recurrent import SequenceNetwork, as_steps
 from common.spaces import Spaces
 from common.specs.rows import STATE
 
@@ -73,7 +73,7 @@ def over_sequences(
                     after._replace(observation=o_t),
                 ]
             )
-            result = agent.train(*_flat((steps, is_step * weights[:, None])))
+            result = agent.train(*as_steps((steps, is_step * weights[:, None])))
             loss = loss_of_values(result) + networks.penalty(lstm)
         optimizers.apply(adam, tape.gradient(loss, trained), trained, debug=training.debug)
         return result
@@ -85,8 +85,3 @@ def over_sequences(
     return dataclasses.replace(
         agent, train=train, optimizers=[*agent.optimizers, adam], errors=errors, unrolls=True
     )
-
-
-def _flat(nest: Any) -> Any:
-    """`[batch, time, ...]` to `[batch * time, ...]`."""
-    return tf.nest.map_structure(lambda x: tf.reshape(x, [-1, *x.shape[2:]]), nest)
