@@ -132,12 +132,12 @@ def solve(name: str, seed: int) -> dict[str, Any]:
 
 
 def train_and_score(
-    name: str, seed: int, folder: Path, episodes: int, *settings: str
+    name: str, seed: int, folder: Path, episodes: int, *settings: str, policy: str = "best"
 ) -> dict[str, Any]:
-    """Trains or resumes unless the run has ended, and has `chorus eval` score its best policy."""
+    """Trains or resumes unless the run has ended, and has `chorus eval` score that policy."""
     timed(*train_command(name, folder, seed, *settings))  # It fails unless the run ends well.
     summary = json.loads((folder / "summary.json").read_text())
-    flags = [f"--root_dir={folder}", f"--episodes={episodes}", "--json"]
+    flags = [f"--root_dir={folder}", f"--episodes={episodes}", f"--policy={policy}", "--json"]
     score = json.loads(subprocess.check_output([BIN / "chorus", "eval", *flags]))
     return {
         "seed": seed,

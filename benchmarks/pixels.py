@@ -1,4 +1,7 @@
-"""Trains the presets that learn from pixels, and scores each best policy on 30 new episodes."""
+"""Trains the presets that learn from pixels, and scores each on 30 new episodes.
+
+The score is that of the last policy for `atari_fast`, and of the best for the others.
+"""
 
 import argparse
 import collections
@@ -9,23 +12,21 @@ from typing import Any
 
 from benchmarks import harness, pixel_rates
 
-# The evaluation return and the seconds at which each game's run stops.
-_GOALS = {
-    "Breakout": (60, 2700),
-    "Pong": (19, 3600),
-    "Seaquest": (1800, 2700),
-    "Qbert": (3000, 2700),
+# The mean training return of Dopamine's IQN in the 250,000 steps up to its millionth.
+IQN = {
+    "Breakout": 32,
+    "Pong": -2,
+    "Seaquest": 1195,
+    "Qbert": 2444,
+    "Asterix": 1972,
+    "SpaceInvaders": 612,
 }
+_HALF_A_MILLION = "stop.env_steps=500000"
 _BREAKOUT = ("env.id=ALE/Breakout-v5", "stop.env_steps=1000000")
 RUNS = {  # By folder: the preset, the seed and what is changed.
     **{
-        f"{game.lower()}-fast-0": (
-            "atari_fast",
-            0,
-            f"env.id=ALE/{game}-v5",
-            f"stop={{eval_return = {goal}, seconds = {seconds}}}",
-        )
-        for game, (goal, seconds) in _GOALS.items()
+        f"{game.lower()}-fast-20": ("atari_fast", 20, f"env.id=ALE/{game}-v5", _HALF_A_MILLION)
+        for game in IQN
     },
     "breakout-dqn-0": ("atari_dqn", 0, *_BREAKOUT),
     "breakout-rainbow-0": ("atari_rainbow", 0, *_BREAKOUT),
@@ -41,7 +42,7 @@ RUNS = {  # By folder: the preset, the seed and what is changed.
         "env={id = 'BreakoutNoFrameskip-v4', kwargs = {terminal_on_life_loss = true}}",
         # A greedy policy may wait for ever to serve a ball.
         "eval={episodes = 8, interval_env_steps = 100_000, max_episode_steps = 3000}",
-        "stop.env_steps=500000",
+        _HALF_A_MILLION,
     ),
 }
 EPISODES = 30
@@ -68,7 +69,8 @@ def training_returns(rows: list[dict[str, Any]]) -> list[float]:
 
 def measure(name: str, folder: Path) -> dict[str, Any]:
     preset, seed, *settings = RUNS[name]
-    own = harness.train_and_score(preset, seed, folder, EPISODES, *settings)
+    policy = "latest" if preset == "atari_fast" else "best"
+    own = harness.train_and_score(preset, seed, folder, EPISODES, *settings, policy=policy)
     seconds = json.loads((folder / "summary.json").read_text())["wall_seconds"]
     rows = harness.rows(folder)
     curves = {"curve": curve(rows), "training_returns": training_returns(rows)}

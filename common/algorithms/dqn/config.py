@@ -50,12 +50,7 @@ def task_defaults(task: Task, settings: Settings) -> Defaults:
     assert isinstance(task.spaces.action, Discrete)
     if (task.spaces.action.n > _FEW_ACTIONS or task.spaces.sets) and not settings.dueling:
         defaults["algorithm.shared_distribution"] = True
-    # The target moves a little at each update, or all the way now and then.
-    if settings.target_update_period > 1:
-        defaults["algorithm.target_update_tau"] = 1.0
-    if settings.target_update_tau == 1:
-        defaults["algorithm.target_update_period"] = QSettings.target_update_period
-    return defaults
+    return defaults | settings.target_defaults()
 
 
 ALGORITHM = Algorithm(

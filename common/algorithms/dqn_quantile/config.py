@@ -14,24 +14,25 @@ _SAMPLES_A_STEP = 4
 @dataclasses.dataclass(frozen=True)
 class Settings(QSettings):
     recipe: str = options.recipe("quantile")
-    n_step: int = 5
+    n_step: int = 4
     batch_size: int = 64
-    learning_rate: float = 5e-4
+    learning_rate: float = 1.5e-3
     hidden_sizes: tuple[int, ...] = (256,)
     convolutions: Convolutions = "motion"
     double: bool = False
     dueling: bool = True
-    target_update_period: int = 200
+    target_update_period: int = 2
+    target_update_tau: float = 0.04
     epsilon_end: float = 0.01
     gradient_clipping: float | None = None
     optimizer_epsilon: float | None = 1e-4
     decay_updates: int = options.decay_updates()
-    advantage_learning: float = options.advantage_learning(0.7)
+    advantage_learning: float = options.advantage_learning(0.8)
 
     longest_decay_steps: ClassVar[int] = 40_000
 
 
-def task_defaults(task: Task, _settings: Settings) -> Defaults:
+def task_defaults(task: Task, settings: Settings) -> Defaults:
     """A slow simulator's steps are used more often. No Atari game is slow enough for that."""
     slow = task.slow and not task.atari
     defaults = usual_defaults.warm_up(task, 10_000, slow=slow)
@@ -41,7 +42,7 @@ def task_defaults(task: Task, _settings: Settings) -> Defaults:
     if task.atari:
         defaults["algorithm.eval_epsilon"] = 0.001  # A greedy policy may wait for ever to serve.
         defaults["env.kwargs"] = {"terminal_on_life_loss": True}
-    return defaults
+    return defaults | settings.target_defaults()
 
 
 ALGORITHM = Algorithm(

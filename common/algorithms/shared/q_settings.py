@@ -76,6 +76,15 @@ class QSettings(AlgorithmSettings):
 
     longest_decay_steps: ClassVar[int] = 20_000
 
+    def target_defaults(self) -> Defaults:
+        """Where the target moves a little and often, a user may ask for a copy now and then."""
+        defaults: Defaults = {}
+        if self.target_update_period > type(self).target_update_period:
+            defaults["algorithm.target_update_tau"] = 1.0
+        if self.target_update_tau == 1:
+            defaults["algorithm.target_update_period"] = QSettings.target_update_period
+        return defaults
+
     def rungs(self) -> np.ndarray:
         return self.epsilon_ladder_top ** np.linspace(1, _LADDER_POWER, self.epsilon_ladder)
 

@@ -121,6 +121,20 @@ def test_the_same_kwargs_resume_a_run_of_either_recipe(pong, first):
     assert resolving.fit(layers.Layers(user=[again]), pong).config == stored
 
 
+@pytest.mark.parametrize(
+    ("own", "period", "tau"),
+    [
+        ("gamma=0.9", 2, 0.04),
+        ("target_update_period=1000", 1000, 1),
+        ("target_update_tau=1", 128, 1),
+        ("target_update_tau=0.01", 2, 0.01),
+    ],
+)
+def test_a_target_that_is_updated_rarely_is_copied_whole(pong, own, period, tau):
+    algorithm = fitted(pong, f"algorithm.{own}").algorithm
+    assert (algorithm.target_update_period, algorithm.target_update_tau) == (period, tau)
+
+
 def test_the_presets_warm_up_follows_its_budget(pong):
     own = ["stop.env_steps=64000", "replay.samples_per_insert=16"]
     config = resolving.fit(layers.read("atari_fast", env=PONG, assignments=own), pong).config
