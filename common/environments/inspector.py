@@ -26,6 +26,7 @@ from common.environments import (
     wrappers,
 )
 from common.environments.inspection import Inspection
+from common.environments.metadata import EPISODE_STEPS
 from common.environments.random_steps import RandomSteps, first_reset
 from common.portable import games, habits, layers, redaction
 from common.process import descendants, interpreter
@@ -65,7 +66,7 @@ def _inspect(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterat
         _threshold(env),
         scales.has_large_bounds(env, described),
         family.defaults,
-        getattr(env.spec, "max_episode_steps", None),
+        getattr(env.spec, "max_episode_steps", None) or (env.metadata or {}).get(EPISODE_STEPS),
         running_figures=" and ".join(facts.running_figures),
         has_opponent=facts.has_opponent,
         has_curriculum=facts.has_on_metrics,
@@ -103,8 +104,7 @@ def _inspect(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterat
     )
     yield (inspection := _with_kind(env, inspection, settings))
     if timed and family.terminates and isinstance(described.action, Box) and not agents:
-        terminates = endings.may_terminate(env, inspection.spaces, inspection.step_seconds or 0)
-        yield (inspection := dataclasses.replace(inspection, terminates=terminates))
+        yield (inspection := endings.after_long_play(env, inspection))
     if not users_own or factory.worker_index_kwarg(settings):
         return
     with contextlib.suppress(Exception):  # The actors report an environment that fails.

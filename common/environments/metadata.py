@@ -2,3 +2,4 @@
 
 STACK = "chorus.frame_stack"  # In `metadata`: a `spaces.Stack`.
 FRAMES_PER_STEP = "chorus.frames_per_step"  # In `metadata`.
+EPISODE_STEPS = "chorus.episode_steps"  # In `metadata`: a limit that it applies by itself.

@@ -15,6 +15,7 @@ from common import spaces
 from common.base.errors import ChorusError, UsageError
 from common.environments import (
     describe,
+    endings,
     info_keys,
     item_counts,
     masks,
@@ -103,11 +104,10 @@ class RandomSteps:
         # Where agents act together, only the last one's turn takes any time.
         usual: Any = statistics.fmean if self.inspection.spaces.agents else statistics.median_low
         timed = usual(seconds[1:] or [0.0])
-        limit = cut_at[0] if len(cut_at) > 1 and len(set(cut_at)) == 1 else None
         self.inspection = dataclasses.replace(
             self.inspection,
             step_seconds=timed,
-            truncated_after=limit,
+            truncated_after=endings.common_length(cut_at),
             has_ended=ended,
             info_numbers=frozenset(numbers) if seconds else None,
         )

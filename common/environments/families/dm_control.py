@@ -3,6 +3,7 @@
 import collections
 import importlib.util
 import inspect
+import math
 import os
 import warnings
 from collections.abc import Mapping
@@ -15,7 +16,7 @@ from gymnasium import spaces
 from common.base.errors import UsageError, suggest
 from common.environments import adapters
 from common.environments.families import Family, mujoco
-from common.environments.metadata import FRAMES_PER_STEP, STACK
+from common.environments.metadata import EPISODE_STEPS, FRAMES_PER_STEP, STACK
 from common.spaces import Stack
 
 _VIDEO_SIDE = 240
@@ -42,6 +43,7 @@ def _load(name: str, kwargs: Mapping[str, Any], *, rendered: bool) -> Any:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         from dm_control import suite
+    mujoco.log_warnings()  # That import has put in a handler of its own.
     known = [f"{domain}-{task}" for domain, task in suite.ALL_TASKS]
     if name not in known:
         raise UsageError(f"Unknown dm_control task {name[:100]!r}. {suggest(name, known)}")
@@ -69,6 +71,8 @@ class Task(adapters.FromTimeSteps):
         self._repeat, self._size, self._camera = action_repeat, size, camera_id
         self._frames: collections.deque | None = None
         self.metadata["render_fps"] = 1 / (self.env.control_timestep() * action_repeat)
+        if math.isfinite(limit := self.env._step_limit):  # dm_control offers no public name.
+            self.metadata[EPISODE_STEPS] = math.ceil(limit / action_repeat)
         if plain_rendering:  # Without a GPU, these two take nearly all of a frame's time.
             quality = self.env.physics.model.vis.quality
             quality.shadowsize = quality.offsamples = 0

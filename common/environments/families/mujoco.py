@@ -39,13 +39,17 @@ def _warn(message: str) -> None:
         _log.warning("MuJoCo: %s", message)
 
 
+def log_warnings() -> None:
+    """By default they go to the terminal, and to a file in the working folder."""
+    import mujoco
+
+    mujoco.set_mju_user_warning(_warn)
+
+
 def make(name: str, kwargs: Mapping[str, Any], rendered: bool) -> gymnasium.Env:
     if rendered:
         pick_renderer()
-    import mujoco
-
-    # By default its warnings go to the terminal, and to a file in the working folder.
-    mujoco.set_mju_user_warning(_warn)
+    log_warnings()
     return registries.make(name, kwargs, rendered)
 
 
