@@ -13,6 +13,7 @@ from common.spaces import Box, feature_count, leaves
 
 _EPISODES_BETWEEN_SCORES, _USUAL_INTERVAL = 8, 2000
 _UNGATED_INPUTS = 20  # Among so few, a useless one costs little.
+_FEW_ACTIONS, _MANY_ACTIONS, _MANY_INPUTS = 4, 8, 64
 _SKIPPED_INPUTS = 128  # More would outnumber a layer's units, and double its cost.
 
 
@@ -68,7 +69,9 @@ def task_defaults(task: Task, settings: Settings) -> Defaults:
     if settings.lstm_size or settings.shared_encoder:  # Old weights would misread new features.
         defaults["algorithm.average_updates"] = 0
     # A sum of several rewards includes the noise in later actions, which grows with their size.
-    if normalized_defaults.action_size(task) <= 4:
+    # But on a large body the critics' errors are worse, and over single steps they pile up.
+    actions = normalized_defaults.action_size(task)
+    if actions <= _FEW_ACTIONS or actions >= _MANY_ACTIONS or numbers >= _MANY_INPUTS:
         defaults["algorithm.n_step"] = 3
     # With long episodes, frequent evaluations would take a third of the run's CPU time.
     episodes = _EPISODES_BETWEEN_SCORES * normalized_defaults.haste(task)

@@ -85,9 +85,12 @@ def test_the_discount_and_the_warm_up_follow_the_episode_and_the_budget():
     assert chosen(fitted("stop.env_steps=20000", episode_steps=60)) == (0.95, 2500, 16)
 
 
-@pytest.mark.parametrize(("size", "hold", "n_step"), [(1, 64, 3), (3, 1, 3), (6, 1, 1)])
-def test_more_joints_get_no_held_warm_up_and_shorter_sums(size, hold, n_step):
-    config = fitted(action=Box((size,), "float32", (-1.0,) * size, (1.0,) * size))
+@pytest.mark.parametrize(
+    ("size", "inputs", "hold", "n_step"),
+    [(1, 4, 64, 3), (3, 4, 1, 3), (6, 20, 1, 1), (6, 100, 1, 3), (17, 20, 1, 3)],
+)
+def test_the_warm_up_and_the_sums_follow_the_size_of_a_body(size, inputs, hold, n_step):
+    config = fitted(action=Box((size,), "float32", (-1.0,) * size, (1.0,) * size), inputs=inputs)
     assert (config.actor.warm_up_hold_steps, config.algorithm.n_step) == (hold, n_step)
 
 
