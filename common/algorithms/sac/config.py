@@ -68,11 +68,11 @@ def task_defaults(task: Task, settings: Settings) -> Defaults:
     defaults["algorithm.skip_inputs"] = feature_count(task.spaces.observation) <= _SKIPPED_INPUTS
     if settings.lstm_size or settings.shared_encoder:  # Old weights would misread new features.
         defaults["algorithm.average_updates"] = 0
-    # A sum of several rewards includes the noise in later actions, which grows with their size.
-    # But on a large body the critics' errors are worse, and over single steps they pile up.
+    # Over single steps the critics' errors pile up, most of all on a large body. But a longer sum
+    # includes more of the noise in later actions, which grows with their size.
     actions = normalized_defaults.action_size(task)
-    if actions <= _FEW_ACTIONS or actions >= _MANY_ACTIONS or numbers >= _MANY_INPUTS:
-        defaults["algorithm.n_step"] = 3
+    middling = _FEW_ACTIONS < actions < _MANY_ACTIONS and numbers < _MANY_INPUTS
+    defaults["algorithm.n_step"] = 2 if middling else 3
     # With long episodes, frequent evaluations would take a third of the run's CPU time.
     episodes = _EPISODES_BETWEEN_SCORES * normalized_defaults.haste(task)
     interval = min(episodes * (task.episode_steps or 0), task.budget // 10, 50_000)

@@ -87,7 +87,7 @@ def test_the_discount_and_the_warm_up_follow_the_episode_and_the_budget():
 
 @pytest.mark.parametrize(
     ("size", "inputs", "hold", "n_step"),
-    [(1, 4, 64, 3), (3, 4, 1, 3), (6, 20, 1, 1), (6, 100, 1, 3), (17, 20, 1, 3)],
+    [(1, 4, 64, 3), (3, 4, 1, 3), (6, 20, 1, 2), (6, 100, 1, 3), (17, 20, 1, 3)],
 )
 def test_the_warm_up_and_the_sums_follow_the_size_of_a_body(size, inputs, hold, n_step):
     config = fitted(action=Box((size,), "float32", (-1.0,) * size, (1.0,) * size), inputs=inputs)
