@@ -72,7 +72,7 @@ def findings(races: dict[str, Runs]) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", nargs="+", default=list(GOALS), choices=GOALS)
-    parser.add_argument("--seeds", nargs="+", default=[20, 21, 22], type=int)
+    parser.add_argument("--seeds", nargs="+", default=[30, 31, 32], type=int)
     parser.add_argument("--rivals", nargs="*", default=list(_PEERS), choices=_PEERS)
     parser.add_argument("--release", type=Path, help="The `chorus` command of an earlier release.")
     parser.add_argument("--seconds", default=600, type=float, help="Our own limit.")

@@ -14,6 +14,7 @@ from common.spaces import Box, feature_count, leaves
 _EPISODES_BETWEEN_SCORES, _USUAL_INTERVAL = 8, 2000
 _UNGATED_INPUTS = 20  # Among so few, a useless one costs little.
 _FEW_ACTIONS, _MANY_ACTIONS, _MANY_INPUTS = 4, 8, 64
+_SETTLING_UPDATES = 50_000
 _SKIPPED_INPUTS = 128  # More would outnumber a layer's units, and double its cost.
 
 
@@ -73,8 +74,12 @@ def task_defaults(task: Task, settings: Settings) -> Defaults:
     actions = normalized_defaults.action_size(task)
     middling = _FEW_ACTIONS < actions < _MANY_ACTIONS and numbers < _MANY_INPUTS
     defaults["algorithm.n_step"] = 2 if middling else 3
+    haste = normalized_defaults.haste(task)
+    # A policy gains most as the rate falls, so a generous limit on time must not put that off.
+    if not task.counts_steps and task.budget > _SETTLING_UPDATES * haste:
+        defaults["algorithm.decay_updates"] = _SETTLING_UPDATES
     # With long episodes, frequent evaluations would take a third of the run's CPU time.
-    episodes = _EPISODES_BETWEEN_SCORES * normalized_defaults.haste(task)
+    episodes = _EPISODES_BETWEEN_SCORES * max(haste // 2, 1)
     interval = min(episodes * (task.episode_steps or 0), task.budget // 10, 50_000)
     if interval > _USUAL_INTERVAL and not task.slow:
         defaults["eval.interval_env_steps"] = interval

@@ -203,6 +203,20 @@ def test_cheap_steps_are_spent_freely_where_time_is_the_budget(stop, step_second
     assert ("time is the budget" in source) == (steps_an_update > 1)
 
 
+@pytest.mark.parametrize(
+    ("stop", "updates"),
+    [
+        ("seconds=600", 50_000),
+        ("seconds=36000", 50_000),
+        ("eval_return=5", 50_000),
+        ("seconds=60", 0),
+        ("env_steps=1000000, seconds=600", 0),
+    ],
+)
+def test_a_generous_time_limit_does_not_put_off_the_fall_of_the_learning_rate(stop, updates):
+    assert timed(stop, step_seconds=1e-4).config.algorithm.decay_updates == updates
+
+
 def test_sac_has_one_critic_where_nothing_terminates():
     configs = [timed("seconds=60", terminates=each).config for each in (False, True)]
     assert [each.algorithm.critics for each in configs] == [1, 2]
