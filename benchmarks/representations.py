@@ -1,13 +1,16 @@
 """Compares offline learners from pixels, on the Procgen levels of their logs and on unseen ones."""
 
 import argparse
+import itertools
 import json
 import statistics
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from benchmarks import harness
+from common.process import machine
 
 GAME = "procgen:starpilot"
 LEVELS = {  # Unseen levels are drawn from all those that come after the logged ones.
@@ -83,19 +86,22 @@ def main() -> None:
     scores = {"teacher": [train_and_score(teacher, size, "procgen_ppo", 0, *teaching)]}
     recording = [f"--root_dir={teacher}", "--explore", f"--episodes={size.logged_episodes}"]
     chorus("collect", *recording, f"--output={logs}")
+    results = {"size": size._asdict(), "logs": json.loads(chorus("episodes", logs, "--json"))}
     learning = [*SHARED, f"dataset.uri={logs}", f"stop.train_steps={size.updates}"]
-    for seed in range(size.seeds):
-        for name in asked.methods:
-            run, settings = runs / f"{name}-{seed}", [*learning, *METHODS[name]]
-            scores.setdefault(name, []).append(train_and_score(run, size, "", seed, *settings))
 
-    findings = [summed_up(name, seeds) for name, seeds in scores.items()]
+    def learn(seed: int, name: str) -> tuple[str, dict[str, float]]:
+        run = runs / f"{name}-{seed}"
+        return name, train_and_score(run, size, "", seed, *learning, *METHODS[name])
+
+    jobs = itertools.product(range(size.seeds), asked.methods)
+    with ThreadPoolExecutor(machine.cores()) as pool:
+        for name, scored in pool.map(lambda job: learn(*job), jobs):
+            scores.setdefault(name, []).append(scored)
+            findings = [summed_up(*each) for each in scores.items()]
+            if not asked.tiny:
+                harness.keep("representations", results | {"scores": scores}, findings)
     if asked.tiny:
         print("\n".join(findings))
-        return
-    results: dict[str, Any] = {"size": size._asdict(), "scores": scores}
-    results["logs"] = json.loads(chorus("episodes", logs, "--json"))
-    harness.keep("representations", results, findings)
 
 
 if __name__ == "__main__":
