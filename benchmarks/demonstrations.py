@@ -11,11 +11,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import gymnasium
 import numpy as np
 
 import chorus
 from benchmarks import harness, suite_envs
+from benchmarks.peers import job
 from common.storage.run_folder import RunFolder
 
 _IMPORTS = [suite_envs.__file__]
@@ -48,16 +48,9 @@ def _record_a_middling_hopper(logs: Path, episodes: int) -> None:
     folder = _FOLDER / "teacher"
     settings = {"stop.env_steps": 50_000, "publish.interval_seconds": 1, "publish.keep": 200}
     chorus.train("Hopper-v5", root_dir=folder, settings=settings, quiet=True)
-    env = gymnasium.make("Hopper-v5")
 
     def distance(step: int) -> float:
-        policy, total = chorus.load_policy(folder, step), 0.0
-        for seed in range(10):
-            (seen, _), over = env.reset(seed=seed), False
-            while not over:
-                seen, reward, fell, cut, _ = env.step(policy(seen))
-                total, over = total + float(reward), fell or cut
-        return abs(total / 10 - 1500)
+        return abs(job.play("Hopper-v5", 10, 0, chorus.load_policy(folder, step).batch) - 1500)
 
     step = min(RunFolder(folder).policy_checkpoints.numbers(), key=distance)
     flags = f"--root_dir={folder}", f"--policy={step}", f"--episodes={episodes}"

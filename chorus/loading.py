@@ -45,8 +45,7 @@ def _load(path: str | os.PathLike, policy: str | int | None) -> Policy:
         model = tf.saved_model.load(str(folder.root))
         name = serving.MASKED if description.spaces.mask_optional else serving.DEFAULT
         state_size = description.outputs.get(serving.STATE, {"shape": [0]})["shape"][-1]
-        specs = serving.input_specs(description.spaces)
-        specs |= {serving.STATE: tf.TensorSpec([None, state_size])} if state_size else {}
+        specs = serving.input_specs(description.spaces, state_size)
 
         @tf.function(autograph=False)
         def serve(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:

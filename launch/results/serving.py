@@ -24,18 +24,19 @@ def onnx_output(name: str, inputs: Collection[str]) -> str:
     return f"next_{name}" if name in inputs else name
 
 
-def input_specs(described: Spaces) -> dict[str, tf.TensorSpec]:
+def input_specs(described: Spaces, state_size: int = 0) -> dict[str, tf.TensorSpec]:
     def dtype(leaf: Leaf) -> Any:
         return leaf.stored_dtype if isinstance(leaf, Box) and leaf.loose else leaf.dtype
 
     named = zip(
         specs.observation_names(described), spaces.leaves(described.observation), strict=True
     )
+    state = {STATE: tf.TensorSpec((None, state_size), name=STATE)} if state_size else {}
     return {
         name: tf.TensorSpec((None, *leaf.shape), dtype(leaf), name)
         for name, (path, leaf) in named
         if path not in described.critic_paths
-    }
+    } | state
 
 
 def build(experiment: Experiment, weights: Weights, *, sampling: bool = False) -> tf.Module:
@@ -49,9 +50,7 @@ def build(experiment: Experiment, weights: Weights, *, sampling: bool = False) -
     weights.assign_to(policies.variables)
     leaves = [leaf for _, leaf in described.policy_leaves]
     way = Behaviour.of(policies.collect if sampling else policies.greedy)
-    signature = list(input_specs(described).values())
-    if way.state_size:
-        signature.append(tf.TensorSpec((None, way.state_size), name=STATE))
+    signature = list(input_specs(described, way.state_size).values())
     if sampling:
         signature.append(tf.TensorSpec((2,), tf.int32, SEED))
 
