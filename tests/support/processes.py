@@ -208,10 +208,12 @@ def summary(folder):
 
 
 def assert_rows_go_forward(folder):
-    counters = [(row["train_steps"], row["env_steps"]) for row in rows(folder)]
-    assert counters
-    for before, after in itertools.pairwise(counters):
-        assert before != after and before[0] <= after[0] and before[1] <= after[1], (before, after)
+    """Only a score that came as the run ended gets a later row with the same counters."""
+    assert (written := rows(folder))
+    for before, after in itertools.pairwise(written):
+        gains = [after[name] - before[name] for name in ("train_steps", "env_steps")]
+        late_score = "eval_return" in after and after["wall_seconds"] > before["wall_seconds"]
+        assert min(gains) >= 0 and (any(gains) or late_score), (before, after)
 
 
 def snapshot(folder):

@@ -117,7 +117,7 @@ def test_keys_that_only_the_critic_sees(learn, tmp_path):
 @pytest.mark.parametrize(("algorithm", "env"), [("sac", "Recall-v0"), ("dqn", "RecallOne-v0")])
 def test_memory_in_the_default_recipes(learn, algorithm, env):
     own = ["algorithm={recipe = 'normalized', lstm_size = 8}", "replay.samples_per_insert=8"]
-    _, policy = learn(env, 0.8, "", *own, algorithm=algorithm)
+    _, policy = learn(env, 0.9, "", *own, algorithm=algorithm)
     for cue in (0, 1):
         policy.reset()
         assert [policy(seen) for seen in (cue, 2)][1] == pytest.approx(cue, abs=0.4)
