@@ -209,7 +209,8 @@ def summary(folder):
 
 def assert_rows_go_forward(folder):
     """Only a score that came as the run ended gets a later row with the same counters."""
-    assert (written := rows(folder))
+    written = rows(folder)
+    assert written
     for before, after in itertools.pairwise(written):
         gains = [after[name] - before[name] for name in ("train_steps", "env_steps")]
         late_score = "eval_return" in after and after["wall_seconds"] > before["wall_seconds"]
