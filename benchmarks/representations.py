@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import json
+import os
 import statistics
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -94,7 +95,13 @@ def main() -> None:
         return name, train_and_score(run, size, "", seed, *learning, *METHODS[name])
 
     jobs = itertools.product(range(size.seeds), asked.methods)
-    with ThreadPoolExecutor(machine.cores()) as pool:
+    free = sorted(os.sched_getaffinity(0))
+
+    def take_a_core() -> None:
+        """A run inherits it, and then starts no more threads than that core can serve."""
+        machine.confine(frozenset([free.pop()]))
+
+    with ThreadPoolExecutor(machine.cores(), initializer=take_a_core) as pool:
         for name, scored in pool.map(lambda job: learn(*job), jobs):
             scores.setdefault(name, []).append(scored)
             findings = [summed_up(*each) for each in scores.items()]
