@@ -22,8 +22,12 @@ METHODS = {name: [f"algorithm.name={name}"] for name in ("bc", "cql")} | {
     name: ["algorithm.name=cql", f"algorithm.representation={name}"]
     for name in ("deepmdp", "vpn", "cssc", "pse", "gsf")
 }
-# Every method gets the crops, so that only the extra loss differs.
-SHARED = ["algorithm.convolutions=small", "algorithm.random_shift=4", "eval.episodes=0"]
+# Every method gets the crops, so that only the extra loss differs. A contrastive loss needs a large
+# batch to find states that are alike.
+SHARED = [
+    "algorithm={convolutions = 'small', random_shift = 4, batch_size = 128}",
+    "eval.episodes=0",
+]
 
 
 class Size(NamedTuple):
@@ -34,7 +38,7 @@ class Size(NamedTuple):
     seeds: int
 
 
-FULL = Size(5_000_000, 600, 20_000, 200, 3)
+FULL = Size(8_000_000, 600, 10_000, 200, 3)
 TINY = Size(8192, 8, 16, 2, 1)
 
 
@@ -87,7 +91,11 @@ def main() -> None:
     scores = {"teacher": [train_and_score(teacher, size, "procgen_ppo", 0, *teaching)]}
     recording = [f"--root_dir={teacher}", "--explore", f"--episodes={size.logged_episodes}"]
     chorus("collect", *recording, f"--output={logs}")
-    results = {"size": size._asdict(), "logs": json.loads(chorus("episodes", logs, "--json"))}
+    chance = [f"--env={GAME}", "--policy=random", f"--episodes={size.scored_episodes}"]
+    chorus("collect", *chance, f"--output={runs / 'random'}")
+    played = {n: json.loads(chorus("episodes", runs / n, "--json")) for n in ("logs", "random")}
+    results = {"size": size._asdict(), **played}
+    baselines = [f"{name}: {each['return']['mean']:.1f}" for name, each in played.items()]
     learning = [*SHARED, f"dataset.uri={logs}", f"stop.train_steps={size.updates}"]
 
     def learn(seed: int, name: str) -> tuple[str, dict[str, float]]:
@@ -104,7 +112,7 @@ def main() -> None:
     with ThreadPoolExecutor(machine.cores(), initializer=take_a_core) as pool:
         for name, scored in pool.map(lambda job: learn(*job), jobs):
             scores.setdefault(name, []).append(scored)
-            findings = [summed_up(*each) for each in scores.items()]
+            findings = baselines + [summed_up(*each) for each in scores.items()]
             if not asked.tiny:
                 harness.keep("representations", results | {"scores": scores}, findings)
     if asked.tiny:

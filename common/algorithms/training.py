@@ -29,6 +29,7 @@ class Training:
     budget_used: tf.Variable  # The largest share of any stop condition, from 0 to 1.
     debug: bool = False
     imitation_updates: int = 0  # The run's first, which train on demonstrations alone.
+    rate_falls_from: float = 0.0  # The share of the budget that passes before the agent trains.
 
     @property
     def on_cpu(self) -> bool:
@@ -39,11 +40,19 @@ class Training:
         number = self.train_step + 0 if draw is None else draw
         return tf.stack([tf.constant(self.noise_seed, tf.int64), number])
 
-    def falling_rate(self, first: float, final_share: float, updates: int) -> Callable[[], Any]:
-        """A learning rate that falls evenly over `updates`, or with 0 over the run's budget."""
+    def falling_rate(
+        self, first: float, final_share: float, updates: int, most_updates: int = 0
+    ) -> Callable[[], Any]:
+        """A learning rate that falls evenly over `updates`, or with 0 over the run's budget.
+
+        It follows the budget only where that ends within any `most_updates`.
+        """
 
         def rate() -> tf.Tensor:
-            done = tf.cast(self.train_step, tf.float32) / updates if updates else self.budget_used
+            step = tf.cast(self.train_step, tf.float32)
+            used = (self.budget_used - self.rate_falls_from) / (1 - self.rate_falls_from)
+            hurried = tf.maximum(used, step / most_updates if most_updates else 0.0)
+            done = step / updates if updates else hurried
             return first * (1 - (1 - final_share) * tf.minimum(done, 1.0))
 
         return rate
@@ -65,7 +74,7 @@ class Agent:
     unrolls: bool = False  # From replay, `train` takes an `Unroll` in place of `Transition`s.
     # While it returns true, transitions span one step and not `n_step`.
     single_steps: Callable[[], tf.Tensor] | None = None
-    # Those of `variables` that hold its unit of reward, if it picks one. They are the task's, so a
+    # Those of `variables` that it measures, such as a unit of reward. They are this run's, so a
     # new run does not take them over, and the data fills in any that a checkpoint lacks.
     unit_variables: Sequence[tf.Variable] = ()
 

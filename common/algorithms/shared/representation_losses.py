@@ -9,7 +9,7 @@ TEMPERATURE = 0.1  # Of the contrastive losses' cosines.
 QUANTILES = 5
 _TINY = 1e-12
 
-# `[batch, features]` and a one-hot action -> `[batch]` rewards, and the next features
+# `[batch, features]` and a one-hot action -> `[batch]` rewards, and predicted features
 Model = Callable[[tf.Tensor, tf.Tensor], tuple[tf.Tensor, tf.Tensor]]
 Head = Callable[[tf.Tensor], tf.Tensor]
 
@@ -43,17 +43,18 @@ class Steps(NamedTuple):
 
 def deepmdp(steps: Steps, model: Model) -> tf.Tensor:
     """Gelada et al. (2019): the features predict the reward and the next features."""
-    reward, z_next = model(steps.z, steps.actions[:, 0])
-    return (reward - steps.rewards[:, 0]) ** 2 + tf.reduce_mean((z_next - steps.z_last) ** 2, 1)
+    reward, z_next = model(_spread_out(steps.z), steps.actions[:, 0])
+    error = z_next - _spread_out(steps.z_last)
+    return (reward - steps.rewards[:, 0]) ** 2 + tf.reduce_mean(error**2, 1)
 
 
 def vpn(steps: Steps, model: Model, value: Head) -> tf.Tensor:
     """Oh et al. (2017): rolled forward by the logged actions, they predict rewards and values."""
     z, errors = steps.z, []
     for t, return_t in enumerate(steps.returns(value)):
-        reward, z_next = model(z, steps.actions[:, t])
+        reward, change = model(z, steps.actions[:, t])
         errors.append((reward - steps.rewards[:, t]) ** 2 + (value(z) - return_t) ** 2)
-        z = z_next
+        z += change
     return tf.reduce_sum(tf.stack(errors, 1) * steps.is_step, 1)
 
 
@@ -82,6 +83,12 @@ def gsf(steps: Steps, embed: Head, value: Head) -> tf.Tensor:
     quantile = tf.cast(QUANTILES * below / tf.maximum(tf.reduce_sum(is_step), 1), tf.int32)
     value_loss = (value(tf.stop_gradient(steps.z)) - returns) ** 2
     return _by_class(steps, embed, tf.one_hot(quantile, QUANTILES)) + value_loss
+
+
+def _spread_out(z: tf.Tensor) -> tf.Tensor:
+    """With a variance of 1 over the batch, or the same features for all would be easiest."""
+    z -= tf.reduce_mean(z, 0)
+    return z * tf.math.rsqrt(tf.reduce_mean(z**2) + 1e-8)
 
 
 def _by_class(steps: Steps, embed: Head, classes: tf.Tensor) -> tf.Tensor:

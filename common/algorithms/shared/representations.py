@@ -36,7 +36,8 @@ def optional(make_agent: Callable[..., Agent]) -> Callable[..., Agent]:
             seed = training.update_seed(-1 - _CROPS_PER_UPDATE * training.train_step - which)
             return images.shift(spaces.observation, observation, settings.random_shift, seed)
 
-        plain = make_agent(settings, spaces, policies, training)
+        later = dataclasses.replace(training, rate_falls_from=settings.pretraining_share)
+        plain = make_agent(settings, spaces, policies, later)
         agent = dataclasses.replace(
             plain, train=lambda batch, weights: plain.train(_seen(batch, crop), weights)
         )
@@ -80,9 +81,9 @@ class _Loss:
             "embed": (size, _EMBEDDING_SIZE),
         }
         self._heads = {n: _head(settings, spaces, training.seed, n, *shapes[n]) for n in names}
-        self._largest_reward = tf.Variable(0.0, trainable=False, name="largest_reward")
+        self.largest_reward = tf.Variable(0.0, trainable=False, name="largest_reward")
         of_heads = [v for head in self._heads.values() for v in head.trainable_variables]
-        self.variables = [*of_heads, self._largest_reward]
+        self.variables = [*of_heads, self.largest_reward]
         later = {id(v) for layer in network.dense[1:] for v in layer.variables}
         self._trained = [*(v for v in network.trainable_variables if id(v) not in later), *of_heads]
         final_share = getattr(settings, "final_rate_share", 1.0)
@@ -119,8 +120,8 @@ class _Loss:
                 rows.discount[:, :ahead],
             ),
         )
-        unit = tf.maximum(self._largest_reward, tf.reduce_max(tf.abs(rewards)))
-        self._largest_reward.assign(unit)
+        unit = tf.maximum(self.largest_reward, tf.reduce_max(tf.abs(rewards)))
+        self.largest_reward.assign(unit)
         rewards = tf.math.divide_no_nan(rewards, unit)
         return Steps(z, z_last, actions, rewards, discounts, self.settings.gamma)
 
@@ -132,7 +133,7 @@ class _Loss:
 
     def _model(self, z: tf.Tensor, action: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         outputs, _ = self._heads["model"](tf.concat([z, action], 1))
-        return outputs[:, 0], z + outputs[:, 1:]
+        return outputs[:, 0], outputs[:, 1:]
 
     def _value(self, z: tf.Tensor) -> tf.Tensor:
         return self._heads["value"](z)[0][:, 0]
@@ -151,6 +152,7 @@ def _head(settings: Any, spaces: Spaces, seed: int, name: str, inputs: int, outp
 
 def _with_loss(agent: Agent, extra: _Loss, training: Training) -> Agent:
     figures, share = {**agent.losses, **agent.metrics}, extra.settings.pretraining_share
+    start_up = tf.Variable(1.0, trainable=False, name="budget_before_training")
 
     def update(transition: Any, weights: tf.Tensor) -> tf.Tensor:
         info = agent.train(transition, weights)
@@ -163,9 +165,12 @@ def _with_loss(agent: Agent, extra: _Loss, training: Training) -> Agent:
         if not share:
             return LossInfo(loss, update(*inputs))
 
+        start_up.assign(tf.minimum(start_up, training.budget_used))
+
         def is_due() -> tf.Tensor:
             """Once the algorithm has begun, a longer budget does not bring pretraining back."""
-            return (training.budget_used >= share) | (agent.optimizers[0].iterations > 0)
+            is_over = training.budget_used >= start_up + share * (1 - start_up)
+            return is_over | (agent.optimizers[0].iterations > 0)
 
         due = is_due()
         results = optimizers.when(is_due, update, *inputs, shape=[len(figures)])
@@ -178,7 +183,8 @@ def _with_loss(agent: Agent, extra: _Loss, training: Training) -> Agent:
     return dataclasses.replace(
         agent,
         train=train,
-        variables=[*agent.variables, *extra.variables],
+        variables=[*agent.variables, *extra.variables, start_up],
+        unit_variables=[*agent.unit_variables, extra.largest_reward, start_up],
         optimizers=[*agent.optimizers, extra.optimizer],
         losses={name: figure(name) for name in agent.losses}
         | {"representation_loss": operator.attrgetter("loss")},

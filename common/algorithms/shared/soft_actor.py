@@ -154,7 +154,7 @@ def with_images(
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(trained)
             info = train_on(encoder(o_tm1, training=True)[0], features_t)
-            loss = info.extra.critic_loss + networks.penalty(encoder)
+            loss = agent.losses["critic_loss"](info) + networks.penalty(encoder)
         optimizers.apply(adam, tape.gradient(loss, trained), trained, debug=training.debug)
         return info
 

@@ -31,8 +31,8 @@ def steps(z, actions, rewards=0.0, discounts=1.0, z_last=0.0):
 
 
 def model(z, action):
-    """The reward is the first feature, and action 1 doubles the features."""
-    return z[:, 0], z * (1 + action[:, 1:2])
+    """The reward is the first feature, and action 1 predicts the features as they are."""
+    return z[:, 0], z * action[:, 1:2]
 
 
 def value(z):
@@ -49,9 +49,13 @@ def warm(monkeypatch):
     monkeypatch.setattr(losses, "TEMPERATURE", 1.0)
 
 
-def test_deepmdp_adds_the_errors_of_the_reward_and_the_next_features():
-    batch = steps([[1, 2]], [[1]], [[4.0]], z_last=[[2.0, 8.0]])
-    assert losses.deepmdp(batch, model).numpy() == pytest.approx([(1 - 4) ** 2 + (4 - 8) ** 2 / 2])
+@pytest.mark.parametrize("spread", [1, 0.1])
+def test_deepmdp_adds_two_errors_which_features_that_vary_less_do_not_lower(spread):
+    """Over the batch, the features become (1, 1) and (-1, -1), and the next (1, -1) and (-1, 1)."""
+    z, z_last = 5 + spread * np.array([[[1, 1], [-1, -1]], [[1, -1], [-1, 1]]], np.float32)
+    batch = steps(z, [[1], [0]], [[4.0], [0.0]], z_last=z_last)
+    expected = [(1 - 4) ** 2 + (0 + 2**2) / 2, (-1 - 0) ** 2 + (1 + 1) / 2]
+    assert losses.deepmdp(batch, model).numpy() == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -128,6 +132,17 @@ def test_pretraining_moves_only_the_encoder_and_never_comes_back(name, network, 
         trainer.follow_schedules(0, budget_used)
         assert f"{network}/dense_1/kernel" in moved(chosen, trainer)
     assert trainer.weights().train_step == 3
+
+
+def test_pretraining_gets_its_share_after_a_slow_start_and_leaves_the_rate_whole():
+    chosen = on_screens("bc", "cssc", "algorithm.pretraining_share=0.5")
+    trainer = Trainer(chosen)
+    trainer.follow_schedules(0, 0.5)
+    first_rate = float(trainer.agent.optimizers[0].learning_rate)
+    assert first_rate == pytest.approx(chosen.config.algorithm.learning_rate)
+    for budget_used, is_over in ((0.6, False), (0.79, False), (0.81, True)):
+        trainer.follow_schedules(0, budget_used)
+        assert ("actor/dense_1/kernel" in moved(chosen, trainer)) == is_over
 
 
 def test_the_algorithms_own_loss_is_as_without_the_longer_sequences():
