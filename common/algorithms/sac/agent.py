@@ -90,7 +90,9 @@ def _make_categorical_agent(
     scale = RewardScale(settings.gamma, settings.n_step, training.replay_steps)
     trained = [[v for each in critics for v in each.trainable_variables]]
     trained += [actor.trainable_variables, [log_alpha]]
-    rate = training.falling_rate(settings.learning_rate, FINAL_RATE, settings.decay_updates)
+    rate = training.falling_rate(
+        settings.learning_rate, FINAL_RATE, settings.decay_updates, settings.most_decay_updates
+    )
     adams = [optimizers.make("adam", rate, settings.gradient_clipping) for _ in trained]
     for adam, variables in zip(adams, trained, strict=True):
         optimizers.build(adam, variables)

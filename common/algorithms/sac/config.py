@@ -34,6 +34,12 @@ class Settings(SacSettings, MemorySettings):
     initial_alpha: float = 0.01
     hold_steps: int = options.hold_steps(16)
     decay_updates: int = options.decay_updates()
+    most_decay_updates: int = setting(
+        0,
+        "Where the learning rate follows the budget, it has fallen all the way after this many "
+        "updates at the latest. 0 sets no such limit.",
+        at_least=0,
+    )
     activation: Literal["silu", "relu"] = setting(
         "silu",
         "That of the hidden layers. With `silu`, values change smoothly with the action, and so "
@@ -74,12 +80,11 @@ def task_defaults(task: Task, settings: Settings) -> Defaults:
     actions = normalized_defaults.action_size(task)
     middling = _FEW_ACTIONS < actions < _MANY_ACTIONS and numbers < _MANY_INPUTS
     defaults["algorithm.n_step"] = 2 if middling else 3
-    haste = normalized_defaults.haste(task)
     # A policy gains most as the rate falls, so a generous limit on time must not put that off.
-    if not task.counts_steps and task.budget > _SETTLING_UPDATES * haste:
-        defaults["algorithm.decay_updates"] = _SETTLING_UPDATES
+    if not task.counts_steps:
+        defaults["algorithm.most_decay_updates"] = _SETTLING_UPDATES
     # With long episodes, frequent evaluations would take a third of the run's CPU time.
-    episodes = _EPISODES_BETWEEN_SCORES * max(haste // 2, 1)
+    episodes = _EPISODES_BETWEEN_SCORES * max(normalized_defaults.haste(task) // 2, 1)
     interval = min(episodes * (task.episode_steps or 0), task.budget // 10, 50_000)
     if interval > _USUAL_INTERVAL and not task.slow:
         defaults["eval.interval_env_steps"] = interval

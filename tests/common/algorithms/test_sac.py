@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import tensorflow as tf
 import tensorflow_probability as tfp
 
@@ -30,6 +31,33 @@ def test_a_saturated_policy_stays_finite_and_in_bounds():
     actions, log_pi = sample([100.0, -100.0], [2.0, 2.0])
     assert np.isfinite(log_pi).all()
     assert np.unique(actions, axis=0).tolist() == [[4, -10]]
+
+
+@pytest.mark.parametrize(
+    ("step", "budget_used", "share"), [(50, 0.1, 0.65), (10, 0.5, 0.65), (900, 0.1, 0.3)]
+)
+def test_the_rate_falls_by_the_budget_or_by_the_most_updates_whichever_ends_first(
+    step, budget_used, share
+):
+    own = "algorithm={recipe = 'normalized', most_decay_updates = 100, learning_rate = 1.0}"
+    chosen = experiments.make("Pendulum-v1", "sac", own)
+    trainer = experiments.trainer_with(chosen, {"train_step": step})
+    trainer.follow_schedules(0, budget_used)
+    assert float(trainer.agent.optimizers[0].learning_rate) == pytest.approx(share)
+
+
+@pytest.mark.parametrize(
+    ("name", "own"), [("sac_v1", []), ("pcl", []), ("sac", ["algorithm.cross_norm=true"])]
+)
+def test_the_relatives_train_a_shared_encoder_too(name, own):
+    chosen = experiments.make(
+        "Pendulum-v1", name, "algorithm.shared_encoder=true", *own, *SMALL_CALL
+    )
+    trainer = Trainer(chosen)
+    before = trainer.state()
+    trainer.train(some_items(chosen, trainer), 1)
+    kernel = "agent/encoder/dense_0/kernel"
+    assert not np.array_equal(trainer.state()[kernel], before[kernel])
 
 
 def test_only_the_critics_train_the_shared_encoder():

@@ -209,12 +209,12 @@ def test_cheap_steps_are_spent_freely_where_time_is_the_budget(stop, step_second
         ("seconds=600", 50_000),
         ("seconds=36000", 50_000),
         ("eval_return=5", 50_000),
-        ("seconds=60", 0),
+        ("seconds=60", 50_000),
         ("env_steps=1000000, seconds=600", 0),
     ],
 )
 def test_a_generous_time_limit_does_not_put_off_the_fall_of_the_learning_rate(stop, updates):
-    assert timed(stop, step_seconds=1e-4).config.algorithm.decay_updates == updates
+    assert timed(stop, step_seconds=1e-4).config.algorithm.most_decay_updates == updates
 
 
 def test_sac_has_one_critic_where_nothing_terminates():
