@@ -25,6 +25,8 @@ _SMOOTHING, _PATIENCE = 0.1, 2.0  # In units of that time. After the second, the
 _SWING, _SLOWING, _LEAST_PACE = 0.1, 0.6, 0.02
 _MARGIN = 0.03  # It aims this far under, so that most of its policies keep the limit.
 _NEW_GAP = 0.3  # The weight of one evaluation.
+_LEVEL_TRUST = 4.0  # The level sums many reports, so it may take more from each.
+_SCATTER_REPORTS = 100  # The most over which the mean and the variance of a cost are averaged.
 
 
 class State(msgspec.Struct):
@@ -39,6 +41,10 @@ class State(msgspec.Struct):
     pace: float = 1.0
     side: float = 0.0  # 1 if the last swing went over the limit, and -1 if it went under.
     since_swing: float = 0.0
+    mean: float = 0.0  # Of one episode's cost, over many reports.
+    variance: float = 0.0
+    reports: int = 0  # That those two are averaged over.
+    endless: bool = True  # Until a training episode ends, evaluations stand in for them.
 
 
 class Multiplier:
@@ -50,6 +56,8 @@ class Multiplier:
         on_policy = config.algorithm.on_policy
         self._updates = calls if on_policy else _UPDATES
         self._damping = _ROLLOUT_DAMPING if on_policy else _DAMPING
+        self._waiting = np.zeros(2)  # The cost and the count of episodes since the last change.
+        self._last: tuple[float, float] | None = None  # The mean and the count at that change.
 
     @property
     def price(self) -> float:
@@ -65,20 +73,55 @@ class Multiplier:
         info = {**rows.policy_info, COST: tf.constant(self.price * costs, tf.float32)}
         return tf.nest.flatten(rows._replace(policy_info=info))
 
-    def add_episodes(self, mean_cost: float, train_steps: int) -> None:
+    def add_episodes(self, mean_cost: float, count: int, train_steps: int) -> None:
+        self._state.endless = False
+        self._follow(mean_cost, count, train_steps)
+
+    def add_evaluation(self, mean_cost: float, count: int, train_steps: int) -> None:
         state = self._state
-        passed = min((train_steps - state.train_steps) / self._updates, 1.0)
-        before = mean_cost if state.cost is None else state.cost
-        state.cost = mean_cost + (before - mean_cost) * math.exp(-passed / _SMOOTHING)
+        if state.endless:
+            self._follow(mean_cost, count, train_steps)
+        elif self._same_task and state.cost is not None:
+            weight = min(_NEW_GAP, self._trust(count))
+            state.gap += weight * (mean_cost - state.cost - state.gap)
+
+    def _follow(self, mean_cost: float, count: float, train_steps: int) -> None:
+        state = self._state
+        self._waiting += (mean_cost * count, count)
+        if not (passed := min((train_steps - state.train_steps) / self._updates, 1.0)):
+            return
+        (total, count), self._waiting = self._waiting.tolist(), np.zeros(2)
+        mean_cost = total / count
+        self._note_scatter(mean_cost, count)
+        trust, cost = self._trust(count), mean_cost if state.cost is None else state.cost
+        state.cost = cost + min(-math.expm1(-passed / _SMOOTHING), trust) * (mean_cost - cost)
         state.furthest = max(state.furthest, abs(state.cost - self._limit))
         state.train_steps, excess = train_steps, self._excess()
+        passed = min(passed, _LEVEL_TRUST * trust)
         if state.unit:
             self._set_pace(excess, passed)
             state.level = min(max(state.level + state.pace * passed * excess, 0), _HIGHEST_LEVEL)
 
-    def add_evaluation(self, mean_cost: float) -> None:
-        if self._same_task and self._state.cost is not None:
-            self._state.gap += _NEW_GAP * (mean_cost - self._state.cost - self._state.gap)
+    def _note_scatter(self, mean_cost: float, count: float) -> None:
+        """From one report to the next, so that a trend adds little."""
+        state, before, self._last = self._state, self._last, (mean_cost, count)
+        if before is not None:
+            state.reports = min(state.reports + 1, _SCATTER_REPORTS)
+            variance = (mean_cost - before[0]) ** 2 / (1 / count + 1 / before[1])
+            state.mean += (mean_cost - state.mean) / state.reports
+            state.variance += (variance - state.variance) / state.reports
+
+    def _trust(self, count: float) -> float:
+        """The most weight for that many episodes, so that chance stays within a whole excess.
+
+        A rare cost, such as a crash, would otherwise be clipped, and the price follow the median.
+        """
+        size, variance = self._size(self._state.mean), self._state.variance
+        return min(2 * count * size**2 / variance, 1.0) if variance else 1.0
+
+    def _size(self, cost: float) -> float:
+        """The distance from the limit that counts as a whole excess."""
+        return (abs(cost) + abs(self._limit)) / 4
 
     def _set_pace(self, excess: float, passed: float) -> None:
         state = self._state
@@ -96,7 +139,7 @@ class Multiplier:
         if state.cost is None:
             return 0.0
         cost = state.cost + state.gap
-        size = min((abs(cost) + abs(self._limit)) / 4, state.furthest)
+        size = min(self._size(cost), state.furthest)
         return min(max((cost - self._limit) / size + _MARGIN, -1.0), 1.0) if size else 0.0
 
 

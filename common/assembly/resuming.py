@@ -100,7 +100,8 @@ def seeded(stated: Layers, source: Config) -> Layers:
         for key, field in fields.items()
         if field.metadata["fixed"] and field.metadata["in_weights"]
     }
-    return Layers(stated.preset, [{"algorithm": shape}, *stated.user])
+    hidden = {"env": {"critic_keys": list(keys)}} if (keys := source.env.critic_keys) else {}
+    return Layers(stated.preset, [{"algorithm": shape, **hidden}, *stated.user])
 
 
 def _stops_kept(stated: Layers, stored: Config, ended_by: str) -> dict[str, Any]:

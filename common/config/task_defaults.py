@@ -50,7 +50,8 @@ def layers(task: Task, config: Config) -> Iterator[tuple[str, Defaults]]:
         yield "demonstrations", _for_demonstrations(config)
     if task.spaces.agents:
         yield "several agents", _for_a_game(task, config)
-    if config.env.cost_key and (task.episode_steps or 0) <= _SHORT_EPISODE and not task.slow:
+    short = (task.episode_steps or 0) <= _SHORT_EPISODE and not task.may_be_endless
+    if config.env.cost_key and short and not task.slow:
         yield "a limit on cost", _for_a_cost(task, config)
     if task.spaces.copies:  # They all play anyway, and may differ.
         yield (

@@ -116,7 +116,9 @@ class InfoKeys:
 def numbers_in(info: Any, depth: int = 0) -> Iterator[str]:
     """The key of each number, as `env.info_keys` takes it."""
     for key, value in info.items() if isinstance(info, Mapping) and depth < limits.NESTING else ():
-        if isinstance(key, str) and isinstance(value, int | float | np.number | np.bool_):
+        is_single = isinstance(value, np.ndarray) and value.size == 1
+        number = value.item() if is_single else value
+        if isinstance(key, str) and isinstance(number, int | float | np.number | np.bool_):
             yield key
         elif isinstance(key, str):
             yield from (f"{key}.{inner}" for inner in numbers_in(value, depth + 1))

@@ -209,14 +209,18 @@ class Spaces(msgspec.Struct, frozen=True):
             for _, leaf in leaves(self.observation)
         )
 
+    def without_room(self, **changes: bool) -> "Spaces":
+        """With room for one item in each set, since no weight depends on it, and these changes."""
+        return self.with_leaves(
+            msgspec.structs.replace(s.with_room(1), **changes) if isinstance(s, Items) else s
+            for _, s in leaves(self.observation)
+        )
+
     def declared(self) -> "Spaces":
         """Without what only running the environment tells, and text, which a run may leave out."""
         plain = self.without_text().without_mask()
         plain = plain.with_boxes(loose=False, unscaled=False, flat=False, precise=False)
-        plain = plain.with_leaves(
-            msgspec.structs.replace(s.with_room(1), picked=False) if isinstance(s, Items) else s
-            for _, s in leaves(plain.observation)
-        )
+        plain = plain.without_room(picked=False)
         return Spaces(plain.observation, self.action, nested_action=self.nested_action)
 
     def check_same(self, other: "Spaces", whose: str) -> None:

@@ -110,5 +110,5 @@ def check_can_seed(folder: RunFolder, new: Experiment) -> bool:
             f"--init_from: {folder} has another network: {'; '.join(changes)}. Match it. "
             "A server that is started by hand takes the same --init_from to do so."
         )
-    old.spaces.check_same(new.spaces, f"that of the run in {folder}")
+    old.spaces.without_room().check_same(new.spaces.without_room(), f"that of the run in {folder}")
     return True

@@ -50,14 +50,15 @@ class StoredRun:
         """`best`, `latest` or a train step. By default the best, if any was ever scored."""
         config = self.experiment().config
         folder, numbers = self.folder, self.folder.policy_checkpoints.numbers()
-        usual = "best" if folder.best_policy.exists() or config.env.cost_key else "latest"
+        limited = config.env.cost_key and config.eval.episodes
+        usual = "best" if folder.best_policy.exists() or limited else "latest"
         label = (policy or usual).strip().lower()
         if label not in ("best", "latest") and not label.isdecimal():
             raise UsageError(f"--policy must be best, latest or a train step, not {policy!r}.")
         if not numbers:
             raise UsageError(f"{folder} holds no policy yet. Give the --root_dir of the learner.")
         if label == "best" and not folder.best_policy.exists():
-            what = "kept env.cost_limit" if config.env.cost_key else "been scored"
+            what = "kept env.cost_limit" if limited else "been scored"
             raise UsageError(f"No policy in {folder} has {what}. Give --policy=latest.")
         if label.isdecimal() and int(label) not in numbers:
             former = self._former_best()

@@ -87,7 +87,7 @@ class Tracker:
         config, progress = self._link.experiment.config, self.progress
         total, count = np.zeros(2) + sum(each.get(config.env.cost_sum, 0) for each in infos)
         if count > 0:
-            self.multiplier.add_episodes(float(total / count), progress.train_steps)
+            self.multiplier.add_episodes(float(total / count), int(count), progress.train_steps)
         self._gauges["cost_multiplier"] = self.multiplier.price
 
     def _tick(self) -> None:
@@ -108,7 +108,7 @@ class Tracker:
         self.new_score = True
         cost = evaluation.info.get(self._link.experiment.config.env.cost_sum)
         if self.multiplier is not None and cost is not None:
-            self.multiplier.add_evaluation(cost)
+            self.multiplier.add_evaluation(cost, evaluation.episodes, self.progress.train_steps)
         if self.progress.add_evaluation(evaluation, self._link.experiment.config):
             self.best_weights = weights
             self._publisher.publish_best(weights, evaluation)

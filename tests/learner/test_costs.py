@@ -3,19 +3,23 @@
 import math
 import statistics
 
+import numpy as np
 import pytest
 
 from learner.costs import Multiplier, State
 from tests.support import experiments
 
 
+def limited(algorithm, limit):
+    own = "env.cost_key=spent", f"env.cost_limit={limit}"
+    return Multiplier(experiments.make("Budget-v0", algorithm, *own).config, State(unit=1.0))
+
+
 def settle(algorithm, limit, cost_at, lag):
     """The last costs of a policy that takes `lag` turns of 300 updates to answer a price."""
-    own = "env.cost_key=spent", f"env.cost_limit={limit}"
-    multiplier = Multiplier(experiments.make("Budget-v0", algorithm, *own).config, State(unit=1.0))
-    costs = [cost_at(0.1)] * 2
+    multiplier, costs = limited(algorithm, limit), [cost_at(0.1)] * 2
     for turn in range(1, 200):
-        multiplier.add_episodes(costs[-2], 300 * turn)
+        multiplier.add_episodes(costs[-2], 1, 300 * turn)
         costs.append(costs[-1] + (cost_at(multiplier.price) - costs[-1]) / lag)
     return costs[-100:], multiplier.price
 
@@ -35,3 +39,28 @@ def test_a_limit_that_is_never_reached_costs_nothing():
 
 def test_a_limit_that_cannot_be_kept_leaves_the_price_finite():
     assert 100 < settle("dqn", 1, lambda _: 5.0, 1)[1] < math.inf
+
+
+def test_a_rare_cost_is_held_to_its_mean_and_not_to_its_median():
+    def chance_of_a_crash(seed):
+        multiplier, random, chances = limited("dqn", 0.05), np.random.default_rng(seed), []
+        for turn in range(1, 2000):
+            chances.append(0.4 / (1 + 4 * multiplier.price))
+            multiplier.add_episodes(float(random.random() < chances[-1]), 1, 500 * turn)
+        return statistics.mean(chances[1000:])
+
+    assert statistics.mean(map(chance_of_a_crash, range(5))) == pytest.approx(0.05, rel=0.3)
+
+
+def test_episodes_that_end_between_two_updates_all_count():
+    multiplier = limited("ppo", 5)
+    for cost, train_steps in [(1, 100), *[(50, 100)] * 20, (1, 200)]:
+        multiplier.add_episodes(cost, 1, train_steps)
+    assert multiplier.price > limited("ppo", 5).price
+
+
+def test_where_no_episode_ends_the_evaluations_set_the_price():
+    multiplier = limited("dqn", 1)
+    for turn in range(1, 100):
+        multiplier.add_evaluation(4 / (1 + 1.5 * multiplier.price), 10, 2000 * turn)
+    assert multiplier.price == pytest.approx(2, rel=0.1)

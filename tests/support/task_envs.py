@@ -279,6 +279,20 @@ class Budget(gymnasium.Env):
         return self._place % 4, reward, self._place == 4, False, {"spent": action}
 
 
-_QUESTIONS = Heaviest, Neighbour, Orders, Tipped
+class Crates(_OneQuestion):
+    """A set, a secret and a cost in one task."""
+
+    crates = spaces.Sequence(spaces.Box(0, 1, (2,)), stack=True)
+    observation_space = spaces.Dict(crates=crates, secret=spaces.Box(0, 1, (1,)))
+    action_space = spaces.Discrete(2)
+
+    def _ask(self, random):
+        return {"crates": random.random((3, 2), np.float32), "secret": np.ones(1, "f")}, None, 1
+
+    def step(self, action):
+        return *super().step(action)[:4], {"spent": np.float32([action])}
+
+
+_QUESTIONS = Heaviest, Neighbour, Orders, Tipped, Crates
 for each in (BitFlip, Parts, Nim, NimWithMaster, Shifts, *_QUESTIONS, Recall, RecallOne, Budget):
     chorus.register_environment(f"{each.__name__}-v0", each)

@@ -139,6 +139,21 @@ def test_a_run_in_which_no_policy_keeps_the_limit_says_so(start, tmp_path):
     start("chorus", "export", "--root_dir=run", "--output=out").ends_with(2, "env.cost_limit")
 
 
+@pytest.mark.slow
+def test_a_warm_start_takes_more_room_for_a_set_and_keeps_the_keys_that_only_critics_see(tmp_path):
+    def train(name, own, **more):
+        settings = {"stop.train_steps": 1, "learner.xla": False, "eval.episodes": 0} | own
+        settings |= {"env.cost_key": "spent", "env.cost_limit": 1, "algorithm.rollout_steps": 16}
+        code = [TASKS.partition("=")[2]]
+        own = {"root_dir": tmp_path / name, "settings": settings, "imports": code, "quiet": True}
+        chorus.train("Crates-v0", algorithm="ppo", **own, **more)
+        return chorus.load_policy(tmp_path / name)  # No score says that it broke the limit.
+
+    train("few", {"env.critic_keys": ["secret"]})
+    policy = train("many", {"env.max_items": 64}, init_from=tmp_path / "few")
+    assert policy({"crates": np.zeros((64, 2), np.float32)}) in (0, 1)
+
+
 @pytest.mark.parametrize(
     ("env", "rule"),
     [

@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 
 from common.environments.info_keys import InfoKeys, numbers_in
@@ -55,3 +56,5 @@ def test_a_long_run_reports_a_key_once_and_before_its_end():
 
 def test_the_keys_that_could_be_logged_are_listed():
     assert list(numbers_in(EPISODE[1])) == ["lost", "costs.holding", "a.b", "max:x"]
+    arrays = {"one": np.ones(1), "two": np.ones(2), "word": np.array(["a"])}
+    assert list(numbers_in(arrays)) == ["one"]
