@@ -167,7 +167,9 @@ class _Collector:
         if not (settings := self._config.env).cost_key:
             return {}
         column = settings.info_keys.index(settings.cost_sum)
-        return {COST: after.added(column, step).astype(np.float32)}
+        costs = after.added(column, step)
+        self._link.report.cost_sum += float(costs.sum())
+        return {COST: costs.astype(np.float32)}
 
     def _check(self) -> None:
         self._link.check()

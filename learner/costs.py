@@ -44,7 +44,7 @@ class State(msgspec.Struct):
     mean: float = 0.0  # Of one episode's cost, over many reports.
     variance: float = 0.0
     reports: int = 0  # That those two are averaged over.
-    endless: bool = True  # Until a training episode ends, evaluations stand in for them.
+    endless: bool = True  # No training episode has ended.
 
 
 class Multiplier:
@@ -52,6 +52,7 @@ class Multiplier:
         assert config.env.cost_limit is not None
         self._limit, self._state = config.env.cost_limit, state
         self._same_task = not config.eval.env_kwargs
+        self._endless_steps = config.eval.endless_steps
         calls = _CALLS * config.learner.updates_per_call
         on_policy = config.algorithm.on_policy
         self._updates = calls if on_policy else _UPDATES
@@ -73,15 +74,18 @@ class Multiplier:
         info = {**rows.policy_info, COST: tf.constant(self.price * costs, tf.float32)}
         return tf.nest.flatten(rows._replace(policy_info=info))
 
-    def add_episodes(self, mean_cost: float, count: int, train_steps: int) -> None:
+    def add_episodes(self, mean_cost: float, count: float, train_steps: int) -> None:
         self._state.endless = False
         self._follow(mean_cost, count, train_steps)
 
-    def add_evaluation(self, mean_cost: float, count: int, train_steps: int) -> None:
+    def add_steps(self, mean_cost: float, count: int, train_steps: int) -> None:
+        """Until an episode ends, as many steps as an endless one is scored on stand in for one."""
+        if self._state.endless and (length := self._endless_steps):
+            self._follow(mean_cost * length, count / length, train_steps)
+
+    def add_evaluation(self, mean_cost: float, count: int) -> None:
         state = self._state
-        if state.endless:
-            self._follow(mean_cost, count, train_steps)
-        elif self._same_task and state.cost is not None:
+        if self._same_task and state.cost is not None:
             weight = min(_NEW_GAP, self._trust(count))
             state.gap += weight * (mean_cost - state.cost - state.gap)
 

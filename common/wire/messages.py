@@ -153,6 +153,7 @@ class Report(msgspec.Struct):
     return_sum: Amount = 0.0
     length_sum: Count = 0
     reward_sum: Amount = 0.0  # Of all `steps`, whether or not their episodes have ended.
+    cost_sum: Amount = 0.0  # Likewise, of env.cost_key.
     lost_episodes: Count = 0
     goals: Evidence = Evidence()
     info: dict[str, tuple[Amount, Count]] = {}  # Each key's sum, and the episodes that had it.

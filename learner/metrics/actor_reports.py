@@ -2,6 +2,7 @@
 
 import collections
 import time
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,14 @@ from common.wire.messages import ActorStatus, Report
 
 _LATELY_SECONDS = 10.0
 _FORGET_SECONDS = 3600.0
+
+
+class Gains(NamedTuple):
+    """What one report adds."""
+
+    info: dict[str, np.ndarray]  # The sum and the count of each of `env.info_keys`.
+    cost: float
+    steps: int
 
 
 class ActorReports:
@@ -20,11 +29,8 @@ class ActorReports:
         self._seconds: dict[str, dict[str, float]] = {}
         self._info: dict[str, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
 
-    def add(self, report: Report, train_steps: int) -> dict[str, np.ndarray]:
-        """Adds what is new in a report. Its figures are totals, perhaps from before a resume.
-
-        It returns the new sum and count of each of `env.info_keys`.
-        """
+    def add(self, report: Report, train_steps: int) -> Gains:
+        """Adds what is new in a report. Its figures are totals, perhaps from before a resume."""
         before, _ = self._last.get(report.sender, (report, 0.0))
         self._last[report.sender] = report, time.monotonic()
         self.had_evaluator |= report.role == "evaluate"
@@ -50,7 +56,7 @@ class ActorReports:
             self._sums["ages"] += 1
             self._sums["age_steps"] += max(0, train_steps - report.weights_train_step)
             self._sums["age_seconds"] += report.weights_age_seconds
-        return new
+        return Gains(new, report.cost_sum - before.cost_sum, report.steps - before.steps)
 
     def present(self) -> list[Report]:
         return [report for report, _ in self._lately()]

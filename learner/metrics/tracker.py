@@ -16,7 +16,7 @@ from common.wire import messages
 from common.wire.weights import Weights
 from learner.costs import Multiplier
 from learner.metrics import budget
-from learner.metrics.actor_reports import ActorReports, time_shares
+from learner.metrics.actor_reports import ActorReports, Gains, time_shares
 from learner.metrics.diagnosis import Diagnosis
 from learner.metrics.log import MetricsLog
 from learner.progress import Progress
@@ -81,13 +81,15 @@ class Tracker:
                 if report.failure and "collect" not in self.actors.roles():
                     raise ActorsFailed(f"Actor {report.task}: {messages.printable(report.failure)}")
 
-    def _add_costs(self, infos: Sequence[Mapping[str, np.ndarray]]) -> None:
+    def _add_costs(self, gains: Sequence[Gains]) -> None:
         if self.multiplier is None:
             return
-        config, progress = self._link.experiment.config, self.progress
-        total, count = np.zeros(2) + sum(each.get(config.env.cost_sum, 0) for each in infos)
+        config, train_steps = self._link.experiment.config, self.progress.train_steps
+        total, count = np.zeros(2) + sum(each.info.get(config.env.cost_sum, 0) for each in gains)
         if count > 0:
-            self.multiplier.add_episodes(float(total / count), int(count), progress.train_steps)
+            self.multiplier.add_episodes(float(total / count), float(count), train_steps)
+        if (steps := sum(each.steps for each in gains)) > 0:
+            self.multiplier.add_steps(sum(each.cost for each in gains) / steps, steps, train_steps)
         self._gauges["cost_multiplier"] = self.multiplier.price
 
     def _tick(self) -> None:
@@ -108,7 +110,7 @@ class Tracker:
         self.new_score = True
         cost = evaluation.info.get(self._link.experiment.config.env.cost_sum)
         if self.multiplier is not None and cost is not None:
-            self.multiplier.add_evaluation(cost, evaluation.episodes, self.progress.train_steps)
+            self.multiplier.add_evaluation(cost, evaluation.episodes)
         if self.progress.add_evaluation(evaluation, self._link.experiment.config):
             self.best_weights = weights
             self._publisher.publish_best(weights, evaluation)

@@ -10,8 +10,8 @@ from learner.costs import Multiplier, State
 from tests.support import experiments
 
 
-def limited(algorithm, limit):
-    own = "env.cost_key=spent", f"env.cost_limit={limit}"
+def limited(algorithm, limit, *more):
+    own = "env.cost_key=spent", f"env.cost_limit={limit}", *more
     return Multiplier(experiments.make("Budget-v0", algorithm, *own).config, State(unit=1.0))
 
 
@@ -59,8 +59,8 @@ def test_episodes_that_end_between_two_updates_all_count():
     assert multiplier.price > limited("ppo", 5).price
 
 
-def test_where_no_episode_ends_the_evaluations_set_the_price():
-    multiplier = limited("dqn", 1)
-    for turn in range(1, 100):
-        multiplier.add_evaluation(4 / (1 + 1.5 * multiplier.price), 10, 2000 * turn)
+def test_where_no_episode_ends_the_limit_is_on_the_steps_that_are_scored():
+    multiplier = limited("dqn", 1000, "eval.endless_steps=1000")
+    for turn in range(1, 400):
+        multiplier.add_steps(4 / (1 + 1.5 * multiplier.price), 100, 100 * turn)
     assert multiplier.price == pytest.approx(2, rel=0.1)
