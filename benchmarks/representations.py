@@ -18,14 +18,16 @@ LEVELS = {  # Unseen levels are drawn from all those that come after the logged 
     "logged": ["env.kwargs.start_level=0", "env.kwargs.num_levels=200"],
     "unseen": ["env.kwargs.start_level=200", "env.kwargs.num_levels=1000000"],
 }
-METHODS = {name: [f"algorithm.name={name}"] for name in ("bc", "cql")} | {
-    name: ["algorithm.name=cql", f"algorithm.representation={name}"]
+_CQL = ["algorithm.name=cql", "algorithm.conservatism=10"]
+METHODS = {"bc": ["algorithm.name=bc"], "cql": _CQL} | {
+    name: [*_CQL, f"algorithm.representation={name}"]
     for name in ("deepmdp", "vpn", "cssc", "pse", "gsf")
 }
-# Every method gets the crops, so that only the extra loss differs. A contrastive loss needs a large
-# batch to find states that are alike.
 SHARED = [
-    "algorithm={convolutions = 'small', random_shift = 4, batch_size = 128}",
+    "algorithm.convolutions=small",
+    "algorithm.random_shift=1",  # For every method, so that only the extra loss differs.
+    "algorithm.batch_size=128",  # A contrastive loss needs many states to compare.
+    "algorithm.learning_rate=0.0015",
     "eval.episodes=0",
 ]
 
@@ -38,7 +40,7 @@ class Size(NamedTuple):
     seeds: int
 
 
-FULL = Size(8_000_000, 600, 10_000, 200, 3)
+FULL = Size(8_000_000, 600, 4000, 200, 3)
 TINY = Size(8192, 8, 16, 2, 1)
 
 
