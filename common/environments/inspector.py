@@ -93,6 +93,7 @@ def _inspect(settings: Env, copies: contextlib.ExitStack, timed: bool) -> Iterat
     stepped_before = timed or facts.old_gym or _has_integers(walk.inspection.spaces)
     if users_own or stepped_before or settings.cost_key:
         walk.step(_MOST_STEPS if users_own else _TIMED_STEPS, hide_mask=not stepped_before)
+        yield _with_copies(walk.inspection, count)
     inspection = _with_habits(env, walk.with_scales()) if users_own else walk.inspection
     inspection = dataclasses.replace(inspection, spaces=walk.picks.marked(inspection.spaces))
     inspection = _with_copies(inspection, count)

@@ -30,6 +30,7 @@ from common.portable import layers, redaction
 from common.spaces import MASK, Box, Items
 
 _RESET_ATTEMPTS = _STEP_ERRORS = 3
+_COMPILING_STEPS = 2  # JAX often compiles the second again, for inputs of other types.
 _STEPS_SECONDS = 1.0  # Time for every step unless they are slow, even on a busy machine.
 
 
@@ -53,6 +54,12 @@ def first_reset(env: gymnasium.Env) -> tuple[Any, Any] | None:
     return None
 
 
+def _usual(seconds: list[float], agents: int) -> float:
+    """Over whole rounds, since only the last turn takes any time where agents act together."""
+    rounds = np.array_split(seconds, max(len(seconds) // agents, 1))
+    return statistics.median_low(map(statistics.fmean, rounds))
+
+
 class RandomSteps:
     """Takes in each observation: a mask beside it, values beyond its types, and its scale."""
 
@@ -74,13 +81,13 @@ class RandomSteps:
             raise self._refusal(error) from None
 
     def step(self, most: int, *, hide_mask: bool) -> None:
-        """The first step is not timed, since it may load or compile something."""
+        """The first steps are not timed, since they may load or compile something."""
         seconds: list[float] = []
         cut_at: list[int] = []
         random, errors, began, ended = np.random.default_rng(0), 0, 0, False
         end, numbers = math.inf, set[str]()
-        while len(seconds) < 2 or (len(seconds) < most and time.monotonic() < end):
-            end = time.monotonic() + _STEPS_SECONDS if len(seconds) == 1 else end
+        while len(seconds) <= _COMPILING_STEPS or (len(seconds) < most and time.monotonic() < end):
+            end = time.monotonic() + _STEPS_SECONDS if len(seconds) == _COMPILING_STEPS else end
             try:
                 action = repeatability.random_action(self.inspection.spaces, *self._last, random)
                 result, took = remote.timed_step(self._env, action)
@@ -101,12 +108,10 @@ class RandomSteps:
                     break
                 self._last, began = again, len(seconds)
         self.steps = len(seconds)
-        # Where agents act together, only the last one's turn takes any time.
-        usual: Any = statistics.fmean if self.inspection.spaces.agents else statistics.median_low
-        timed = usual(seconds[1:] or [0.0])
+        timed, agents = seconds[_COMPILING_STEPS:] or [0.0], self.inspection.spaces.agents
         self.inspection = dataclasses.replace(
             self.inspection,
-            step_seconds=timed,
+            step_seconds=_usual(timed, len(agents.names) if agents else 1),
             truncated_after=endings.common_length(cut_at),
             has_ended=ended,
             info_numbers=frozenset(numbers) if seconds else None,

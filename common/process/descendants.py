@@ -20,6 +20,15 @@ def of(pid: int | None = None) -> set[psutil.Process]:
     return set()
 
 
+def cpu_seconds(pid: int) -> float:
+    """Those of a process and of all that it started."""
+    seconds = 0.0
+    for each in (psutil.Process(pid), *of(pid)):
+        with contextlib.suppress(psutil.Error):
+            seconds += sum(each.cpu_times()[:2])
+    return seconds
+
+
 def kill(processes: Iterable[psutil.Process]) -> None:
     for each in processes:
         with contextlib.suppress(psutil.Error):

@@ -133,6 +133,22 @@ def test_a_game_too_slow_to_judge_is_refused_until_the_user_says(monkeypatch):
     assert experiments.resolved("Game-v0", "dqn", "env.competitive=true").config.env.competitive
 
 
+@pytest.mark.parametrize(("held_up", "slow"), [([3], False), (range(0, 200, 2), True)])
+@pytest.mark.usefixtures("unhurried")
+def test_a_game_is_timed_by_its_usual_round(held_up, slow):
+    class Pausing(Nim):
+        turns = 0
+
+        def step(self, action):
+            self.turns += action is not None
+            if self.turns in held_up:
+                time.sleep(1 / len(held_up))
+            super().step(action)
+
+    chorus.register_environment("Game-v0", Pausing)
+    assert experiments.resolved("Game-v0", "dqn", "env.competitive=true").config.env.slow is slow
+
+
 @pytest.mark.parametrize(
     ("make", "games", "tolerance"),
     [(Nim, 256, 4), (Nim, 8, 0), (NimWithMaster, 256, 0), (Team, 256, 0)],

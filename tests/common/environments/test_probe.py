@@ -1,3 +1,4 @@
+import itertools
 import time
 
 import gymnasium
@@ -8,7 +9,7 @@ from gymnasium import spaces
 import chorus
 from common.assembly import layers, resolving
 from common.base.errors import UsageError
-from common.environments import factory
+from common.environments import factory, probe
 
 VECTOR, TWO = spaces.Box(0, 1, (2,)), spaces.Discrete(2)
 
@@ -67,13 +68,35 @@ def test_loosely_typed_observations_are_kept_exactly(space, returns):
     assert step.reward.tolist() == [1]
 
 
-def test_a_slow_first_step_does_not_make_a_slow_simulator():
+def compute(seconds):
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        pass
+
+
+def held_up(pause, steps):
+    counter = itertools.count(1)
+
     def step(self, action):
-        time.sleep(0 if hasattr(self, "compiled") else 0.5)
-        self.compiled = True
+        if next(counter) in steps:
+            pause()
         return (0, 0), 0, True, False, {}
 
+    return step
+
+
+@pytest.mark.parametrize("steps", [[1], [1, 2]])
+def test_steps_that_compile_do_not_make_a_slow_simulator(monkeypatch, steps):
+    monkeypatch.setattr(probe, "_LONGEST_STAGE_SECONDS", 2)
+    step = held_up(lambda: compute(3 / len(steps)), steps)
     assert resolve(step=step).config.env.slow is False
+
+
+@pytest.mark.parametrize("pause", [compute, time.sleep])
+def test_a_step_that_never_ends_makes_a_slow_simulator(monkeypatch, pause):
+    monkeypatch.setattr(probe, "_LONGEST_STAGE_SECONDS", 0.3)
+    monkeypatch.setattr(probe, "_LONGEST_BUSY_SECONDS", 1)
+    assert resolve(step=held_up(lambda: pause(600), [1])).config.env.slow is True
 
 
 @pytest.mark.parametrize(
