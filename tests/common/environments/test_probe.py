@@ -85,6 +85,10 @@ def held_up(pause, steps):
     return step
 
 
+def test_a_slow_first_step_does_not_make_a_slow_simulator():
+    assert resolve(step=held_up(lambda: time.sleep(0.5), [1])).config.env.slow is False
+
+
 @pytest.mark.parametrize("steps", [[1], [1, 2]])
 def test_steps_that_compile_do_not_make_a_slow_simulator(monkeypatch, steps):
     monkeypatch.setattr(probe, "_LONGEST_STAGE_SECONDS", 2)
