@@ -25,8 +25,7 @@ class Settings(SacSettings, MemorySettings):
     critics: int = setting(
         2,
         "How many critics there are. The lowest value counts, which guards against overrating an "
-        "action. A new run has one if its episodes never terminate and its actions have fewer than "
-        f"{_MANY_ACTIONS} dimensions.",
+        "action that ends the episode. A new run has one if its episodes never terminate.",
         at_least=1,
         at_most=10,
         fixed=True,
@@ -72,13 +71,13 @@ def task_defaults(task: Task, settings: Settings) -> Defaults:
     defaults = normalized_defaults.for_task(task, settings, updates_a_step=1, rate=2e-3)
     numbers = sum(s.size for _, s in leaves(task.spaces.observation) if isinstance(s, Box))
     defaults["algorithm.gate_inputs"] = numbers > _UNGATED_INPUTS
-    actions = normalized_defaults.action_size(task)
-    defaults["algorithm.critics"] = 2 if task.terminates or actions >= _MANY_ACTIONS else 1
+    defaults["algorithm.critics"] = 2 if task.terminates else 1
     defaults["algorithm.skip_inputs"] = feature_count(task.spaces.observation) <= _SKIPPED_INPUTS
     if settings.lstm_size or settings.shared_encoder:  # Old weights would misread new features.
         defaults["algorithm.average_updates"] = 0
     # Over single steps the critics' errors pile up, most of all on a large body. But a longer sum
     # includes more of the noise in later actions, which grows with their size.
+    actions = normalized_defaults.action_size(task)
     middling = _FEW_ACTIONS < actions < _MANY_ACTIONS and numbers < _MANY_INPUTS
     defaults["algorithm.n_step"] = 2 if middling else 3
     # A policy gains most as the rate falls, so a generous limit on time must not put that off.

@@ -17,9 +17,8 @@ _SHARE = 10  # It draws from the last tenth of its fetches, so new experience is
 class Pool:
     """A consumer that takes fewer items for a call, and draws the call from its recent ones.
 
-    Uses of an item that come close together add to the noise of training, as a smaller batch does.
-    Late ones leave the policy to follow errors that new experience would have shown. So each
-    doubling of age gets the same share of the draws.
+    The more fetches it draws from, the further apart are the uses of an item. Close together, they
+    would add to the noise of training as a smaller batch does.
     """
 
     def __init__(self, consumer: Consumer, config: Config, seed: int) -> None:
@@ -43,7 +42,6 @@ class Pool:
             column[first : first + self._fresh] = values
         self._fetches += 1
         recent = min(max(self._fetches // _SHARE, self._reuse), self._fetches, self._slots)
-        fetches_ago = ((recent + 1) ** self._random.random(self._count)).astype(np.int64) - 1
-        ages = fetches_ago * self._fresh + self._random.integers(self._fresh, size=self._count)
+        ages = self._random.integers(recent * self._fresh, size=self._count)
         places = first + self._fresh - 1 - ages  # One below 0 counts from the end.
         return self._consumer.stage([tf.constant(each.take(places, 0)) for each in self._columns])

@@ -217,12 +217,9 @@ def test_a_generous_time_limit_does_not_put_off_the_fall_of_the_learning_rate(st
     assert timed(stop, step_seconds=1e-4).config.algorithm.most_decay_updates == updates
 
 
-@pytest.mark.parametrize(
-    ("terminates", "joints", "critics"), [(False, 1, 1), (False, 7, 1), (True, 1, 2), (False, 8, 2)]
-)
-def test_sac_has_one_critic_on_a_small_body_that_never_terminates(terminates, joints, critics):
-    action = Box((joints,), "float32", (-1.0,) * joints, (1.0,) * joints)
-    assert timed("seconds=60", action, terminates=terminates).config.algorithm.critics == critics
+def test_sac_has_one_critic_where_nothing_terminates():
+    configs = [timed("seconds=60", terminates=each).config for each in (False, True)]
+    assert [each.algorithm.critics for each in configs] == [1, 2]
 
 
 def test_many_actions_share_a_distribution_unless_the_head_is_dueling():

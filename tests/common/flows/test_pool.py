@@ -32,9 +32,7 @@ def test_an_item_is_used_that_many_times_on_average_and_only_while_it_is_recent(
     calls = drawn(2000)
     ages = np.arange(2000)[:, None] - calls // 8
     assert ages.min() == 0 and ages[:40].max() == 3 and ages[:500].max() < 50
-    assert ages[1500:].max() == 127
-    doublings = np.bincount(np.log2(1 + ages[1500:].ravel()).astype(int)) / ages[1500:].size
-    np.testing.assert_allclose(doublings[:7], 1 / 7, atol=0.01)
+    assert ages[1500:].max() == 127 and ages[1500:].mean() == pytest.approx(63.5, abs=1)
     uses = np.bincount(calls.ravel())[8 * 1400 : 8 * 1800].reshape(-1, 8)
     np.testing.assert_allclose(uses.mean(axis=0), 4, atol=0.35)
 
