@@ -15,6 +15,7 @@ _EPISODES_BETWEEN_SCORES, _USUAL_INTERVAL = 8, 2000
 _UNGATED_INPUTS = 20  # Among so few, a useless one costs little.
 _FEW_ACTIONS, _MANY_ACTIONS, _MANY_INPUTS = 4, 8, 64
 _SETTLING_UPDATES = 50_000
+_LONG_EPISODE, _GENTLE_ALPHA = 500, 0.1
 _SKIPPED_INPUTS = 128  # More would outnumber a layer's units, and double its cost.
 
 
@@ -43,7 +44,7 @@ class Settings(SacSettings, MemorySettings):
     activation: Literal["silu", "relu"] = setting(
         "silu",
         "That of the hidden layers. With `silu`, values change smoothly with the action, and so "
-        "guide the policy better.",
+        "guide the policy better. A new run has `relu` if its actions are one or two numbers.",
         fixed=True,
     )
     skip_inputs: bool = setting(
@@ -80,6 +81,14 @@ def task_defaults(task: Task, settings: Settings) -> Defaults:
     actions = normalized_defaults.action_size(task)
     middling = _FEW_ACTIONS < actions < _MANY_ACTIONS and numbers < _MANY_INPUTS
     defaults["algorithm.n_step"] = 2 if middling else 3
+    jointed = normalized_defaults.is_jointed(task)
+    # With smooth units, a swing-up takes more steps to learn.
+    defaults["algorithm.activation"] = "silu" if jointed else "relu"
+    # A body that falls and is not reset fills replay with that pose, and may learn to move in it.
+    # A higher temperature keeps its pushes gentle until the critic knows what a fall costs.
+    stays_down = not task.terminates and normalized_defaults.episode_steps(task) >= _LONG_EPISODE
+    if stays_down and jointed:
+        defaults["algorithm.initial_alpha"] = _GENTLE_ALPHA
     # A policy gains most as the rate falls, so a generous limit on time must not put that off.
     if not task.counts_steps:
         defaults["algorithm.most_decay_updates"] = _SETTLING_UPDATES

@@ -10,7 +10,7 @@ from common.spaces import Box, feature_count
 _HORIZONS = 5  # In an episode.
 _FEW_INPUTS, _MANY_INPUTS = 6, 64
 _WARM_UP_ACTIONS = 40  # The fewest that it tries, however long it holds each.
-_FEW_TO_HOLD = 2  # With more joints, a long push throws a body over, and it learns to move so.
+_FEW_JOINTS = 2
 _MOST_COPIES = 16
 _UNROLL_STEPS = 8
 _HASTES, _UPDATE_SECONDS = (4, 2), 0.001
@@ -34,7 +34,7 @@ def for_task(
         "algorithm.hidden_sizes": (_width(task),) * 2,
         # Adam moves each weight by the rate, and so turns a wider unit further.
         "algorithm.learning_rate": min(rate, 0.256 / max(settings.hidden_sizes, default=1)),
-        "actor.warm_up_hold_steps": hold if action_size(task) <= _FEW_TO_HOLD else 1,
+        "actor.warm_up_hold_steps": 1 if is_jointed(task) else hold,
         "replay.samples_per_insert": settings.batch_size * updates_a_step / haste(task),
     }
     if not task.slow:
@@ -58,19 +58,24 @@ def action_size(task: Task) -> int:
     return task.spaces.action.size if isinstance(task.spaces.action, Box) else 1
 
 
-def _episode_steps(task: Task) -> int:
+def is_jointed(task: Task) -> bool:
+    """Whether a hard or long push may throw the body over, so that it learns to move that way."""
+    return action_size(task) > _FEW_JOINTS
+
+
+def episode_steps(task: Task) -> int:
     return task.episode_steps or 1000
 
 
 def _discount(task: Task) -> float:
     """It looks a fifth of an episode ahead, but for at least 20 steps and at most 100."""
-    return round(min(max(1 - _HORIZONS / _episode_steps(task), 0.95), 0.99), 4)
+    return round(min(max(1 - _HORIZONS / episode_steps(task), 0.95), 0.99), 4)
 
 
 def _copies(task: Task) -> int:
     """More make replay cheaper, but leave each fewer episodes in which to try a better policy."""
     under_way = min(_STEPS_UNDER_WAY, task.budget // 4) * haste(task)
-    return 2 ** int(math.log2(min(max(under_way // _episode_steps(task), 4), _MOST_COPIES)))
+    return 2 ** int(math.log2(min(max(under_way // episode_steps(task), 4), _MOST_COPIES)))
 
 
 def _width(task: Task) -> int:

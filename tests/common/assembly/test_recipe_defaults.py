@@ -12,7 +12,12 @@ from common.environments.inspection import Inspection
 from common.spaces import Box, Discrete, Spaces
 from tests.support import experiments
 
-PUSH = Box((1,), "float32", (-1.0,), (1.0,))
+
+def pushes(size):
+    return Box((size,), "float32", (-1.0,) * size, (1.0,) * size)
+
+
+PUSH = pushes(1)
 PICTURE = Box((84, 84, 3), "uint8", peak=255)
 
 
@@ -90,7 +95,7 @@ def test_the_discount_and_the_warm_up_follow_the_episode_and_the_budget():
     [(1, 4, 64, 3), (3, 4, 1, 3), (6, 20, 1, 2), (6, 100, 1, 3), (17, 20, 1, 3)],
 )
 def test_the_warm_up_and_the_sums_follow_the_size_of_a_body(size, inputs, hold, n_step):
-    config = fitted(action=Box((size,), "float32", (-1.0,) * size, (1.0,) * size), inputs=inputs)
+    config = fitted(action=pushes(size), inputs=inputs)
     assert (config.actor.warm_up_hold_steps, config.algorithm.n_step) == (hold, n_step)
 
 
@@ -230,3 +235,18 @@ def test_many_actions_share_a_distribution_unless_the_head_is_dueling():
 
 def test_sac_gates_its_inputs_if_there_are_many():
     assert [fitted(inputs=n, action=PUSH).algorithm.gate_inputs for n in (20, 21)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("joints", "terminates", "episode_steps", "alpha"),
+    [(6, False, 1000, 0.1), (6, True, 1000, 0.01), (6, False, 100, 0.01), (2, False, 1000, 0.01)],
+)
+def test_a_body_that_would_stay_down_starts_gently(joints, terminates, episode_steps, alpha):
+    inspection = dataclasses.replace(found(8, pushes(joints), episode_steps), terminates=terminates)
+    config = resolving.fit(layers.read(env="A-v0"), inspection).config
+    assert config.algorithm.initial_alpha == alpha
+
+
+@pytest.mark.parametrize(("joints", "activation"), [(1, "relu"), (2, "relu"), (3, "silu")])
+def test_only_a_jointed_body_gets_smooth_units(joints, activation):
+    assert fitted(action=pushes(joints)).algorithm.activation == activation
