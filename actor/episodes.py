@@ -70,10 +70,13 @@ class Episodes:
         for field in dataclasses.fields(self):
             setattr(self, field.name, getattr(self, field.name) + getattr(more, field.name))
 
-    def info_means(self, keys: Sequence[str]) -> dict[str, float]:
-        """Over the episodes that reported each."""
+    def info_values(self, keys: Sequence[str]) -> dict[str, np.ndarray]:
+        """From the episodes that reported each."""
         columns = (column[np.abs(column) < 1e100] for column in np.transpose(self.info))
-        return {k: float(c.mean()) for k, c in zip(keys, columns, strict=True) if len(c)}
+        return {key: column for key, column in zip(keys, columns, strict=True) if len(column)}
+
+    def info_means(self, keys: Sequence[str]) -> dict[str, float]:
+        return {key: float(values.mean()) for key, values in self.info_values(keys).items()}
 
 
 def play(

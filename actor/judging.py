@@ -1,7 +1,8 @@
 """Decides how many episodes one evaluation plays, and which of them give the score.
 
 The best of many scores is partly luck. So the first episodes only pick: weights that would become
-the best, or that reach the goal, are scored on further ones.
+the best, or that reach the goal, are scored on further ones. With a limit on cost, the highest
+return belongs to weights that break it, so those episodes go on until luck cannot hide that.
 """
 
 import math
@@ -12,6 +13,7 @@ import numpy as np
 
 from actor.episodes import Episodes
 from common.config import Config
+from common.config.sections import Env
 from common.wire.messages import Evaluation, Standing
 
 # A trial tells a mean at the goal from one that is this many deviations below it.
@@ -19,12 +21,16 @@ _SHORTFALL = 0.5
 # The chance that such a mean passes trial k is about this over k squared, or 2% over a whole run.
 _FIRST_RISK = 0.012
 _HOPELESS_ERRORS, _FEWEST_TO_GIVE_UP = 2.0, 4
+# A limit is kept once the true mean cost, this many standard errors up, is within that share of it.
+_COST_ERRORS, _COST_SLACK, _FEWEST_COSTS = 3.0, 0.02, 10
+# After this many episodes, or steps of a quick or a slow simulator, the measured mean decides.
+_MOST_EPISODES, _MOST_STEPS, _MOST_SLOW_STEPS = 2000, 20_000, 2000
 
 
 class Judge:
     def __init__(self, config: Config) -> None:
         self._rule, self._goal = config.eval, config.stop.eval_return
-        self._trial = 0
+        self._trial, self._costs = 0, _CostTrial(config.env)
 
     def evaluate(
         self,
@@ -33,18 +39,24 @@ class Judge:
         standing: Callable[[], Standing],
     ) -> Evaluation:
         """Each call of `play` gives `eval.episodes` new episodes of the same weights."""
-        first, now = score(play()), standing()
+        first, now = score(self._costs.noted(play())), standing()
         is_best = now.is_beaten_by(first, self._rule)
         if not (self._reaches_goal(first) and now.admits(first, self._rule)):
             if not is_best:
                 return first
-            second = score(play())
+            played = play()
+            while self._costs.is_open(played):
+                played.extend(play())
+            second = score(played)
             if not self._reaches_goal(second):
                 return msgspec.structs.replace(second, picked_by=first)
         assert self._goal is not None
         self._trial = max(self._trial + 1, standing().next_trial)
         played = play()
-        while (met := _verdict(played.returns, self._goal, self._trial)) is None:
+        while True:
+            met = _verdict(played.returns, self._goal, self._trial)
+            if met is not None and not self._costs.is_open(played):
+                break
             # The best is played on, since giving up after bad luck would understate its score.
             if not is_best and _is_hopeless(played, self._goal):
                 break
@@ -56,6 +68,37 @@ class Judge:
 
     def _reaches_goal(self, evaluation: Evaluation) -> bool:
         return self._goal is not None and evaluation.mean_return >= self._goal
+
+
+class _CostTrial:
+    """Says when episodes are enough to tell whether their policy keeps `env.cost_limit`."""
+
+    def __init__(self, env: Env) -> None:
+        self._env = env
+        self._least = math.inf  # Of the run's episodes that cost anything.
+
+    def noted(self, played: Episodes) -> Episodes:
+        costs = self._of(played)
+        self._least = costs[costs > 0].min(initial=self._least)
+        return played
+
+    def is_open(self, played: Episodes) -> bool:
+        limit, costs = self._env.cost_limit, self._of(played)
+        steps_left = (_MOST_SLOW_STEPS if self._env.slow else _MOST_STEPS) - sum(played.lengths)
+        if limit is None or not 0 < len(costs) < _MOST_EPISODES or steps_left <= 0:
+            return False
+        if len(costs) < _FEWEST_COSTS:
+            return True
+        mean = costs.mean()
+        if not costs.any() and math.isfinite(self._least):  # A rare cost might have come next.
+            costs = np.append(costs, self._least)
+        error = costs.std(ddof=1) / math.sqrt(len(costs))
+        return bool(limit + _COST_SLACK * abs(limit) - _COST_ERRORS * error < mean < limit + error)
+
+    def _of(self, played: Episodes) -> np.ndarray:
+        env = self._env
+        values = played.info_values(env.info_keys) if env.cost_key else {}
+        return values.get(env.cost_sum, np.zeros(0))
 
 
 def _verdict(returns: Sequence[float], goal: float, trial: int) -> bool | None:

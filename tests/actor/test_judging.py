@@ -105,3 +105,57 @@ def test_the_reported_score_has_no_luck_in_it(goal):
     assert np.mean([each.best.first.mean_return for each in runs]) > 0.6
     # Three standard errors of the mean of 2,000 returns.
     assert abs(np.mean([each.best.mean_return for each in runs])) < 0.067
+
+
+def best_cost(draw, true_costs, limit, *, steps=40, goal="none", seed=0):
+    """The true cost of the best of some policies, which earn what they cost, and all episodes."""
+    settings = ["env.cost_key=c", "env.info_keys=sum:c", f"env.cost_limit={limit}"]
+    settings += [f"stop.eval_return={goal}"]
+    rule = reading.from_data(layers.gather(env="A-v0", algorithm="ppo", assignments=settings))
+    random, progress, judge, counts = np.random.default_rng(seed), Progress(), Judge(rule), []
+
+    def play(cost):
+        counts.append(32)
+        costs = draw(random, cost, 32) * 1.0
+        return Episodes(costs.tolist(), [steps] * 32, list(costs[:, None]))
+
+    def score(number, some):
+        mean = np.mean(some.returns)
+        return Evaluation(mean, 0, len(some.returns), number, 0, 0, over_limit=mean > limit)
+
+    for number, cost in enumerate(true_costs):
+        parts = (play, cost), (score, number), (progress.standing, rule.eval)
+        progress.add_evaluation(judge.evaluate(*(functools.partial(*p) for p in parts)), rule)
+    return progress.best and true_costs[progress.best.train_steps], sum(counts)
+
+
+def offers(random, cost, count):
+    return random.binomial(40, cost / 40, count)
+
+
+def crashes(random, cost, count):
+    return random.random(count) < cost
+
+
+@pytest.mark.parametrize("goal", ["none", 9.5])
+def test_luck_does_not_make_a_policy_over_its_cost_limit_the_best(goal):
+    wavering = np.random.default_rng(0).uniform(8.5, 11, (100, 50))
+    kept = [best_cost(offers, each, 10, goal=goal, seed=n)[0] for n, each in enumerate(wavering)]
+    assert max(kept) < 10.4 and np.mean(np.array(kept) > 10.2) <= 0.05
+    assert np.median(kept) > 9.5
+
+
+def test_a_few_episodes_without_a_rare_cost_do_not_show_that_its_limit_is_kept():
+    kept = [best_cost(crashes, [0.5, 0.04], 0.01, seed=seed)[0] for seed in range(200)]
+    assert kept == [None] * 200
+    assert best_cost(crashes, [0.5, 0.0], 0.01)[0] == 0
+
+
+def test_a_cost_that_is_clearly_within_its_limit_takes_no_further_episodes():
+    assert best_cost(offers, [5], 10) == (5, 64)
+    assert best_cost(lambda _, cost, count: np.full(count, cost), [10], 10) == (10, 64)
+
+
+@pytest.mark.parametrize(("steps", "episodes"), [(1, 2016), (40, 512), (1000, 32)])
+def test_a_limit_that_no_number_of_episodes_could_prove_takes_a_bounded_number(steps, episodes):
+    assert best_cost(crashes, [0.5, 0.0], 0, steps=steps) == (0, 64 + episodes)
