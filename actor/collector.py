@@ -142,7 +142,9 @@ class _Collector:
                         version = NO_TRAIN_STEP
                     else:
                         version = self._refresh(policy)
-                        action, info = policy.with_info(step.observation, step.step_type)
+                        action, info = policy.with_info(
+                            step.observation, step.step_type, step.reward
+                        )
                     self._stopwatch.lap("policy")
                     with signals.deferred(at_most_seconds=_LAST_STEP_SECONDS):
                         after = envs.step(action)

@@ -35,7 +35,7 @@ class BatchPolicy:
         spaces = experiment.spaces
         self.weights: Weights | None = None
         self._pulled: tuple | None = None
-        self._seed, self._calls = seed, 0
+        self._seed, self._calls, self._no_reward = seed, 0, np.zeros(size, np.float32)
         v1 = tf.compat.v1
         with runtime.paused_gc(), health.excused(), tf.Graph().as_default():
             build = tf.autograph.experimental.do_not_convert
@@ -48,9 +48,10 @@ class BatchPolicy:
             exploring = policies.held or policies.collect
             way = Behaviour.of(exploring if collecting else policies.evaluation or policies.greedy)
             self._memory = Memory(spaces, size, way.state_size) if way.state_size else None
-            # A list of one, or of none: feeding an empty state would slow every other policy.
-            state = [v1.placeholder(tf.float32, [size, way.state_size])][: way.state_size]
-            decision = way(Situation(observation, noise, state[0] if state else (), first))
+            shapes = {"state": [size, way.state_size], "reward": [size]}
+            # Feeding these would slow every policy that has no state.
+            past = {k: v1.placeholder(tf.float32, v) for k, v in shapes.items() if way.state_size}
+            decision = way(Situation(observation, noise, first=first, **past))
             self._info_names = [n for n in experiment.policy_info if collecting and n != COST]
             info = [decision.info[name] for name in self._info_names]
             fetched = [decision.action, *info, *tf.nest.flatten(decision.state)]
@@ -61,7 +62,7 @@ class BatchPolicy:
             session = sessions.start()
             if experiment.algorithm.registered:  # It may act on variables of its own.
                 session.run(v1.global_variables_initializer())
-        inputs = [*tf.nest.flatten(observation), noise, *state]
+        inputs = [*tf.nest.flatten(observation), noise, *past.values()]
         self._act = sessions.function(session, inputs, fetch=outputs)
         self._assign = sessions.function(session, values, target=[assign.name])
 
@@ -70,7 +71,10 @@ class BatchPolicy:
         return self.with_info(observations, step_type)[0]
 
     def with_info(
-        self, observations: Any, step_type: np.ndarray | None = None
+        self,
+        observations: Any,
+        step_type: np.ndarray | None = None,
+        reward: np.ndarray | None = None,
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         self._calls += 1
         leaves, seed = flatten(observations), np.array([self._seed, self._calls])
@@ -78,7 +82,8 @@ class BatchPolicy:
             actions, *rest = self._act(*leaves, seed)
         else:
             state = self._memory.recall(leaves, None if step_type is None else step_type == FIRST)
-            actions, *rest = self._act(*leaves, seed, state)
+            paid = self._no_reward if reward is None else np.asarray(reward, np.float32)
+            actions, *rest = self._act(*leaves, seed, state, paid)
             self._memory.keep(rest.pop())
         return actions, dict(zip(self._info_names, rest, strict=False))
 

@@ -55,6 +55,8 @@ _ADDED: dict[int, dict[str, Any]] = {
         "algorithm.burn_in": 4,
         "algorithm.linear_deviations": 5.0,
         "algorithm.lstm_size": 0,
+        "algorithm.most_decay_updates": 0,
+        "algorithm.patience_steps": 0,
         "algorithm.skip_inputs": False,
         "algorithm.unroll_steps": 16,
         "env.cost_key": "none",

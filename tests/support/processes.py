@@ -208,13 +208,16 @@ def summary(folder):
 
 
 def assert_rows_go_forward(folder):
-    """Only a score that came as the run ended gets a later row with the same counters."""
-    written = rows(folder)
+    """Only a new score that came as the run ended gets a row with the same counters, once."""
+    written, was_late = rows(folder), False
     assert written
     for before, after in itertools.pairwise(written):
         gains = [after[name] - before[name] for name in ("train_steps", "env_steps")]
-        late_score = "eval_return" in after and after["wall_seconds"] > before["wall_seconds"]
-        assert min(gains) >= 0 and (any(gains) or late_score), (before, after)
+        assert min(gains) >= 0, (before, after)
+        if not any(gains):
+            assert not was_late and after["wall_seconds"] > before["wall_seconds"], (before, after)
+            assert after["eval_train_steps"] > before.get("eval_train_steps", -1), (before, after)
+        was_late = not any(gains)
 
 
 def snapshot(folder):

@@ -19,6 +19,7 @@ from common.models.reward_scale import RewardScale, of_all_devices
 from common.spaces import Spaces
 
 _UNREWARDED = "unrewarded"
+_LOST = 0.9  # The share of `epsilon_start` in an episode that has lost patience.
 _MARGIN = 0.05  # By about this much, a logged action's value is raised above the others'.
 
 
@@ -76,28 +77,35 @@ def _holding(
     """Repeats each random action (Dabney et al., 2021), on that share of all steps.
 
     A car needs a long push, but a key needs the right few actions in turn. So it repeats them in
-    only half of the episodes. The state is the action, its steps left, and 1 in an episode that
-    repeats or -1 in one that does not. A mask may end a repeat early.
+    only half of the episodes. The other half lose patience: long after the last reward, a greedy
+    policy is likely to be in a loop, and to stay there unless most of its actions are random.
+
+    The state is the action, its steps left, 1 in an episode that repeats or -1 in one that does
+    not, and the steps since a reward. A mask may end a repeat early.
     """
     options = Choices(spaces)
     mean = sum(k * p for k, p in enumerate(schedules.hold_chances(settings.hold_steps), 1))
 
     def decide(now: Situation) -> Decision:
-        held, left, kind = tf.unstack(now.state, 3, axis=1)
+        held, left, kind, waited = tf.unstack(now.state, 4, axis=1)
         draw, length, coin = tf.unstack(uniform([3, tf.size(left)], now.seed), 3)
         kind = tf.where(tf.equal(kind, 0), tf.where(coin < 0.5, 1.0, -1.0), kind)
         length = tf.where(kind > 0, holding.steps(length, settings.hold_steps), 1.0)
         held, share = tf.cast(held, tf.int64), share_in(now)
+        if settings.patience_steps:
+            waited = tf.where(tf.equal(now.reward, 0), waited + 1, 0.0)
+            lost = tf.clip_by_value(2 * (waited / settings.patience_steps - 1), 0, 1)
+            share = tf.maximum(share, tf.where(kind < 0, _LOST * settings.epsilon_start * lost, 0))
         allowed = tf.cast(options.allowed(now.observation)[:, 0], tf.float32)
         goes_on = left * q_learning.value_of(allowed, held) > 0
         starts = draw < share / (share + tf.where(kind > 0, mean, 1.0) * (1 - share))
         other = tf.where(goes_on, held, options.at_random(now.observation, -1 - now.seed))
         left = tf.where(goes_on, left, tf.where(starts, length, 0.0))
         action = tf.where(left > 0, other, greedy(now).action)
-        state = [tf.cast(action, tf.float32), tf.nn.relu(left - 1), kind]
+        state = [tf.cast(action, tf.float32), tf.nn.relu(left - 1), kind, waited]
         return Decision(action, tf.stack(state, 1))
 
-    return Behaviour(decide, 3)
+    return Behaviour(decide, 4)
 
 
 def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training: Training) -> Agent:

@@ -21,6 +21,13 @@ class Settings(QSettings, MemorySettings):
     target_update_tau: float = 0.02
     reward_scale: float = unused(1.0)
     hold_steps: int = options.hold_steps(128)
+    patience_steps: int = setting(
+        0,
+        "After this many steps with no reward, half of the training episodes act mostly at random "
+        "until the next one. 0 turns that off. A new run has twice the discount's horizon if its "
+        "observation has no float.",
+        at_least=0,
+    )
     decay_updates: int = options.decay_updates()
     advantage_learning: float = options.advantage_learning(0.0)
     shared_distribution: bool = setting(
@@ -47,6 +54,8 @@ def task_defaults(task: Task, settings: Settings) -> Defaults:
         # As in a grid, where a wasted step costs little, and later actions would blur that.
         defaults |= {"algorithm.n_step": 1, "algorithm.advantage_learning": 0.8}
         defaults |= {} if task.episode_steps else {"algorithm.gamma": 0.95}
+        if not task.spaces.agents:  # A game pays at its end, and its players leave their loops.
+            defaults["algorithm.patience_steps"] = round(2 / max(1 - settings.gamma, 1e-4))
     assert isinstance(task.spaces.action, Discrete)
     if (task.spaces.action.n > _FEW_ACTIONS or task.spaces.sets) and not settings.dueling:
         defaults["algorithm.shared_distribution"] = True

@@ -112,6 +112,28 @@ def test_dqn_holds_random_actions_on_a_share_epsilon_of_steps_and_obeys_a_mask()
     assert set(collect(seen)) == {2}
 
 
+def test_half_of_the_episodes_of_dqn_lose_patience_until_their_next_reward():
+    own = [RECIPE, "algorithm.patience_steps=10", "algorithm.epsilon_end=0"]
+    chosen, size = experiments.make("CartPole-v1", "dqn", *own), 2000
+    trainer, seen, paid = Trainer(chosen), np.zeros((size, 4), np.float32), np.ones(size)
+    trainer.follow_schedules(10**6, 1)
+    next(each for each in trainer.policies.variables if "unrewarded" in each.name).assign(0)
+    policy = BatchPolicy(chosen, "collect", size, 0)
+    policy.load(trainer.weights())
+
+    def actions(steps, reward):
+        return np.stack([policy.with_info(seen, None, reward)[0] for _ in range(steps)])
+
+    greedy = actions(1, paid)[0]
+    assert (actions(30, -paid) == greedy).all()
+    odd = actions(50, 0 * paid) != greedy
+    assert not odd[:10].any()
+    assert odd.any(0).mean() == pytest.approx(0.5, abs=0.04)
+    # One of two random actions is the greedy one.
+    assert odd[15:, odd.any(0)].mean() == pytest.approx(0.9 / 2, abs=0.02)
+    assert (actions(1, paid) == greedy).all()
+
+
 @pytest.mark.parametrize(("longest", "repeats"), [(1, 0), (2, 1 / 4)])
 def test_the_warm_up_holds_actions_but_never_into_a_new_episode(longest, repeats):
     spaces = Spaces(Discrete(2), Box((1,), "float32", (0.0,), (1.0,)))

@@ -100,12 +100,17 @@ def test_the_warm_up_and_the_sums_follow_the_size_of_a_body(size, inputs, hold, 
 
 
 @pytest.mark.parametrize(
-    ("env", "n_step", "share", "gamma"),
-    [("Taxi-v4", 1, 0.8, 0.975), ("CartPole-v1", 3, 0, 0.99), ("Blackjack-v1", 1, 0.8, 0.95)],
+    ("env", "n_step", "share", "gamma", "patience"),
+    [
+        ("Taxi-v4", 1, 0.8, 0.975, 80),
+        ("CartPole-v1", 3, 0, 0.99, 0),
+        ("Blackjack-v1", 1, 0.8, 0.95, 40),
+    ],
 )
-def test_dqn_learns_advantages_where_states_repeat(env, n_step, share, gamma):
+def test_dqn_keeps_out_of_loops_where_states_repeat(env, n_step, share, gamma, patience):
     own = experiments.resolved(env, "dqn").config.algorithm
     assert (own.n_step, own.advantage_learning, own.gamma) == (n_step, share, gamma)
+    assert own.patience_steps == patience
 
 
 def test_an_episodes_length_is_observed_where_no_limit_is_registered(unhurried):
