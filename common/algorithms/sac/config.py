@@ -84,10 +84,10 @@ def task_defaults(task: Task, settings: Settings) -> Defaults:
     jointed = normalized_defaults.is_jointed(task)
     # With smooth units, a swing-up takes more steps to learn.
     defaults["algorithm.activation"] = "silu" if jointed else "relu"
-    # A body that falls and is not reset fills replay with that pose, and may learn to move in it.
-    # A higher temperature keeps its pushes gentle until the critic knows what a fall costs.
-    stays_down = not task.terminates and normalized_defaults.episode_steps(task) >= _LONG_EPISODE
-    if stays_down and jointed:
+    # A higher temperature keeps the first pushes gentle, until the critic knows what they cost. A
+    # body that falls and is not reset needs that, or it may learn to move in that pose.
+    delicate = actions > _FEW_ACTIONS or (jointed and not task.terminates)
+    if delicate and normalized_defaults.episode_steps(task) >= _LONG_EPISODE:
         defaults["algorithm.initial_alpha"] = _GENTLE_ALPHA
     # A policy gains most as the rate falls, so a generous limit on time must not put that off.
     if not task.counts_steps:

@@ -244,9 +244,17 @@ def test_sac_gates_its_inputs_if_there_are_many():
 
 @pytest.mark.parametrize(
     ("joints", "terminates", "episode_steps", "alpha"),
-    [(6, False, 1000, 0.1), (6, True, 1000, 0.01), (6, False, 100, 0.01), (2, False, 1000, 0.01)],
+    [
+        (3, False, 1000, 0.1),
+        (3, True, 1000, 0.01),
+        (6, True, 1000, 0.1),
+        (6, False, 100, 0.01),
+        (2, False, 1000, 0.01),
+    ],
 )
-def test_a_body_that_would_stay_down_starts_gently(joints, terminates, episode_steps, alpha):
+def test_a_body_starts_gently_if_it_is_large_or_would_stay_down(
+    joints, terminates, episode_steps, alpha
+):
     inspection = dataclasses.replace(found(8, pushes(joints), episode_steps), terminates=terminates)
     config = resolving.fit(layers.read(env="A-v0"), inspection).config
     assert config.algorithm.initial_alpha == alpha
