@@ -82,10 +82,21 @@ class SequenceNetwork(tf.keras.layers.Layer):
         """
         if not self.state_size:
             return over_time(self._head, self._features(rows, slice(burn_in, None), training))
-        # Not by a row's own type: an episode that fails at once has its FIRST marked LAST.
-        goes_on = tf.cast(rows.next_step_type != StepType.FIRST, tf.float32)
-        goes_on = tf.concat([tf.ones_like(goes_on[:, :1]), goes_on[:, :-1]], 1)[:, :, None]
-        anew = (1 - goes_on) * rows.policy_info[STATE]
+        return self._outputs(self._states(rows, burn_in, training)[0])
+
+    def refreshed(self, rows: Trajectory) -> tuple[tf.Tensor, Trajectory]:
+        """`unroll`'s outputs, and the rows with the states that the present weights give them."""
+        after, (goes_on, anew) = self._states(rows, 0, False), _resets(rows)
+        before = tf.concat([rows.policy_info[STATE][:, :1], tf.concat(after, 2)[:, :-1]], 1)
+        info = {**rows.policy_info, STATE: goes_on * before + anew}
+        return self._outputs(after[0]), rows._replace(policy_info=info)
+
+    def _outputs(self, lstm_outputs: tf.Tensor) -> tf.Tensor:
+        return over_time(lambda output: self._head(self.last(output)), lstm_outputs)
+
+    def _states(self, rows: Trajectory, burn_in: int, training: bool) -> list[tf.Tensor]:
+        """The LSTM's output and cell after each row, as `[batch, time - burn_in, size]`."""
+        goes_on, anew = _resets(rows)
 
         def advance(before: tuple, now: tuple) -> tuple[tf.Tensor, tf.Tensor]:
             features, kept, (output, cell) = now[0], now[1], tf.split(now[2], 2, axis=1)
@@ -98,8 +109,7 @@ class SequenceNetwork(tf.keras.layers.Layer):
         state = tf.split(rows.policy_info[STATE][:, 0], 2, axis=1)
         if burn_in:
             state = [tf.stop_gradient(each[-1]) for each in scan(slice(burn_in), state, False)]
-        outputs, _ = scan(slice(burn_in, None), state, training)
-        return over_time(lambda output: self._head(self.last(output)), _swap_axes(outputs))
+        return [_swap_axes(each) for each in scan(slice(burn_in, None), state, training)]
 
     def _features(self, rows: Trajectory, times: slice, training: bool) -> tf.Tensor:
         observation = tf.nest.map_structure(lambda part: part[:, times], rows.observation)
@@ -111,6 +121,14 @@ class SequenceNetwork(tf.keras.layers.Layer):
         write, keep, new, read = tf.split(inputs + self.feedback(output), 4, axis=1)
         cell = tf.sigmoid(keep + 1) * cell + tf.sigmoid(write) * tf.tanh(new)  # It starts keeping.
         return tf.sigmoid(read) * tf.tanh(cell), cell
+
+
+def _resets(rows: Trajectory) -> tuple[tf.Tensor, tf.Tensor]:
+    """1 where a row goes on from the state before it, and the stored state where it does not."""
+    # Not by a row's own type: an episode that fails at once has its FIRST marked LAST.
+    goes_on = tf.cast(rows.next_step_type != StepType.FIRST, tf.float32)
+    goes_on = tf.concat([tf.ones_like(goes_on[:, :1]), goes_on[:, :-1]], 1)[:, :, None]
+    return goes_on, (1 - goes_on) * rows.policy_info[STATE]
 
 
 def over_time(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -91,16 +91,23 @@ def make_agent(settings: Settings, spaces: Spaces, policies: Policies, training:
         """The policy's `[steps, ...]` parameters, and `[steps]` values in the unit of `scale`."""
         # Never in training mode: dropout would move the ratio before any update had.
         if settings.lstm_size:
-            outputs, observation = as_steps((actor.unroll(rows), rows.observation))
-        else:
-            outputs, observation = actor(rows.observation)[0], rows.observation
+            return read(*as_steps((actor.unroll(rows), rows.observation)), training=training)
+        return read(actor(rows.observation)[0], rows.observation, training=training)
+
+    def read(outputs: tf.Tensor, observation: Any, *, training: bool = False) -> tuple:
         value = critic(observation, training=training)[0] if critic else outputs[:, -1]
         return kind.parameters(outputs[:, : kind.outputs], observation), value
 
     def prepare(rollouts: Trajectory) -> tuple[dict[str, Any], tf.Tensor]:
+        if settings.lstm_size:
+            # Sequences that began from the states of the actor's older weights would teach the
+            # LSTM to read states that it no longer makes, and the policy may then collapse.
+            outputs, rollouts = actor.refreshed(rollouts)
+            assessed = read(*as_steps((outputs, rollouts.observation)))
+        else:
+            assessed = assess(as_steps(rollouts))
         parameters, value = (
-            tf.reshape(each, [*rollouts.reward.shape, *each.shape[1:]])
-            for each in assess(rollouts if settings.lstm_size else as_steps(rollouts))
+            tf.reshape(each, [*rollouts.reward.shape, *each.shape[1:]]) for each in assessed
         )
         value = value * scale.deviation() + scale.mean
         taken, is_step = returns.steps_of(rollouts)

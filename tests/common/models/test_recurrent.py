@@ -67,3 +67,10 @@ def test_the_learner_retraces_the_actors_states_across_ends_and_failures(fault_a
         network.step(rows.observation[:, t], rows.policy_info["state"][:, t])[0] for t in range(27)
     ]
     np.testing.assert_allclose(network.unroll(rows), tf.stack(acted, 1), atol=1e-5)
+
+    stored = rows.policy_info["state"].numpy()
+    stale = stored.copy()
+    stale[:, 1:] *= 0.5  # Where an episode begins, it stays 0.
+    outputs, fresh = network.refreshed(rows._replace(policy_info={"state": tf.constant(stale)}))
+    np.testing.assert_allclose(fresh.policy_info["state"], stored, atol=1e-5)
+    np.testing.assert_allclose(outputs, tf.stack(acted, 1), atol=1e-5)
