@@ -131,7 +131,9 @@ class Multiplier:
         state = self._state
         state.since_swing += passed
         if excess * state.side < -_SWING:
-            state.pace, state.since_swing = max(_SLOWING * state.pace, _LEAST_PACE), 0.0
+            # An untrained policy swings by itself, which says little of how it answers a price.
+            least = max(self._updates / (self._updates + state.train_steps), _LEAST_PACE)
+            state.pace, state.since_swing = max(_SLOWING * state.pace, least), 0.0
         elif state.since_swing > _PATIENCE / math.sqrt(state.pace):  # A slow swing lasts longer.
             state.pace = min(state.pace * math.exp(passed * abs(excess)), 1.0)
         if abs(excess) > _SWING:

@@ -64,3 +64,13 @@ def test_where_no_episode_ends_the_limit_is_on_the_steps_that_are_scored():
     for turn in range(1, 400):
         multiplier.add_steps(4 / (1 + 1.5 * multiplier.price), 100, 100 * turn)
     assert multiplier.price == pytest.approx(2, rel=0.1)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_swings_of_an_untrained_policy_do_not_leave_the_price_crawling(seed):
+    multiplier, random, costs = limited("dqn", 10), np.random.default_rng(seed), []
+    for turn in range(1, 150):
+        whim = random.normal() * (0.5 * math.exp(-turn / 15) + 0.01)
+        costs.append(40 * np.clip(1 - multiplier.price + whim, 0, 1))
+        multiplier.add_episodes(random.binomial(40, costs[-1] / 40, 8).mean(), 8, 160 * turn)
+    assert 9.5 < statistics.mean(costs[75:]) < 10.2
