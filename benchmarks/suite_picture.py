@@ -39,7 +39,7 @@ def draw(runs: dict[str, dict[str, Any]], path: Path) -> None:
 def _draw_task(panel: Axes, name: str, runs: dict[str, dict[str, Any]]) -> None:
     for recipe, colour in _COLOURS.items():
         for key, run in runs.items():
-            if key.startswith(f"{name}, {recipe} seed"):
+            if key.startswith(f"{name}, {recipe} seed") and "curve" in run:
                 points = np.array([each.split(":") for each in run["curve"].split()], float)
                 panel.plot(*points.T, color=colour, linewidth=1, alpha=0.8)
     for who, score in TASKS[name].published.items():
