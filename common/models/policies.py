@@ -44,9 +44,7 @@ class Situation(NamedTuple):
     seed: tf.Tensor
     state: Any = ()  # `[batch, state_size]` floats, all 0 at an episode's start.
     first: int = 0  # The number of the batch's first environment among all the run's.
-    reward: Any = (
-        0.0  # `[batch]`, of the last step. Only a collector's policy with a state gets it.
-    )
+    reward: Any = 0.0  # `[batch]`, of the last step. Only a collector with a state gets it.
 
 
 class Decision(NamedTuple):
