@@ -3,6 +3,7 @@
 import json
 import shutil
 import time
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -38,11 +39,8 @@ def _long_curve(run: Path, folder: Path, rows: int) -> Path:
 
 
 def _microseconds(call: Callable[[], object], count: int) -> float:
-    call()
-    began = time.perf_counter()
-    for _ in range(count):
-        call()
-    return round(1e6 * (time.perf_counter() - began) / count, 1)
+    """The best of five rounds, as the peer's is."""
+    return round(1e6 * min(timeit.repeat(call, number=count)) / count, 1)
 
 
 def measure(env: str, episodes: int, rows: int, folder: Path) -> dict[str, float]:
