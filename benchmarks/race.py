@@ -3,12 +3,15 @@
 Usage: python -m benchmarks.race [--tasks T ...] [--seeds N ...] [--rivals R ...] [--release CHORUS]
 
 It needs an idle machine. A rival runs on one seed, and is cut off at a multiple of our median time.
-Each finished run is kept in results/race.json, and is not run again.
+Times compare only within a sitting, so each command is a race of its own. It is kept run by run in
+results/race.json, under its commit and starting time.
 """
 
 import argparse
 import json
 import statistics
+import subprocess
+import time
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +63,12 @@ def _run(who: str, env: str, seed: int, runs: Runs, asked: argparse.Namespace) -
     return _peer(who, env, seed, _PEER_TIMES * ours)
 
 
+def _sitting() -> str:
+    describe = ["git", "rev-parse", "--short", "HEAD"]
+    commit = subprocess.check_output(describe, cwd=harness.ROOT, text=True).strip()
+    return f"Commit {commit}, {time.strftime('%Y-%m-%d %H:%M:%S')}"
+
+
 def findings(races: dict[str, Runs]) -> list[str]:
     return [
         f"{env}, {who}: {'solved in' if run['solved'] else 'unsolved after'} {run['seconds']:.0f} "
@@ -79,13 +88,13 @@ def main() -> None:
     asked = parser.parse_args()
     rivals = [*asked.rivals, *[_RELEASE] * bool(asked.release)]
     entries = [(_OURS, seed) for seed in asked.seeds] + [(who, asked.seeds[0]) for who in rivals]
-    races = harness.kept("race").get("races", {})
+    sittings = harness.kept("race").get("sittings", {})
+    races = sittings[_sitting()] = {}
     for env in asked.tasks:
         runs = races.setdefault(env, {})
         for who, seed in entries:
-            if (key := f"{who}, seed {seed}") not in runs:
-                runs[key] = _run(who, env, seed, runs, asked)
-                harness.keep("race", {"races": races}, findings(races))
+            runs[f"{who}, seed {seed}"] = _run(who, env, seed, runs, asked)
+            harness.keep("race", {"sittings": sittings}, findings(races))
 
 
 if __name__ == "__main__":
